@@ -1,0 +1,93 @@
+"""A model's weights in the columns' own units, for people to read."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import Field
+
+from linserve_core.model import Model
+from linserve_core.records import Label, Record, finite_or_none
+
+INTERCEPT = "(intercept)"
+_LARGEST_EXPONENT = 709
+
+
+class Coefficient(Record):
+    """One term's effect on one class's score."""
+
+    label: Label = Field(alias="class")
+    """The class whose score this adds to. A two-class model lists the positive class only."""
+    term: str
+    """`(intercept)`, a number such as `age`, or a level such as `rank=2` or `age=(blank)`."""
+    estimate: float | None
+    """The change in the score for one more unit of the term; null if too large for a number."""
+    odds_ratio: float | None
+    """e raised to the estimate; null if too large for a number."""
+    std_error: float | None
+    """The Wald standard error. Null unless the fit is logistic, unpenalised and converged."""
+    p_value: float | None
+    """The two-sided Wald p-value against an estimate of 0. Null when `std_error` is."""
+
+
+class Directions(Record):
+    """LDA's Fisher discriminants."""
+
+    terms: list[str]
+    """The term that each entry of a direction multiplies."""
+    directions: list[list[float | None]]
+    """A direction per discriminant, in the columns' own units, scaled so that the projections
+    have a variance of 1 within the classes."""
+    explained: list[float]
+    """Each discriminant's share of the variance between the classes."""
+    shrinkage: float
+    """The shrinkage that was applied to the covariance."""
+
+
+def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coefficient]:
+    encoder = model.encoder
+    weights = -model.weights if model.positive_place == 0 else model.weights
+    intercepts = weights[:, 0] - weights[:, 1:] @ (encoder.centres * encoder.multipliers)
+    with np.errstate(over="ignore"):
+        estimates = np.column_stack([intercepts, weights[:, 1:] * encoder.multipliers])
+    errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
+    shown = [(0, INTERCEPT)]
+    shown += [(1 + place, encoder.terms[place].name) for place in _shown_terms(model, column_order)]
+    labels = model.classes if model.positive is None else [model.positive]
+    return [
+        _coefficient(label, term, float(estimates[score, place]), float(errors[score, place]))
+        for score, label in enumerate(labels)
+        for place, term in shown
+    ]
+
+
+def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | None:
+    if model.discriminants is None:
+        return None
+    shown = _shown_terms(model, column_order)
+    with np.errstate(over="ignore"):
+        rows = [row[1:] * model.encoder.multipliers for row in model.discriminants.weights]
+    return Directions(
+        terms=[model.encoder.terms[place].name for place in shown],
+        directions=[[finite_or_none(row[place]) for place in shown] for row in rows],
+        explained=model.discriminants.explained,
+        shrinkage=model.discriminants.shrinkage,
+    )
+
+
+def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
+    terms = model.encoder.terms
+    rank = {column: place for place, column in enumerate(column_order)}
+    shown = [p for p, t in enumerate(terms) if not (t.is_first_level and model.drops_first_levels)]
+    return sorted(shown, key=lambda place: rank.get(terms[place].column, 0))
+
+
+def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:
+    return Coefficient(
+        label=label,
+        term=term,
+        estimate=finite_or_none(estimate),
+        odds_ratio=math.exp(estimate) if estimate < _LARGEST_EXPONENT else None,
+        std_error=error or None,
+        p_value=math.erfc(abs(estimate / error) / math.sqrt(2)) if error else None,
+    )

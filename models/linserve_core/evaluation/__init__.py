@@ -1,0 +1,1 @@
+"""Judging a model: splits, metrics and curves."""

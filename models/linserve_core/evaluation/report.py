@@ -1,0 +1,113 @@
+"""The metrics as they are stored and sent."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from linserve_core.errors import Notice
+from linserve_core.evaluation.ranking import PrecisionRecallCurve, RocCurve
+from linserve_core.records import Label, Record
+
+EvaluatedOn = Literal["cross_validation", "holdout", "training", "posted"]
+
+
+class Figures(Record):
+    """Figures for one class against the rest, or an average of them. Null is undefined."""
+
+    precision: float | None
+    """The share of the rows predicted as the class that belong to it."""
+    recall: float | None
+    """The share of the class's rows that are predicted as it."""
+    f1: float | None
+    """The harmonic mean of precision and recall."""
+    auc: float | None
+    """The chance that a row of the class gets a higher probability than another row; a tie
+    counts half."""
+    average_precision: float | None
+    """The precision averaged over the class's rows, ranked by probability."""
+
+
+class ClassFigures(Figures):
+    """One class against the rest. Null is undefined."""
+
+    label: Label = Field(alias="class")
+    """The class."""
+    support: int
+    """How many of the evaluated rows belong to it."""
+
+
+class PooledFigures(Record):
+    """From the counts of all classes together. With one label a row, each is the accuracy."""
+
+    precision: float
+    """All true positives over all predictions."""
+    recall: float
+    """All true positives over all rows."""
+    f1: float
+    """The harmonic mean of the two."""
+
+
+class Averages(Record):
+    """The per-class figures averaged. A class whose figure is undefined is left out."""
+
+    macro: Figures
+    """Every class counts the same."""
+    micro: PooledFigures
+    """Every row counts the same."""
+    weighted: Figures
+    """Each class counts by its number of rows."""
+
+
+class Curves(Record):
+    """The positive class's curves, or with three or more classes, one for each."""
+
+    roc: list[RocCurve]
+    """ROC curves, thinned to at most 300 points."""
+    precision_recall: list[PrecisionRecallCurve]
+    """Precision-recall curves, thinned to at most 300 points."""
+
+
+class Headline(Figures):
+    """The main metrics: the positive class's, or the macro average of three or more classes."""
+
+    evaluated_on: EvaluatedOn
+    """Which rows the figures describe: each row scored by a model fitted without its fold, the
+    rows held out, the training rows themselves (which flatters), or the rows just posted."""
+    n_rows: int
+    """How many rows were evaluated."""
+    accuracy: float
+    """The share of rows predicted right."""
+    baseline_accuracy: float
+    """The accuracy of always guessing the commonest class of these rows."""
+    log_loss: float
+    """The mean of −ln(the actual class's probability). Lower is better."""
+    brier: float
+    """The mean squared error of the positive probability; with three or more classes, summed
+    over the classes. Lower is better."""
+
+
+class Metrics(Headline):
+    """How well a model does. The top-level figures are the positive class's, or the macro average
+    of three or more classes."""
+
+    folds: int | None
+    """How many folds were used; null unless cross-validated."""
+    classes: list[Label]
+    """The model's classes, sorted."""
+    positive: Label | None
+    """The class to detect; null with three or more classes."""
+    threshold: float | None
+    """The least probability predicted as positive; null with three or more classes."""
+    confusion_matrix: list[list[int]]
+    """Counts with a row per actual class and a column per predicted class, in `classes` order."""
+    per_class: list[ClassFigures]
+    """Each class against the rest."""
+    averages: Averages
+    """The per-class figures averaged in three ways."""
+    curves: Curves
+    """Points for plotting."""
+    warnings: list[Notice]
+    """Why a figure is null, and what weakens the others."""
+
+    def headline(self) -> Headline:
+        return Headline(**{name: getattr(self, name) for name in Headline.model_fields})

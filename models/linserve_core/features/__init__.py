@@ -1,0 +1,1 @@
+"""Typed columns, and the encoder learnt from them."""

@@ -1,0 +1,136 @@
+"""The encoder: how columns become the terms that the weights multiply.
+
+Terms come in this order: each number, standardised; a 0/1 flag for each number that had blanks;
+then each category's levels as 0/1.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from linserve_core.features.columns import BLANK_LEVEL, Category, Features
+from linserve_core.records import Floats, Indices, Record
+
+# Far past where any probability saturates, and far short of overflow.
+_LARGEST_STANDARDISED = 1e150
+
+
+class NumberEncoding(Record):
+    name: str
+    mean: float
+    scale: Annotated[float, Field(ge=0)]
+    """The population standard deviation after filling blanks; 0 for a constant column."""
+    has_blanks: bool
+
+
+class CategoryEncoding(Record):
+    name: str
+    levels: list[str]
+    pooled: list[str]
+    """Rare levels that share one term, which follows those of `levels`."""
+    shares: list[float]
+    """Each term's share of the training rows."""
+
+    @model_validator(mode="after")
+    def _one_share_per_term(self) -> Self:
+        if len(self.shares) != len(self.levels) + bool(self.pooled):
+            raise ValueError("a category needs one share per term")
+        return self
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        own = {level: place for place, level in enumerate(self.levels)}
+        return own | dict.fromkeys(self.pooled, len(self.levels))
+
+    def lookup(self, column: Category) -> Indices:
+        """The term of each of the column's levels; one past the last for a level never seen."""
+        unseen = len(self.shares)
+        return np.array([self.places.get(level, unseen) for level in column.levels], dtype=np.int32)
+
+
+@dataclass(frozen=True)
+class Term:
+    column: str
+    name: str
+    is_first_level: bool = False
+
+
+class Encoder(Record):
+    numbers: list[NumberEncoding]
+    categories: list[CategoryEncoding]
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        terms = [Term(n.name, n.name) for n in self.numbers]
+        terms += [Term(n.name, f"{n.name}=(blank)") for n in self.numbers if n.has_blanks]
+        for category in self.categories:
+            names = ["(blank)" if level == BLANK_LEVEL else level for level in category.levels]
+            names += ["(other)"] * bool(category.pooled)
+            terms += [
+                Term(category.name, f"{category.name}={name}", is_first_level=place == 0)
+                for place, name in enumerate(names)
+            ]
+        return terms
+
+    @cached_property
+    def centres(self) -> Floats:
+        """What is subtracted from each term."""
+        centres = np.zeros(len(self.terms))
+        centres[: len(self.numbers)] = [n.mean for n in self.numbers]
+        return centres
+
+    @cached_property
+    def multipliers(self) -> Floats:
+        """What each centred term is multiplied by."""
+        multipliers = np.ones(len(self.terms))
+        multipliers[: len(self.numbers)] = [1 / n.scale if n.scale else 0 for n in self.numbers]
+        return multipliers
+
+    @cached_property
+    def _with_blanks(self) -> Indices:
+        return np.flatnonzero([n.has_blanks for n in self.numbers])
+
+    @property
+    def dense_width(self) -> int:
+        return len(self.numbers) + len(self._with_blanks)
+
+    @cached_property
+    def level_starts(self) -> Indices:
+        """Where each category's terms start among all the level terms, and where the last ends."""
+        return np.cumsum([0] + [len(c.shares) for c in self.categories], dtype=np.int32)
+
+    def dense_terms(self, numbers: Floats) -> Floats:
+        """A column of ones for the intercept, the standardised numbers, and the blank flags."""
+        count = len(self.numbers)
+        dense = np.empty((len(numbers), 1 + self.dense_width))
+        dense[:, 0] = 1
+        standardised = dense[:, 1 : 1 + count]
+        np.subtract(numbers, self.centres[:count], out=standardised)
+        standardised *= self.multipliers[:count]
+        blank = np.isnan(numbers)
+        if blank.any():
+            standardised[blank] = 0
+        dense[:, 1 + count :] = blank[:, self._with_blanks]
+        return dense
+
+    def apply(self, features: Features, weights: Floats) -> Floats:
+        """Rows × outputs: the terms times `weights`, whose rows each start with an intercept."""
+        dense_weights, level_weights = np.hsplit(weights, [1 + self.dense_width])
+        result = np.empty((len(features), len(weights)))
+        for rows in features.row_blocks():
+            with np.errstate(over="ignore"):
+                dense = self.dense_terms(features.numbers[rows])
+            np.clip(dense, -_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=dense)
+            # A matrix product rounds a row differently according to its place in the batch, which
+            # would break ties between equal rows. One dot product per row doesn't.
+            result[rows] = np.vecdot(dense[:, None, :], dense_weights)
+        for encoding, column, start in zip(
+            self.categories, features.categories, self.level_starts[:-1], strict=True
+        ):
+            known = level_weights[:, start : start + len(encoding.shares)].T
+            with_average = np.vstack([known, np.array(encoding.shares) @ known])
+            result += with_average[encoding.lookup(column)][column.codes]
+        return result

@@ -1,0 +1,90 @@
+"""Learning an encoder from training rows."""
+
+import numpy as np
+
+from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.features.columns import BLANK_LEVEL, Category, Features
+from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
+from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
+
+# Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
+_ROUNDING = 4 * np.finfo(np.float64).eps
+
+
+def learn_encoder(features: Features) -> Encoder:
+    return Encoder(
+        numbers=_learn_numbers(features),
+        categories=[_learn_category(column) for column in features.categories],
+    )
+
+
+def encoder_notices(encoder: Encoder) -> list[Notice]:
+    constant = [n.name for n in encoder.numbers if not n.scale]
+    constant += [c.name for c in encoder.categories if len(c.shares) == 1]
+    pooled = {c.name: len(c.pooled) + len(c.levels) for c in encoder.categories if c.pooled}
+    return notices_for(
+        "constant",
+        constant,
+        lambda name: f"{quote(name)} never changes value, so its value has no effect on the score.",
+    ) + notices_for(
+        "pooled_levels",
+        list(pooled),
+        lambda name: (
+            f"{quote(name)} has {pooled[name]:,} levels. The {MAX_LEVELS} commonest have a "
+            "coefficient each, and the rest share one, as '(other)'."
+        ),
+    )
+
+
+def _learn_numbers(features: Features) -> list[NumberEncoding]:
+    low = np.nan_to_num(np.fmin.reduce(features.numbers, axis=0))
+    high = np.nan_to_num(np.fmax.reduce(features.numbers, axis=0))
+    varies = high - low > np.maximum(_ROUNDING * np.maximum(-low, high), 1 / MAX_MAGNITUDE)
+    span = np.where(varies, high - low, np.inf)
+
+    # Summed on a scale of 0 to 1, where squares neither overflow nor cancel against an offset.
+    blanks, total, squares = np.zeros((3, len(low)))
+    for rows in features.row_blocks():
+        unit = (features.numbers[rows] - low) / span
+        blank = np.isnan(unit)
+        if blank.any():
+            blanks += blank.sum(axis=0)
+            unit[blank] = 0
+        total += unit.sum(axis=0)
+        squares += np.einsum("ij,ij->j", unit, unit)
+    mean = total / np.maximum(len(features) - blanks, 1)
+    deviation = np.sqrt((squares - total * mean) / len(features))
+
+    span[~varies] = 0
+    return [
+        NumberEncoding(name=name, mean=centre, scale=scale, has_blanks=has_blanks)
+        for name, centre, scale, has_blanks in zip(
+            features.number_names,
+            (low + span * mean).tolist(),
+            (span * deviation).tolist(),
+            (blanks > 0).tolist(),
+            strict=True,
+        )
+    ]
+
+
+def _learn_category(column: Category) -> CategoryEncoding:
+    tally = np.bincount(column.codes, minlength=len(column.levels)).tolist()
+    counts = {level: count for level, count in zip(column.levels, tally, strict=True) if count}
+    commonest = sorted(counts, key=lambda level: (-counts[level], level))
+    levels, pooled = sorted(commonest[:MAX_LEVELS], key=_level_order), commonest[MAX_LEVELS:]
+    sizes = [counts[level] for level in levels]
+    if pooled:
+        sizes.append(len(column.codes) - sum(sizes))
+    return CategoryEncoding(
+        name=column.name,
+        levels=levels,
+        pooled=pooled,
+        shares=[size / len(column.codes) for size in sizes],
+    )
+
+
+def _level_order(level: str) -> tuple[bool, int, str, str]:
+    """As R orders a factor: 2 before 10, and letters regardless of case. The blank goes last."""
+    digits = len(level) if level.isdecimal() else np.iinfo(np.int32).max
+    return level == BLANK_LEVEL, digits, level.casefold(), level

@@ -1,0 +1,105 @@
+"""The target: sorted classes, and each row's place among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linserve_core.errors import LinserveError, quote, quote_some
+from linserve_core.limits import MAX_CLASSES, check_limit
+from linserve_core.records import Indices, Label
+
+_FEWEST_CLASSES_TO_DOUBT = 10
+_LARGEST_INTEGER = 2**63 - 1
+
+
+@dataclass(frozen=True)
+class Labels:
+    classes: list[Label]
+    codes: Indices
+
+    @classmethod
+    def from_array(cls, y: ArrayLike) -> Self:
+        # Left to itself, numpy would turn [True, 1, "1"] into three strings.
+        array = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
+        if array.ndim != 1:
+            raise LinserveError("invalid_labels", "The labels must be a flat list, one per row.")
+        if array.dtype != object:
+            distinct, codes = np.unique(array, return_inverse=True)
+            return cls.from_values(distinct.tolist(), codes)
+        values = [v.item() if isinstance(v, np.generic) else v for v in array]
+        return cls.from_values(values, np.arange(len(values)))
+
+    @classmethod
+    def from_values(cls, values: Sequence[object], codes: Indices) -> Self:
+        """Row i has the label `values[codes[i]]`."""
+        labels = [_as_label(value) for value in values]
+        if len(kinds := {type(label).__name__ for label in labels}) > 1:
+            words = {"bool": "booleans", "int": "integers", "str": "strings"}
+            raise LinserveError(
+                "mixed_labels",
+                f"The labels mix {' and '.join(words[kind] for kind in sorted(kinds))}. "
+                "Send them all as one type.",
+            )
+        classes = sorted(set(labels))
+        place = {label: index for index, label in enumerate(classes)}
+        return cls(classes, np.array([place[label] for label in labels], dtype=np.int32)[codes])
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    @property
+    def counts(self) -> Indices:
+        return np.bincount(self.codes, minlength=len(self.classes))
+
+    def check_learnable(self) -> None:
+        n_classes = len(self.classes)
+        if n_classes < 2:
+            raise LinserveError(
+                "one_class",
+                "Every row has the same label, so there is only one class. A classifier needs "
+                "rows of at least two classes.",
+            )
+        if n_classes >= _FEWEST_CLASSES_TO_DOUBT and n_classes > len(self) / 2:
+            raise LinserveError(
+                "continuous_target",
+                f"The target has {n_classes:,} different values in {len(self):,} rows, so it holds "
+                "measurements or IDs, not classes. Name another target, or group its values.",
+            )
+        check_limit(
+            n_classes, MAX_CLASSES, "classes", "If the target holds measurements, group them."
+        )
+
+
+def _as_label(value: object) -> Label:
+    if isinstance(value, float) and np.isfinite(value):
+        if not value.is_integer():
+            raise LinserveError(
+                "continuous_target",
+                "The target holds fractions, so it is a column of measurements, not classes. "
+                "Name another target, or group its values into classes such as 'low' and 'high'.",
+            )
+        value = int(value)
+    if isinstance(value, str) or (isinstance(value, int) and abs(value) <= _LARGEST_INTEGER):
+        return value
+    raise LinserveError(
+        "invalid_labels", "Every label must be a string, a 64-bit integer or a boolean."
+    )
+
+
+def label_text(label: Label) -> str:
+    """A label as JSON spells it, which is how a query string or a mapping's key must name it."""
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
+    texts = [label_text(label) for label in classes]
+    if label_text(wanted) not in texts:
+        raise LinserveError(
+            "invalid_option",
+            f"`{option}` names {quote(wanted)}, which is not a class. "
+            f"The classes are {quote_some(classes)}.",
+        )
+    return texts.index(label_text(wanted))

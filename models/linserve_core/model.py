@@ -1,0 +1,114 @@
+"""The one fitted model. Logistic regression, softmax and LDA all end as this."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import model_validator
+
+from linserve_core import links
+from linserve_core.errors import LinserveError, Notice
+from linserve_core.features.columns import Features
+from linserve_core.features.encoder import Encoder
+from linserve_core.options import Kind, Share
+from linserve_core.records import Array, Floats, Indices, Label, Record
+
+
+class FitSummary(Record):
+    """How the solver fared on all the training rows."""
+
+    converged: bool
+    """Whether the best coefficients were reached."""
+    iterations: int
+    """Newton steps taken; 0 for LDA, which needs none."""
+    seconds: float
+    """The time taken by this fit, without reading the rows or cross-validating."""
+    log_likelihood: float
+    """The summed log-probability of the training labels, without the penalty. For one-vs-rest,
+    the sum over its two-class fits."""
+    loss_history: list[float]
+    """The objective divided by the number of rows, after each iteration."""
+
+
+class Discriminants(Record):
+    weights: Array
+    """Discriminants × terms, laid out as the model's weights."""
+    explained: list[float]
+    shrinkage: float
+
+
+class Model(Record):
+    kind: Kind
+    classes: list[Label]
+    positive: Label | None
+    threshold: Share | None
+    encoder: Encoder
+    weights: Array
+    """Scores × terms, on the encoder's scale, each row starting with its intercept. Two classes
+    have one score: the log-odds of the second."""
+    link: links.Link
+    drops_first_levels: bool
+    std_errors: Array | None
+    """Laid out as `weights`, but in the columns' own units; 0 where a term was not estimated."""
+    discriminants: Discriminants | None
+    fit: FitSummary
+    warnings: list[Notice]
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        two_classes = len(self.classes) == 2
+        width = 1 + len(self.encoder.terms)
+        agreements = [
+            self.weights.shape == (1 if two_classes else len(self.classes), width),
+            (self.link == "sigmoid") == two_classes,
+            (self.positive in self.classes) == two_classes,
+            (self.threshold is not None) == two_classes,
+            self.std_errors is None or self.std_errors.shape == self.weights.shape,
+            self.discriminants is None
+            or not self.discriminants.explained
+            or self.discriminants.weights.shape == (len(self.discriminants.explained), width),
+        ]
+        if not all(agreements):
+            raise ValueError("the model's parts don't agree")
+        return self
+
+    @property
+    def positive_place(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
+
+    def predict_proba(self, X: ArrayLike | Features) -> Floats:
+        """Rows × classes, in the order of `classes`."""
+        return links.probabilities(self.encoder.apply(self._features(X), self.weights), self.link)
+
+    def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
+        return np.array(self.classes)[self.decide(self.predict_proba(X))]
+
+    def decide(self, probabilities: Floats) -> Indices:
+        """The place in `classes` of each row's prediction."""
+        positive = self.positive_place
+        if positive is None or self.threshold is None:
+            likeliest: Indices = probabilities.argmax(axis=1)
+            return likeliest
+        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
+
+    def transform(self, X: ArrayLike | Features) -> Floats:
+        """Rows × discriminants: each row's place along LDA's Fisher directions."""
+        if self.discriminants is None:
+            raise LinserveError(
+                "not_lda",
+                f"Only LDA has discriminants to project on, and this model is {self.kind}. "
+                "Train with `kind` set to 'lda'.",
+            )
+        weights = self.discriminants.weights.reshape(-1, self.weights.shape[1])
+        return self.encoder.apply(self._features(X), weights)
+
+    def _features(self, X: ArrayLike | Features) -> Features:
+        features = X if isinstance(X, Features) else Features.from_array(X)
+        expected = len(self.encoder.numbers), len(self.encoder.categories)
+        if (len(features.number_names), len(features.categories)) != expected:
+            raise LinserveError(
+                "invalid_rows",
+                f"X has {len(features.number_names)} columns of numbers, but the model was fitted "
+                f"on {expected[0]} of numbers and {expected[1]} of categories.",
+            )
+        return features

@@ -1,0 +1,54 @@
+"""The base of everything that is stored or sent, and the types that its fields share."""
+
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, GetPydanticSchema, StrictBool, StrictInt, StrictStr
+from pydantic_core import core_schema
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Label = StrictBool | StrictInt | StrictStr
+
+
+class Record(BaseModel):
+    """Immutable, validated data. The docstring under a field is its OpenAPI description."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
+
+
+def _finite_array(value: Any) -> Floats:
+    try:
+        array = np.ascontiguousarray(value, dtype=np.float64)
+    except TypeError as error:
+        raise ValueError("not an array of numbers") from error
+    if not np.isfinite(array).all():
+        raise ValueError("not every number is finite")
+    return array
+
+
+# A numpy array in memory, and nested lists when dumped.
+Array = Annotated[
+    Floats,
+    GetPydanticSchema(
+        lambda _type, _handler: core_schema.no_info_plain_validator_function(
+            _finite_array,
+            serialization=core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist),
+        )
+    ),
+]
+
+
+def finite_or_none(value: float | np.floating[Any]) -> float | None:
+    """JSON has no NaN or infinity, so an undefined figure is null."""
+    return float(value) if math.isfinite(value) else None

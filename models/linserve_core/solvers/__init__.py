@@ -1,0 +1,1 @@
+"""Fitting weights to sums over blocks of rows."""

@@ -1,0 +1,172 @@
+"""Linear discriminant analysis: normal classes that share one covariance."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+from scipy import linalg
+
+from linserve_core.errors import Notice
+from linserve_core.model import Discriminants
+from linserve_core.records import Floats, Mask
+from linserve_core.solvers.blocks import Block, Design
+from linserve_core.solvers.losses import SoftmaxLoss
+from linserve_core.solvers.rank import (
+    check_full_matrix,
+    estimable_terms,
+    redundant_numbers,
+    varying_terms,
+)
+from linserve_core.solvers.solution import Solution
+
+# Enough to make a singular covariance invertible, and too little to matter elsewhere.
+_LEAST_SHRINKAGE = 1e-6
+# Ledoit-Wolf gives 0 for classes of two rows, where it has nothing to go on.
+_LEAST_SHRINKAGE_WHEN_WIDE = 0.01
+# The terms have a variance of about 1 at most, so less than this within the classes is rounding.
+_NO_VARIANCE = 1e-24
+_NO_VARIANCE_LEFT = 1e-12
+
+_SEPARATION = Notice(
+    code="separation",
+    message="Some combination of the columns differs between the classes and never within one. It "
+    "was given a very small variance, so it decides the class and the probabilities are "
+    "overconfident. Check that it is not the label in disguise.",
+)
+
+
+def fit_lda(design: Design, shrinkage: float | Literal["auto"], priors: Floats | None) -> Solution:
+    check_full_matrix(design, "LDA")
+    counts = design.class_counts
+    priors = counts / design.n_rows if priors is None else priors / priors.sum()
+    degrees_of_freedom = design.n_rows - len(counts)
+
+    free = varying_terms(design)
+    n_terms = int(free.sum()) - 1
+    n_first_levels = sum(len(c.shares) > 1 for c in design.encoder.categories)
+    too_wide = not shrinkage and n_terms - n_first_levels > degrees_of_freedom
+    unshrunk = not shrinkage and not too_wide
+    free, notices = estimable_terms(design) if unshrunk else (free, redundant_numbers(design))
+    free[0] = False
+
+    means = _class_means(design)
+    scatter = _within_scatter(design, means)[np.ix_(free, free)]
+    if shrinkage == "auto" or too_wide:
+        shrinkage = _ledoit_wolf(design, means, scatter)
+    if too_wide:
+        shrinkage = max(shrinkage, _LEAST_SHRINKAGE_WHEN_WIDE)
+        notices.append(_too_wide(n_terms, design.n_rows, shrinkage))
+    covariance = scatter / max(degrees_of_freedom, 1)
+    factor = _cholesky(_shrunk(covariance, shrinkage))
+    if factor is None:
+        shrinkage = max(shrinkage, _LEAST_SHRINKAGE)
+        factor = linalg.cholesky(_shrunk(covariance, shrinkage, floor=True), lower=True)
+        notices.append(_SEPARATION)
+
+    centre = priors @ means[:, free]
+    # In these coordinates the shared covariance is the identity.
+    whitened = linalg.solve_triangular(factor, (means[:, free] - centre).T, lower=True).T
+    weights = _as_weights(whitened, factor, centre, free)
+    weights[:, 0] += np.log(priors) - np.vecdot(whitened, whitened) / 2
+    axes, explained = _fisher_axes(whitened, priors)
+    loss = SoftmaxLoss()
+    return Solution(
+        weights=weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0),
+        link="sigmoid" if len(counts) == 2 else "softmax",
+        log_likelihood=-sum(loss.value_and_slope(b.times(weights.T), b.classes)[0] for b in design),
+        notices=notices,
+        drops_first_levels=unshrunk,
+        discriminants=Discriminants(
+            weights=_as_weights(axes, factor, centre, free),
+            explained=explained.tolist(),
+            shrinkage=shrinkage,
+        ),
+    )
+
+
+def _class_means(design: Design) -> Floats:
+    memberships = np.eye(len(design.class_counts))
+    sums = np.zeros((design.width, len(memberships)))
+    for block in design:
+        sums += block.transposed_times(memberships[block.classes])
+    return (sums / design.class_counts).T
+
+
+def _centred_blocks(design: Design, means: Floats) -> Iterator[Block]:
+    """With the dense terms centred on their class's mean. The levels must stay sparse."""
+    dense_means = means[:, : 1 + design.encoder.dense_width]
+    for block in design:
+        yield Block(block.dense - dense_means[block.classes], block.levels, block.classes)
+
+
+def _within_scatter(design: Design, means: Floats) -> Floats:
+    scatter = np.zeros((design.width, design.width))
+    for block in _centred_blocks(design, means):
+        scatter += block.gram()
+    levels = slice(1 + design.encoder.dense_width, None)
+    scatter[levels, levels] -= (means[:, levels].T * design.class_counts) @ means[:, levels]
+    return scatter
+
+
+def _ledoit_wolf(design: Design, means: Floats, scatter: Floats) -> float:
+    """The intensity of Ledoit and Wolf (2004), for the rows centred on their class's mean."""
+    level_means = means[:, 1 + design.encoder.dense_width :]
+    fourth_powers = 0.0
+    for block in _centred_blocks(design, means):
+        shared = (block.levels @ level_means.T)[np.arange(len(block.classes)), block.classes]
+        squared_lengths = (
+            np.vecdot(block.dense, block.dense)
+            + len(design.encoder.categories)
+            - 2 * shared
+            + np.vecdot(level_means, level_means)[block.classes]
+        )
+        fourth_powers += squared_lengths @ squared_lengths
+    sample = scatter / design.n_rows
+    squared_norm = np.vdot(sample, sample)
+    distance_to_target = squared_norm - np.trace(sample) ** 2 / max(len(sample), 1)
+    noise = (fourth_powers / design.n_rows - squared_norm) / design.n_rows
+    return float(np.clip(noise / distance_to_target, 0, 1)) if distance_to_target > 0 else 0.0
+
+
+def _shrunk(covariance: Floats, shrinkage: float, *, floor: bool = False) -> Floats:
+    target = np.trace(covariance) / max(len(covariance), 1)
+    if floor:
+        target = max(target, _LEAST_SHRINKAGE)
+    shrunk = (1 - shrinkage) * covariance
+    shrunk[np.diag_indices_from(shrunk)] += shrinkage * target
+    return shrunk
+
+
+def _cholesky(covariance: Floats) -> Floats | None:
+    """The lower factor, or None if the covariance is singular to within rounding."""
+    try:
+        factor: Floats = linalg.cholesky(covariance, lower=True)
+    except linalg.LinAlgError:
+        return None
+    least = np.maximum(_NO_VARIANCE_LEFT * covariance.diagonal(), _NO_VARIANCE)
+    return factor if (factor.diagonal() ** 2 > least).all() else None
+
+
+def _as_weights(whitened: Floats, factor: Floats, centre: Floats, free: Mask) -> Floats:
+    """Directions in whitened coordinates, as weights on the terms that give the centre 0."""
+    weights = np.zeros((len(whitened), len(free)))
+    weights[:, free] = linalg.solve_triangular(factor, whitened.T, lower=True, trans="T").T
+    weights[:, 0] = -weights[:, free] @ centre
+    return weights
+
+
+def _fisher_axes(whitened: Floats, priors: Floats) -> tuple[Floats, Floats]:
+    """The principal axes of the class means, and each one's share of the variance between them."""
+    _, spread, axes = np.linalg.svd(np.sqrt(priors)[:, None] * whitened, full_matrices=False)
+    variances, axes = spread[: len(priors) - 1] ** 2, axes[: len(priors) - 1]
+    # An axis has no sign of its own; this one puts the last class on the positive side.
+    axes *= np.where(axes @ whitened[-1] < 0, -1, 1)[:, None]
+    return axes, variances / (variances.sum() or 1)
+
+
+def _too_wide(n_terms: int, n_rows: int, shrinkage: float) -> Notice:
+    return Notice(
+        code="shrinkage_applied",
+        message=f"{n_rows:,} rows are too few to estimate the covariance of {n_terms:,} terms, so "
+        f"LDA used a Ledoit-Wolf shrinkage of {shrinkage:.3g}. Set `shrinkage` to choose another.",
+    )

@@ -1,0 +1,87 @@
+"""Which terms the data can give a weight of their own."""
+
+import numpy as np
+
+from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
+from linserve_core.records import Floats, Mask
+from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.newton import MAX_WEIGHTS_FOR_HESSIAN
+
+# A term adds nothing when the earlier ones explain all but this share of its sum of squares.
+_UNEXPLAINED_SHARE = 1e-11
+
+
+def varying_terms(design: Design) -> Mask:
+    """The intercept, and every term but those of constant columns."""
+    encoder = design.encoder
+    single_level = {c.name for c in encoder.categories if len(c.shares) == 1}
+    varies = np.array([term.column not in single_level for term in encoder.terms], dtype=bool)
+    return np.concatenate([[True], varies & (encoder.multipliers != 0)])
+
+
+def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
+    """For a fit with no penalty. As in R, of two terms that say the same, the later one goes."""
+    check_full_matrix(design, "an unpenalised fit")
+    first_levels = np.array([False] + [term.is_first_level for term in design.encoder.terms])
+    candidates = varying_terms(design) & ~first_levels
+    gram = np.zeros((design.width, design.width))
+    for block in design:
+        gram += block.gram()
+    free = _independent(gram, candidates, design.n_rows)
+    return free, _collinear(design, candidates & ~free, "so its coefficient is held at 0")
+
+
+def redundant_numbers(design: Design) -> list[Notice]:
+    """A penalty copes with collinear numbers, but the reader of the coefficients should know."""
+    count = 1 + len(design.encoder.numbers)
+    if count > min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN):
+        return []
+    candidates = varying_terms(design)[:count]
+    gram = np.zeros((count, count))
+    for block in design:
+        numbers = block.dense[:, :count]
+        gram += numbers.T @ numbers
+    redundant = candidates & ~_independent(gram, candidates, design.n_rows)
+    return _collinear(design, redundant, "so they share one effect among their coefficients")
+
+
+def check_full_matrix(design: Design, what: str) -> None:
+    check_limit(
+        len(design.encoder.terms),
+        MAX_TERMS_IN_FULL_MATRIX,
+        f"terms (numbers and levels) for {what}",
+        "Use logistic or softmax with `l2` above 0, or fewer columns.",
+    )
+
+
+def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:
+    """Cholesky in the terms' own order, passing over each one that leaves no pivot."""
+    independent = np.zeros_like(candidates)
+    factor = np.zeros((len(gram), min(len(gram), n_rows)))
+    rank = 0
+    for term in np.flatnonzero(candidates):
+        if rank == n_rows:
+            break
+        column = gram[term, term:] - factor[term:, :rank] @ factor[term, :rank]
+        if column[0] > _UNEXPLAINED_SHARE * gram[term, term]:
+            factor[term:, rank] = column / np.sqrt(column[0])
+            independent[term] = True
+            rank += 1
+    return independent
+
+
+def _collinear(design: Design, redundant: Mask, consequence: str) -> list[Notice]:
+    terms = [design.encoder.terms[place - 1] for place in np.flatnonzero(redundant)]
+    names: dict[str, list[str]] = {}
+    for term in terms:
+        names.setdefault(term.column, []).append(term.name)
+
+    def message(column: str) -> str:
+        others = len(names[column]) - 1
+        return (
+            f"{quote(names[column][0])} is an exact combination of other columns, {consequence}."
+            + (f" The same holds for {others} more of this column's terms." if others else "")
+        )
+
+    return notices_for("collinear", list(names), message)

@@ -1,0 +1,22 @@
+"""What every solver hands back."""
+
+from dataclasses import dataclass, field
+
+from linserve_core.errors import Notice
+from linserve_core.links import Link
+from linserve_core.model import Discriminants
+from linserve_core.records import Floats
+
+
+@dataclass(frozen=True)
+class Solution:
+    weights: Floats
+    """Scores × terms, on the encoder's scale, each row starting with its intercept."""
+    link: Link
+    log_likelihood: float
+    notices: list[Notice]
+    drops_first_levels: bool
+    converged: bool = True
+    loss_history: list[float] = field(default_factory=list)
+    std_errors: Floats | None = None
+    discriminants: Discriminants | None = None

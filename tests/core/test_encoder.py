@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import logit
+from sklearn.covariance import ledoit_wolf_shrinkage
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import scale
+
+from linserve_core import fit
+from linserve_core.coefficients import coefficients
+from linserve_core.features.columns import Category, Features
+from linserve_core.fitting import fit_model
+from linserve_core.labels import Labels
+from linserve_core.limits import MAX_LEVELS
+from linserve_core.options import FitOptions
+
+rng = np.random.default_rng(0)
+AGE = np.where(rng.random(300) < 0.15, np.nan, rng.normal(40, 10, 300))
+PLAN = rng.choice(4, 300, p=[0.5, 0.3, 0.1, 0.1])
+Y = (np.nan_to_num(AGE, nan=55) / 10 + PLAN + rng.logistic(size=300) > 5).astype(int)
+FEATURES = Features(["age"], AGE[:, None], [Category("plan", ["2", "10", "b", ""], PLAN)])
+FILLED = np.where(np.isnan(AGE), np.nanmean(AGE), AGE)
+BY_HAND = np.column_stack([scale(FILLED), np.isnan(AGE), np.eye(4)[PLAN]])
+
+
+def fitted(features=FEATURES, y=Y, **options):
+    return fit_model(features, Labels.from_array(y), FitOptions(**options))
+
+
+def test_blanks_and_levels_equal_a_matrix_built_by_hand():
+    oracle = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(BY_HAND, Y)
+    assert_allclose(fitted().predict_proba(FEATURES), oracle.predict_proba(BY_HAND), atol=1e-9)
+
+
+@pytest.mark.parametrize("options", [{"l2": 0}, {"kind": "lda"}])
+def test_unpenalised_fits_drop_the_first_level(options):
+    table = coefficients(fitted(**options))
+    terms = ["(intercept)", "age", "age=(blank)", "plan=10", "plan=b", "plan=(blank)"]
+    assert [c.term for c in table] == terms
+    dummies = np.column_stack([FILLED, np.isnan(AGE), np.eye(4)[PLAN][:, 1:]])
+    expected = [c.estimate for c in coefficients(fit(dummies, Y, **options))]
+    assert_allclose([c.estimate for c in table], expected)
+
+
+def test_ledoit_wolf_counts_the_levels():
+    centred = BY_HAND - np.array([BY_HAND[k == Y].mean(axis=0) for k in (0, 1)])[Y]
+    shrinkage = fitted(kind="lda", shrinkage="auto").discriminants.shrinkage
+    assert shrinkage == pytest.approx(ledoit_wolf_shrinkage(centred, assume_centered=True))
+
+
+@pytest.mark.parametrize("options", [{}, {"l2": 0}, {"kind": "lda"}])
+def test_an_unseen_level_scores_as_the_training_average(options):
+    model = fitted(**options)
+    same_age = Features(["age"], np.full((300, 1), 33.0), FEATURES.categories)
+    unseen = Features(["age"], np.array([[33.0]]), [Category("plan", ["new"], np.array([0]))])
+    average = logit(model.predict_proba(same_age)[:, 1]).mean()
+    assert logit(model.predict_proba(unseen)[0, 1]) == pytest.approx(average)
+
+
+def test_rare_levels_past_the_cap_share_a_term():
+    codes = np.concatenate([np.repeat(np.arange(MAX_LEVELS), 4), MAX_LEVELS + np.arange(50)])
+    y = np.where(codes < MAX_LEVELS, np.arange(len(codes)) % 2, 1)
+    column = Category("town", [f"t{code}" for code in range(MAX_LEVELS + 50)], codes)
+    features = Features([], np.empty((len(codes), 0)), [column])
+    model = fitted(features, y)
+    assert len(model.encoder.terms) == MAX_LEVELS + 1
+    assert model.encoder.terms[-1].name == "town=(other)"
+    assert (model.predict_proba(features)[-50:, 1] > 0.9).all()
+    assert [(w.code, w.column) for w in model.warnings] == [("pooled_levels", "town")]

@@ -1,0 +1,166 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn import metrics as oracle
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from linserve_core import fit
+from linserve_core.evaluation.metrics import measure
+from linserve_core.evaluation.ranking import Ranking
+from linserve_core.evaluation.splits import fold_rows, holdout_rows
+from linserve_core.evaluation.validation import validate
+from linserve_core.features.columns import Category, Features
+from linserve_core.fitting import fit_model
+from linserve_core.labels import Labels
+from linserve_core.options import EvaluationOptions, FitOptions
+from tests.datasets import B_X, B_Y, noisy_classes
+
+seeds = st.integers(0, 10_000)
+
+
+def validated(X, y, fit_options=None, **split):
+    features = X if isinstance(X, Features) else Features.from_array(X)
+    labels = Labels.from_array(y)
+    options = FitOptions(**fit_options or {}).resolved(labels.classes)
+    model = fit_model(features, labels, options)
+    return validate(model, features, labels, options, EvaluationOptions(**split).resolved_split())
+
+
+def codes(metrics):
+    return [warning.code for warning in metrics.warnings]
+
+
+@given(seeds, st.integers(2, 4))
+def test_every_figure_agrees_with_scikit_learn(seed, n_classes):
+    X, y = noisy_classes(seed, n_rows=80, n_columns=2, n_classes=n_classes)
+    X = np.sign(X - X.mean(axis=0))  # few distinct rows, so many ties
+    model = fit(X, y)
+    p, predicted = model.predict_proba(X), model.predict(X)
+    found = measure(model, p, y, "posted")
+
+    assert found.confusion_matrix == oracle.confusion_matrix(y, predicted).tolist()
+    assert found.accuracy == pytest.approx(oracle.accuracy_score(y, predicted))
+    assert found.baseline_accuracy == np.bincount(y).max() / len(y)
+    assert found.log_loss == pytest.approx(oracle.log_loss(y, p))
+    assert found.brier == pytest.approx(oracle.brier_score_loss(y, p))
+    top = "binary" if n_classes == 2 else "macro"
+    for average, figures in [(top, found), *found.averages]:
+        expected = oracle.precision_recall_fscore_support(
+            y, predicted, average=average, zero_division=np.nan
+        )
+        ours = np.array([figures.precision, figures.recall, figures.f1], dtype=float)
+        assert_allclose(ours, expected[:3])
+    one_hot = np.eye(n_classes)[y]
+    for name, score in [
+        ("auc", oracle.roc_auc_score),
+        ("average_precision", oracle.average_precision_score),
+    ]:
+        by_class = score(one_hot, p, average=None)
+        assert_allclose([getattr(c, name) for c in found.per_class], by_class)
+        assert getattr(found, name) == pytest.approx(
+            by_class[1] if top == "binary" else by_class.mean()
+        )
+        weighted = score(one_hot, p, average="weighted")
+        assert getattr(found.averages.weighted, name) == pytest.approx(weighted)
+
+
+@pytest.mark.parametrize(("scores", "auc"), [([0.3] * 4, 0.5), (1e-13 * np.arange(1, 5), 0.75)])
+def test_auc_is_exact_for_tied_and_tiny_scores(scores, auc):
+    assert Ranking(np.array(scores), np.array([False, True, False, True])).auc() == auc
+
+
+def test_curves_are_points_of_the_full_curves_and_keep_a_rare_class_detailed():
+    rng = np.random.default_rng(0)
+    y = rng.random(50_000) < 0.01
+    scores = rng.normal(size=len(y)) + 3 * y
+    ranking = Ranking(scores, y)
+    roc, pr = ranking.roc(True, 300), ranking.precision_recall(True, 300)
+    fpr, tpr, _ = oracle.roc_curve(y, scores, drop_intermediate=False)
+    precision, recall, _ = oracle.precision_recall_curve(y, scores)
+    assert set(zip(roc.fpr, roc.tpr, strict=True)) <= set(zip(fpr, tpr, strict=True))
+    assert set(zip(pr.precision, pr.recall, strict=True)) <= set(
+        zip(precision, recall, strict=True)
+    )
+    assert 200 < len(roc.fpr) <= 300
+    assert (roc.fpr[0], roc.tpr[0], roc.fpr[-1], roc.tpr[-1]) == (0, 0, 1, 1)
+    assert np.diff(pr.recall).max() < 0.02
+
+
+def test_undefined_figures_are_null_with_a_reason():
+    model = fit(B_X, B_Y)
+    found = measure(model, model.predict_proba([[1]] * 3), np.ones(3, dtype=int), "posted")
+    assert found.confusion_matrix == [[0, 0], [0, 3]]
+    assert (found.auc, found.f1, found.per_class[0].recall) == (None, 1, None)
+    assert found.curves.roc == []
+    assert any("AUC is undefined" in warning.message for warning in found.warnings)
+
+
+@given(seeds, st.lists(st.integers(1, 40), min_size=2, max_size=5), st.integers(2, 10))
+def test_folds_share_out_every_class_evenly(seed, counts, n_folds):
+    labels = Labels.from_array(np.repeat(range(len(counts)), counts))
+    folds = fold_rows(labels, n_folds, seed)
+    assert sorted(np.concatenate(folds)) == list(range(len(labels)))
+    sizes = [np.bincount(labels.codes[rows], minlength=len(counts)) for rows in folds]
+    assert np.ptp(sizes, axis=0).max() <= 1
+
+
+def test_holdout_is_stratified_and_never_takes_a_whole_class():
+    labels = Labels.from_array([0] * 100 + [1] * 10 + [2] * 2 + [3])
+    held = labels.codes[holdout_rows(labels, 0.3, 0)]
+    assert np.bincount(held, minlength=4).tolist() == [30, 3, 1, 0]
+
+
+def test_cross_validation_equals_scikit_learn_on_the_same_folds():
+    X, y = noisy_classes(0, n_rows=90, n_classes=3)
+    folds = [(np.delete(np.arange(90), r), r) for r in fold_rows(Labels.from_array(y), 5, 7)]
+    regression = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), regression)
+    expected = cross_val_predict(pipeline, X, y, cv=folds, method="predict_proba")
+    found = validated(X, y, seed=7)
+    assert (found.evaluated_on, found.folds, found.n_rows) == ("cross_validation", 5, 90)
+    assert found.log_loss == pytest.approx(oracle.log_loss(y, expected), rel=1e-8)
+    assert found.log_loss != validated(X, y, seed=8).log_loss
+
+
+@pytest.mark.parametrize("options", [{}, {"l2": 0}, {"kind": "lda"}])
+@pytest.mark.parametrize("split", [{}, {"holdout": 0.5}])
+def test_noise_scores_as_chance_however_well_it_is_memorised(options, split):
+    rng = np.random.default_rng(0)
+    many_levels = Category("c", list(map(str, range(150))), rng.integers(0, 150, 400))
+    features = Features(list(map(str, range(80))), rng.normal(size=(400, 80)), [many_levels])
+    y = rng.integers(0, 2, 400)
+    assert validated(features, y, options, folds=0).auc > 0.8
+    assert validated(features, y, options, **split).auc == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "softmax", "lda"])
+@pytest.mark.parametrize("lone", ["a", "m", "z"])
+def test_a_class_of_one_row_leaves_the_other_columns_aligned(kind, lone):
+    X = np.concatenate([np.linspace(0, 1, 6), np.linspace(10, 11, 6), [5]])[:, None]
+    found = validated(X, ["f"] * 6 + ["s"] * 6 + [lone], {"kind": kind})
+    recalls = {figures.label: figures.recall for figures in found.per_class}
+    assert recalls == {"f": 1, "s": 1, lone: 0}
+    assert found.evaluated_on == "cross_validation"
+    assert "few_examples" in codes(found)
+
+
+@pytest.mark.parametrize("kind", ["logistic", "lda"])
+@pytest.mark.parametrize(
+    ("y", "evaluated_on", "folds"),
+    [
+        ("aaabbb", "cross_validation", 3),
+        ("aabb", "cross_validation", 2),
+        ("aaab", "training", None),
+        ("ab", "training", None),
+    ],
+)
+def test_tiny_data_trains_and_says_how_it_was_judged(kind, y, evaluated_on, folds):
+    found = validated(np.arange(len(y))[:, None], list(y), {"kind": kind})
+    assert (found.evaluated_on, found.folds) == (evaluated_on, folds)
+    assert codes(found)[0] == "few_examples"

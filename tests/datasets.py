@@ -1,0 +1,26 @@
+"""Rows that several test modules share."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parent.parent
+WATERMELON = json.loads((ROOT / "examples/watermelon.json").read_text())
+MELON_X = np.array([row[:2] for row in WATERMELON["rows"]])
+MELON_Y = [row[2] for row in WATERMELON["rows"]]
+
+# One 0/1 column whose exact fit is known: p = 0.25 at x = 0, and 0.75 at x = 1.
+B_X = np.array([[0.0]] * 4 + [[1.0]] * 4)
+B_Y = [0, 0, 0, 1, 0, 1, 1, 1]
+B_P = [0.25] * 4 + [0.75] * 4
+
+
+def noisy_classes(seed, n_rows=200, n_columns=4, n_classes=2):
+    """Correlated columns of very different scales, and classes that overlap."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns)) + rng.normal(size=(n_rows, 1))
+    scores = X @ rng.normal(size=(n_columns, n_classes)) / np.sqrt(n_columns)
+    y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
+    y[: 2 * n_classes] = np.arange(2 * n_classes) % n_classes
+    return (X + rng.normal(size=n_columns)) * 10.0 ** rng.integers(-3, 4, n_columns), y
