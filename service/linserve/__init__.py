@@ -1,0 +1,1 @@
+"""Train, store and serve linear classifiers over HTTP."""

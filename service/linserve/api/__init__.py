@@ -1,0 +1,1 @@
+"""HTTP: routes, their schemas, access control and errors."""

@@ -1,0 +1,87 @@
+"""Describing routes that read their own query and body.
+
+FastAPI's parsing would make a Python object of every cell, and takes one content type per route.
+The descriptions here come from the same pydantic models that do the validating.
+"""
+
+from typing import Any
+
+from fastapi import FastAPI
+
+from linserve.api.problems import PROBLEM_JSON, Problem
+from linserve.tables.options import FileOptions
+from linserve.tables.readers.formats import MEDIA_TYPES
+from linserve_core.records import Record
+
+FILE = {"type": "string", "format": "binary"}
+
+_PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"description": "Refused; `detail` says why and what to do.", "content": _PROBLEM},
+    "503": {"description": "The database or the training process failed.", "content": _PROBLEM},
+}
+
+
+def query_of(*schemas: type[Record]) -> dict[str, Any]:
+    return {
+        "parameters": [
+            _parameter(name, field) for schema in schemas for name, field in _fields(schema).items()
+        ]
+    }
+
+
+def body_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
+    fields = _fields(rows) | _fields(options)
+    json_schema = {
+        "type": "object",
+        "required": ["rows"],
+        "additionalProperties": False,
+        "properties": {
+            k: field for k, field in fields.items() if k not in FileOptions.model_fields
+        },
+    }
+    file = FILE | {"description": "Delimited text, xlsx, Parquet, JSON Lines or JSON."}
+    form = {"type": "object", "required": ["file"], "properties": {"file": file}}
+    content: dict[str, Any] = {
+        "application/json": {"schema": json_schema, "example": example},
+        "multipart/form-data": {"schema": form},
+    }
+    content |= {media: {"schema": FILE} for media in MEDIA_TYPES.values() if media not in content}
+    description = (
+        "JSON, or a file with its options as query parameters. "
+        "To pick a file here, choose `multipart/form-data`."
+    )
+    return {"requestBody": {"description": description, "required": True, "content": content}}
+
+
+def add_problem_schema(app: FastAPI) -> None:
+    """FastAPI would list it under application/json, so it is added to the document by hand."""
+    generate = app.openapi
+
+    def with_problem() -> dict[str, Any]:
+        document = generate()
+        document["components"]["schemas"].setdefault("Problem", Problem.model_json_schema())
+        return document
+
+    app.openapi = with_problem  # type: ignore[method-assign]
+
+
+def _fields(schema: type[Record]) -> dict[str, dict[str, Any]]:
+    """Without null, which only stands for "not given", and without titles that repeat the name."""
+    fields = {}
+    for name, field in schema.model_json_schema()["properties"].items():
+        description = " ".join(field.pop("description").split())
+        del field["title"]
+        choices = [choice for choice in field.get("anyOf", [field]) if choice["type"] != "null"]
+        shape = choices[0] if len(choices) == 1 else {"anyOf": choices}
+        fields[name] = shape | {"description": description}
+    return fields
+
+
+def _parameter(name: str, field: dict[str, Any]) -> dict[str, Any]:
+    description = field.pop("description")
+    if any(choice["type"] == "object" for choice in field.get("anyOf", [])):
+        description += " As JSON."
+    # A choice of types is typed as text, and would get no input box as anything else.
+    schema = {"type": "string"} if "anyOf" in field else field
+    return {"name": name, "in": "query", "description": description, "schema": schema}

@@ -1,0 +1,82 @@
+"""The bodies that exist only on the wire."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from linserve.registry.entries import Entry
+from linserve.tables.table import Reading
+from linserve_core.errors import Notice
+from linserve_core.records import Label, Record
+
+Cell = float | str | bool | None
+
+
+class Rows(Record):
+    rows: list[dict[str, Cell]] | list[list[Cell]] = Field(min_length=1)
+    """An object for each row, or a list for each row. Null is a blank."""
+    columns: list[str] | None = None
+    """With rows that are lists, the name of each place. Without names, training calls them `x0`,
+    `x1`, …, and scoring takes them in the order of the model's feature columns."""
+
+
+class LabelledRows(Rows):
+    labels: list[Label | None] | None = None
+    """A label for each row, in place of `target`: all strings, all integers or all booleans."""
+
+
+class Scored(Record):
+    model: str
+    """The model's name."""
+    version: int
+    """The version that answered."""
+    ids: list[Cell] | None = None
+    """The ID column's cells, as sent. Present only when the rows have that column."""
+    warnings: list[Notice]
+    """What was unusual about the rows, such as `unseen_category`."""
+    input: Reading | None = None
+    """How the file was read. Present only for files."""
+
+
+class Predictions(Scored):
+    """A prediction for each row, in the order sent."""
+
+    predictions: list[Label]
+    """Each row's predicted class."""
+
+
+class Probabilities(Predictions):
+    """A prediction and the probabilities for each row, in the order sent."""
+
+    classes: list[Label]
+    """The model's classes, sorted."""
+    probabilities: list[list[float]]
+    """For each row, each class's probability, in the order of `classes`."""
+
+
+class Projections(Scored):
+    """Each row's place along LDA's discriminants, in the order sent."""
+
+    projections: list[list[float]]
+    """For each row, a number per discriminant. The training rows' centre is 0."""
+
+
+class Models(Record):
+    """Every model."""
+
+    models: list[Entry]
+    """Each model's live version, by name."""
+
+
+class Versions(Record):
+    """Every version of one model."""
+
+    versions: list[Entry]
+    """The versions, oldest first."""
+
+
+class Status(Record):
+    """The service is up."""
+
+    status: Literal["ok"] = "ok"
+    """Always `ok`."""

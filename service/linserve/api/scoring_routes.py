@@ -1,0 +1,106 @@
+"""Using a version on posted rows, and reading its metrics."""
+
+from collections.abc import Callable
+from typing import Any
+
+from anyio import to_thread
+from fastapi import APIRouter, Request, Response
+
+from linserve import scoring
+from linserve.api import examples
+from linserve.api.context import Name, json_response, query_options, services
+from linserve.api.openapi import body_of, query_of
+from linserve.api.schemas import LabelledRows, Predictions, Probabilities, Projections, Rows
+from linserve.api.score_responses import scores_response, wants_csv
+from linserve.api.uploads import receive_upload
+from linserve.registry.artifact import Artifact
+from linserve.registry.store import Stored
+from linserve.requests import MetricsOptions, ScoreOptions, Upload, VersionOption, parse_query
+from linserve_core.evaluation.report import Metrics
+from linserve_core.records import Record
+
+router = APIRouter(tags=["Score and judge"])
+
+
+def _documented(schema: type[Record]) -> dict[str, Any]:
+    return {
+        "response_model": schema,
+        "response_description": "JSON, or with `Accept: text/csv`, a line for each row.",
+        "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+        "openapi_extra": query_of(VersionOption, ScoreOptions)
+        | body_of(Rows, ScoreOptions, examples.SCORE),
+    }
+
+
+@router.post("/models/{name}/predict", summary="Predict classes", **_documented(Predictions))
+async def predict(name: Name, request: Request) -> Response:
+    """Columns may come in any order, and extra ones are passed over."""
+    return await _score(name, request, scoring.predict, None)
+
+
+@router.post(
+    "/models/{name}/predict_proba", summary="Predict probabilities", **_documented(Probabilities)
+)
+async def predict_proba(name: Name, request: Request) -> Response:
+    """The predictions, and each class's probability."""
+    return await _score(name, request, scoring.predict, "probabilities")
+
+
+@router.get(
+    "/models/{name}/metrics",
+    summary="Read the metrics from training",
+    response_model=Metrics,
+    openapi_extra=query_of(VersionOption),
+)
+def training_metrics(name: Name, request: Request) -> Response:
+    """`evaluated_on` says which rows they describe."""
+    version = query_options(request, VersionOption).version
+    return json_response(services(request).registry.get(name, version).artifact.metrics)
+
+
+@router.post(
+    "/models/{name}/metrics",
+    summary="Measure on new labelled rows",
+    response_model=scoring.PostedMetrics,
+    openapi_extra=query_of(VersionOption, MetricsOptions)
+    | body_of(LabelledRows, MetricsOptions, examples.METRICS),
+)
+async def posted_metrics(name: Name, request: Request) -> Response:
+    """The labels are found in the column that the model was trained on. Nothing is stored."""
+    return await _with_rows(
+        name,
+        request,
+        lambda stored, upload: json_response(scoring.evaluate(stored.artifact, upload)),
+    )
+
+
+@router.post(
+    "/models/{name}/transform", summary="Project on LDA's discriminants", **_documented(Projections)
+)
+async def transform(name: Name, request: Request) -> Response:
+    """For LDA models only."""
+    return await _score(name, request, scoring.transform, "projections")
+
+
+async def _score(
+    name: str,
+    request: Request,
+    score: Callable[[Artifact, Upload], scoring.Scores],
+    key: str | None,
+) -> Response:
+    as_csv = wants_csv(request.headers.get("accept", ""))
+    return await _with_rows(
+        name,
+        request,
+        lambda stored, upload: scores_response(stored, score(stored.artifact, upload), key, as_csv),
+    )
+
+
+async def _with_rows(
+    name: str, request: Request, answer: Callable[[Stored, Upload], Response]
+) -> Response:
+    found, query = services(request), request.query_params.multi_items()
+    version = parse_query(VersionOption, [pair for pair in query if pair[0] == "version"]).version
+    others = [pair for pair in query if pair[0] != "version"]
+    upload = await receive_upload(request, others, found.settings.max_body_mb)
+    return await to_thread.run_sync(lambda: answer(found.registry.get(name, version), upload))

@@ -1,0 +1,60 @@
+"""Receiving a request's body, raw or multipart, within the size limit."""
+
+from collections.abc import AsyncGenerator
+
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from starlette.datastructures import UploadFile
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from linserve.requests import Query, Upload
+from linserve_core.errors import LinserveError
+
+
+async def receive_upload(request: Request, query: Query, max_mb: float) -> Upload:
+    media_type = _media_type(request.headers.get("content-type"))
+    chunks = _bounded(request, max_mb)
+    if media_type != "multipart/form-data":
+        return Upload(b"".join([chunk async for chunk in chunks]), media_type, "", query)
+
+    advice = "Send one part that is a file, as curl -F file=@data.csv does."
+    parser = MultiPartParser(request.headers, chunks, max_files=1)
+    parser.spool_max_size = 0  # Never spills, so that no row reaches the disk.
+    try:
+        form = await parser.parse()
+    except (MultiPartException, FormParserError, LookupError):
+        raise LinserveError(
+            "malformed_body", f"The multipart body can't be read. {advice}"
+        ) from None
+    try:
+        fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
+        for _, part in form.multi_items():
+            if isinstance(part, UploadFile):
+                body = await part.read()
+                return Upload(
+                    body, _media_type(part.content_type), part.filename or "", [*query, *fields]
+                )
+    finally:
+        await form.close()
+    raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
+
+
+async def _bounded(request: Request, max_mb: float) -> AsyncGenerator[bytes, None]:
+    """Starlette's own limit answers in plain text, and says neither the limit nor the remedy."""
+    too_large = LinserveError(
+        "body_too_large",
+        f"The body is over the limit of {max_mb:g} MB. Send fewer rows, or raise "
+        "LINSERVE_MAX_BODY_MB.",
+    )
+    allowance = max_mb * 2**20
+    if int(request.headers.get("content-length", 0)) > allowance:
+        raise too_large
+    async for chunk in request.stream():
+        allowance -= len(chunk)
+        if allowance < 0:
+            raise too_large
+        yield chunk
+
+
+def _media_type(content_type: str | None) -> str:
+    return (content_type or "").partition(";")[0].strip().lower()

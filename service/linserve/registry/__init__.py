@@ -1,0 +1,1 @@
+"""Where versions are kept: the database, and the artifact stored in it."""

@@ -1,0 +1,69 @@
+"""The stored form of a version: a joblib dump of plain data, opened without running any of it."""
+
+import hashlib
+import io
+import pickle
+from functools import cached_property
+from typing import Any, Literal, NoReturn, Self
+
+from pydantic import model_validator
+
+from linserve.tables.columns.layout import Layout
+from linserve.tables.columns.matching import Matcher
+from linserve_core.errors import Notice
+from linserve_core.evaluation.report import Metrics
+from linserve_core.model import Model
+from linserve_core.records import Record
+
+
+class Artifact(Record):
+    """Changing any field reachable from here changes the format: see docs/storage.md."""
+
+    format: Literal[1] = 1
+    model: Model
+    layout: Layout
+    n_rows: int
+    options: dict[str, Any]
+    metrics: Metrics
+    warnings: list[Notice]
+
+    @model_validator(mode="after")
+    def _columns_agree(self) -> Self:
+        encoder = self.model.encoder
+        encoded = [n.name for n in encoder.numbers] + [c.name for c in encoder.categories]
+        if sorted(encoded) != sorted(self.layout.features):
+            raise ValueError("the model's columns are not the layout's")
+        return self
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        return Matcher(self.layout, self.model.encoder)
+
+
+class _DataUnpickler(pickle.Unpickler):
+    """A pickle can only run code by naming a global, and plain data names none."""
+
+    def find_class(self, module: str, name: str) -> NoReturn:
+        raise pickle.UnpicklingError("the artifact names a global")
+
+
+def dump_artifact(artifact: Artifact) -> bytes:
+    # Imported here because only training writes, and joblib is slow to load.
+    import joblib
+
+    file = io.BytesIO()
+    joblib.dump(artifact.model_dump(), file, protocol=4)
+    return file.getvalue()
+
+
+def checksum(dump: bytes) -> str:
+    return hashlib.sha256(dump).hexdigest()
+
+
+def load_artifact(dump: bytes) -> Artifact:
+    """Raises ValueError for anything but a whole artifact of a known format."""
+    try:
+        data = _DataUnpickler(io.BytesIO(dump)).load()
+    except Exception as error:  # A broken pickle can raise nearly anything.
+        raise ValueError("the artifact is not plain data") from error
+    return Artifact.model_validate(data)

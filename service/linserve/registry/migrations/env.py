@@ -1,0 +1,6 @@
+"""Alembic's entry point. It runs inside the locked transaction that `open_database` holds."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"])
+context.run_migrations()

@@ -1,0 +1,1 @@
+"""From a request's bytes to typed columns, and from scores back to a file."""

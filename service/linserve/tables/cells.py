@@ -1,0 +1,126 @@
+"""A column as it was sent, before anything has decided what it means."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from types import NoneType
+from typing import Any
+
+import numpy as np
+
+from linserve.tables.numerals import Form, Numeral, Numerals, read_numeral
+from linserve_core.records import Floats, Indices, Mask
+
+Value = str | bool | int | float | None
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+class Cells(ABC):
+    """Work is done once for each distinct value: row i has the value `values[codes[i]]`."""
+
+    nested_row: int | None = None
+    """The first row that holds a list or an object, which no column can use."""
+
+    @abstractmethod
+    def distinct(self) -> tuple[list[Value], Indices]:
+        """The values and the codes. A blank is None, or text with only spaces."""
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        values, codes = self.distinct()
+        return Numerals.of([_as_numeral(value) for value in values], codes)
+
+    def blanks(self) -> Mask:
+        values, codes = self.distinct()
+        blank = [v is None or (isinstance(v, str) and not v.strip()) for v in values]
+        return np.array(blank, dtype=bool)[codes]
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Cells":
+        """These rows, with no trace of the values that only the others held."""
+
+
+class NumberCells(Cells):
+    """A column that its format already holds as numbers. NaN is a blank."""
+
+    def __init__(self, numbers: Floats) -> None:
+        self._numbers = numbers
+
+    def distinct(self) -> tuple[list[Value], Indices]:
+        numbers, codes = np.unique(self._numbers, return_inverse=True)
+        return [_plain_number(number) for number in numbers.tolist()], codes
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        forms = np.where(self.blanks(), Form.BLANK, Form.NUMBER).astype(np.uint8)
+        codes = np.arange(len(forms), dtype=np.int32)
+        return Numerals(forms, self._numbers, self._numbers, np.zeros_like(forms), codes)
+
+    def blanks(self) -> Mask:
+        return np.isnan(self._numbers)
+
+    def take(self, rows: Indices) -> Cells:
+        return NumberCells(self._numbers[rows])
+
+
+class ValueCells(Cells):
+    """Any mix of text, booleans and numbers."""
+
+    def __init__(self, values: list[Value], codes: Indices, nested_row: int | None = None) -> None:
+        self._values = values
+        self._codes = codes
+        self.nested_row = nested_row
+
+    def distinct(self) -> tuple[list[Value], Indices]:
+        return self._values, self._codes
+
+    def take(self, rows: Indices) -> Cells:
+        used, codes = compact(self._codes[rows], len(self._values))
+        nested_row = self.nested_row
+        if nested_row is not None:
+            nested_row = min(int(np.searchsorted(rows, nested_row)), len(rows) - 1)
+        return ValueCells([self._values[code] for code in used.tolist()], codes, nested_row)
+
+
+def cells_from_values(values: Sequence[Any]) -> Cells:
+    types = set(map(type, values))
+    if types <= {int, float, NoneType}:
+        numbers = np.array(values, dtype=np.float64)
+        if int not in types or not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
+            return NumberCells(numbers)
+    if types & {list, dict}:
+        return nested_cells(len(values), [type(v) in (list, dict) for v in values].index(True))
+    places: dict[Any, int] = {}
+    if bool in types:
+        # True and 1 are one key to a dict.
+        codes = [places.setdefault((v, type(v) is bool), len(places)) for v in values]
+        distinct = [value for value, _ in places]
+    else:
+        codes = [places.setdefault(value, len(places)) for value in values]
+        distinct = list(places)
+    plain = [_plain_number(value) if type(value) is float else value for value in distinct]
+    return ValueCells(plain, np.array(codes, dtype=np.int32))
+
+
+def nested_cells(n_rows: int, first_nested_row: int) -> Cells:
+    return ValueCells([None], np.zeros(n_rows, dtype=np.int32), first_nested_row)
+
+
+def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:
+    """The values still in use, and the codes renumbered to match."""
+    in_use = np.bincount(codes, minlength=n_values) > 0
+    return np.flatnonzero(in_use), (np.cumsum(in_use, dtype=np.int32) - 1)[codes]
+
+
+def _plain_number(number: float) -> Value:
+    """1.0 is 1, in every format."""
+    if number != number:
+        return None
+    return int(number) if number.is_integer() and abs(number) <= LARGEST_EXACT_INTEGER else number
+
+
+def _as_numeral(value: Value) -> Numeral:
+    if value is None or isinstance(value, str):
+        return read_numeral(value or "")
+    return Numeral(Form.WORD) if isinstance(value, bool) else Numeral(Form.NUMBER, value, value)

@@ -1,0 +1,31 @@
+"""What a model remembers about its training table, to read later tables in the same way."""
+
+from pydantic import Field
+
+from linserve.tables.columns.roles import ColumnType
+from linserve.tables.table import Reading
+from linserve_core.records import Record
+
+
+class Column(Record):
+    """How one column of the training table was treated."""
+
+    name: str
+    """The column's name; `x0`, `x1`, … for bare lists."""
+    type: ColumnType
+    """A number, a category, or left out."""
+    reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why it was left out, or why digits were taken as a category."""
+
+
+class Layout(Record):
+    columns: list[Column]
+    sent_order: list[str]
+    """The columns other than the target, as the training table had them."""
+    target: str | None
+    id_column: str | None
+    reading: Reading
+
+    @property
+    def features(self) -> list[str]:
+        return [column.name for column in self.columns if column.type != "ignored"]

@@ -1,0 +1,76 @@
+"""Cells as the levels of a category."""
+
+from collections import Counter
+
+import numpy as np
+
+from linserve.tables.cells import Cells, Value
+from linserve.tables.spelling import Vocabulary, grouped, merge_spellings, plain_level, tidy
+from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
+from linserve_core.features.columns import BLANK_LEVEL, Category
+from linserve_core.labels import label_text
+from linserve_core.records import Indices
+
+
+def value_text(value: Value) -> str:
+    if value is None:
+        return BLANK_LEVEL
+    return repr(value) if isinstance(value, float) else label_text(value)
+
+
+def merged_texts(
+    name: str, texts: list[str], codes: Indices, *, verbatim: bool
+) -> tuple[list[str], list[Notice]]:
+    """What each of a column's texts is read as, once slips of spacing and case are merged."""
+    if verbatim:
+        return list(map(tidy, texts)), []
+    counts: Counter[str] = Counter()
+    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
+        counts[text] += count
+    merged = merge_spellings(counts)
+    spellings = grouped((level, text) for text, level in merged.items() if level != BLANK_LEVEL)
+    merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
+    remedy = "List the column in `verbatim` if they differ."
+    return [merged[text] for text in texts], _merge_notice(name, merges, remedy)
+
+
+def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category, list[Notice]]:
+    values, codes = cells.distinct()
+    levels, notices = merged_texts(name, list(map(value_text, values)), codes, verbatim=verbatim)
+    places: dict[str, int] = {}
+    renumbered = [
+        places.setdefault(level if verbatim else plain_level(level), len(places))
+        for level in levels
+    ]
+    return Category(name, list(places), np.array(renumbered, dtype=np.int32)[codes]), notices
+
+
+def match_category(name: str, cells: Cells, known: Vocabulary) -> tuple[Category, list[Notice]]:
+    values, codes = cells.distinct()
+    texts = list(map(value_text, values))
+    found = list(map(known.find, texts))
+    respelt = grouped(
+        (level, text)
+        for text, level in zip(texts, found, strict=True)
+        if level is not None and plain_level(tidy(text)) != plain_level(level)
+    )
+    notices = _merge_notice(name, respelt, "")
+    if unseen := [tidy(text) for text, level in zip(texts, found, strict=True) if level is None]:
+        n_rows = int(np.count_nonzero(np.array([level is None for level in found])[codes]))
+        message = (
+            f"In {counted(n_rows, 'row')}, {quote(name)} has a level that training never saw "
+            f"({quote_some([text or '(blank)' for text in unseen])}), which scores as the "
+            "column's training average."
+        )
+        notices.append(Notice(code="unseen_category", message=message, column=name))
+    levels = [text if level is None else level for text, level in zip(texts, found, strict=True)]
+    return Category(name, levels, codes), notices
+
+
+def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:
+    if not merges:
+        return []
+    listed = [f"{quote_some(texts)} as {quote(level)}" for level, texts in merges.items()]
+    more = f"; and {len(listed) - MOST_LISTED:,} more" if len(listed) > MOST_LISTED else ""
+    message = f"In {quote(name)}, read {'; '.join(listed[:MOST_LISTED])}{more}. {remedy}".strip()
+    return [Notice(code="merged_spellings", message=message, column=name)]

@@ -1,0 +1,183 @@
+"""The labels of a table, and the rows that have one."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linserve.tables.cells import Cells, Value
+from linserve.tables.columns.levels import merged_texts, value_text
+from linserve.tables.columns.lookup import find_columns, respelt_headers
+from linserve.tables.numerals import Form, read_numeral
+from linserve.tables.spelling import Vocabulary, plain_level, tidy
+from linserve.tables.table import Table
+from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
+from linserve_core.labels import Labels, label_text
+from linserve_core.records import Indices, Label, Mask
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "合计", "总计"}
+_MANY_INTEGER_CLASSES = 20
+_LONGEST_INTEGER = 18
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table without its target column, cut down to the rows that have a label."""
+
+    table: Table
+    target: str | None
+    cells: Cells
+
+    @property
+    def name(self) -> str:
+        return self.target or "labels"
+
+
+def split_labels(table: Table, target: str | None) -> Labelled:
+    if (target is None) == (table.labels is None):
+        raise LinserveError(
+            "invalid_labels",
+            "Name the column of labels as `target`, or in JSON send them as `labels`"
+            + (
+                f". The columns are {quote_some(list(table.columns))}."
+                if target is None
+                else ", not both."
+            ),
+        )
+    notices = list(table.notices)
+    if target is not None:
+        found = find_columns(table, [target], "should hold the labels")
+        notices += respelt_headers(found)
+        target = found[target]
+        table = replace(table, labels=table.column(target))
+    cells = table.labels
+    assert cells is not None
+    if cells.nested_row is not None:
+        table.refuse("invalid_labels", "labels", cells.nested_row, "is not a single label.")
+
+    left_out = _unlabelled(table, cells)
+    if _ends_with_totals(table):
+        message = f"The totals in {table.place(len(table) - 1)} were left out."
+        notices.append(Notice(code="totals_row", message=message))
+        left_out[-1] = False
+        kept = np.flatnonzero(~left_out[:-1])
+    else:
+        kept = np.flatnonzero(~left_out)
+    if not len(kept):
+        raise LinserveError("no_rows", "No row has a label. Check the target.", column=target)
+    if left_out.any():
+        message = (
+            f"Left out {counted(int(left_out.sum()), 'row')} with no label, the first being "
+            f"{table.place(int(np.argmax(left_out)))}."
+        )
+        notices.append(Notice(code="unlabelled_rows", message=message, column=target))
+
+    reading = table.reading.model_copy(update={"left_out_rows": len(table) - len(kept)})
+    columns = {name: cells for name, cells in table.columns.items() if name != target}
+    table = replace(table, columns=columns, reading=reading, notices=notices)
+    if reading.left_out_rows:
+        table, cells = table.take(kept), cells.take(kept)
+    return Labelled(table, target, cells)
+
+
+def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
+    values, codes = labelled.cells.distinct()
+    if _has_only_text(labelled.table):
+        values = _typed(values)
+    notices: list[Notice] = []
+    if all(isinstance(value, str) for value in values):
+        texts, notices = merged_texts(
+            labelled.name, list(map(str, values)), codes, verbatim=verbatim
+        )
+        values = list(texts)
+    _check_one_type(labelled, values, codes)
+    try:
+        labels = Labels.from_values(values, codes)
+        labels.check_learnable()
+    except LinserveError as error:
+        raise LinserveError(error.code, error.detail, column=labelled.target) from None
+    if type(labels.classes[0]) is int and len(labels.classes) > _MANY_INTEGER_CLASSES:
+        message = (
+            f"{quote(labelled.name)} has {len(labels.classes)} different whole numbers, each "
+            "learnt as a class of its own. If they are measurements, group them first."
+        )
+        notices.append(Notice(code="many_classes", message=message, column=labelled.target))
+    return labels, notices
+
+
+def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
+    """Each row's place among a model's classes."""
+    places = {label_text(label): place for place, label in enumerate(classes)}
+    known = Vocabulary(places)
+    values, codes = labelled.cells.distinct()
+    if _has_only_text(labelled.table) and not isinstance(classes[0], str):
+        values = _typed(values)
+    found = [known.find(value_text(value)) for value in values]
+    actual = np.array([-1 if text is None else places[text] for text in found])[codes]
+    if (actual < 0).any():
+        labelled.table.refuse(
+            "unknown_label",
+            labelled.name,
+            int(np.argmin(actual)),
+            f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
+            "train a new version that knows it.",
+        )
+    return actual
+
+
+def _has_only_text(table: Table) -> bool:
+    """JSON and Parquet tell 1 from "1"; a text file can't, and a spreadsheet's user doesn't."""
+    return table.reading.format in ("csv", "xlsx")
+
+
+def _unlabelled(table: Table, cells: Cells) -> Mask:
+    """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
+    blanks = cells.blanks()
+    if not _has_only_text(table) or not (cells.numerals.forms == Form.MISSING).any():
+        return blanks
+    values, codes = cells.distinct()
+    forms = [read_numeral(value_text(value)).form for value in values]
+    others = _typed([v for v, form in zip(values, forms, strict=True) if form > Form.MISSING])
+    if len(set(others)) < 2 or isinstance(others[0], str):
+        return blanks
+    missing: Mask = np.array(forms)[codes] <= Form.MISSING
+    return missing
+
+
+def _typed(values: list[Value]) -> list[Value]:
+    """Booleans or numbers if every label is one, as JSON would have sent them; else all text."""
+    texts = [plain_level(tidy(value_text(value))) for value in values]
+    if set(texts) <= {"true", "false"}:
+        return [text == "true" for text in texts]
+    numerals = list(map(read_numeral, texts))
+    if all(numeral.form == Form.NUMBER for numeral in numerals):
+        if all(text.lstrip("+-").isdecimal() for text in texts):
+            if max(map(len, texts)) <= _LONGEST_INTEGER:
+                return [int(text) for text in texts]
+        elif len(texts) > _MANY_INTEGER_CLASSES or not any(numeral.unit for numeral in numerals):
+            return [float(np.fmin(n.with_point, n.with_comma)) for n in numerals]
+    return [value_text(value) for value in values]
+
+
+def _check_one_type(labelled: Labelled, values: list[Value], codes: Indices) -> None:
+    words = {str: "text", bool: "a boolean", int: "a number", float: "a number"}
+    kinds = [words[type(value)] for value in values]
+    first = kinds[codes[0]]
+    if (differs := np.array([kind != first for kind in kinds])[codes]).any():
+        row = int(np.argmax(differs))
+        fault = f"is {kinds[codes[row]]}, but the first label is {first}. Use one type for all."
+        labelled.table.refuse("mixed_labels", labelled.name, row, fault)
+
+
+def _ends_with_totals(table: Table) -> bool:
+    """A last row that starts with 'Total', a word found nowhere else in that column."""
+    if not _has_only_text(table):
+        return False
+    last = np.array([len(table) - 1])
+    for cells in table.columns.values():
+        (value,), _ = cells.take(last).distinct()
+        if text := tidy(value_text(value)):
+            if text.casefold().rstrip(":") not in _TOTALS:
+                return False
+            codes = cells.distinct()[1]
+            return bool((codes[:-1] != codes[-1]).all())
+    return False

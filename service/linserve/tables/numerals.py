@@ -1,0 +1,132 @@
+"""What one cell's text is worth as a number, under each of the two decimal marks."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve_core.records import Floats, Indices, Mask
+
+# How R, pandas, Excel, SQL, SAS and the UCI files write a missing number. "None" and "-" are not
+# among them, because they often mean zero.
+_MISSING = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "?", "."})
+
+UNITS = ["", "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "฿", "元", "円", "zł"]
+UNITS += ["Kč", "kr", "R$", "US$", "USD", "EUR", "GBP", "CHF", "CNY", "JPY", "INR", "CAD", "AUD"]
+PERCENT = UNITS.index("%")
+
+_UNIT = "|".join(re.escape(unit) for unit in sorted(UNITS[1:], key=len, reverse=True))
+_NUMERAL = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<before>{_UNIT}) ?(?P<inner_sign>[-+(])?)?"
+    r"(?P<digits>[.,]?[0-9][0-9.,' ]*?)(?:[eE](?P<exponent>[-+]?[0-9]{1,3}))?"
+    rf"(?P<minus>-)?(?: ?(?P<after>{_UNIT}))?(?P<close>\))?"
+)
+_TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
+_LONGEST_NUMERAL = 400
+
+
+def _digits_pattern(decimal: str, group: str) -> re.Pattern[str]:
+    # Groups of three, or the Indian 12,34,567.
+    grouped = rf"[1-9]\d{{0,2}}(?:[{group}' ]\d{{3}})+|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}}"
+    return re.compile(rf"({grouped}|\d*)(?:[{decimal}](\d*))?")
+
+
+_WITH_POINT, _WITH_COMMA = _digits_pattern(".", ","), _digits_pattern(",", ".")
+
+
+class Form(IntEnum):
+    BLANK = 0
+    MISSING = 1
+    """A word for a missing number, such as NA."""
+    NUMBER = 2
+    PADDED = 3
+    """Digits with a leading zero, such as 00123."""
+    WORD = 4
+
+
+class Numeral(NamedTuple):
+    """1,234 is 1234 with a decimal point and 1.234 with a decimal comma; NaN where it can't be."""
+
+    form: Form
+    with_point: float = math.nan
+    with_comma: float = math.nan
+    unit: int = 0
+
+
+@dataclass(frozen=True)
+class Numerals:
+    """A `Numeral` for each of a column's values, as arrays. Row i has the value `codes[i]`."""
+
+    forms: NDArray[np.uint8]
+    with_point: Floats
+    with_comma: Floats
+    units: NDArray[np.uint8]
+    codes: Indices
+
+    @classmethod
+    def of(cls, numerals: list[Numeral], codes: Indices) -> "Numerals":
+        forms, with_point, with_comma, units = np.array(numerals, np.float64).reshape(-1, 4).T
+        return cls(forms.astype(np.uint8), with_point, with_comma, units.astype(np.uint8), codes)
+
+    @cached_property
+    def is_number(self) -> Mask:
+        is_number: Mask = (self.forms == Form.NUMBER) | (self.forms == Form.PADDED)
+        return is_number
+
+    def count_rows(self, values: Mask) -> int:
+        return int(np.count_nonzero(values[self.codes]))
+
+    def first_row(self, values: Mask) -> int:
+        return int(np.argmax(values[self.codes]))
+
+
+def read_numeral(text: str) -> Numeral:
+    text = text.strip()
+    if not text:
+        return Numeral(Form.BLANK)
+    if len(text) > _LONGEST_NUMERAL:
+        return Numeral(Form.WORD)
+    if text.lower() in _MISSING:
+        return Numeral(Form.MISSING)
+    if not text.isascii():
+        text = (
+            unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
+            if _has_plain_digits(text)
+            else ""
+        )
+    parts = _NUMERAL.fullmatch(text)
+    if not parts or (parts["before"] and parts["after"]):
+        return Numeral(Form.WORD)
+    signs = "".join(parts[name] or "" for name in ("open", "sign", "inner_sign", "minus", "close"))
+    if signs not in ("", "+", "-", "()"):
+        return Numeral(Form.WORD)
+
+    unit = UNITS.index(parts["before"] or parts["after"] or "")
+    # Moving the exponent gives exactly the 0.123 that a spreadsheet holds; 12.3 / 100 doesn't.
+    exponent = int(parts["exponent"] or 0) - 2 * (unit == PERCENT)
+    sign = "-" if signs in ("-", "()") else ""
+    with_point = _value(_WITH_POINT, sign, parts["digits"], exponent)
+    with_comma = _value(_WITH_COMMA, sign, parts["digits"], exponent)
+    if math.isnan(with_point) and math.isnan(with_comma):
+        return Numeral(Form.WORD)
+    padded = len(text) > 1 and text[0] == "0" and text.isdigit()
+    return Numeral(Form.PADDED if padded else Form.NUMBER, with_point, with_comma, unit)
+
+
+def _has_plain_digits(text: str) -> bool:
+    """Normalising would turn 10² into 102, so raised and circled digits are no numbers."""
+    return not any(unicodedata.category(character) == "No" for character in text)
+
+
+def _value(pattern: re.Pattern[str], sign: str, digits: str, exponent: int) -> float:
+    parts = pattern.fullmatch(digits)
+    if not parts:
+        return math.nan
+    whole = parts[1] if parts[1].isdigit() else re.sub(r"\D", "", parts[1])
+    return float(f"{sign}0{whole}.{parts[2] or 0}e{exponent}")

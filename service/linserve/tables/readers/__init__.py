@@ -1,0 +1,1 @@
+"""One reader per format. Each gives a `Table` of cells that nothing has typed yet."""

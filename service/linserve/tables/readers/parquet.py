@@ -1,0 +1,100 @@
+"""Parquet files."""
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from linserve.tables.cells import (
+    LARGEST_EXACT_INTEGER,
+    Cells,
+    NumberCells,
+    cells_from_values,
+    nested_cells,
+)
+from linserve.tables.limits import check_shape, check_unpacked
+from linserve.tables.table import Reading, Table, column_names, numbered_table
+from linserve.tables.text_cells import TextCells
+from linserve_core.errors import LinserveError
+
+_ROWS_PER_BATCH = 8192
+# What pandas calls an index that has no name.
+_UNNAMED_INDEX = "__index_level_0__"
+
+
+def read_parquet(body: bytes) -> Table:
+    try:
+        file = pq.ParquetFile(pa.BufferReader(body))
+        n_rows, fields = _checked_rows(file.metadata), list(file.schema_arrow)
+        names = column_names(["" if f.name == _UNNAMED_INDEX else f.name for f in fields])
+        columns, unpacked = {}, 0
+        for name, field in zip(names, fields, strict=True):
+            if _is_flat(field.type) and n_rows:
+                column = _read_column(body, file.metadata, field.name, unpacked)
+                unpacked += column.nbytes
+                columns[name] = _cells(column)
+            else:
+                columns[name] = nested_cells(n_rows, 0)
+    except LinserveError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError):
+        raise LinserveError(
+            "unreadable_file", "The file is not Parquet, or is damaged. Write it again."
+        ) from None
+    return numbered_table(columns, n_rows, Reading(format="parquet"))
+
+
+def _checked_rows(metadata: pq.FileMetaData) -> int:
+    check_shape(metadata.num_rows, metadata.num_columns)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    check_unpacked(sum(group.total_byte_size for group in groups))
+    if metadata.num_rows < 0:
+        raise ValueError("a negative number of rows")
+    return int(metadata.num_rows)
+
+
+def _is_flat(type: pa.DataType) -> bool:
+    if pa.types.is_dictionary(type):
+        return _is_flat(type.value_type)
+    is_bytes = pa.types.is_binary(type) or pa.types.is_large_binary(type)
+    is_opaque = pa.types.is_fixed_size_binary(type) or isinstance(type, pa.BaseExtensionType)
+    return not (pa.types.is_nested(type) or is_bytes or is_opaque)
+
+
+def _read_column(
+    body: bytes, metadata: pq.FileMetaData, name: str, unpacked: int
+) -> pa.ChunkedArray:
+    """Text is read as a dictionary, so that a long value repeated in every row is held once."""
+    file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=[name])
+    chunks, n_rows, dictionary = [], 0, None
+    for batch in file.iter_batches(_ROWS_PER_BATCH, columns=[name]):
+        chunk = batch.column(name)
+        if pa.types.is_dictionary(chunk.type):
+            # Each batch brings its row group's whole dictionary.
+            used = pc.unique(chunk.indices).drop_null()
+            dictionary = chunk.dictionary.take(used)
+            chunk = pa.DictionaryArray.from_arrays(pc.index_in(chunk.indices, used), dictionary)
+        chunks.append(chunk)
+        n_rows, unpacked = n_rows + len(chunk), unpacked + chunk.nbytes
+        check_unpacked(unpacked)
+    if n_rows != metadata.num_rows:
+        raise ValueError("a column with the wrong number of rows")
+    column = pa.chunked_array(chunks)
+    column.validate(full=True)
+    return column
+
+
+def _cells(column: pa.ChunkedArray) -> Cells:
+    type = column.type
+    if pa.types.is_boolean(type) or pa.types.is_null(type):
+        return cells_from_values(column.to_pylist())
+    if pa.types.is_integer(type):
+        low, high = pc.min_max(column).as_py().values()
+        if low is not None and max(-low, high) >= LARGEST_EXACT_INTEGER:
+            return cells_from_values(column.to_pylist())
+    elif pa.types.is_float32(type) or pa.types.is_decimal(type):
+        # Through text, a float32 0.1 becomes 0.1 as in any other format, not 0.10000000149.
+        column = column.cast(pa.string())
+    elif not pa.types.is_floating(type):
+        is_text = pa.types.is_dictionary(type)
+        return TextCells.from_arrow(column if is_text else column.cast(pa.string()))
+    return NumberCells(column.cast(pa.float64()).to_numpy())

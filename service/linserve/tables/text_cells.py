@@ -1,0 +1,69 @@
+"""A column of text held by Arrow, so that a large file costs no Python object per cell."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from linserve.tables.cells import Cells, Value, compact
+from linserve.tables.numerals import Form, Numerals, read_numeral
+from linserve_core.records import Indices, Mask
+
+_PLAIN = r"^-?(0|[1-9][0-9]{0,20})([.,][0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$"
+_MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}([eE]|$)"
+
+
+class TextCells(Cells):
+    def __init__(self, values: pa.Array, codes: Indices) -> None:
+        self._values = values
+        self._codes = codes
+
+    @classmethod
+    def from_arrow(cls, column: pa.ChunkedArray) -> "TextCells":
+        """From text, plain or dictionary-encoded, in which null is a blank."""
+        encoded = column.dictionary_encode().combine_chunks()
+        values = pa.concat_arrays([encoded.dictionary.cast(pa.string()), pa.array([""])])
+        codes = encoded.indices.cast(pa.int32()).fill_null(len(values) - 1).to_numpy()
+        used, codes = compact(codes, len(values))
+        return cls(values.take(used), codes)
+
+    def distinct(self) -> tuple[list[Value], Indices]:
+        return self._values.to_pylist(), self._codes
+
+    def blanks(self) -> Mask:
+        return _mask(pc.equal(pc.utf8_trim_whitespace(self._values), ""))[self._codes]
+
+    def take(self, rows: Indices) -> Cells:
+        used, codes = compact(self._codes[rows], len(self._values))
+        return TextCells(self._values.take(used), codes)
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        """Plain numerals are read in bulk, to the same result as `read_numeral` gives the rest."""
+        text = pc.utf8_trim_whitespace(self._values)
+        is_plain = _mask(pc.match_substring_regex(text, _PLAIN))
+        plain = text.filter(is_plain)
+        as_decimal = pc.replace_substring(plain, ",", ".").cast(pa.float64()).to_numpy()
+        may_be_grouped = _mask(pc.match_substring_regex(plain, _MAY_BE_GROUPED))
+        ungrouped = pc.replace_substring_regex(plain.filter(may_be_grouped), "[.,]", "")
+        as_grouped = np.full(len(plain), np.nan)
+        as_grouped[may_be_grouped] = ungrouped.cast(pa.float64()).to_numpy()
+
+        others = Numerals.of(
+            list(map(read_numeral, text.filter(~is_plain).to_pylist())), self._codes
+        )
+        forms = np.full(len(text), Form.NUMBER, dtype=np.uint8)
+        units = np.zeros_like(forms)
+        with_point, with_comma = np.empty((2, len(text)))
+        forms[~is_plain], units[~is_plain] = others.forms, others.units
+        with_point[~is_plain], with_comma[~is_plain] = others.with_point, others.with_comma
+        for readings, group_mark in ((with_point, ","), (with_comma, ".")):
+            has_mark = _mask(pc.match_substring(plain, group_mark))
+            readings[is_plain] = np.where(has_mark, as_grouped, as_decimal)
+        return Numerals(forms, with_point, with_comma, units, self._codes)
+
+
+def _mask(booleans: pa.Array) -> Mask:
+    mask: Mask = booleans.to_numpy(zero_copy_only=False)
+    return mask

@@ -1,0 +1,72 @@
+"""A stored version, described in full."""
+
+from typing import Any
+
+from linserve.registry.entries import Identity
+from linserve.registry.store import Stored
+from linserve.tables.columns.layout import Column
+from linserve.tables.table import Reading
+from linserve_core.coefficients import Coefficient, Directions, coefficients, directions
+from linserve_core.errors import Notice
+from linserve_core.evaluation.report import Metrics
+from linserve_core.model import FitSummary
+from linserve_core.options import Kind
+from linserve_core.records import Label
+
+
+class Version(Identity):
+    """One training's result. It never changes."""
+
+    kind: Kind
+    """The kind of classifier."""
+    n_rows: int
+    """How many rows it was fitted on."""
+    classes: list[Label]
+    """The classes, sorted."""
+    positive: Label | None
+    """The class to detect; null with three or more classes."""
+    threshold: float | None
+    """The least probability predicted as positive; null with three or more classes."""
+    warnings: list[Notice]
+    """What to know before trusting this version."""
+    target: str | None
+    """The column that held the labels; null if they were sent as `labels`."""
+    id_column: str | None
+    """The column that is echoed as `ids` beside the scores."""
+    input: Reading
+    """How the training rows were read."""
+    options: dict[str, Any]
+    """The options that applied, defaults included."""
+    columns: list[Column]
+    """Every column but the target. Bare lists hold those that aren't `ignored`, in this order."""
+    coefficients: list[Coefficient]
+    """The model, in the columns' own units."""
+    discriminants: Directions | None
+    """LDA's Fisher discriminants; null for the other kinds."""
+    fit: FitSummary
+    """How the solver fared."""
+    metrics: Metrics
+    """The metrics measured at training."""
+
+
+def describe(stored: Stored) -> Version:
+    artifact = stored.artifact
+    model, layout = artifact.model, artifact.layout
+    return Version(
+        **dict(stored.identity),
+        kind=model.kind,
+        n_rows=artifact.n_rows,
+        classes=model.classes,
+        positive=model.positive,
+        threshold=model.threshold,
+        warnings=artifact.warnings,
+        target=layout.target,
+        id_column=layout.id_column,
+        input=layout.reading,
+        options=artifact.options,
+        columns=layout.columns,
+        coefficients=coefficients(model, layout.features),
+        discriminants=directions(model, layout.features),
+        fit=model.fit,
+        metrics=artifact.metrics,
+    )
