@@ -94,8 +94,9 @@ class EvaluationOptions(Record):
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     """In place of folds, the share of each class to set aside for the metrics. The stored model
     is still fitted on all the rows."""
-    seed: Annotated[int, Field(ge=0, le=2**53)] | None = None
-    """Seeds the split into folds or holdout. Default 0."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """Seeds the split. The folds are those of scikit-learn's `StratifiedKFold` with
+    `shuffle=True` and this `random_state`. Default 0."""
 
     def resolved_split(self) -> Self:
         if self.folds == 1:

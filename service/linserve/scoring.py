@@ -27,7 +27,7 @@ class PostedMetrics(Metrics):
     """How well a model does on the rows just posted."""
 
     input: Reading
-    """How the rows were read."""
+    """How the posted rows were read."""
 
 
 def predict(artifact: Artifact, upload: Upload) -> Scores:

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn import metrics as oracle
-from sklearn.impute import SimpleImputer
+from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
-from sklearn.pipeline import make_pipeline
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import fit
@@ -116,11 +116,14 @@ def test_holdout_is_stratified_and_never_takes_a_whole_class():
     assert np.bincount(held, minlength=4).tolist() == [30, 3, 1, 0]
 
 
-def test_cross_validation_equals_scikit_learn_on_the_same_folds():
+def test_cross_validation_equals_scikit_learn_with_the_same_seed():
     X, y = noisy_classes(0, n_rows=90, n_classes=3)
-    folds = [(np.delete(np.arange(90), r), r) for r in fold_rows(Labels.from_array(y), 5, 7)]
+    X[::7, 0], y = np.nan, np.array([2, 0, 1])[y]
+    folds = StratifiedKFold(5, shuffle=True, random_state=7)
     regression = LogisticRegression(solver="newton-cholesky", tol=1e-12)
-    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), regression)
+    pipeline = make_pipeline(
+        make_union(make_pipeline(SimpleImputer(), StandardScaler()), MissingIndicator()), regression
+    )
     expected = cross_val_predict(pipeline, X, y, cv=folds, method="predict_proba")
     found = validated(X, y, seed=7)
     assert (found.evaluated_on, found.folds, found.n_rows) == ("cross_validation", 5, 90)

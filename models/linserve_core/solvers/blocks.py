@@ -39,9 +39,11 @@ class Block:
 
     def gram(self, row_weights: Floats | None = None) -> Floats:
         """Xᵀ · diag(row_weights) · X"""
-        dense, levels = self.dense, self.levels
+        dense = self.dense if row_weights is None else self.dense * row_weights[:, None]
+        levels = self.levels
+        if not levels.shape[1]:
+            return self.dense.T @ dense
         if row_weights is not None:
-            dense = dense * row_weights[:, None]
             levels = levels.copy()
             levels.data *= np.repeat(row_weights, np.diff(levels.indptr))
         across = self.levels.T @ dense

@@ -1,0 +1,15 @@
+services:
+  linserve:
+    build: .
+    ports:
+      - "127.0.0.1:8000:8000"
+    environment:
+      # Left unset, a key is generated. Read it with: docker compose exec linserve linserve key
+      LINSERVE_ADMIN_KEY: ${LINSERVE_ADMIN_KEY:-}
+      LINSERVE_MAX_BODY_MB: ${LINSERVE_MAX_BODY_MB:-}
+    volumes:
+      - data:/data
+    restart: unless-stopped
+
+volumes:
+  data:

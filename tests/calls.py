@@ -1,0 +1,62 @@
+"""Calls on one model, and the checks that every answer must pass."""
+
+import json
+from dataclasses import dataclass
+
+import httpx
+
+
+def _refuse_constant(name):
+    raise AssertionError(f"{name} is not JSON")
+
+
+def ok(response):
+    assert response.is_success, response.text
+    return json.loads(response.text, parse_constant=_refuse_constant)
+
+
+def problem(response, status, code):
+    body = response.json()
+    assert (response.status_code, body.get("code")) == (status, code), response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert body["status"] == status
+    assert len(response.content) < 1000
+    return body
+
+
+def warned(body):
+    return {(warning["code"], warning["column"]) for warning in body["warnings"]}
+
+
+def estimates(version):
+    return {c["term"]: c["estimate"] for c in version["coefficients"]}
+
+
+def types(version):
+    return {column["name"]: column["type"] for column in version["columns"]}
+
+
+@dataclass
+class ModelCalls:
+    client: httpx.Client
+    name: str
+
+    def post(self, action, body, media_type="text/csv", accept="*/*", **query):
+        """A dict goes as JSON; text or bytes go as a file."""
+        if isinstance(body, dict):
+            body, media_type = json.dumps(body), "application/json"
+        headers = {"content-type": media_type, "accept": accept}
+        path = f"/models/{self.name}/{action}"
+        return self.client.post(path, content=body, headers=headers, params=query)
+
+    def get(self, action="", **query):
+        return self.client.get(f"/models/{self.name}/{action}".rstrip("/"), params=query)
+
+    def delete(self, **query):
+        return self.client.delete(f"/models/{self.name}", params=query)
+
+    def train(self, body, *media_type, **query):
+        return ok(self.post("train", body, *media_type, **query))
+
+    def score(self, body, *media_type, **query):
+        return ok(self.post("predict_proba", body, *media_type, **query))

@@ -1,0 +1,75 @@
+import re
+import subprocess
+
+import pytest
+
+from tests.calls import ok
+from tests.servers import TOOLS
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return ok(server.client.get("/openapi.json"))
+
+
+def fields(node):
+    if isinstance(node, dict):
+        yield from node.get("properties", {}).items()
+        yield from ((parameter["name"], parameter) for parameter in node.get("parameters", []))
+    for child in (
+        node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    ):
+        yield from fields(child)
+
+
+def test_every_field_is_described(document):
+    found = list(fields(document))
+    assert {"l2", "rows", "auc", "detail", "name"} <= {name for name, _ in found}
+    assert [name for name, field in found if not field.get("description")] == []
+
+
+def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
+    executed = []
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            schemas = {p["name"]: p["schema"] for p in operation.get("parameters", [])}
+            name = schemas.pop("name", {}).get("example")
+            defaults = {
+                key: schema["default"] for key, schema in schemas.items() if "default" in schema
+            }
+            body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
+            response = server.client.request(
+                method, path.format(name=name), params=defaults, json=body.get("example")
+            )
+            assert response.is_success, (path, response.text)
+            executed.append(operation["operationId"])
+    assert {"train", "transform", "export", "delete"} <= set(executed)
+
+
+def test_the_page_needs_only_this_server_and_offers_a_key(server, document):
+    page = server.client.get("/", follow_redirects=True).text
+    links = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert len(links) == 3
+    assert all(link.startswith("/") and server.client.get(link).is_success for link in links)
+    assert document["components"]["securitySchemes"]["Key"]["scheme"] == "bearer"
+
+
+def test_schemathesis_finds_no_crash_and_no_undocumented_answer(server, tmp_path):
+    # One name throughout, so that the calls after training reach a real model.
+    (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "fuzzed"\n')
+    train = {"rows": [[0], [1], [2], [4]], "labels": ["a", "a", "b", "b"], "kind": "lda"}
+    ok(server.client.post("/models/fuzzed/train", json=train))
+    checks = [
+        "not_a_server_error",
+        "status_code_conformance",
+        "content_type_conformance",
+        "response_schema_conformance",
+    ]
+    command = [TOOLS / "schemathesis", "run", f"{server.url}/openapi.json"]
+    command += ["--checks", ",".join(checks), "--phases", "examples,fuzzing"]
+    command += ["--seed", "0", "--max-examples", "30", "--exclude-method", "DELETE"]
+    # A made-up key can hold bytes that HTTP forbids, and would never reach the application.
+    command += ["--generation-with-security-parameters", "false"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout
+    assert re.search(r"\d{3} generated", result.stdout), result.stdout
