@@ -68,8 +68,6 @@ def test_schemathesis_finds_no_crash_and_no_undocumented_answer(server, tmp_path
     command = [TOOLS / "schemathesis", "run", f"{server.url}/openapi.json"]
     command += ["--checks", ",".join(checks), "--phases", "examples,fuzzing"]
     command += ["--seed", "0", "--max-examples", "30", "--exclude-method", "DELETE"]
-    # A made-up key can hold bytes that HTTP forbids, and would never reach the application.
-    command += ["--generation-with-security-parameters", "false"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert re.search(r"\d{3} generated", result.stdout), result.stdout

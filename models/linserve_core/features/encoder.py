@@ -107,12 +107,12 @@ class Encoder(Record):
         count = len(self.numbers)
         dense = np.empty((len(numbers), 1 + self.dense_width))
         dense[:, 0] = 1
-        standardised = dense[:, 1 : 1 + count]
-        np.subtract(numbers, self.centres[:count], out=standardised)
+        standardised = numbers - self.centres[:count]
         standardised *= self.multipliers[:count]
         blank = np.isnan(numbers)
         if blank.any():
             standardised[blank] = 0
+        dense[:, 1 : 1 + count] = standardised
         dense[:, 1 + count :] = blank[:, self._with_blanks]
         return dense
 

@@ -37,18 +37,36 @@ class Block:
         """Each entry squared, which leaves the 0/1 levels as they are."""
         return Block(self.dense**2, self.levels, self.classes)
 
-    def gram(self, row_weights: Floats | None = None) -> Floats:
-        """Xᵀ · diag(row_weights) · X"""
-        dense = self.dense if row_weights is None else self.dense * row_weights[:, None]
-        levels = self.levels
-        if not levels.shape[1]:
-            return self.dense.T @ dense
-        if row_weights is not None:
-            levels = levels.copy()
-            levels.data *= np.repeat(row_weights, np.diff(levels.indptr))
-        across = self.levels.T @ dense
-        among_levels = (self.levels.T @ levels).toarray()
-        return np.block([[self.dense.T @ dense, across.T], [across, among_levels]])
+
+class Gram:
+    """Xᵀ · diag(row weights) · X, summed over the blocks that are added."""
+
+    def __init__(self, width: int) -> None:
+        self._upper = np.zeros((width, width))
+
+    def add(self, block: Block, row_weights: Floats | None = None) -> None:
+        n_rows, split = block.dense.shape
+        weighted = block.dense if row_weights is None else block.dense * row_weights[:, None]
+        self._upper[:split, :split] += block.dense.T @ weighted
+        n_levels = block.levels.shape[1]
+        if not n_levels:
+            return
+        self._upper[:split, split:] += (block.levels.T @ weighted).T
+        # Each row has one level of each category, so the rest is a count of pairs, which is
+        # several times quicker than a sparse product.
+        levels = block.levels.indices.reshape(n_rows, -1).T.astype(np.intp, order="C")
+        weights = None if row_weights is None else np.tile(row_weights, len(levels))
+        for place, own in enumerate(levels):
+            first, count = own.min(), np.ptp(own) + 1
+            pairs = (levels[place:] + (own - first) * n_levels).ravel()
+            sums = np.bincount(
+                pairs, None if weights is None else weights[: len(pairs)], count * n_levels
+            )
+            self._upper[split + first : split + first + count, split:] += sums.reshape(count, -1)
+
+    def total(self) -> Floats:
+        total: Floats = np.triu(self._upper) + np.triu(self._upper, 1).T
+        return total
 
 
 class Design:

@@ -9,7 +9,7 @@ from scipy import linalg
 from linserve_core.errors import Notice
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design
+from linserve_core.solvers.blocks import Block, Design, Gram
 from linserve_core.solvers.losses import SoftmaxLoss
 from linserve_core.solvers.rank import (
     check_full_matrix,
@@ -100,9 +100,10 @@ def _centred_blocks(design: Design, means: Floats) -> Iterator[Block]:
 
 
 def _within_scatter(design: Design, means: Floats) -> Floats:
-    scatter = np.zeros((design.width, design.width))
+    gram = Gram(design.width)
     for block in _centred_blocks(design, means):
-        scatter += block.gram()
+        gram.add(block)
+    scatter = gram.total()
     levels = slice(1 + design.encoder.dense_width, None)
     scatter[levels, levels] -= (means[:, levels].T * design.class_counts) @ means[:, levels]
     return scatter

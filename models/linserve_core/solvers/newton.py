@@ -8,9 +8,6 @@ from scipy import linalg
 from linserve_core.records import Floats
 from linserve_core.solvers.objective import Objective
 
-# Past this many weights the Hessian costs more than the conjugate gradients that replace it.
-MAX_WEIGHTS_FOR_HESSIAN = 1_200
-
 _MAX_ITERATIONS = 200
 _MAX_HALVINGS = 60
 _MAX_CONJUGATE_GRADIENTS = 500
@@ -59,9 +56,9 @@ def minimise(objective: Objective) -> Minimum:
 
 def newton_step(objective: Objective, point: Floats, gradient: Floats, accuracy: float) -> Floats:
     """Solves Hessian · step = −gradient; for a wide problem, to the relative `accuracy`."""
-    if len(point) <= MAX_WEIGHTS_FOR_HESSIAN:
-        return solve_semidefinite(objective.hessian(point), -gradient)
-    return _conjugate_gradients(objective, point, gradient, accuracy)
+    if objective.is_wide:
+        return _conjugate_gradients(objective, point, gradient, accuracy)
+    return solve_semidefinite(objective.hessian(point), -gradient)
 
 
 def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:

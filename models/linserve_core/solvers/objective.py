@@ -6,8 +6,11 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design
+from linserve_core.solvers.blocks import Block, Design, Gram
 from linserve_core.solvers.losses import Curvature, Loss
+
+# Past this many weights the Hessian costs more than the products with it that can replace it.
+MAX_WEIGHTS_FOR_HESSIAN = 1_200
 
 
 class Objective:
@@ -23,6 +26,7 @@ class Objective:
         intercepts = loss.start(design.class_counts)
         self._n_scores = len(intercepts)
         start = np.zeros((design.width, self._n_scores))
+        self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN
         start[0] = intercepts
         self.start = self._as_vector(start)
         penalties = np.full_like(start, l2)
@@ -50,13 +54,14 @@ class Objective:
     def hessian(self, point: Floats) -> Floats:
         size = int(self._free.sum())
         free = np.ix_(self._free, self._free)
-        pairs = list(combinations_with_replacement(range(self._n_scores), 2))
-        hessian = np.zeros((self._n_scores, size, self._n_scores, size))
+        pairs = combinations_with_replacement(range(self._n_scores), 2)
+        grams = {pair: Gram(self._design.width) for pair in pairs}
         for block, curvature in self._curvatures(point):
-            for first, second in pairs:
-                hessian[first, :, second] += block.gram(curvature.entry(first, second))[free]
-        for first, second in pairs:
-            hessian[second, :, first] = hessian[first, :, second]
+            for pair, gram in grams.items():
+                gram.add(block, curvature.entry(*pair))
+        hessian = np.empty((self._n_scores, size, self._n_scores, size))
+        for (first, second), gram in grams.items():
+            hessian[first, :, second] = hessian[second, :, first] = gram.total()[free]
         return hessian.reshape(len(point), len(point)) + np.diag(self._penalties)
 
     def hessian_diagonal(self, point: Floats) -> Floats:

@@ -5,8 +5,8 @@ import numpy as np
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Design
-from linserve_core.solvers.newton import MAX_WEIGHTS_FOR_HESSIAN
+from linserve_core.solvers.blocks import Design, Gram
+from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
 # A term adds nothing when the earlier ones explain all but this share of its sum of squares.
 _UNEXPLAINED_SHARE = 1e-11
@@ -25,10 +25,10 @@ def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
     check_full_matrix(design, "an unpenalised fit")
     first_levels = np.array([False] + [term.is_first_level for term in design.encoder.terms])
     candidates = varying_terms(design) & ~first_levels
-    gram = np.zeros((design.width, design.width))
+    gram = Gram(design.width)
     for block in design:
-        gram += block.gram()
-    free = _independent(gram, candidates, design.n_rows)
+        gram.add(block)
+    free = _independent(gram.total(), candidates, design.n_rows)
     return free, _collinear(design, candidates & ~free, "so its coefficient is held at 0")
 
 

@@ -10,7 +10,6 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Design
 from linserve_core.solvers.losses import BinomialLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import (
-    MAX_WEIGHTS_FOR_HESSIAN,
     Minimum,
     minimise,
     newton_step,
@@ -94,7 +93,7 @@ def _fit(design: Design, loss: Loss, l2: float, free: Mask) -> _Fit:
         and minimum.converged
         and not separated
         and isinstance(loss, BinomialLoss)
-        and len(minimum.point) <= MAX_WEIGHTS_FOR_HESSIAN
+        and not objective.is_wide
     )
     return _Fit(
         weights=objective.as_weights(minimum.point).T,

@@ -110,7 +110,12 @@ def nested_cells(n_rows: int, first_nested_row: int) -> Cells:
 def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:
     """The values still in use, and the codes renumbered to match."""
     in_use = np.bincount(codes, minlength=n_values) > 0
-    return np.flatnonzero(in_use), (np.cumsum(in_use, dtype=np.int32) - 1)[codes]
+    return np.flatnonzero(in_use), recode(codes, np.maximum(np.cumsum(in_use) - 1, 0))
+
+
+def recode(codes: Indices, new_codes: Indices) -> Indices:
+    """In the smallest type that holds them: for most categories, one byte a row."""
+    return new_codes.astype(np.min_scalar_type(new_codes.max(initial=0)))[codes]
 
 
 def _plain_number(number: float) -> Value:

@@ -1,14 +1,10 @@
 """The options that say how to read a table and what its columns are."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import Field
-
-from linserve.tables.limits import MAX_COLUMNS
 from linserve.tables.table import DecimalMark
 from linserve_core.records import Record
 
-Names = Annotated[list[str], Field(max_length=MAX_COLUMNS)]
 Encoding = Literal[
     "utf-8",
     "utf-16",
@@ -58,13 +54,13 @@ class IdOption(Record):
 
 
 class ColumnOptions(IdOption, TargetOption):
-    features: Names | None = None
+    features: list[str] | None = None
     """Learn from these columns and no others, even if they look like IDs, dates or free text."""
-    ignore: Names | None = None
+    ignore: list[str] | None = None
     """Columns to leave out."""
-    categorical: Names | None = None
+    categorical: list[str] | None = None
     """Columns to treat as categories, such as numeric codes."""
-    numeric: Names | None = None
+    numeric: list[str] | None = None
     """Columns to treat as numbers, though they have leading zeros or look like IDs."""
-    verbatim: Names | None = None
+    verbatim: list[str] | None = None
     """Category columns, or the target, whose spellings must never be merged, as Co and CO."""

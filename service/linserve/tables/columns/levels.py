@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from linserve.tables.cells import Cells, Value
+from linserve.tables.cells import Cells, Value, recode
 from linserve.tables.spelling import Vocabulary, grouped, merge_spellings, plain_level, tidy
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
 from linserve_core.features.columns import BLANK_LEVEL, Category
@@ -42,7 +42,7 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
         places.setdefault(level if verbatim else plain_level(level), len(places))
         for level in levels
     ]
-    return Category(name, list(places), np.array(renumbered, dtype=np.int32)[codes]), notices
+    return Category(name, list(places), recode(codes, np.array(renumbered))), notices
 
 
 def match_category(name: str, cells: Cells, known: Vocabulary) -> tuple[Category, list[Notice]]:

@@ -45,6 +45,8 @@ def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> 
     columns: list[Cells] = []
     while text:
         columns.append(TextCells.from_arrow(text.pop(0)))
+    # Arrow would keep the text's memory for itself, while fitting needs it.
+    pa.default_memory_pool().release_unused()
     reading = Reading(
         format="csv",
         encoding=encoding,
