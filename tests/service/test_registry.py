@@ -17,6 +17,10 @@ from tests.datasets import WATERMELON
 from tests.servers import running
 
 ROW = {"rows": [[0.7, 0.4]]}
+STORED_PROBABILITIES = {
+    1: [0.20575317368960785, 0.7942468263103921],
+    2: [0.2294470320091561, 0.7705529679908438],
+}
 
 
 def sql(data_dir, statement, *values):

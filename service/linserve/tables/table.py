@@ -38,6 +38,11 @@ class Reading(Record):
     left_out_rows: int = 0
     """How many rows were left out for having no label, or for being the totals."""
 
+    @property
+    def is_sheet(self) -> bool:
+        """JSON and Parquet tell 1 from "1". Text can't, and a spreadsheet's user doesn't."""
+        return self.format in ("csv", "xlsx")
+
 
 @dataclass(frozen=True)
 class Table:

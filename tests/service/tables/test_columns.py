@@ -183,3 +183,5 @@ def test_a_totals_row_is_left_out_and_reported(model):
     version = model.train("x,z,y\n1,5,0\n2,3,1\n4,4,1\nTotal,12,2\n", target="y")
     assert (version["classes"], version["input"]["left_out_rows"]) == ([0, 1], 1)
     assert ("totals_row", None) in warned(version)
+    scores = model.score("who,x,z\na,1,5\nb,2,3\nTotal,3,8\n")
+    assert (len(scores["predictions"]), warned(scores)) == (3, {("totals_row", None)})

@@ -9,6 +9,7 @@ from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import match_category
 from linserve.tables.columns.lookup import find_columns, respelt_headers
 from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.totals import ends_with_totals
 from linserve.tables.spelling import Vocabulary, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
@@ -71,6 +72,11 @@ class Matcher:
             categories.append(category)
             notices += found
         reading = table.reading.model_copy(update={"decimal": decimal})
+        if ends_with_totals(table):
+            message = (
+                f"The last row, {table.place(len(table) - 1)}, was scored but looks like totals."
+            )
+            notices.append(Notice(code="totals_row", message=message))
         return ScoringSet(Features(names, numbers, categories), reading, notices)
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:

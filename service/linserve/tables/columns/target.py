@@ -7,6 +7,7 @@ import numpy as np
 from linserve.tables.cells import Cells, Value
 from linserve.tables.columns.levels import merged_texts, value_text
 from linserve.tables.columns.lookup import find_columns, respelt_headers
+from linserve.tables.columns.totals import ends_with_totals
 from linserve.tables.numerals import Form, read_numeral
 from linserve.tables.spelling import Vocabulary, plain_level, tidy
 from linserve.tables.table import Table
@@ -14,7 +15,6 @@ from linserve_core.errors import LinserveError, Notice, counted, quote, quote_so
 from linserve_core.labels import Labels, label_text
 from linserve_core.records import Indices, Label, Mask
 
-_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "合计", "总计"}
 _MANY_INTEGER_CLASSES = 20
 _LONGEST_INTEGER = 18
 
@@ -55,7 +55,7 @@ def split_labels(table: Table, target: str | None) -> Labelled:
         table.refuse("invalid_labels", "labels", cells.nested_row, "is not a single label.")
 
     left_out = _unlabelled(table, cells)
-    if _ends_with_totals(table):
+    if ends_with_totals(table):
         message = f"The totals in {table.place(len(table) - 1)} were left out."
         notices.append(Notice(code="totals_row", message=message))
         left_out[-1] = False
@@ -81,7 +81,7 @@ def split_labels(table: Table, target: str | None) -> Labelled:
 
 def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
     values, codes = labelled.cells.distinct()
-    if _has_only_text(labelled.table):
+    if labelled.table.reading.is_sheet:
         values = _typed(values)
     notices: list[Notice] = []
     if all(isinstance(value, str) for value in values):
@@ -109,7 +109,7 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
     places = {label_text(label): place for place, label in enumerate(classes)}
     known = Vocabulary(places)
     values, codes = labelled.cells.distinct()
-    if _has_only_text(labelled.table) and not isinstance(classes[0], str):
+    if labelled.table.reading.is_sheet and not isinstance(classes[0], str):
         values = _typed(values)
     found = [known.find(value_text(value)) for value in values]
     actual = np.array([-1 if text is None else places[text] for text in found])[codes]
@@ -124,15 +124,10 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
     return actual
 
 
-def _has_only_text(table: Table) -> bool:
-    """JSON and Parquet tell 1 from "1"; a text file can't, and a spreadsheet's user doesn't."""
-    return table.reading.format in ("csv", "xlsx")
-
-
 def _unlabelled(table: Table, cells: Cells) -> Mask:
     """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
     blanks = cells.blanks()
-    if not _has_only_text(table) or not (cells.numerals.forms == Form.MISSING).any():
+    if not table.reading.is_sheet or not (cells.numerals.forms == Form.MISSING).any():
         return blanks
     values, codes = cells.distinct()
     forms = [read_numeral(value_text(value)).form for value in values]
@@ -166,18 +161,3 @@ def _check_one_type(labelled: Labelled, values: list[Value], codes: Indices) -> 
         row = int(np.argmax(differs))
         fault = f"is {kinds[codes[row]]}, but the first label is {first}. Use one type for all."
         labelled.table.refuse("mixed_labels", labelled.name, row, fault)
-
-
-def _ends_with_totals(table: Table) -> bool:
-    """A last row that starts with 'Total', a word found nowhere else in that column."""
-    if not _has_only_text(table):
-        return False
-    last = np.array([len(table) - 1])
-    for cells in table.columns.values():
-        (value,), _ = cells.take(last).distinct()
-        if text := tidy(value_text(value)):
-            if text.casefold().rstrip(":") not in _TOTALS:
-                return False
-            codes = cells.distinct()[1]
-            return bool((codes[:-1] != codes[-1]).all())
-    return False

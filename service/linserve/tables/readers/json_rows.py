@@ -47,7 +47,7 @@ def read_document(document: dict[str, Any]) -> Table:
 
 
 def read_json_lines(body: bytes) -> Table:
-    text = _text(body)
+    text = _text(body).replace("\r\n", "\n").replace("\r", "\n")
     check_shape(text.count("\n"), 1)
     lines = text.split("\n")
     filled = [place for place, line in enumerate(lines) if line and not line.isspace()]

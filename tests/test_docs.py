@@ -1,0 +1,49 @@
+"""Runs the docs' `sh` and `python` blocks. A `json` block is part of the answer before it."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.datasets import ROOT
+from tests.servers import running
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_examples_run_and_give_what_is_shown(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    assert {language for language, _ in blocks} == {"text", "sh", "json", "python"}
+    printed = ""
+    with running(tmp_path / "data") as server:
+        for (language, code), (_, following) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
+            code = code.replace("localhost:8000", server.url.removeprefix("http://"))
+            if language == "json":
+                shown, answer = json.loads(code), json.loads(printed)
+                for key, value in shown.items():
+                    assert answer[key] == pytest.approx(value, abs=5e-4), key
+            elif language != "text":
+                if '"status": 4' not in following:
+                    code = code.replace("curl ", "curl --fail ")
+                command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
+                printed = subprocess.check_output([*command, code], cwd=tmp_path)
+
+
+def test_the_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"]\(([^)#]+)", page.read_text(encoding="utf-8")):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_every_warning_and_error_code_is_documented():
+    sources = [*ROOT.glob("service/**/*.py"), *ROOT.glob("models/**/*.py")]
+    pattern = r'(?:LinserveError\(|notices_for\(|\.refuse\(|code=)\s*"(\w+)"'
+    used = {code for path in sources for code in re.findall(pattern, path.read_text("utf-8"))}
+    documented = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text("utf-8")))
+    not_from_a_request = {"invalid_setting", "no_key", "internal_error"}
+    assert used - documented == not_from_a_request
