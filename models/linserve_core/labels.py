@@ -63,14 +63,19 @@ class Labels:
                 "rows of at least two classes.",
             )
         if n_classes >= _FEWEST_CLASSES_TO_DOUBT and n_classes > len(self) / 2:
-            raise LinserveError(
-                "continuous_target",
-                f"The target has {n_classes:,} different values in {len(self):,} rows, so it holds "
-                "measurements or IDs, not classes. Name another target, or group its values.",
-            )
+            raise too_many_values(n_classes, len(self))
         check_limit(
             n_classes, MAX_CLASSES, "classes", "If the target holds measurements, group them."
         )
+
+
+def too_many_values(n_values: int, n_rows: int, column: str | None = None) -> LinserveError:
+    return LinserveError(
+        "continuous_target",
+        f"The target has {n_values:,} different values in {n_rows:,} rows, so it holds "
+        "measurements or IDs, not classes. Name another target, or group its values.",
+        column,
+    )
 
 
 def _as_label(value: object) -> Label:
@@ -89,17 +94,22 @@ def _as_label(value: object) -> Label:
     )
 
 
-def label_text(label: Label) -> str:
+def label_text(label: Label | float) -> str:
     """A label as JSON spells it, which is how a query string or a mapping's key must name it."""
+    if isinstance(label, float) and label.is_integer():
+        label = int(label)
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
 def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
+    """The class spelt so, or else the only one spelt so apart from case, spaces or a final .0."""
     texts = [label_text(label) for label in classes]
-    if label_text(wanted) not in texts:
-        raise LinserveError(
-            "invalid_option",
-            f"`{option}` names {quote(wanted)}, which is not a class. "
-            f"The classes are {quote_some(classes)}.",
-        )
-    return texts.index(label_text(wanted))
+    for key in (str, lambda text: text.strip().casefold().removesuffix(".0")):
+        places = [place for place, text in enumerate(texts) if key(text) == key(label_text(wanted))]
+        if len(places) == 1:
+            return places[0]
+    raise LinserveError(
+        "invalid_option",
+        f"`{option}` names {quote(wanted)}, which is not a class. "
+        f"The classes are {quote_some(classes)}.",
+    )

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from linserve_core import links
-from linserve_core.errors import LinserveError, Notice
+from linserve_core.errors import LinserveError, Notice, quote_some
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.options import Kind, Share
@@ -110,5 +110,14 @@ class Model(Record):
                 "invalid_rows",
                 f"X has {len(features.number_names)} columns of numbers, but the model was fitted "
                 f"on {expected[0]} of numbers and {expected[1]} of categories.",
+            )
+        names = [number.name for number in self.encoder.numbers]
+        if (
+            hasattr(X, "columns")
+            and names != features.number_names
+            and set(names) == set(features.number_names)
+        ):
+            raise LinserveError(
+                "invalid_rows", f"X's columns must be in the order {quote_some(names)}."
             )
         return features

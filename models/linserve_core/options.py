@@ -11,7 +11,6 @@ from linserve_core.records import Label, Record
 
 Kind = Literal["logistic", "softmax", "lda"]
 Share = Annotated[float, Field(ge=0, le=1)]
-Prior = Annotated[float, Field(gt=0, lt=1)]
 Options = TypeVar("Options", bound=Record)
 
 DEFAULT_L2 = 1.0
@@ -31,7 +30,7 @@ class FitOptions(Record):
     shrinkage: Share | Literal["auto"] | None = None
     """LDA: how far the covariance is drawn towards a multiple of the identity, from 0 (the
     default) to 1, or `auto` for the Ledoit-Wolf estimate."""
-    priors: dict[str, Prior] | list[Prior] | None = None
+    priors: dict[str, float] | list[float] | None = None
     """LDA: each class's prior probability, by label or in the order of `classes`. Default: the
     classes' shares of the rows."""
     positive: Label | None = None
@@ -45,6 +44,11 @@ class FitOptions(Record):
         if isinstance(priors, Mapping):
             return {label_text(label): prior for label, prior in priors.items()}
         return priors
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _fraction_as_text(cls, positive: Any) -> Any:
+        return label_text(positive) if isinstance(positive, float) else positive
 
     def resolved(self, classes: Sequence[Label]) -> Self:
         """With every default filled in, and None for the options that don't apply."""
@@ -76,12 +80,14 @@ class FitOptions(Record):
     def _priors_by_label(self, classes: Sequence[Label]) -> dict[str, float] | None:
         if self.priors is None:
             return None
-        if len(self.priors) != len(classes):
-            refuse_option(f"`priors` needs one number for each class: {quote_some(classes)}.")
         if isinstance(self.priors, dict):
             given = {find_class(classes, label, "priors"): p for label, p in self.priors.items()}
         else:
             given = dict(enumerate(self.priors))
+        if not len(given) == len(self.priors) == len(classes):
+            refuse_option(f"`priors` needs one number for each class: {quote_some(classes)}.")
+        if min(given.values()) <= 0:
+            refuse_option("Each of the `priors` must be above 0.")
         total = sum(given.values())
         if abs(total - 1) > _PRIOR_SUM_TOLERANCE:
             refuse_option(f"`priors` must add up to 1, not {total:g}.")

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.special import expit
 from sklearn import metrics as oracle
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
@@ -52,7 +53,7 @@ def test_every_figure_agrees_with_scikit_learn(seed, n_classes):
     top = "binary" if n_classes == 2 else "macro"
     for average, figures in [(top, found), *found.averages]:
         expected = oracle.precision_recall_fscore_support(
-            y, predicted, average=average, zero_division=np.nan
+            y, predicted, average=average, zero_division=np.nan if average == "binary" else 0
         )
         ours = np.array([figures.precision, figures.recall, figures.f1], dtype=float)
         assert_allclose(ours, expected[:3])
@@ -72,13 +73,26 @@ def test_every_figure_agrees_with_scikit_learn(seed, n_classes):
 
 @pytest.mark.parametrize(("scores", "auc"), [([0.3] * 4, 0.5), (1e-13 * np.arange(1, 5), 0.75)])
 def test_auc_is_exact_for_tied_and_tiny_scores(scores, auc):
-    assert Ranking(np.array(scores), np.array([False, True, False, True])).auc() == auc
+    scores = np.array(scores)
+    assert Ranking(scores, np.array([False, True, False, True])).pairs() == (4 * auc, 4)
+
+
+def test_auc_tells_apart_rows_whose_probabilities_round_to_one():
+    model = fit([[1], [2], [3], [4]], [0, 0, 1, 1], kind="lda")
+    p = model.predict_proba([[13], [14], [15], [16]])
+    assert set(p[:, 1]) == {1}
+    assert [c.auc for c in measure(model, p, np.array([0, 0, 1, 1]), "posted").per_class] == [1, 1]
+
+
+def test_cross_validated_auc_is_not_misled_by_the_folds_intercepts():
+    assert validated(np.ones((15, 1)), [0] * 8 + [1] * 7).auc == 0.5
+    assert validated(np.arange(107)[:, None], [0] * 100 + [1] * 7, {"l2": 1e4}).auc == 1
 
 
 def test_curves_are_points_of_the_full_curves_and_keep_a_rare_class_detailed():
     rng = np.random.default_rng(0)
     y = rng.random(50_000) < 0.01
-    scores = rng.normal(size=len(y)) + 3 * y
+    scores = expit(rng.normal(size=len(y)) + 3 * y)
     ranking = Ranking(scores, y)
     roc, pr = ranking.roc(True, 300), ranking.precision_recall(True, 300)
     fpr, tpr, _ = oracle.roc_curve(y, scores, drop_intermediate=False)
@@ -128,6 +142,8 @@ def test_cross_validation_equals_scikit_learn_with_the_same_seed():
     found = validated(X, y, seed=7)
     assert (found.evaluated_on, found.folds, found.n_rows) == ("cross_validation", 5, 90)
     assert found.log_loss == pytest.approx(oracle.log_loss(y, expected), rel=1e-8)
+    by_fold = cross_val_score(pipeline, X, y, cv=folds, scoring="roc_auc_ovr")
+    assert found.auc == pytest.approx(by_fold.mean(), abs=2e-3)
     assert found.log_loss != validated(X, y, seed=8).log_loss
 
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from hypothesis import given
@@ -157,10 +158,46 @@ def test_separation_of_a_few_rows_among_many_is_found():
     assert warned(fit(np.column_stack([X, flag]), y, l2=0)) == {("separation", None)}
 
 
-def test_a_far_row_on_the_right_side_is_not_separation():
-    model = fit(np.vstack([B_X, [[500]]]), [*B_Y, 1], l2=0)
+@pytest.mark.parametrize("far", [10, 500, 1e7, 999_999_999])
+def test_a_far_row_on_the_right_side_is_not_separation(far):
+    model = fit(np.vstack([B_X, [[far]]]), [*B_Y, 1], l2=0)
     assert model.warnings == []
-    assert_allclose(model.predict_proba(B_X)[:, 1], B_P)
+    assert_allclose(model.predict_proba(B_X)[:, 1], B_P, atol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{"l2": 0}, {"kind": "lda"}])
+def test_a_small_real_difference_between_columns_is_not_collinearity(options):
+    rng = np.random.default_rng(0)
+    start, duration = rng.uniform(1.7e9, 1.73e9, 500), rng.exponential(20, 500)
+    y = duration / 10 + rng.logistic(size=500) > 2
+    model = fit(np.column_stack([start, start + duration]), y, **options)
+    plain = fit(np.column_stack([start, duration]), y, **options)
+    assert model.warnings == []
+    assert model.fit.log_likelihood == pytest.approx(plain.fit.log_likelihood, rel=1e-4)
+
+
+@pytest.mark.parametrize("n_rows", [30, 200_000])
+def test_exact_combinations_are_found_whatever_the_rounding(n_rows):
+    X, y = noisy_classes(7, n_rows, n_columns=3)
+    flags = np.eye(3)[np.minimum(np.arange(n_rows) // 4, 2)][:, ::-1]
+    model = fit(np.column_stack([X, X @ (1 / X.std(axis=0)), flags]), y, kind="lda")
+    assert warned(model) == {("collinear", "x3"), ("collinear", "x6")}
+
+
+def test_a_frame_with_its_columns_in_another_order_is_refused():
+    frame = pd.DataFrame(MELON_X, columns=["density", "sugar"])
+    model = fit(frame, MELON_Y)
+    assert np.array_equal(model.predict_proba(frame), model.predict_proba(MELON_X))
+    with pytest.raises(LinserveError, match="order"):
+        model.predict(frame[["sugar", "density"]])
+
+
+@pytest.mark.parametrize(
+    ("y", "named"),
+    [([0.0, 1.0], 0.0), ([False, True], "False"), (["No", "Yes"], "no"), ("Aa", "A")],
+)
+def test_positive_may_be_spelt_loosely(y, named):
+    assert fit([[0], [1]], list(y), positive=named).positive == y[0]
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

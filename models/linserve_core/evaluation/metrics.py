@@ -1,11 +1,12 @@
 """Metrics from probabilities and the actual classes."""
 
 from collections.abc import Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from linserve_core.errors import Notice, quote_some
-from linserve_core.evaluation.ranking import Ranking
+from linserve_core.evaluation.ranking import Ranking, ranking_scores
 from linserve_core.evaluation.report import (
     Averages,
     ClassFigures,
@@ -30,15 +31,15 @@ def measure(
     probabilities: Floats,
     actual: Indices,
     evaluated_on: EvaluatedOn,
-    folds: int | None = None,
     notices: Sequence[Notice] = (),
+    fold_sizes: Sequence[int] = (),
 ) -> Metrics:
-    """`model` supplies the classes and the decision rule; the probabilities may be its folds'."""
+    """`model` supplies the classes and the decision rule; the rows come fold after fold."""
     classes, positive, n_rows = model.classes, model.positive_place, len(actual)
     cells = actual * len(classes) + model.decide(probabilities)
     confusion = np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
     right, support, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    auc, average_precision, curves = _rank(model, probabilities, actual)
+    auc, average_precision, curves = _rank(model, probabilities, actual, fold_sizes)
     with np.errstate(invalid="ignore"):
         by_class = {
             "precision": right / predicted,
@@ -59,7 +60,7 @@ def measure(
         **(macro.model_dump() if positive is None else figures[positive]),
         evaluated_on=evaluated_on,
         n_rows=n_rows,
-        folds=folds,
+        folds=len(fold_sizes) or None,
         classes=classes,
         positive=model.positive,
         threshold=model.threshold,
@@ -82,13 +83,21 @@ def measure(
     )
 
 
-def _rank(model: Model, probabilities: Floats, actual: Indices) -> tuple[Floats, Floats, Curves]:
+def _rank(
+    model: Model, probabilities: Floats, actual: Indices, fold_sizes: Sequence[int]
+) -> tuple[Floats, Floats, Curves]:
     auc, average_precision = np.empty((2, len(model.classes)))
     points = min(_POINTS_PER_CURVE, _POINTS_IN_ALL_CURVES // len(model.classes))
+    folds = [slice(*ends) for ends in pairwise(accumulate(fold_sizes, initial=0))]
     roc, precision_recall = [], []
     for place, label in enumerate(model.classes):
-        ranking = Ranking(probabilities[:, place], actual == place)
-        auc[place], average_precision[place] = ranking.auc(), ranking.average_precision()
+        scores, is_own = ranking_scores(probabilities, place), actual == place
+        ranking = Ranking(scores, is_own)
+        # Each fold's model has its own intercept, so a pair from two folds would measure that.
+        within = [Ranking(scores[rows], is_own[rows]) for rows in folds] or [ranking]
+        right, pairs = np.sum([fold.pairs() for fold in within], axis=0)
+        auc[place] = right / pairs if pairs else np.nan
+        average_precision[place] = ranking.average_precision()
         if ranking.positives and model.positive_place in (None, place):
             precision_recall.append(ranking.precision_recall(label, points))
             if ranking.negatives:
@@ -102,7 +111,11 @@ def _average(by_class: dict[str, Floats], weights: Floats) -> Figures:
         total = weights[defined].sum()
         return float(values[defined] @ weights[defined] / total) if total else None
 
-    return Figures(**{name: of_defined(values) for name, values in by_class.items()})
+    # Leaving out a class that has rows but is never predicted would reward the model for that.
+    has_rows = ~np.isnan(by_class["recall"])
+    precision = np.where(has_rows, np.nan_to_num(by_class["precision"]), by_class["precision"])
+    counted = by_class | {"precision": precision}
+    return Figures(**{name: of_defined(values) for name, values in counted.items()})
 
 
 def _caveats(classes: list[Label], support: Indices, predicted: Indices) -> list[Notice]:
@@ -127,8 +140,8 @@ def _caveats(classes: list[Label], support: Indices, predicted: Indices) -> list
         (
             "undefined_metric",
             predicted == 0,
-            "No row was predicted as {}, so precision is undefined there and left out of the "
-            "averages.",
+            "No row was predicted as {}, so precision is undefined there. If it has rows, the "
+            "averages count that as 0.",
         ),
     ]
     return [

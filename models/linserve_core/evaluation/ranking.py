@@ -5,6 +5,8 @@ from pydantic import Field
 
 from linserve_core.records import Floats, Indices, Label, Mask, Record
 
+_NEARLY_CERTAIN = 1 - 1e-12
+
 
 class RocCurve(Record):
     """One class against the rest, from the strictest threshold to the loosest."""
@@ -32,25 +34,37 @@ class PrecisionRecallCurve(Record):
     """The recall at each threshold."""
 
 
+def ranking_scores(probabilities: Floats, place: int) -> Floats:
+    """One class's probabilities, stretched above 1 where they would all round to it."""
+    scores = probabilities[:, place].copy()
+    certain = scores > _NEARLY_CERTAIN
+    others = np.delete(probabilities[certain], place, axis=1).sum(axis=1)
+    with np.errstate(divide="ignore"):
+        scores[certain] = -np.log(others)
+    return scores
+
+
 class Ranking:
     """The true and false positives at every distinct score, so that tied rows move together."""
 
     def __init__(self, scores: Floats, is_positive: Mask) -> None:
+        """`scores` are probabilities, or as `ranking_scores` gives them."""
         order = np.argsort(scores)[::-1]
         ranked = scores[order]
         last_of_tie = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-        self._thresholds = ranked[last_of_tie]
+        self._thresholds = np.minimum(ranked[last_of_tie], _NEARLY_CERTAIN)
         self._true = np.cumsum(is_positive[order])[last_of_tie]
         self._false = last_of_tie + 1 - self._true
         self.positives, self.negatives = int(self._true[-1]), int(self._false[-1])
 
-    def auc(self) -> float:
-        """Counts the pairs in the right order in whole numbers, a tie being half a pair."""
-        if not (self.positives and self.negatives):
-            return np.nan
+    def pairs(self) -> tuple[float, int]:
+        """Of the pairs of a positive and a negative, those in the right order, and all of them.
+
+        A tie is half a pair. Their ratio is the AUC.
+        """
         twice_above = 2 * self._true - np.diff(self._true, prepend=0)
         twice_right = int(twice_above @ np.diff(self._false, prepend=0))
-        return twice_right / (2 * self.positives * self.negatives)
+        return twice_right / 2, self.positives * self.negatives
 
     def average_precision(self) -> float:
         if not self.positives:

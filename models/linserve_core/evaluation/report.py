@@ -22,7 +22,7 @@ class Figures(Record):
     """The harmonic mean of precision and recall."""
     auc: float | None
     """The chance that a row of the class gets a higher probability than another row; a tie
-    counts half."""
+    counts half. Cross-validation compares rows of the same fold."""
     average_precision: float | None
     """The precision averaged over the class's rows, ranked by probability."""
 
@@ -48,7 +48,8 @@ class PooledFigures(Record):
 
 
 class Averages(Record):
-    """The per-class figures averaged. A class whose figure is undefined is left out."""
+    """The per-class figures averaged. An undefined figure is left out, except that a class with
+    rows but no predictions has a precision of 0."""
 
     macro: Figures
     """Every class counts the same."""

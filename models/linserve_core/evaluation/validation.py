@@ -4,7 +4,7 @@ import numpy as np
 
 from linserve_core.errors import Notice
 from linserve_core.evaluation.metrics import measure
-from linserve_core.evaluation.report import EvaluatedOn, Metrics
+from linserve_core.evaluation.report import Metrics
 from linserve_core.evaluation.splits import fold_rows, holdout_rows, possible_folds
 from linserve_core.features.columns import Features
 from linserve_core.fitting import run_pipeline
@@ -32,11 +32,9 @@ def validate(
     seed = split.seed or 0
     if split.folds == 0 or not possible_folds(labels, 2):
         notices = [] if split.folds == 0 else [_TOO_FEW_TO_SPLIT]
-        return measure(
-            model, model.predict_proba(features), labels.codes, "training", None, notices
-        )
+        return measure(model, model.predict_proba(features), labels.codes, "training", notices)
 
-    notices, n_folds = [], None
+    notices = []
     if split.holdout is not None:
         held_out = [holdout_rows(labels, split.holdout, seed)]
     else:
@@ -48,15 +46,17 @@ def validate(
 
     actual = labels.codes[np.concatenate(held_out)]
     probabilities = np.zeros((len(actual), len(labels.classes)))
-    parts = np.split(probabilities, np.cumsum([len(rows) for rows in held_out])[:-1])
+    sizes = [len(rows) for rows in held_out]
+    parts = np.split(probabilities, np.cumsum(sizes)[:-1])
     converged = [
         _score_unseen(features, labels, options, rows, out=part)
         for rows, part in zip(held_out, parts, strict=True)
     ]
     if model.fit.converged and not all(converged):
         notices.append(_FOLD_NOT_CONVERGED)
-    evaluated_on: EvaluatedOn = "holdout" if n_folds is None else "cross_validation"
-    return measure(model, probabilities, actual, evaluated_on, n_folds, notices)
+    if split.holdout is not None:
+        return measure(model, probabilities, actual, "holdout", notices)
+    return measure(model, probabilities, actual, "cross_validation", notices, sizes)
 
 
 def _score_unseen(

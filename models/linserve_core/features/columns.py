@@ -45,7 +45,10 @@ class Features:
         low, high = np.fmin.reduce(numbers, axis=None), np.fmax.reduce(numbers, axis=None)
         if max(-low, high) > MAX_MAGNITUDE:
             raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
-        return cls([f"x{index}" for index in range(numbers.shape[1])], numbers)
+        names = list(map(str, getattr(X, "columns", [])))
+        if len(set(names)) != numbers.shape[1]:
+            names = [f"x{place}" for place in range(numbers.shape[1])]
+        return cls(names, numbers)
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -20,6 +20,9 @@ _LARGEST_STANDARDISED = 1e150
 
 class NumberEncoding(Record):
     name: str
+    centre: float
+    """What is subtracted. Any number gives the same model, but after one far value has dragged
+    the mean away, only a typical one keeps the other rows' digits."""
     mean: float
     scale: Annotated[float, Field(ge=0)]
     """The population standard deviation after filling blanks; 0 for a constant column."""
@@ -79,7 +82,7 @@ class Encoder(Record):
     def centres(self) -> Floats:
         """What is subtracted from each term."""
         centres = np.zeros(len(self.terms))
-        centres[: len(self.numbers)] = [n.mean for n in self.numbers]
+        centres[: len(self.numbers)] = [n.centre for n in self.numbers]
         return centres
 
     @cached_property
@@ -88,6 +91,10 @@ class Encoder(Record):
         multipliers = np.ones(len(self.terms))
         multipliers[: len(self.numbers)] = [1 / n.scale if n.scale else 0 for n in self.numbers]
         return multipliers
+
+    @cached_property
+    def _standardised_means(self) -> Floats:
+        return np.array([(n.mean - n.centre) / n.scale if n.scale else 0.0 for n in self.numbers])
 
     @cached_property
     def _with_blanks(self) -> Indices:
@@ -111,7 +118,7 @@ class Encoder(Record):
         standardised *= self.multipliers[:count]
         blank = np.isnan(numbers)
         if blank.any():
-            standardised[blank] = 0
+            np.copyto(standardised, self._standardised_means, where=blank)
         dense[:, 1 : 1 + count] = standardised
         dense[:, 1 + count :] = blank[:, self._with_blanks]
         return dense

@@ -9,6 +9,7 @@ from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
 
 # Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
 _ROUNDING = 4 * np.finfo(np.float64).eps
+_ROWS_FOR_MEDIAN = 1_000
 
 
 def learn_encoder(features: Features) -> Encoder:
@@ -19,13 +20,13 @@ def learn_encoder(features: Features) -> Encoder:
 
 
 def encoder_notices(encoder: Encoder) -> list[Notice]:
-    constant = [n.name for n in encoder.numbers if not n.scale]
+    constant = [n.name for n in encoder.numbers if not n.scale and not n.has_blanks]
     constant += [c.name for c in encoder.categories if len(c.shares) == 1]
     pooled = {c.name: len(c.pooled) + len(c.levels) for c in encoder.categories if c.pooled}
     return notices_for(
         "constant",
         constant,
-        lambda name: f"{quote(name)} never changes value, so its value has no effect on the score.",
+        lambda name: f"{quote(name)} never changes, so it has no effect on the score.",
     ) + notices_for(
         "pooled_levels",
         list(pooled),
@@ -56,15 +57,20 @@ def _learn_numbers(features: Features) -> list[NumberEncoding]:
     deviation = np.sqrt((squares - total * mean) / len(features))
 
     span[~varies] = 0
+    means, scales = low + span * mean, span * deviation
+    sample = features.numbers[:: len(features) // _ROWS_FOR_MEDIAN + 1]
+    centres = np.median(np.where(np.isnan(sample), means, sample), axis=0)
+    # A true median is within one deviation of the mean; that of an unlucky sample may not be.
+    centres = np.clip(centres, means - scales, means + scales)
     return [
-        NumberEncoding(name=name, mean=centre, scale=scale, has_blanks=has_blanks)
-        for name, centre, scale, has_blanks in zip(
-            features.number_names,
-            (low + span * mean).tolist(),
-            (span * deviation).tolist(),
-            (blanks > 0).tolist(),
-            strict=True,
+        NumberEncoding(
+            name=name,
+            centre=centres[place],
+            mean=means[place],
+            scale=scales[place],
+            has_blanks=bool(blanks[place]),
         )
+        for place, name in enumerate(features.number_names)
     ]
 
 

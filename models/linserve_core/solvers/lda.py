@@ -25,7 +25,7 @@ _LEAST_SHRINKAGE = 1e-6
 _LEAST_SHRINKAGE_WHEN_WIDE = 0.01
 # The terms have a variance of about 1 at most, so less than this within the classes is rounding.
 _NO_VARIANCE = 1e-24
-_NO_VARIANCE_LEFT = 1e-12
+_NO_VARIANCE_LEFT = 1e-13
 
 _SEPARATION = Notice(
     code="separation",

@@ -35,7 +35,7 @@ class Loss(Protocol):
     def value_and_slope(self, scores: Floats, classes: Indices) -> tuple[float, Floats]:
         """The loss summed over the rows, and its derivative in each score."""
 
-    def curvature(self, scores: Floats, classes: Indices) -> Curvature: ...
+    def curvature(self, scores: Floats) -> Curvature: ...
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class BinomialLoss:
         # expm1 keeps the slope exact where the row is all but certain.
         return -float(log_right.sum()), sign * np.expm1(log_right)
 
-    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
+    def curvature(self, scores: Floats) -> Curvature:
         odds = np.exp(-np.abs(scores))
         return Curvature(odds / (1 + odds) ** 2, np.zeros_like(scores))
 
@@ -74,6 +74,6 @@ class SoftmaxLoss:
         slope[actual] = np.expm1(logs[actual])
         return -float(logs[actual].sum()), slope
 
-    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
+    def curvature(self, scores: Floats) -> Curvature:
         probabilities = np.exp(log_softmax(scores))
         return Curvature(probabilities, probabilities)

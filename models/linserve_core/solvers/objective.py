@@ -56,7 +56,7 @@ class Objective:
         free = np.ix_(self._free, self._free)
         pairs = combinations_with_replacement(range(self._n_scores), 2)
         grams = {pair: Gram(self._design.width) for pair in pairs}
-        for block, curvature in self._curvatures(point):
+        for block, curvature in self.curvatures(point):
             for pair, gram in grams.items():
                 gram.add(block, curvature.entry(*pair))
         hessian = np.empty((self._n_scores, size, self._n_scores, size))
@@ -66,21 +66,21 @@ class Objective:
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         diagonal = np.zeros((self._design.width, self._n_scores))
-        for block, curvature in self._curvatures(point):
+        for block, curvature in self.curvatures(point):
             diagonal += block.squared().transposed_times(curvature.diagonal())
         return self._as_vector(diagonal) + self._penalties
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         change = self.as_weights(direction)
         product = np.zeros_like(change)
-        for block, curvature in self._curvatures(point):
+        for block, curvature in self.curvatures(point):
             product += block.transposed_times(curvature.times(block.times(change)))
         return self._as_vector(product) + self._penalties * direction
 
-    def _curvatures(self, point: Floats) -> Iterator[tuple[Block, Curvature]]:
+    def curvatures(self, point: Floats) -> Iterator[tuple[Block, Curvature]]:
         weights = self.as_weights(point)
         for block in self._design:
-            yield block, self._loss.curvature(block.times(weights), block.classes)
+            yield block, self._loss.curvature(block.times(weights))
 
     def _as_vector(self, weights: Floats) -> Floats:
         return weights[self._free].T.ravel()

@@ -1,6 +1,7 @@
 """Which terms the data can give a weight of their own."""
 
 import numpy as np
+from scipy import linalg
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
@@ -8,8 +9,9 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Design, Gram
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
-# A term adds nothing when the earlier ones explain all but this share of its sum of squares.
-_UNEXPLAINED_SHARE = 1e-11
+# The relative rounding error allowed in a sum of products over the rows.
+_ROUNDING = 1e-13
+_SURELY_INDEPENDENT = 1e-6
 
 
 def varying_terms(design: Design) -> Mask:
@@ -60,15 +62,24 @@ def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:
     independent = np.zeros_like(candidates)
     factor = np.zeros((len(gram), min(len(gram), n_rows)))
     rank = 0
-    for term in np.flatnonzero(candidates):
+    for term in np.flatnonzero(candidates).tolist():
         if rank == n_rows:
             break
         column = gram[term, term:] - factor[term:, :rank] @ factor[term, :rank]
-        if column[0] > _UNEXPLAINED_SHARE * gram[term, term]:
+        if column[0] > _SURELY_INDEPENDENT * gram[term, term] or column[0] > _pivot_error(
+            gram, factor[:, :rank], independent, term
+        ):
             factor[term:, rank] = column / np.sqrt(column[0])
             independent[term] = True
             rank += 1
     return independent
+
+
+def _pivot_error(gram: Floats, factor: Floats, earlier: Mask, term: int) -> float:
+    """Rounding grows with the size of the combination that has to cancel."""
+    multiples = linalg.solve_triangular(factor[earlier], factor[term], lower=True, trans="T")
+    lengths = np.sqrt(gram.diagonal())
+    return float(_ROUNDING * (lengths[term] + np.abs(multiples) @ lengths[earlier]) ** 2)
 
 
 def _collinear(design: Design, redundant: Mask, consequence: str) -> list[Notice]:
@@ -80,7 +91,8 @@ def _collinear(design: Design, redundant: Mask, consequence: str) -> list[Notice
     def message(column: str) -> str:
         others = len(names[column]) - 1
         return (
-            f"{quote(names[column][0])} is an exact combination of other columns, {consequence}."
+            f"{quote(names[column][0])} is, to within rounding, a combination of other columns, "
+            f"{consequence}."
             + (f" The same holds for {others} more of this column's terms." if others else "")
         )
 

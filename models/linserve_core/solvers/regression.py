@@ -22,6 +22,7 @@ from linserve_core.solvers.solution import Solution
 # At a true minimum the next Newton step is next to nothing. Where the classes separate, it goes on
 # raising some row's score by about 1, for ever.
 _RUNAWAY_STEP = 0.1
+_RUNAWAY_SHARE = 1e-3
 
 _SEPARATION = Notice(
     code="separation",
@@ -87,7 +88,7 @@ def _link_and_losses(n_classes: int, one_vs_rest: bool) -> tuple[Link, list[Loss
 def _fit(design: Design, loss: Loss, l2: float, free: Mask) -> _Fit:
     objective = Objective(design, loss, l2, free)
     minimum = minimise(objective)
-    separated = not l2 and _runs_away(design, objective, minimum)
+    separated = not l2 and minimum.converged and _runs_away(objective, minimum)
     has_std_errors = (
         not l2
         and minimum.converged
@@ -106,11 +107,18 @@ def _fit(design: Design, loss: Loss, l2: float, free: Mask) -> _Fit:
     )
 
 
-def _runs_away(design: Design, objective: Objective, minimum: Minimum) -> bool:
+def _runs_away(objective: Objective, minimum: Minimum) -> bool:
     step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
     if step.shape[1] > 1:
         step -= step.mean(axis=1, keepdims=True)
-    return any(np.abs(block.times(step)).max() > _RUNAWAY_STEP for block in design)
+    gain = gain_of_runaways = 0.0
+    for block, curvature in objective.curvatures(minimum.point):
+        moves = block.times(step)
+        gains = np.vecdot(moves, curvature.times(moves))
+        gain += gains.sum()
+        gain_of_runaways += gains[np.abs(moves).max(axis=1) > _RUNAWAY_STEP].sum()
+    # A row that is far out moves a long way at any step, but has nothing to gain from it.
+    return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
 
 
 def _std_errors(design: Design, hessian: Floats, free: Mask) -> Floats:
