@@ -37,7 +37,7 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
 def test_the_links_lead_somewhere():
     for page in PAGES:
         for target in re.findall(r"]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+            assert (page.parent / target).stat().st_size, (page.name, target)
 
 
 def test_every_warning_and_error_code_is_documented():

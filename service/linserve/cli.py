@@ -70,7 +70,7 @@ def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
             "With Compose: docker compose exec linserve linserve key"
         )
     address = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    print(f"Try it at http://{address}:{port}/docs", flush=True)
+    print(f"Starting at http://{address}:{port}/docs", flush=True)
     # Keeps files in the working folder from shadowing modules in the training processes.
     os.environ["PYTHONSAFEPATH"] = "1"
     uvicorn.run(

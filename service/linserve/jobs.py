@@ -46,6 +46,6 @@ def _train(upload: Upload) -> tuple[bytes, Summary]:
 def _stopped() -> LinserveError:
     return LinserveError(
         "training_stopped",
-        "The training process was stopped, most likely for lack of memory. Nothing was stored. "
-        "Try again with fewer rows or columns.",
+        "The training process was stopped, and nothing was stored. Either the server is shutting "
+        "down, or memory ran out. Try again, if need be with fewer rows or columns.",
     )

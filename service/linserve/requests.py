@@ -12,6 +12,7 @@ from linserve.tables.options import ColumnOptions, IdOption, ReadOptions, Target
 from linserve.tables.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.tables.table import Table
+from linserve_core.labels import label_text
 from linserve_core.options import (
     EvaluationOptions,
     FitOptions,
@@ -44,11 +45,11 @@ class TrainOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
     pass
 
 
-class ScoreOptions(ReadOptions, IdOption):
+class ScoreOptions(ReadOptions, IdOption, VersionOption):
     pass
 
 
-class MetricsOptions(ReadOptions, TargetOption):
+class MetricsOptions(ReadOptions, TargetOption, VersionOption):
     pass
 
 
@@ -93,8 +94,11 @@ def read_upload(
         k: value for k, value in document.items() if k not in TABLE_KEYS and value is not None
     }
     in_query = options.model_dump(exclude_unset=True)
+    if "version" in in_body:
+        refuse_option("`version` goes in the query string, as ?version=2.")
     for name in in_query.keys() & in_body:
-        if in_query[name] != in_body[name]:
+        # In a query string, the label 1 can only be text.
+        if in_query[name] not in (in_body[name], label_text(in_body[name])):
             refuse_option(f"`{name}` differs between the query string and the body. Give it once.")
     options = parse_options(schema, in_query | in_body, strict=True)
     refuse_inapplicable(options, format)

@@ -54,9 +54,7 @@ def evaluate(artifact: Artifact, upload: Upload) -> PostedMetrics:
     matcher = artifact.matcher
     rows = matcher.scoring_set(matcher.name_columns(labelled.table), options.decimal)
     actual = match_labels(labelled, model.classes)
-    metrics = measure(
-        model, model.predict_proba(rows.features), actual, "posted", None, rows.notices
-    )
+    metrics = measure(model, model.predict_proba(rows.features), actual, "posted", rows.notices)
     return PostedMetrics(**dict(metrics), input=rows.reading)
 
 

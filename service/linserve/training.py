@@ -24,7 +24,7 @@ def train(upload: Upload) -> tuple[bytes, Summary]:
     warnings = [*data.notices, *model.warnings]
     if given.positive is None:
         warnings += _doubt_positive(labels)
-    warnings += [notice for notice in metrics.warnings if notice.code == "few_examples"]
+    warnings += metrics.warnings
     artifact = Artifact(
         model=model,
         layout=data.layout,

@@ -32,7 +32,6 @@ def melon(server):
         (b'{"rows": [0.7, 0.4]}', 422, "invalid_rows", "Row 1"),
         (b'{"rows": [[1, 2], [3]]}', 422, "invalid_rows", "Row 2 has 1 value"),
         (b'{"rows": [[1, 2], {"a": 3}]}', 422, "invalid_rows", "Row 2"),
-        (b'{"rows": [[1, 2]], "columns": ["a", "a"]}', 422, "duplicate_column", "'a'"),
         (b'{"rows": [[1, 2]], "columns": "ab"}', 422, "invalid_rows", "`columns`"),
         (b'{"row": [[1, 2]]}', 422, "unknown_option", "Did you mean 'rows'"),
         (b'{"' + b"k" * 100_000 + b'": 1}', 422, "unknown_option", "kkk…"),
@@ -57,6 +56,7 @@ def test_broken_json(melon, action, body, status, code, words):
         ({"labels": None, "target": "x9"}, "missing_column", "'x9'"),
         ({"rows": [[0], [1], [{"a": 1}], [1]]}, "invalid_cell", "row 3"),
         ({"rows": [[0], [1], [1e308], [1]]}, "invalid_number", "row 3"),
+        ({"rows": [[1, 2]] * 4, "columns": ["a", "a"]}, "duplicate_column", "'a'"),
         ({"rows": [[], [], [], []]}, "no_features", "No column"),
         ({"fold": 3}, "unknown_option", "Did you mean 'folds'"),
         ({"folds": 1}, "invalid_option", "2 or more"),
@@ -97,7 +97,9 @@ def test_bad_scoring_names_the_place_but_not_the_value(melon, body, code, row, c
 
 def test_bad_query_strings(melon):
     problem(melon.get(verison=1), 422, "unknown_option")
-    problem(melon.post("predict", {"rows": [[1, 2]]}, verison=1), 422, "unknown_option")
+    misspelt = problem(melon.post("predict", {"rows": [[1, 2]]}, verison=1), 422, "unknown_option")
+    assert "Did you mean 'version'" in misspelt["detail"]
+    problem(melon.post("predict", {"rows": [[1, 2]], "version": 1}), 422, "invalid_option")
     for version in ["0", "x", "9" * 30, ["1", "2"]]:
         problem(melon.get(version=version), 422, "invalid_option")
     for query in [{"l2": "nan"}, {"priors": "{"}, {"folds": 3}]:

@@ -123,7 +123,10 @@ def test_options_work_in_the_query_and_are_reported(model):
 
 
 def test_a_positive_class_that_is_the_large_majority_is_doubted(model):
-    body = {"rows": [[n % 7] for n in range(100)], "labels": ["fraud"] * 10 + ["ok"] * 90}
+    body = {
+        "rows": [[n % 7 + 9 * (n < 10)] for n in range(100)],
+        "labels": ["fraud"] * 10 + ["ok"] * 90,
+    }
     assert warned(model.train(body)) == {("positive_is_majority", None)}
     assert warned(model.train(body, positive="fraud")) == set()
 

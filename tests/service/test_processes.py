@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import httpx
 import psutil
 import pytest
 from numpy.testing import assert_allclose
@@ -56,7 +57,7 @@ def test_two_servers_start_together_and_never_give_a_stale_answer(tmp_path):
         assert all(model.score({"rows": [[1]]})["predictions"] == [0] for model in both * 5)
 
 
-def test_a_stuck_or_killed_training_holds_up_nothing_else(tmp_path):
+def test_a_stuck_killed_or_abandoned_training_stores_nothing_and_holds_up_nothing(tmp_path):
     with running(tmp_path / "data") as server, ThreadPoolExecutor(1) as pool:
         model = ModelCalls(server.client, "m")
         model.train(B)
@@ -69,6 +70,13 @@ def test_a_stuck_or_killed_training_holds_up_nothing_else(tmp_path):
         trainer.kill()
         problem(stuck.result(), 503, "training_stopped")
         assert model.train(B)["version"] == 2
+
+        (trainer,) = server.children()
+        trainer.suspend()
+        with pytest.raises(httpx.ReadTimeout):
+            server.client.post("/models/m/train", json=B, timeout=0.5)
+        wait_until(lambda: not is_alive(trainer))
+        assert model.train(B)["version"] == 3
 
 
 def test_beyond_loopback_a_key_is_generated_kept_and_never_logged(tmp_path):

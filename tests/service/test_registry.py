@@ -73,6 +73,16 @@ def test_a_damaged_version_fails_alone_and_runs_nothing(
     assert model.train(WATERMELON)["version"] == 3
 
 
+def test_a_damaged_summary_spoils_only_its_own_entry(server, model):
+    model.train(WATERMELON)
+    model.train(WATERMELON)
+    which = "WHERE model = ? AND version = 2"
+    sql(server.data_dir, f"UPDATE versions SET summary = CAST(x'ff' AS TEXT) {which}", model.name)
+    listed = ok(model.get("versions"))["versions"]
+    assert ["error" in entry for entry in listed] == [False, True]
+    assert listed[1] in ok(server.client.get("/models"))["models"]
+
+
 def test_a_failed_write_leaves_nothing_behind(server, model):
     model.train(WATERMELON)
     sql(

@@ -1,6 +1,7 @@
 """The prefilled requests of the OpenAPI page. Executed from top to bottom, they all succeed."""
 
-MODEL_NAME = "melon"
+# The last example deletes it, so it must not be a name that anyone would choose.
+MODEL_NAME = "docs-example"
 
 # Watermelon data set 3.0α, from Zhou Zhihua, Machine Learning (2016).
 _RIPE = [(0.697, 0.46), (0.774, 0.376), (0.634, 0.264), (0.608, 0.318), (0.556, 0.215)]

@@ -15,6 +15,7 @@ from linserve_core.records import Record
 
 FILE = {"type": "string", "format": "binary"}
 
+_NOT_IN_JSON = {"version", *FileOptions.model_fields}
 _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused; `detail` says why and what to do.", "content": _PROBLEM},
@@ -22,12 +23,8 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def query_of(*schemas: type[Record]) -> dict[str, Any]:
-    return {
-        "parameters": [
-            _parameter(name, field) for schema in schemas for name, field in _fields(schema).items()
-        ]
-    }
+def query_of(schema: type[Record]) -> dict[str, Any]:
+    return {"parameters": [_parameter(name, field) for name, field in _fields(schema).items()]}
 
 
 def body_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
@@ -36,9 +33,7 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
         "type": "object",
         "required": ["rows"],
         "additionalProperties": False,
-        "properties": {
-            k: field for k, field in fields.items() if k not in FileOptions.model_fields
-        },
+        "properties": {k: field for k, field in fields.items() if k not in _NOT_IN_JSON},
     }
     file = FILE | {"description": "Delimited text, xlsx, Parquet, JSON Lines or JSON."}
     form = {"type": "object", "required": ["file"], "properties": {"file": file}}

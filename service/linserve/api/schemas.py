@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from linserve.registry.entries import Entry
+from linserve.registry.entries import DamagedEntry, Entry
 from linserve.tables.table import Reading
 from linserve_core.errors import Notice
 from linserve_core.records import Label, Record
@@ -64,14 +64,14 @@ class Projections(Scored):
 class Models(Record):
     """Every model."""
 
-    models: list[Entry]
+    models: list[Entry | DamagedEntry]
     """Each model's live version, by name."""
 
 
 class Versions(Record):
     """Every version of one model."""
 
-    versions: list[Entry]
+    versions: list[Entry | DamagedEntry]
     """The versions, oldest first."""
 
 

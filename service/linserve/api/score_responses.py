@@ -57,4 +57,8 @@ def _csv(stored: Stored, scores: Scores) -> Response:
     headers = {"Linserve-Version": str(stored.identity.version)}
     if codes := dict.fromkeys(notice.code for notice in scores.rows.notices):
         headers["Linserve-Warnings"] = ", ".join(codes)
-    return Response(write_csv(header, texts, scores.values), headers=headers, media_type="text/csv")
+    # With no ID to join on, the lines must stay level with the rows that were sent.
+    gaps = None if scores.ids else scores.rows.gaps
+    return Response(
+        write_csv(header, texts, scores.values, gaps), headers=headers, media_type="text/csv"
+    )

@@ -27,8 +27,7 @@ def _documented(schema: type[Record]) -> dict[str, Any]:
         "response_model": schema,
         "response_description": "JSON, or with `Accept: text/csv`, a line for each row.",
         "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-        "openapi_extra": query_of(VersionOption, ScoreOptions)
-        | body_of(Rows, ScoreOptions, examples.SCORE),
+        "openapi_extra": query_of(ScoreOptions) | body_of(Rows, ScoreOptions, examples.SCORE),
     }
 
 
@@ -62,7 +61,7 @@ def training_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/metrics",
     summary="Measure on new labelled rows",
     response_model=scoring.PostedMetrics,
-    openapi_extra=query_of(VersionOption, MetricsOptions)
+    openapi_extra=query_of(MetricsOptions)
     | body_of(LabelledRows, MetricsOptions, examples.METRICS),
 )
 async def posted_metrics(name: Name, request: Request) -> Response:
@@ -70,6 +69,7 @@ async def posted_metrics(name: Name, request: Request) -> Response:
     return await _with_rows(
         name,
         request,
+        MetricsOptions,
         lambda stored, upload: json_response(scoring.evaluate(stored.artifact, upload)),
     )
 
@@ -92,15 +92,17 @@ async def _score(
     return await _with_rows(
         name,
         request,
+        ScoreOptions,
         lambda stored, upload: scores_response(stored, score(stored.artifact, upload), key, as_csv),
     )
 
 
 async def _with_rows(
-    name: str, request: Request, answer: Callable[[Stored, Upload], Response]
+    name: str,
+    request: Request,
+    schema: type[VersionOption],
+    answer: Callable[[Stored, Upload], Response],
 ) -> Response:
-    found, query = services(request), request.query_params.multi_items()
-    version = parse_query(VersionOption, [pair for pair in query if pair[0] == "version"]).version
-    others = [pair for pair in query if pair[0] != "version"]
-    upload = await receive_upload(request, others, found.settings.max_body_mb)
-    return await to_thread.run_sync(lambda: answer(found.registry.get(name, version), upload))
+    upload = await receive_upload(request, schema)
+    version, registry = parse_query(schema, upload.query).version, services(request).registry
+    return await to_thread.run_sync(lambda: answer(registry.get(name, version), upload))

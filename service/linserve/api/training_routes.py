@@ -1,15 +1,20 @@
 """Making a version."""
 
+import asyncio
+from collections.abc import Awaitable
 from urllib.parse import quote
 
+import anyio
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
+from starlette.requests import ClientDisconnect
 
 from linserve.api import examples
-from linserve.api.context import Name, json_response, query_options, services
+from linserve.api.context import Name, json_response, services
 from linserve.api.openapi import body_of, query_of
 from linserve.api.schemas import LabelledRows
 from linserve.api.uploads import receive_upload
+from linserve.registry.store import Stored
 from linserve.requests import TrainOptions
 from linserve.versions import Version, describe
 
@@ -27,11 +32,25 @@ router = APIRouter(tags=["Train"])
 async def train(name: Name, request: Request) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
-    found = services(request)
-    query_options(request, TrainOptions)  # Refuses a bad option before a large body is received.
-    query = request.query_params.multi_items()
-    upload = await receive_upload(request, query, found.settings.max_body_mb)
-    stored = await found.trainer.train(name, upload)
+    upload = await receive_upload(request, TrainOptions)
+    stored = await _while_connected(request, services(request).trainer.train(name, upload))
     response = await to_thread.run_sync(lambda: json_response(describe(stored), 201))
     response.headers["Location"] = f"/models/{quote(name)}?version={stored.identity.version}"
     return response
+
+
+async def _while_connected(request: Request, training: Awaitable[Stored]) -> Stored:
+    """A training that its caller gave up on must not go live later, over a newer version."""
+
+    async def cancel_on_disconnect() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        scope.cancel()
+
+    with anyio.CancelScope() as scope:
+        watcher = asyncio.create_task(cancel_on_disconnect())
+        try:
+            return await training
+        finally:
+            watcher.cancel()
+    raise ClientDisconnect

@@ -7,13 +7,17 @@ from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from linserve.requests import Query, Upload
+from linserve.api.context import query_options, services
+from linserve.requests import Upload
 from linserve_core.errors import LinserveError
+from linserve_core.records import Record
 
 
-async def receive_upload(request: Request, query: Query, max_mb: float) -> Upload:
+async def receive_upload(request: Request, options: type[Record]) -> Upload:
+    query_options(request, options)  # Refuses a bad option before a large body is received.
+    query = request.query_params.multi_items()
     media_type = _media_type(request.headers.get("content-type"))
-    chunks = _bounded(request, max_mb)
+    chunks = _bounded(request, services(request).settings.max_body_mb)
     if media_type != "multipart/form-data":
         return Upload(b"".join([chunk async for chunk in chunks]), media_type, "", query)
 

@@ -29,3 +29,10 @@ class Summary(Record):
 
 class Entry(Summary, Identity):
     """A version in brief."""
+
+
+class DamagedEntry(Identity):
+    """A version whose summary can't be read."""
+
+    error: str = "This version's summary is damaged."
+    """What is wrong."""

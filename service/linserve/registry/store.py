@@ -6,10 +6,11 @@ from functools import lru_cache
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
 from linserve.registry.artifact import Artifact, checksum, load_artifact
 from linserve.registry.database import models, reading, versions, writing
-from linserve.registry.entries import Entry, Identity, Summary
+from linserve.registry.entries import DamagedEntry, Entry, Identity, Summary
 from linserve_core.errors import LinserveError, quote
 
 _ARTIFACTS_KEPT_OPEN = 64
@@ -74,20 +75,17 @@ class Registry:
 
     def dump(self, name: str, version: int) -> bytes:
         """The artifact's bytes, if they are still the ones that were stored."""
-        # The cast keeps a value that was overwritten with text from failing to decode.
-        query = sa.select(
-            sa.cast(versions.c.artifact, sa.LargeBinary).label("dump"), versions.c.sha256
-        )
+        query = sa.select(_as_bytes(versions.c.artifact), versions.c.sha256)
         for row in self._rows(query.where(versions.c.model == name, versions.c.version == version)):
-            if checksum(row["dump"]) != row["sha256"]:
+            if checksum(row["artifact"]) != row["sha256"]:
                 _damaged(name, version, "it no longer matches its checksum")
-            return bytes(row["dump"])
+            return bytes(row["artifact"])
         _no_model(name)
 
-    def live_entries(self) -> list[Entry]:
+    def live_entries(self) -> list[Entry | DamagedEntry]:
         return self._entries(_IS_LIVE)
 
-    def entries_of(self, name: str) -> list[Entry]:
+    def entries_of(self, name: str) -> list[Entry | DamagedEntry]:
         return self._entries(versions.c.model == name) or _no_model(name)
 
     def delete(self, name: str) -> None:
@@ -111,16 +109,28 @@ class Registry:
         except ValueError:
             _damaged(name, version, "it is not a model in a format that this linserve knows")
 
-    def _entries(self, condition: sa.ColumnElement[bool]) -> list[Entry]:
-        query = _IDENTITIES.add_columns(versions.c.summary).where(condition)
+    def _entries(self, condition: sa.ColumnElement[bool]) -> list[Entry | DamagedEntry]:
+        query = _IDENTITIES.add_columns(_as_bytes(versions.c.summary)).where(condition)
         return [
-            Entry(**dict(Summary.model_validate_json(row.pop("summary"))), **row)
+            _entry(**row)
             for row in self._rows(query.order_by(versions.c.model, versions.c.version))
         ]
 
     def _rows(self, query: sa.Executable) -> list[dict[str, Any]]:
         with reading(self._engine) as connection:
             return [dict(row) for row in connection.execute(query).mappings()]
+
+
+def _as_bytes(column: sa.Column[Any]) -> sa.Label[bytes]:
+    """So that a damaged value fails our own checks, not the driver's decoding."""
+    return sa.cast(column, sa.LargeBinary).label(column.name)
+
+
+def _entry(summary: bytes, **identity: Any) -> Entry | DamagedEntry:
+    try:
+        return Entry(**dict(Summary.model_validate_json(summary)), **identity)
+    except ValidationError:
+        return DamagedEntry(**identity)
 
 
 def _no_model(name: str) -> NoReturn:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from linserve.tables.numerals import Form, Numeral, Numerals, read_numeral
+from linserve_core.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
 Value = str | bool | int | float | None
@@ -18,9 +19,6 @@ LARGEST_EXACT_INTEGER = 2**53
 
 class Cells(ABC):
     """Work is done once for each distinct value: row i has the value `values[codes[i]]`."""
-
-    nested_row: int | None = None
-    """The first row that holds a list or an object, which no column can use."""
 
     @abstractmethod
     def distinct(self) -> tuple[list[Value], Indices]:
@@ -67,20 +65,35 @@ class NumberCells(Cells):
 class ValueCells(Cells):
     """Any mix of text, booleans and numbers."""
 
-    def __init__(self, values: list[Value], codes: Indices, nested_row: int | None = None) -> None:
+    def __init__(self, values: list[Value], codes: Indices) -> None:
         self._values = values
         self._codes = codes
-        self.nested_row = nested_row
 
     def distinct(self) -> tuple[list[Value], Indices]:
         return self._values, self._codes
 
     def take(self, rows: Indices) -> Cells:
         used, codes = compact(self._codes[rows], len(self._values))
-        nested_row = self.nested_row
-        if nested_row is not None:
-            nested_row = min(int(np.searchsorted(rows, nested_row)), len(rows) - 1)
-        return ValueCells([self._values[code] for code in used.tolist()], codes, nested_row)
+        return ValueCells([self._values[code] for code in used.tolist()], codes)
+
+
+class NestedCells(ValueCells):
+    """A column with lists, objects or bytes in it, which can be passed over but not used."""
+
+    def __init__(self, n_rows: int, first_row: int, *, is_throughout: bool) -> None:
+        super().__init__([None], np.zeros(n_rows, dtype=np.uint8))
+        self.first_row = first_row
+        self.is_throughout = is_throughout
+
+    def take(self, rows: Indices) -> Cells:
+        first_row = min(int(np.searchsorted(rows, self.first_row)), len(rows) - 1)
+        return NestedCells(len(rows), first_row, is_throughout=self.is_throughout)
+
+
+def value_text(value: Value) -> str:
+    if value is None:
+        return ""
+    return repr(value) if isinstance(value, float) else label_text(value)
 
 
 def cells_from_values(values: Sequence[Any]) -> Cells:
@@ -90,7 +103,8 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
         if int not in types or not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
             return NumberCells(numbers)
     if types & {list, dict}:
-        return nested_cells(len(values), [type(v) in (list, dict) for v in values].index(True))
+        first_row = [type(value) in (list, dict) for value in values].index(True)
+        return NestedCells(len(values), first_row, is_throughout=types <= {list, dict, NoneType})
     places: dict[Any, int] = {}
     if bool in types:
         # True and 1 are one key to a dict.
@@ -101,10 +115,6 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
         distinct = list(places)
     plain = [_plain_number(value) if type(value) is float else value for value in distinct]
     return ValueCells(plain, np.array(codes, dtype=np.int32))
-
-
-def nested_cells(n_rows: int, first_nested_row: int) -> Cells:
-    return ValueCells([None], np.zeros(n_rows, dtype=np.int32), first_nested_row)
 
 
 def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from linserve.tables.cells import Value
-from linserve.tables.columns.levels import value_text
-from linserve_core.records import Floats
+from linserve.tables.cells import Value, value_text
+from linserve_core.records import Floats, Indices
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
@@ -13,10 +12,15 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
-def write_csv(header: Sequence[str], texts: Sequence[Sequence[Value]], numbers: Floats) -> bytes:
-    """A line per row: the `texts` columns, then that row of `numbers`."""
+def write_csv(
+    header: Sequence[str], texts: Sequence[Sequence[Value]], numbers: Floats, gaps: Indices | None
+) -> bytes:
+    """A line per row: the `texts` columns, then that row of `numbers`. `gaps` get empty lines."""
+    empty = set() if gaps is None else set((gaps + 1).tolist())
     lines = [",".join(map(_cell, header))]
     for *values, row in zip(*texts, numbers, strict=True):
+        while len(lines) in empty:
+            lines.append("")
         lines.append(",".join([*map(_cell, values), *map(repr, row.tolist())]))
     text = "\r\n".join([*lines, ""])
     # Without the byte-order mark, Excel reads anything beyond ASCII in the local code page.

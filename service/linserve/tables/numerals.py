@@ -17,18 +17,26 @@ from linserve_core.records import Floats, Indices, Mask
 # among them, because they often mean zero.
 _MISSING = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "?", "."})
 
-UNITS = ["", "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "฿", "元", "円", "zł"]
-UNITS += ["Kč", "kr", "R$", "US$", "USD", "EUR", "GBP", "CHF", "CNY", "JPY", "INR", "CAD", "AUD"]
+UNITS = ["", "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "฿", "zł", "Kč", "kr"]
+UNITS += ["R$", "A$", "C$", "NZ$", "HK$", "S$", "CHF"]
 PERCENT = UNITS.index("%")
+_ALIASES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "CAD": "C$", "AUD": "A$", "PLN": "zł"}
+_ALIASES |= dict.fromkeys(["CNY", "JPY", "元", "円"], "¥") | dict.fromkeys(
+    ["INR", "Rs", "Rs."], "₹"
+)
+_ALIASES |= dict.fromkeys(["kr.", "SEK", "NOK", "DKK"], "kr")
+_UNIT_PLACES = {text: UNITS.index(_ALIASES.get(text, text)) for text in [*UNITS, *_ALIASES]}
 
-_UNIT = "|".join(re.escape(unit) for unit in sorted(UNITS[1:], key=len, reverse=True))
+_UNIT = "|".join(re.escape(unit) for unit in sorted(_UNIT_PLACES, key=len, reverse=True) if unit)
+# Excel's Accounting format writes zero as a dash beside the currency.
+_ACCOUNTING_ZERO = re.compile(rf"(?:{_UNIT}) *-|- *(?:{_UNIT})")
 _NUMERAL = re.compile(
-    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<before>{_UNIT}) ?(?P<inner_sign>[-+(])?)?"
-    r"(?P<digits>[.,]?[0-9][0-9.,' ]*?)(?:[eE](?P<exponent>[-+]?[0-9]{1,3}))?"
-    rf"(?P<minus>-)?(?: ?(?P<after>{_UNIT}))?(?P<close>\))?"
+    rf"(?P<open>\()?(?P<sign>[-+])?(?:(?P<before>{_UNIT}) *(?P<inner_sign>[-+(])?)?"
+    r"(?P<digits>[.,]?[0-9][0-9.,' ]{0,60}?)(?:[eE](?P<exponent>[-+]?[0-9]{1,3}))?"
+    rf"(?P<minus>-)?(?: *(?P<after>{_UNIT}))?(?P<close>\))?"
 )
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
-_LONGEST_NUMERAL = 400
+_LONGEST_NUMERAL = 100
 
 
 def _digits_pattern(decimal: str, group: str) -> re.Pattern[str]:
@@ -100,6 +108,10 @@ def read_numeral(text: str) -> Numeral:
             if _has_plain_digits(text)
             else ""
         )
+    # An apostrophe before a number is how a spreadsheet is told to keep it as text.
+    text = text.removeprefix("'")
+    if _ACCOUNTING_ZERO.fullmatch(text):
+        text = text.replace("-", "0")
     parts = _NUMERAL.fullmatch(text)
     if not parts or (parts["before"] and parts["after"]):
         return Numeral(Form.WORD)
@@ -107,7 +119,7 @@ def read_numeral(text: str) -> Numeral:
     if signs not in ("", "+", "-", "()"):
         return Numeral(Form.WORD)
 
-    unit = UNITS.index(parts["before"] or parts["after"] or "")
+    unit = _UNIT_PLACES[parts["before"] or parts["after"] or ""]
     # Moving the exponent gives exactly the 0.123 that a spreadsheet holds; 12.3 / 100 doesn't.
     exponent = int(parts["exponent"] or 0) - 2 * (unit == PERCENT)
     sign = "-" if signs in ("-", "()") else ""

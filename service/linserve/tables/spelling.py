@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
@@ -12,10 +13,12 @@ _SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
 _FRACTION = re.compile(r"(-?\d+)[.,](\d*[1-9])0*")
 _SEPARATORS = re.compile(r"[\s_-]+")
-_GENOTYPE = re.compile(r"(?:([a-z])\1+[/ ]?|([a-z])/\2 ?)+")
 
 _SHORT_WORDS = frozenset({"yes", "no", "ok", "on", "off"})
-_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"})
+_INITIALS = ({"y", "n"}, {"t", "f"}, {"m", "f"}, {"s", "m", "l"}, {"h", "m", "l"})
+# Unknown, other and the like, which come with any set of initials.
+_SPARE_INITIALS = {"u", "x", "o", "d"}
+_LONGEST_GENOTYPE = 24
 _RAREST_MEANT_SHARE = 0.05
 
 
@@ -48,7 +51,8 @@ def merge_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     spellings = grouped((_case_kept_key(text), text) for text in counts)
     sizes = {key: sum(counts[text] for text in texts) for key, texts in spellings.items()}
     by_letters = grouped((key.casefold(), key) for key in spellings)
-    are_initials = any(by_letters.keys() - {"", "u", "x"} == pair for pair in _INITIALS)
+    single = {key for key in by_letters if len(key) == 1 and key.isalpha()} - _SPARE_INITIALS
+    are_initials = len(single) > 1 and any(single <= initials for initials in _INITIALS)
     # One group of case-sensitive codes shows that case matters to all the column's short codes.
     has_codes = any(
         _case_tells_apart(keys) or (not are_initials and _are_letters_apart(keys, sizes))
@@ -62,6 +66,17 @@ def merge_spellings(counts: Mapping[str, int]) -> dict[str, str]:
             texts = [text for key in group for text in spellings[key]]
             merged |= dict.fromkeys(texts, _commonest(texts, counts))
     return merged
+
+
+def doubtful_cases(levels: Iterable[str]) -> list[str]:
+    """The levels that differ from another only in case, where that could also have been a slip."""
+    alike = grouped((level.casefold(), level) for level in levels if len(level) <= 2).values()
+    return [
+        level
+        for same in alike
+        if len(same) > 1 and not _case_tells_apart(same)
+        for level in sorted(same)
+    ]
 
 
 class Vocabulary:
@@ -83,6 +98,15 @@ class Vocabulary:
             return None
         is_other_case = key.casefold() == _case_kept_key(near[0]).casefold()
         return None if is_other_case and self._has_codes and _is_short(key) else near[0]
+
+    def find_padded(self, number: int) -> str | None:
+        """The one level that is this number with zeros before it."""
+        levels = self._by_digits.get(str(number).lstrip("0"), [])
+        return levels[0] if len(levels) == 1 else None
+
+    @cached_property
+    def _by_digits(self) -> dict[str, list[str]]:
+        return grouped((level.lstrip("0"), level) for level in self._known if level.isdigit())
 
     @cached_property
     def _by_letters(self) -> dict[str, list[str]]:
@@ -125,12 +149,20 @@ def _is_short(key: str) -> bool:
     return _count_letters(key) <= 2 and key.casefold() not in _SHORT_WORDS
 
 
+def _is_genotype(letters: str) -> bool:
+    """Whether every letter comes at least twice in a row, as in aa, a/a or aabb."""
+    letters = letters.replace("/", "")
+    if len(letters) > _LONGEST_GENOTYPE or not (letters.isascii() and letters.isalpha()):
+        return False
+    return all(len(list(run)) > 1 for _, run in groupby(letters))
+
+
 def _case_tells_apart(keys: list[str]) -> bool:
     """True of AA and Aa, or of mW and MW: no slip of the shift key gives those."""
     letters = keys[0].casefold()
     if letters in _SHORT_WORDS:
         return False
-    if _GENOTYPE.fullmatch(letters):
+    if _is_genotype(letters):
         return True
     is_code = _count_letters(letters) <= 3 or any(map(str.isdigit, letters))
     return is_code and any(

@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 
 import numpy as np
 
-from linserve.tables.cells import Cells
+from linserve.tables.cells import Cells, NestedCells
 from linserve.tables.spelling import tidy
 from linserve_core.errors import LinserveError, Notice, counted, quote
 from linserve_core.records import Indices, Record
@@ -52,6 +52,9 @@ class Table:
     reading: Reading
     lines: Indices | None = None
     """Each row's line in the file or sheet."""
+    gaps: Indices | None = None
+    """Where empty rows stood among the others, from 0."""
+    repeated_names: set[str] = field(default_factory=set)
     labels: Cells | None = None
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
@@ -64,12 +67,19 @@ class Table:
         return len(self.row_numbers)
 
     def column(self, name: str) -> Cells:
+        """For a column that is needed. Faults in the others don't matter."""
         cells = self.columns[name]
-        if cells.nested_row is not None:
+        if name in self.repeated_names:
+            raise LinserveError(
+                "duplicate_column",
+                f"More than one column is named {quote(name)}. Give each a name of its own.",
+                column=name,
+            )
+        if isinstance(cells, NestedCells):
             self.refuse(
                 "invalid_cell",
                 name,
-                cells.nested_row,
+                cells.first_row,
                 "holds a list, an object or bytes. A cell must be a number, text, a boolean or "
                 "null. Flatten it, or when training, list the column in `ignore`.",
             )
@@ -86,7 +96,6 @@ class Table:
             columns={name: cells.take(rows) for name, cells in self.columns.items()},
             row_numbers=self.row_numbers[rows],
             lines=None if self.lines is None else self.lines[rows],
-            labels=None if self.labels is None else self.labels.take(rows),
             first_absences=absences,
         )
 
@@ -100,45 +109,47 @@ class Table:
         raise LinserveError(code, detail, column, int(self.row_numbers[row]))
 
 
-def column_names(headers: Sequence[str]) -> list[str]:
-    names = [tidy(header) or UNNAMED.format(place) for place, header in enumerate(headers, 1)]
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise LinserveError(
-                "duplicate_column",
-                f"{count} columns are named {quote(name)}. Give each column a name of its own, "
-                "in the row above the data.",
-                column=name,
-            )
-    return names
+def column_name(header: str, place: int) -> str:
+    return tidy(header) or UNNAMED.format(place + 1)
 
 
-def numbered_table(columns: dict[str, Cells], n_rows: int, reading: Reading) -> Table:
+def numbered_table(
+    headers: Sequence[str], columns: Sequence[Cells], n_rows: int, reading: Reading
+) -> Table:
     if not n_rows:
         raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
-    return Table(columns, np.arange(1, n_rows + 1, dtype=np.int32), reading)
+    names = [column_name(header, place) for place, header in enumerate(headers)]
+    return Table(
+        columns=dict(zip(names, columns, strict=True)),
+        row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
+        reading=reading,
+        repeated_names={name for name, count in Counter(names).items() if count > 1},
+    )
 
 
 def sheet_table(
     headers: list[str], columns: list[Cells], lines: Indices, reading: Reading
 ) -> Table:
     """A grid from a sheet or a text file, without its empty rows and nameless empty columns."""
-    has_value = np.zeros(len(lines), dtype=bool)
-    named = {}
-    for header, name, cells in zip(headers, column_names(headers), columns, strict=True):
+    # In a table of one column, an empty row is a row whose cell is blank.
+    is_kept = np.full(len(lines), len(headers) == 1)
+    names, kept = [], []
+    for place, (header, cells) in enumerate(zip(headers, columns, strict=True)):
         filled = ~cells.blanks()
-        has_value |= filled
+        is_kept |= filled
         if header.strip() or filled.any():
-            named[name] = cells
-    # In a table of one column, an empty row among the others is a row whose cell is blank.
-    before_end = np.logical_or.accumulate(has_value[::-1])[::-1]
-    rows = np.flatnonzero(before_end if len(named) == 1 else has_value)
+            names.append(column_name(header, place))
+            kept.append(cells)
+    rows = np.flatnonzero(is_kept)
     if len(rows) < len(lines):
-        named = {name: cells.take(rows) for name, cells in named.items()}
-    notices = []
-    if inside := int(before_end.sum()) - len(rows):
-        first = lines[np.argmin(has_value)]
-        message = f"Passed over {counted(inside, 'empty row')}, the first on line {first}."
-        notices.append(Notice(code="empty_rows", message=message))
+        kept = [cells.take(rows) for cells in kept]
     reading = reading.model_copy(update={"empty_rows": len(lines) - len(rows)})
-    return replace(numbered_table(named, len(rows), reading), lines=lines[rows], notices=notices)
+    table = numbered_table(names, kept, len(rows), reading)
+
+    gaps, notices = np.flatnonzero(~is_kept[: rows[-1]]), []
+    if len(gaps):
+        message = (
+            f"Passed over {counted(len(gaps), 'empty row')}, the first on line {lines[gaps[0]]}."
+        )
+        notices.append(Notice(code="empty_rows", message=message))
+    return replace(table, lines=lines[rows], gaps=gaps, notices=notices)

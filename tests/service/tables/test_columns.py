@@ -26,6 +26,24 @@ def table(**columns):
         ("n", rng.permutation(N), "row number"),
         ("n", range(5000, 5000 + N), "row number"),
         ("n", np.flatnonzero(rng.random(N) < 0.8), "row number"),
+        ("n", [*range(1, 3), *range(4, 18)], "row number"),
+        ("n", rng.permutation(N)[5:], "row number"),
+        ("(unnamed 1)", [0, 1, 2] * 9, "row number"),
+        ("CUSTID", rng.integers(10**6, 10**7, N), "an ID"),
+        ("Order #", rng.choice(9000, N, replace=False) + 1000, "an ID"),
+        ("n", np.sort(rng.choice(10**6, N, replace=False)) + 10**6, "as with an ID"),
+        ("c", [f"{n}X" for n in range(1000, 1000 + N)], "as with an ID"),
+        ("c", ["03/2023", "15-Jan", "5.1.23", "Mon Jan 02 2023"] * 9, "dates"),
+        ("c", [20230115103000, 20231201000000] * 9, "dates"),
+        ("c", [1704067200000, 1704153600000] * 9, "dates"),
+        ("created_at", [1704067213, 1704153655] * 9, "dates"),
+        ("c", [["a"], None] * 9, "lists"),
+        ("c", ["Market 10", "Junior 12"] * 9, "category"),
+        ("spend_to_date", rng.integers(20_000, 40_000, N), "number"),
+        ("iPhone", [2, 37, 514, 90], "number"),
+        ("score", np.sort(rng.choice(350, N, replace=False)) + 300, "number"),
+        ("c", ["07", *map(str, rng.integers(18, 80, N))], "number"),
+        ("c", ["000", *map(str, rng.integers(0, 90_000, N))], "number"),
         ("CustomerID", rng.integers(10**7, 10**8, N), "an ID"),
         ("account_no", 2**60 + rng.permutation(N), "an ID"),
         ("user_id", rng.integers(0, 150, 600), "an ID"),
@@ -61,7 +79,7 @@ def table(**columns):
 )
 def test_roles(name, values, expected):
     cells = cells_from_values(np.array(values, dtype=object).tolist())
-    role = infer_role(numbered_table({name: cells}, len(values), Reading(format="json")), name)
+    role = infer_role(numbered_table([name], [cells], len(values), Reading(format="json")), name)
     assert expected in role.reason if role.type == "ignored" else role.type == expected
 
 
@@ -78,6 +96,9 @@ def test_a_row_number_that_separates_the_classes_is_echoed_not_learnt(model):
     assert with_number.pop("ids") == [9]
     assert with_number == model.score({"rows": [[0.7, 0.4]]})
     assert version["metrics"] == model.train(WATERMELON)["metrics"]
+    some_unlabelled = [[*row[:3], row[3] if row[0] % 3 else None] for row in rows]
+    body = {"columns": ["n", "d", "s", "ripe"], "rows": some_unlabelled, "target": "ripe"}
+    assert types(model.train(body))["n"] == "ignored"
 
 
 @pytest.mark.parametrize("others", [{}, {"id": list(range(N))}, {"same": [1] * N}])
@@ -106,7 +127,9 @@ def test_options_override_what_is_inferred(model):
         [*[1, 2] * 3, "3+", *[1] * 193],
         [*NOISE[:6], *["not measured"] * 150, *NOISE[156:]],
         [*NOISE[:6], *(f"{n}kg" for n in range(60)), *NOISE[66:]],
-        [*[None] * 6, *(f"{n % 40} kg" for n in range(194))],
+        [*[None] * 6, "unknown", *(f"{n % 40} kg" for n in range(193))],
+        [*[1, 2, 3] * 2, *["none"] * 194],
+        [1.5, "05", *NOISE[2:6], "oops", *NOISE[7:]],
     ],
 )
 def test_a_stray_word_is_refused_with_its_place_and_remedy(model, values):
@@ -135,6 +158,7 @@ def test_case_that_carries_meaning_is_kept(model):
     body = table(gene=["AA", "Aa", "aa", "AA"] * 50, gas=["Co", "CO"] * 100, y=["A", "a"] * 100)
     version = model.train(body, verbatim="gas")
     assert version["classes"] == ["A", "a"]
+    assert warned(version) == {("similar_spellings", "y")}
     assert {"gene=AA", "gene=Aa", "gene=aa", "gas=Co", "gas=CO"} <= estimates(version).keys()
     assert model.score({"rows": [[0, "AA", "Co"], [0, "AA", "CO"]]})["predictions"] == ["A", "a"]
 
@@ -160,6 +184,7 @@ def test_types_come_from_the_model_not_from_the_rows_scored(model):
         (["1", "0", "NA", " "], [0, 1], 2),
         (["TRUE", "false", "True", "NA"], [False, True], 1),
         (["None", "NA", "EU", ""], ["EU", "NA", "None"], 1),
+        (["a", "b", "#N/A", "NULL"], ["a", "b"], 2),
         (["1", "NA", "1", "NA"], ["1", "NA"], 0),
         (["01", "02", "1", "02"], ["01", "02", "1"], 0),
     ],
@@ -179,9 +204,12 @@ def test_a_text_target_of_measurements_is_refused(model, spell):
     assert problem(model.post("train", file, target="y"), 422, "continuous_target")["column"] == "y"
 
 
-def test_a_totals_row_is_left_out_and_reported(model):
-    version = model.train("x,z,y\n1,5,0\n2,3,1\n4,4,1\nTotal,12,2\n", target="y")
-    assert (version["classes"], version["input"]["left_out_rows"]) == ([0, 1], 1)
-    assert ("totals_row", None) in warned(version)
+def test_totals_and_repeated_headers_are_left_out_and_reported(model):
+    version = model.train(
+        "x,z,y\n1,5,0\n2,3,1\n4,4,1\nx,z,y\nGrand Totals (3 records),12,2\nAverage,4,0.7\n",
+        target="y",
+    )
+    assert (version["classes"], version["input"]["left_out_rows"]) == ([0, 1], 3)
+    assert {("totals_row", None), ("repeated_header", None)} <= warned(version)
     scores = model.score("who,x,z\na,1,5\nb,2,3\nTotal,3,8\n")
     assert (len(scores["predictions"]), warned(scores)) == (3, {("totals_row", None)})

@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -70,17 +71,14 @@ def records(rows):
     )
 
 
-def workbook(rows, above=(), cover=False):
-    book = openpyxl.Workbook()
-    sheet = book.active
-    if cover:
-        sheet.append(["left"])
-        sheet = book.create_sheet("Data")
-    for row in [*above, HEADER, *rows]:
-        sheet.append(row)
-    file = io.BytesIO()
+def sheets(**rows_by_name):
+    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in rows_by_name.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
     book.save(file)
-    return file.getvalue(), XLSX
+    return file.getvalue()
 
 
 def parquet(rows, **casts):
@@ -140,8 +138,11 @@ WAYS = {
         delimiter=" ",
         quoting=csv.QUOTE_ALL,
     ),
-    "xlsx": workbook,
-    "xlsx with titles": lambda rows: workbook(rows, [["Customers"], []], cover=True),
+    "xlsx": lambda rows: (sheets(Data=[HEADER, *rows]), XLSX),
+    "xlsx with titles": lambda rows: (
+        sheets(Cover=[["left"]], Data=[["Customers"], [], HEADER, *rows]),
+        XLSX,
+    ),
     "parquet": parquet,
     "parquet narrow": lambda rows: parquet(
         rows, rate=pa.float32(), visits=pa.int16(), city=pa.large_string()
@@ -251,19 +252,13 @@ def test_a_stated_encoding_is_used(model):
 
 
 def test_sheets_that_could_have_been_meant_are_named(model):
-    book = openpyxl.Workbook()
-    for sheet, labels in [(book.active, "abab"), (book.create_sheet("March"), "cdcd")]:
-        for row in [("x", "y"), *zip([1, 5, 2, 6], labels, strict=True)]:
-            sheet.append(row)
-    book["March"]["A3"] = "#DIV/0!"
-    file = io.BytesIO()
-    book.save(file)
-    assert ("other_sheets", None) in warned(model.train(file.getvalue(), XLSX, target="y"))
-    broken = model.post("train", file.getvalue(), XLSX, target="y", sheet="March")
-    assert "row 2 (line 3 of the file)" in problem(broken, 422, "invalid_number")["detail"]
-    problem(
-        model.post("train", file.getvalue(), XLSX, target="y", sheet="May"), 422, "invalid_option"
+    file = sheets(
+        April=[("x", "y"), (1, "a"), (5, "b")], March=[("x", "y"), (1, "a"), ("#DIV/0!", "b")]
     )
+    assert ("other_sheets", None) in warned(model.train(file, XLSX, target="y"))
+    broken = model.post("train", file, XLSX, target="y", sheet="March")
+    assert "row 2 (line 3 of the file)" in problem(broken, 422, "invalid_number")["detail"]
+    problem(model.post("train", file, XLSX, target="y", sheet="May"), 422, "invalid_option")
 
 
 @pytest.mark.parametrize("way", ["xlsx", "parquet"])
@@ -284,7 +279,7 @@ def test_a_damaged_binary_file_never_crashes(reference, way):
         ("x,y\n1,a\n\n2,5,b\n3,a\n", "invalid_rows", "Row 2 (line 4 of the file) has 3 cells"),
         ("x,z,y\n1,2,a\n2,2,b\n3,1", "invalid_rows", "Row 3 (line 4 of the file) has 2 cells"),
         ("x,y\n1,100,a\n2,300,b\n", "invalid_rows", "Put quotes"),
-        ("x,x,y\n1,2,a\n", "duplicate_column", "'x'"),
+        ("x,x,y\n1,2,a\n3,4,b\n", "duplicate_column", "'x'"),
         ("1,2,a\n3,4,b\n", "missing_column", "row of column names"),
         ("x,y", "no_rows", "--data-binary"),
         ("x,y\n,\n", "no_rows", "no rows"),
@@ -292,6 +287,11 @@ def test_a_damaged_binary_file_never_crashes(reference, way):
         ("x;y\n1.234;a\n2.345;b\n", "ambiguous_number", "`decimal`"),
         ("x;y\n1,234;a\n2,345;b\n", "ambiguous_number", "`decimal`"),
         ("x,y\n950,a\n12.500,b\n", "ambiguous_number", "row 2"),
+        ('x,n,y\n950,1,a\n"1,234","1,2",b\n', "ambiguous_number", "'x'"),
+        ("x;n;y\n950;1.5;a\n1.234;2.1;b\n", "ambiguous_number", "'x'"),
+        ("x,y\n45.000 €,a\n46.500 €,b\n", "ambiguous_number", "'x'"),
+        ('x,y\n1,a\n2,"b\n', "unreadable_file", "quote in row 2"),
+        ("x,z,Flag y\n1,2,a\n2,3,b", "missing_column", "'Flag y'"),
         ("x;y\n1,5;a\n2.5;b\n3,5;b\n", "invalid_number", "row 2"),
         ("x,y\n$5,a\n€6,b\n", "invalid_number", "another unit"),
         ("x,y\n5%,a\n6,b\n", "invalid_number", "no % sign"),
@@ -312,6 +312,47 @@ def test_a_stated_decimal_mark_is_used_and_remembered(model):
     assert model.score(file, decimal=".")["predictions"] == ["b", "b"]
 
 
+@pytest.mark.parametrize(
+    ("spell", "delimiter", "right", "doubtful"),
+    [
+        ("{}000", ",", ["x\n45000", "x,n\n45000.0,a"], ["x\tn\n45.000\ta", "x;n\n45.000;a"]),
+        ("{}.000,50", ";", ["x;n\n45.000;a", "x\n45000"], ["x\tn\n45.000\ta", "x,n\n45.000,a"]),
+        ("{}.5%", ",", ["x\n45%", "x\n0.45"], ["x\n45"]),
+        ("0.{}", ",", ["x\n45%", "x\n0.45"], []),
+        ("{}", ",", ["x\n45", "x\tn\n45.000\ta", "x\n$45"], ["x\n45%"]),
+        ("${}", ",", ["x\n45", "x\n45 USD"], ["x\n¥45"]),
+    ],
+)
+def test_a_lone_row_is_read_as_training_was_or_refused(model, spell, delimiter, right, doubtful):
+    rows = "".join(f"{spell.format(n)}{delimiter}{n // 5 % 2}\n" for n in [41, 47, 52, 38, 44, 58])
+    model.train(f"x{delimiter}y\n{rows}", target="y")
+    assert len({str(model.score(file)["probabilities"]) for file in right}) == 1
+    assert [model.post("predict", file).status_code for file in doubtful] == [422] * len(doubtful)
+
+
+def test_csv_scores_without_an_id_stay_level_with_the_rows_sent(model):
+    model.train("x,y\n1,a\n5,b\n", target="y")
+    lines = model.post("predict", "x,n,n\n1,,\n,,\n5,,\n,,\n", accept="text/csv").text.splitlines()
+    assert [line[:1] for line in lines] == ["p", "a", "", "b"]
+
+
+def test_excel_may_hold_a_padded_code_as_a_number(model):
+    model.train("zip,y\n00123,a\n04560,b\n", target="y")
+    scores = model.score(sheets(Sheet=[["zip"], [123], [4560]]))
+    assert (scores["predictions"], warned(scores)) == (["a", "b"], {("merged_spellings", "zip")})
+
+
+def test_a_summary_sheet_gives_way_to_the_data(model):
+    data = [["x", "y"], *([n % 7, n % 2] for n in range(40))]
+    assert model.train(sheets(Pivot=data[:3], Data=data), target="y")["input"]["sheet"] == "Data"
+
+
+def test_parquet_leaves_out_the_pandas_index_and_lists(model):
+    frame = pd.DataFrame({"x": np.arange(90) % 7, "tags": [["a"]] * 90, "y": np.arange(90) // 45})
+    version = model.train(frame.sample(frac=0.3, random_state=0).to_parquet(), target="y")
+    assert types(version) == {"(unnamed 1)": "ignored", "x": "number", "tags": "ignored"}
+
+
 def test_a_line_break_inside_quotes_stays_in_its_cell(model):
     version = model.train('x,y\n1,"a\nb"\n2,c\n3,"a\r\nb"\n', target="y")
     assert (version["n_rows"], version["classes"]) == (3, ["a b", "c"])
@@ -320,6 +361,7 @@ def test_a_line_break_inside_quotes_stays_in_its_cell(model):
 def test_a_blank_line_in_a_single_column_is_a_row(model):
     model.train("city,y\nNew York,a\nSan Jose,b\n,c\n" + "New York,a\n", target="y")
     assert len(model.score("city\nNew York\n\nSan Jose\n\n")["predictions"]) == 3
+    assert len(model.score('city\nNew York\n""\n')["predictions"]) == 2
 
 
 def test_csv_scores_keep_formulas_as_text(model):

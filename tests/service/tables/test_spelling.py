@@ -10,6 +10,9 @@ from linserve.tables.spelling import Vocabulary, match_headers, merge_spellings
     [
         ({"Yes": 9, "yes": 8, "YES ": 7, "No": 9, "no": 8, "NO": 7}, {"Yes", "No"}),
         ({"Y": 9, "y": 8, "N": 9, "n": 8, "": 1}, {"Y", "N", ""}),
+        ({"M": 9, "m": 8, "F": 9, "f": 8, "Other": 1, "NA": 1}, {"M", "F", "Other", "NA"}),
+        ({"S": 9, "M": 9, "m": 8, "XL": 9, "xl": 8}, {"S", "M", "XL"}),
+        ({"x" * 99 + "1": 2, "X" * 99 + "1": 1}, {"x" * 99 + "1"}),
         ({"NY": 9, "ny": 8, "Ca": 3, "CA": 9}, {"NY", "CA"}),
         ({"S": 99, "s": 1, "C": 50}, {"S", "C"}),
         ({"New York": 9, "new  york": 1, "NewYork": 1, "New\xa0York.": 1}, {"New York"}),

@@ -16,6 +16,8 @@ class Column(Record):
     """A number, a category, or left out."""
     reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
     """Why it was left out, or why digits were taken as a category."""
+    unit: str | None = Field(default=None, exclude_if=lambda unit: unit is None)
+    """The currency or percent sign that its numbers had."""
 
 
 class Layout(Record):

@@ -5,7 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from linserve.tables.cells import NestedCells
 from linserve.tables.columns import roles
+from linserve.tables.columns.headers import is_named_as_id, may_be_id
 from linserve.tables.columns.layout import Column, Layout
 from linserve.tables.columns.levels import learn_category
 from linserve.tables.columns.lookup import find_columns
@@ -42,6 +44,12 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
     table = labelled.table
     stated = {name: _stated_role(table, name, listed, id_column, options) for name in table.columns}
     inferred = {name: roles.infer_role(table, name) for name, role in stated.items() if not role}
+    if len(table) < len(sent):
+        # Leaving rows out puts gaps in a row number.
+        numbers_as_sent = [n for n, role in inferred.items() if role == roles.NUMBER]
+        inferred |= {
+            n: roles.ROW_NUMBER for n in numbers_as_sent if roles.is_row_number(sent.column(n))
+        }
     inferred |= _rescued(table, stated, inferred)
     all_roles = {n: stated[n] or inferred[n] for n in [*listed["features"], *table.columns]}
     if all(role.type == "ignored" for role in all_roles.values()):
@@ -52,9 +60,9 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         )
 
     number_names = [name for name, role in all_roles.items() if role.type == "number"]
-    numbers, decimal = read_numbers(table, number_names, decimal, trained=None)
+    numbers = read_numbers(table, number_names, decimal, learnt={})
     notices = [*table.notices, *label_notices, *_role_notices(inferred)]
-    blanks = dict(zip(number_names, np.isnan(numbers).sum(axis=0).tolist(), strict=True))
+    blanks = dict(zip(number_names, np.isnan(numbers.matrix).sum(axis=0).tolist(), strict=True))
     notices += notices_for(
         "blank_values",
         [name for name in number_names if blanks[name]],
@@ -73,14 +81,15 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
 
     layout = Layout(
         columns=[
-            Column(name=n, type=role.type, reason=role.reason) for n, role in all_roles.items()
+            Column(name=n, type=role.type, reason=role.reason, unit=numbers.units.get(n))
+            for n, role in all_roles.items()
         ],
         sent_order=list(table.columns),
         target=labelled.target,
         id_column=id_column or _likeliest_id(table, all_roles),
-        reading=table.reading.model_copy(update={"decimal": decimal}),
+        reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
     )
-    return TrainingSet(Features(number_names, numbers, categories), labels, layout, notices)
+    return TrainingSet(Features(number_names, numbers.matrix, categories), labels, layout, notices)
 
 
 def _find(table: Table, names: list[str], option: str) -> dict[str, None]:
@@ -134,9 +143,13 @@ def _rescued(
     table: Table, stated: dict[str, Role | None], inferred: dict[str, Role]
 ) -> dict[str, Role]:
     """A table's only feature is kept whatever it looks like, as x = 1, 2, 3, … would not be."""
-    doubted = [n for n, role in inferred.items() if role.type == "ignored" and role != roles.EMPTY]
+    doubted = [
+        n
+        for n, role in inferred.items()
+        if role.type == "ignored" and role not in (roles.EMPTY, roles.NESTED)
+    ]
     if len(doubted) > 1:
-        doubted = [name for name in doubted if not roles.may_be_id(name)]
+        doubted = [name for name in doubted if not may_be_id(name)]
     if len(doubted) != 1:
         return {}
     kept = (n for n, role in stated.items() if (role or inferred[n]).type != "ignored")
@@ -148,9 +161,11 @@ def _rescued(
 def _likeliest_id(table: Table, all_roles: dict[str, Role]) -> str | None:
     """Also among the columns that the user left out, where the name says that one is an ID."""
     ranks = {
-        name: role.id_rank or roles.is_named_as_id(name) * roles.HIGHEST_ID_RANK
+        name: role.id_rank or is_named_as_id(name) * roles.ID.id_rank
         for name, role in all_roles.items()
-        if role.type == "ignored" and table.columns[name].nested_row is None
+        if role.type == "ignored"
+        and not isinstance(table.columns[name], NestedCells)
+        and name not in table.repeated_names
     }
     best = max(ranks, key=ranks.__getitem__, default=None)
     return best if best and ranks[best] else None

@@ -4,18 +4,18 @@ from collections import Counter
 
 import numpy as np
 
-from linserve.tables.cells import Cells, Value, recode
-from linserve.tables.spelling import Vocabulary, grouped, merge_spellings, plain_level, tidy
+from linserve.tables.cells import Cells, recode, value_text
+from linserve.tables.spelling import (
+    Vocabulary,
+    doubtful_cases,
+    grouped,
+    merge_spellings,
+    plain_level,
+    tidy,
+)
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
 from linserve_core.features.columns import BLANK_LEVEL, Category
-from linserve_core.labels import label_text
 from linserve_core.records import Indices
-
-
-def value_text(value: Value) -> str:
-    if value is None:
-        return BLANK_LEVEL
-    return repr(value) if isinstance(value, float) else label_text(value)
 
 
 def merged_texts(
@@ -31,7 +31,14 @@ def merged_texts(
     spellings = grouped((level, text) for text, level in merged.items() if level != BLANK_LEVEL)
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
     remedy = "List the column in `verbatim` if they differ."
-    return [merged[text] for text in texts], _merge_notice(name, merges, remedy)
+    notices = _merge_notice(name, merges, remedy)
+    if alike := doubtful_cases(spellings):
+        message = (
+            f"In {quote(name)}, {quote_some(alike)} were kept apart, as codes whose case has a "
+            "meaning. If they are slips, correct them."
+        )
+        notices.append(Notice(code="similar_spellings", message=message, column=name))
+    return [merged[text] for text in texts], notices
 
 
 def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category, list[Notice]]:
@@ -45,10 +52,18 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
     return Category(name, list(places), recode(codes, np.array(renumbered))), notices
 
 
-def match_category(name: str, cells: Cells, known: Vocabulary) -> tuple[Category, list[Notice]]:
+def match_category(
+    name: str, cells: Cells, known: Vocabulary, *, may_hide_zeros: bool
+) -> tuple[Category, list[Notice]]:
+    """`may_hide_zeros` is for Excel, which holds the 00123 that it shows as the number 123."""
     values, codes = cells.distinct()
     texts = list(map(value_text, values))
     found = list(map(known.find, texts))
+    if may_hide_zeros:
+        found = [
+            known.find_padded(value) if level is None and type(value) is int else level
+            for value, level in zip(values, found, strict=True)
+        ]
     respelt = grouped(
         (level, text)
         for text, level in zip(texts, found, strict=True)

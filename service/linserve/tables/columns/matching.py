@@ -1,5 +1,6 @@
 """Typing a table for scoring. The types come from the model; nothing is inferred again."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,19 +9,22 @@ from linserve.tables.cells import Value
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import match_category
 from linserve.tables.columns.lookup import find_columns, respelt_headers
+from linserve.tables.columns.number_column import Learnt
 from linserve.tables.columns.numbers import read_numbers
-from linserve.tables.columns.totals import ends_with_totals
+from linserve.tables.columns.stray_rows import totals_rows
 from linserve.tables.spelling import Vocabulary, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
+from linserve_core.records import Indices
 
 
 @dataclass(frozen=True)
 class ScoringSet:
     features: Features
     reading: Reading
+    gaps: Indices | None
     notices: list[Notice]
 
 
@@ -30,6 +34,11 @@ class Matcher:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout = layout
         self._numbers = encoder.numbers
+        units = {column.name: column.unit for column in layout.columns}
+        self._learnt = {
+            n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
+            for n in encoder.numbers
+        }
         self._vocabularies = {c.name: Vocabulary(c.places) for c in encoder.categories}
 
     def name_columns(self, table: Table) -> Table:
@@ -54,11 +63,10 @@ class Matcher:
                 table.refuse("missing_column", header, table.first_absences[header], fault)
 
         names = [number.name for number in self._numbers]
-        numbers, decimal = read_numbers(
-            table, [headers[name] for name in names], decimal, self._layout.reading
-        )
+        learnt = {headers[name]: self._learnt[name] for name in names}
+        numbers = read_numbers(table, list(learnt), decimal, learnt)
         notices = [*table.notices, *respelt_headers(headers)]
-        blank = np.isnan(numbers).sum(axis=0)
+        blank = np.isnan(numbers.matrix).sum(axis=0)
         notices += notices_for(
             "blank_values",
             [n.name for n, b in zip(self._numbers, blank, strict=True) if b and not n.has_blanks],
@@ -68,16 +76,21 @@ class Matcher:
         )
         categories = []
         for name, known in self._vocabularies.items():
-            category, found = match_category(name, table.column(headers[name]), known)
+            category, found = match_category(
+                name,
+                table.column(headers[name]),
+                known,
+                may_hide_zeros=table.reading.format == "xlsx",
+            )
             categories.append(category)
             notices += found
-        reading = table.reading.model_copy(update={"decimal": decimal})
-        if ends_with_totals(table):
+        reading = table.reading.model_copy(update={"decimal": numbers.decimal})
+        if totals := totals_rows(table):
             message = (
-                f"The last row, {table.place(len(table) - 1)}, was scored but looks like totals."
+                f"The rows from {table.place(totals[0])} on were scored, but look like totals."
             )
             notices.append(Notice(code="totals_row", message=message))
-        return ScoringSet(Features(names, numbers, categories), reading, notices)
+        return ScoringSet(Features(names, numbers.matrix, categories), reading, table.gaps, notices)
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:
         """The ID column's header and cells. The model's own may be absent; a stated one may not."""

@@ -1,20 +1,25 @@
 """The labels of a table, and the rows that have one."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linserve.tables.cells import Cells, Value
-from linserve.tables.columns.levels import merged_texts, value_text
+from linserve.tables.cells import Cells, NestedCells, Value, value_text
+from linserve.tables.columns.levels import merged_texts
 from linserve.tables.columns.lookup import find_columns, respelt_headers
-from linserve.tables.columns.totals import ends_with_totals
+from linserve.tables.columns.stray_rows import repeated_headers, totals_rows
 from linserve.tables.numerals import Form, read_numeral
 from linserve.tables.spelling import Vocabulary, plain_level, tidy
 from linserve.tables.table import Table
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
-from linserve_core.labels import Labels, label_text
+from linserve_core.labels import Labels, label_text, too_many_values
+from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Indices, Label, Mask
 
+# Blanks, Excel's errors, and the nulls of databases and pandas.
+_NEVER_A_LABEL = re.compile(r"|#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)|NULL|\\N|<NA>|NaN|nan")
+_FAR_TOO_MANY_CLASSES = 10 * MAX_CLASSES
 _MANY_INTEGER_CLASSES = 20
 _LONGEST_INTEGER = 18
 
@@ -33,47 +38,42 @@ class Labelled:
 
 
 def split_labels(table: Table, target: str | None) -> Labelled:
-    if (target is None) == (table.labels is None):
-        raise LinserveError(
-            "invalid_labels",
-            "Name the column of labels as `target`, or in JSON send them as `labels`"
-            + (
-                f". The columns are {quote_some(list(table.columns))}."
-                if target is None
-                else ", not both."
-            ),
-        )
+    if table.labels is not None and target is not None:
+        raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
     notices = list(table.notices)
     if target is not None:
         found = find_columns(table, [target], "should hold the labels")
         notices += respelt_headers(found)
         target = found[target]
-        table = replace(table, labels=table.column(target))
-    cells = table.labels
-    assert cells is not None
-    if cells.nested_row is not None:
-        table.refuse("invalid_labels", "labels", cells.nested_row, "is not a single label.")
+    cells = table.labels if target is None else table.column(target)
+    if cells is None:
+        raise LinserveError(
+            "invalid_labels",
+            "Name the column of labels as `target`, or in JSON send them as `labels`. "
+            f"The columns are {quote_some(list(table.columns))}.",
+        )
+    if isinstance(cells, NestedCells):
+        table.refuse("invalid_labels", "labels", cells.first_row, "is not a single label.")
 
-    left_out = _unlabelled(table, cells)
-    if ends_with_totals(table):
-        message = f"The totals in {table.place(len(table) - 1)} were left out."
-        notices.append(Notice(code="totals_row", message=message))
-        left_out[-1] = False
-        kept = np.flatnonzero(~left_out[:-1])
-    else:
-        kept = np.flatnonzero(~left_out)
+    totals, headers = totals_rows(table), repeated_headers(table, target)
+    kept = np.delete(np.arange(len(table)), totals + headers)
+    unlabelled = _unlabelled(table, cells.take(kept)) if len(kept) else np.zeros(0, dtype=bool)
+    for code, rows, what in [
+        ("totals_row", totals, "of totals"),
+        ("repeated_header", headers, "repeating the header"),
+        ("unlabelled_rows", kept[unlabelled].tolist(), "with no label"),
+    ]:
+        if rows:
+            message = f"Left out {counted(len(rows), 'row')} {what}, from {table.place(rows[0])}."
+            column = target if code == "unlabelled_rows" else None
+            notices.append(Notice(code=code, message=message, column=column))
+    kept = kept[~unlabelled]
     if not len(kept):
         raise LinserveError("no_rows", "No row has a label. Check the target.", column=target)
-    if left_out.any():
-        message = (
-            f"Left out {counted(int(left_out.sum()), 'row')} with no label, the first being "
-            f"{table.place(int(np.argmax(left_out)))}."
-        )
-        notices.append(Notice(code="unlabelled_rows", message=message, column=target))
 
     reading = table.reading.model_copy(update={"left_out_rows": len(table) - len(kept)})
-    columns = {name: cells for name, cells in table.columns.items() if name != target}
-    table = replace(table, columns=columns, reading=reading, notices=notices)
+    columns = {name: column for name, column in table.columns.items() if name != target}
+    table = replace(table, columns=columns, labels=None, reading=reading, notices=notices)
     if reading.left_out_rows:
         table, cells = table.take(kept), cells.take(kept)
     return Labelled(table, target, cells)
@@ -81,6 +81,8 @@ def split_labels(table: Table, target: str | None) -> Labelled:
 
 def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
     values, codes = labelled.cells.distinct()
+    if len(values) > _FAR_TOO_MANY_CLASSES:
+        raise too_many_values(len(values), len(codes), labelled.target)
     if labelled.table.reading.is_sheet:
         values = _typed(values)
     notices: list[Notice] = []
@@ -126,16 +128,16 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
 
 def _unlabelled(table: Table, cells: Cells) -> Mask:
     """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
-    blanks = cells.blanks()
-    if not table.reading.is_sheet or not (cells.numerals.forms == Form.MISSING).any():
-        return blanks
     values, codes = cells.distinct()
-    forms = [read_numeral(value_text(value)).form for value in values]
-    others = _typed([v for v, form in zip(values, forms, strict=True) if form > Form.MISSING])
-    if len(set(others)) < 2 or isinstance(others[0], str):
-        return blanks
-    missing: Mask = np.array(forms)[codes] <= Form.MISSING
-    return missing
+    if not table.reading.is_sheet or len(values) > _FAR_TOO_MANY_CLASSES:
+        return cells.blanks()
+    texts = [value_text(value).strip() for value in values]
+    is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])
+    is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
+    others = _typed([values[place] for place in np.flatnonzero(~is_missing)])
+    are_typed = len(set(others)) > 1 and not isinstance(others[0], str)
+    unlabelled: Mask = (is_missing if are_typed else is_void)[codes]
+    return unlabelled
 
 
 def _typed(values: list[Value]) -> list[Value]:

@@ -24,12 +24,15 @@ _DETECTED_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
 _WORD_BEYOND_ASCII = re.compile(rb"[\x80-\xff][0-9@-\xff]{0,4000}")
 _WORDS_TO_DETECT_FROM = 20_000
 _CELLS_PER_BATCH = 500_000
+_LAST_BYTES = 2**16
 
 
 def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> Table:
     encoding = options.encoding or _detect_encoding(body)
     data = _as_utf8(body, encoding)
     dialect = find_dialect(data, options.delimiter, wanted)
+    if len(dialect.headers) == 1:
+        data = data.rstrip()  # Elsewhere an empty line is a blank cell, but not at the end.
     n_lines = _count_lines(data) - dialect.lines_before_rows
     check_shape(n_lines, len(dialect.headers))
     check_cells(data.count(dialect.delimiter.encode()))
@@ -90,7 +93,8 @@ def _read_regular(
 
     It lets an unclosed quote swallow the rows after it, and can't skip spaces before a quote.
     """
-    if dialect.is_padded:
+    last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
+    if dialect.is_padded or b"".join(last_line).count(b'"') % 2:
         return None
     names = [str(place) for place in range(len(dialect.headers))]
     try:

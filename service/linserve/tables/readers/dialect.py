@@ -71,6 +71,9 @@ def _try(
     if _has_row_names(headers, body, delimiter, lines[end - 1]):
         headers = ["", *headers]
     agreement = sum(fits_header(row, headers) for row in body) / len(body) if body else 1
+    is_table = len(headers) > 1 and agreement >= 0.5
+    # Spaces can split a wanted name out of a longer header, or out of a title.
+    matches = header.matches if is_table or delimiter != " " else 0
     return Dialect(
         delimiter=delimiter,
         is_padded=is_padded,
@@ -78,7 +81,7 @@ def _try(
         header_line=line_ends[header.place] + 1,
         lines_before_rows=end,
         bytes_before_rows=sum(map(len, raw_lines[:end])),
-        fit=(header.matches, len(headers) > 1 and agreement >= 0.5, agreement),
+        fit=(matches, is_table, agreement),
     )
 
 

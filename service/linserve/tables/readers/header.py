@@ -23,10 +23,15 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
     most = max(matches.values(), default=0)
     candidates = [place for place in filled if matches[place] == most]
     if len(candidates) > 1:
-        candidates = [max(candidates, key=lambda place: _count_names(rows[place]))]
+        count = _count_names if most else _count_filled
+        # An index column has no name, but its blank cell belongs to the header.
+        candidates = [max(candidates, key=lambda p: count(rows[p]) + (not rows[p][0].strip()))]
     return Header(candidates[0] if candidates else 0, most)
 
 
 def _count_names(row: Sequence[str]) -> int:
-    # An index column has no name, but its blank cell belongs to the header.
-    return sum(read_numeral(cell).form == Form.WORD for cell in row) + (not row[0].strip())
+    return sum(read_numeral(cell).form == Form.WORD for cell in row)
+
+
+def _count_filled(row: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)

@@ -12,7 +12,7 @@ import orjson
 from linserve.tables.cells import cells_from_values
 from linserve.tables.limits import MAX_ROWS, check_cells, check_shape
 from linserve.tables.spelling import grouped, header_key
-from linserve.tables.table import Format, Reading, Table, column_names, numbered_table
+from linserve.tables.table import Format, Reading, Table, column_name, numbered_table
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
 from linserve_core.limits import check_limit
 
@@ -103,10 +103,8 @@ def _from_lists(rows: list[Any], columns: Any) -> Table:
         )
     headers = [f"x{place}" for place in range(width)] if columns is None else map(str, columns)
     cells = [cells_from_values([row[place] for row in rows]) for place in range(width)]
-    named = dict(zip(column_names(list(headers)), cells, strict=True))
-    return replace(
-        numbered_table(named, len(rows), Reading(format="json")), is_bare=columns is None
-    )
+    table = numbered_table(list(headers), cells, len(rows), Reading(format="json"))
+    return replace(table, is_bare=columns is None)
 
 
 def _from_records(rows: list[Any], format: Format) -> Table:
@@ -114,18 +112,19 @@ def _from_records(rows: list[Any], format: Format) -> Table:
     counts = Counter(chain.from_iterable(rows))
     check_shape(len(rows), len(counts))
     spellings = _key_spellings(rows, counts)
-    columns, first_absences, notices = {}, {}, []
-    for name, keys in zip(column_names([keys[0] for keys in spellings]), spellings, strict=True):
+    names = [column_name(keys[0], place) for place, keys in enumerate(spellings)]
+    columns, first_absences, notices = [], {}, []
+    for name, keys in zip(names, spellings, strict=True):
         values = [row.get(keys[0]) for row in rows]
         for key in keys[1:]:
             values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
-        columns[name] = cells_from_values(values)
+        columns.append(cells_from_values(values))
         if sum(counts[key] for key in keys) < len(rows):
             first_absences[name] = [row.keys().isdisjoint(keys) for row in rows].index(True)
         if len(keys) > 1:
             message = f"The keys {quote_some(keys)} were read as one column, {quote(name)}."
             notices.append(Notice(code="merged_spellings", message=message, column=name))
-    table = numbered_table(columns, len(rows), Reading(format=format))
+    table = numbered_table(names, columns, len(rows), Reading(format=format))
     return replace(table, first_absences=first_absences, notices=notices)
 
 

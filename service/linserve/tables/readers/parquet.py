@@ -7,12 +7,12 @@ import pyarrow.parquet as pq
 from linserve.tables.cells import (
     LARGEST_EXACT_INTEGER,
     Cells,
+    NestedCells,
     NumberCells,
     cells_from_values,
-    nested_cells,
 )
 from linserve.tables.limits import check_shape, check_unpacked
-from linserve.tables.table import Reading, Table, column_names, numbered_table
+from linserve.tables.table import Reading, Table, numbered_table
 from linserve.tables.text_cells import TextCells
 from linserve_core.errors import LinserveError
 
@@ -24,23 +24,20 @@ _UNNAMED_INDEX = "__index_level_0__"
 def read_parquet(body: bytes) -> Table:
     try:
         file = pq.ParquetFile(pa.BufferReader(body))
-        n_rows, fields = _checked_rows(file.metadata), list(file.schema_arrow)
-        names = column_names(["" if f.name == _UNNAMED_INDEX else f.name for f in fields])
-        columns, unpacked = {}, 0
-        for name, field in zip(names, fields, strict=True):
-            if _is_flat(field.type) and n_rows:
-                column = _read_column(body, file.metadata, field.name, unpacked)
-                unpacked += column.nbytes
-                columns[name] = _cells(column)
-            else:
-                columns[name] = nested_cells(n_rows, 0)
+        n_rows = _checked_rows(file.metadata)
+        # The index goes first, as pandas puts it in CSV.
+        fields = sorted(file.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
+        flat = list(dict.fromkeys(f.name for f in fields if _is_flat(f.type) and n_rows))
+        cells = {name: _cells(column) for name, column in _read(body, file.metadata, flat).items()}
     except LinserveError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError):
         raise LinserveError(
             "unreadable_file", "The file is not Parquet, or is damaged. Write it again."
         ) from None
-    return numbered_table(columns, n_rows, Reading(format="parquet"))
+    headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
+    columns = [cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields]
+    return numbered_table(headers, columns, n_rows, Reading(format="parquet"))
 
 
 def _checked_rows(metadata: pq.FileMetaData) -> int:
@@ -60,27 +57,30 @@ def _is_flat(type: pa.DataType) -> bool:
     return not (pa.types.is_nested(type) or is_bytes or is_opaque)
 
 
-def _read_column(
-    body: bytes, metadata: pq.FileMetaData, name: str, unpacked: int
-) -> pa.ChunkedArray:
+def _read(body: bytes, metadata: pq.FileMetaData, names: list[str]) -> dict[str, pa.ChunkedArray]:
     """Text is read as a dictionary, so that a long value repeated in every row is held once."""
-    file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=[name])
-    chunks, n_rows, dictionary = [], 0, None
-    for batch in file.iter_batches(_ROWS_PER_BATCH, columns=[name]):
-        chunk = batch.column(name)
-        if pa.types.is_dictionary(chunk.type):
-            # Each batch brings its row group's whole dictionary.
-            used = pc.unique(chunk.indices).drop_null()
-            dictionary = chunk.dictionary.take(used)
-            chunk = pa.DictionaryArray.from_arrays(pc.index_in(chunk.indices, used), dictionary)
-        chunks.append(chunk)
-        n_rows, unpacked = n_rows + len(chunk), unpacked + chunk.nbytes
-        check_unpacked(unpacked)
-    if n_rows != metadata.num_rows:
+    file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=names)
+    chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
+    unpacked = 0
+    for batch in file.iter_batches(_ROWS_PER_BATCH, columns=names) if names else ():
+        for name, chunk in dict(zip(batch.schema.names, batch.columns, strict=True)).items():
+            chunks[name].append(_without_unused(chunk))
+            unpacked += chunks[name][-1].nbytes
+            check_unpacked(unpacked)
+    columns = {name: pa.chunked_array(chunks[name]) for name in names}
+    if any(len(column) != metadata.num_rows for column in columns.values()):
         raise ValueError("a column with the wrong number of rows")
-    column = pa.chunked_array(chunks)
-    column.validate(full=True)
-    return column
+    return columns
+
+
+def _without_unused(chunk: pa.Array) -> pa.Array:
+    """Each batch of text brings its row group's whole dictionary."""
+    if pa.types.is_dictionary(chunk.type):
+        used = pc.unique(chunk.indices).drop_null()
+        indices = pc.index_in(chunk.indices, used)
+        chunk = pa.DictionaryArray.from_arrays(indices, chunk.dictionary.take(used))
+    chunk.validate(full=True)
+    return chunk
 
 
 def _cells(column: pa.ChunkedArray) -> Cells:

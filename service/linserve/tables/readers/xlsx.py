@@ -18,8 +18,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from linserve.tables.cells import Cells, Value, cells_from_values
-from linserve.tables.columns.levels import value_text
+from linserve.tables.cells import Cells, Value, cells_from_values, value_text
 from linserve.tables.limits import check_shape
 from linserve.tables.readers.header import ROWS_TO_SEARCH, Header, find_header
 from linserve.tables.readers.xlsx_size import check_workbook_size
@@ -27,6 +26,7 @@ from linserve.tables.table import Reading, Table, sheet_table
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
 from linserve_core.options import refuse_option
 
+_TIMES_LONGER_THAN_SUMMARY = 10
 # What zipfile raises for a damaged, encrypted or oddly compressed archive.
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
@@ -62,7 +62,7 @@ def read_xlsx(body: bytes, sheet_name: str | None, wanted: Sequence[str]) -> Tab
 def _choose_sheet(
     workbook: CalamineWorkbook, name: str | None, wanted: Sequence[str]
 ) -> tuple[CalamineSheet, Header, list[str]]:
-    """The first sheet with most of the wanted columns, and the others with as many."""
+    """The first sheet with most of the wanted columns that is no summary, and its rivals."""
     if name is not None and name not in workbook.sheet_names:
         refuse_option(
             f"No sheet is named {quote(name)}. There are {quote_some(workbook.sheet_names)}."
@@ -85,7 +85,9 @@ def _choose_sheet(
         if fit > best_fit:
             best, best_fit = (sheet, header, []), fit
         elif best and fit == best_fit:
-            best[2].append(candidate)
+            is_far_larger = sheet.height > _TIMES_LONGER_THAN_SUMMARY * best[0].height
+            others = [*best[2], best[0].name if is_far_larger else candidate]
+            best = (sheet, header, others) if is_far_larger else (*best[:2], others)
     if best is None:
         raise LinserveError("no_rows", "The workbook has no sheet with anything on it.")
     return best

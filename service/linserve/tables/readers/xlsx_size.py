@@ -15,8 +15,10 @@ from linserve_core.limits import check_limit
 
 _CHUNK_BYTES = 2**22
 _LONGEST_UNCOUNTED_STRING = 64
-_FILLED_CELL = re.compile(rb"""[<:]c\s(?:[^<>]*?\s)??r\s*=\s*["'](\w+?)(\d+)["'][^<>]*(?<!/)>""")
-_SHARED_CELL = re.compile(rb"""\st\s*=\s*["']s["'][^<>]*>\s*<(?:\w+:)?v>\s*(\d+)""")
+_FILLED_CELL = re.compile(
+    rb"""[<:]c\s(?:[^<>]{0,500}?\s)??r\s*=\s*["'](\w+?)(\d+)["'][^<>]{0,500}(?<!/)>"""
+)
+_SHARED_CELL = re.compile(rb"""\st\s*=\s*["']s["'][^<>]{0,500}>\s*<(?:\w+:)?v>\s*(\d+)""")
 _STRING_START = re.compile(rb"<(?:\w+:)?si[\s/>]")
 _CELL_END = re.compile(rb".*</(?:\w+:)?c>", re.DOTALL)
 
