@@ -46,11 +46,10 @@ pipeline.fit(X, y)
 
 def make_csv(n_rows, n_numbers, n_levels, prefix):
     rng = np.random.default_rng(0)
+    slopes, effects = rng.normal(0, 0.3, n_numbers), rng.normal(0, 0.3, n_levels)
     numbers = rng.normal(size=(n_rows, n_numbers)) + rng.normal(size=(n_rows, 1))
     codes = rng.integers(0, n_levels, (n_rows, 10))
-    score = numbers @ rng.normal(0, 0.3, n_numbers) + rng.normal(0, 0.3, n_levels)[codes].sum(
-        axis=1
-    )
+    score = numbers @ slopes + effects[codes].sum(axis=1)
     frame = pd.DataFrame(numbers.round(4)).add_prefix("n")
     levels = [f"{prefix}{level}" for level in range(n_levels)]
     for place in range(10):

@@ -51,7 +51,9 @@ def test_one_vs_rest_agrees_with_scikit_learn():
     assert_allclose(fit(X, y, kind="logistic").predict_proba(X), oracle.predict_proba(X), atol=1e-7)
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns", "n_classes"), [(60, 3000, 2), (900, 300, 6)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "n_classes"), [(60, 3000, 2), (900, 300, 6), (900, 5, 40)]
+)
 def test_wide_problems_agree_without_forming_the_hessian(n_rows, n_columns, n_classes, monkeypatch):
     monkeypatch.delattr("linserve_core.solvers.objective.Objective.hessian")
     X, y = noisy_classes(2, n_rows, n_columns, n_classes)

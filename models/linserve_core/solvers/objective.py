@@ -11,6 +11,9 @@ from linserve_core.solvers.losses import Curvature, Loss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
+_FEW_WEIGHTS = 300
+_FEW_SCORES = 20
+_WELL_CONDITIONED_L2 = 0.1
 
 
 class Objective:
@@ -26,7 +29,11 @@ class Objective:
         intercepts = loss.start(design.class_counts)
         self._n_scores = len(intercepts)
         start = np.zeros((design.width, self._n_scores))
-        self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN
+        # A penalty keeps those products few, so they also win with few rows or many classes.
+        has_cheaper_products = l2 >= _WELL_CONDITIONED_L2 and (
+            start.size > max(design.n_rows, _FEW_WEIGHTS) or self._n_scores > _FEW_SCORES
+        )
+        self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN or has_cheaper_products
         start[0] = intercepts
         self.start = self._as_vector(start)
         penalties = np.full_like(start, l2)

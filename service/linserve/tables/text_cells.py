@@ -10,6 +10,7 @@ from linserve.tables.cells import Cells, Value, compact
 from linserve.tables.numerals import Form, Numerals, read_numeral
 from linserve_core.records import Indices, Mask
 
+_FEWEST_VALUES_FOR_BULK = 100
 _PLAIN = r"^-?(0|[1-9][0-9]{0,20})([.,][0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$"
 _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}([eE]|$)"
 
@@ -41,6 +42,8 @@ class TextCells(Cells):
     @cached_property
     def numerals(self) -> Numerals:
         """Plain numerals are read in bulk, to the same result as `read_numeral` gives the rest."""
+        if len(self._values) < _FEWEST_VALUES_FOR_BULK:
+            return Numerals.of(list(map(read_numeral, self._values.to_pylist())), self._codes)
         text = pc.utf8_trim_whitespace(self._values)
         is_plain = _mask(pc.match_substring_regex(text, _PLAIN))
         plain = text.filter(is_plain)

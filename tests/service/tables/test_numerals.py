@@ -62,6 +62,7 @@ def test_pythons_own_formatting_reads_back(number, decimals):
     )
 )
 def test_the_bulk_reader_agrees_with_the_plain_one(texts):
+    texts += map(str, range(100))  # Fewer values than this are not read in bulk.
     bulk = TextCells.from_arrow(pa.chunked_array([texts])).numerals
     plain = cells_from_values(texts).numerals
     for name in ("forms", "with_point", "with_comma", "units"):
