@@ -1,3 +1,4 @@
+import os
 from itertools import count
 
 import pytest
@@ -5,6 +6,9 @@ from hypothesis import settings
 
 from tests.calls import ModelCalls
 from tests.servers import running
+
+# The tests run in two processes, whose BLAS threads would only fight over the cores.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 _numbers = count()
 

@@ -101,6 +101,7 @@ def test_curves_are_points_of_the_full_curves_and_keep_a_rare_class_detailed():
     assert set(zip(pr.precision, pr.recall, strict=True)) <= set(
         zip(precision, recall, strict=True)
     )
+    assert roc.area == pytest.approx(oracle.roc_auc_score(y, scores))
     assert 200 < len(roc.fpr) <= 300
     assert (roc.fpr[0], roc.tpr[0], roc.fpr[-1], roc.tpr[-1]) == (0, 0, 1, 1)
     assert np.diff(pr.recall).max() < 0.02

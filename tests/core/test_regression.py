@@ -178,6 +178,15 @@ def test_a_small_real_difference_between_columns_is_not_collinearity(options):
     assert model.fit.log_likelihood == pytest.approx(plain.fit.log_likelihood, rel=1e-4)
 
 
+@given(seeds, st.sampled_from([{}, {"l2": 0}, {"kind": "lda"}]))
+def test_an_exact_combination_of_nearly_equal_columns_is_found(seed, options):
+    rng = np.random.default_rng(seed)
+    start, duration = rng.integers(1.7e9, 1.73e9, 1000), rng.integers(1, 60, 1000)
+    y = duration + rng.normal(0, 15, 1000) > 30
+    model = fit(np.column_stack([start, start + duration, duration]), y, **options)
+    assert warned(model) == {("collinear", "x2")}
+
+
 @pytest.mark.parametrize("n_rows", [30, 200_000])
 def test_exact_combinations_are_found_whatever_the_rounding(n_rows):
     X, y = noisy_classes(7, n_rows, n_columns=3)

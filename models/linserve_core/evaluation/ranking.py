@@ -13,6 +13,9 @@ class RocCurve(Record):
 
     label: Label = Field(alias="class")
     """The class taken as positive."""
+    area: float
+    """The exact area under this curve. It is the AUC, except under cross-validation, where the
+    curve pools the folds and the AUC compares rows within each."""
     thresholds: list[float | None]
     """The least probability counted as positive; null at the origin, where no row is."""
     fpr: list[float]
@@ -73,8 +76,10 @@ class Ranking:
 
     def roc(self, label: Label, most_points: int) -> RocCurve:
         kept = self._thinned(most_points - 1)
+        right, pairs = self.pairs()
         return RocCurve(
             label=label,
+            area=right / pairs,
             thresholds=[None, *self._thresholds[kept].tolist()],
             fpr=[0, *(self._false[kept] / self.negatives).tolist()],
             tpr=[0, *(self._true[kept] / self.positives).tolist()],

@@ -11,7 +11,7 @@ from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
 # The relative rounding error allowed in a sum of products over the rows.
 _ROUNDING = 1e-13
-_SURELY_INDEPENDENT = 1e-6
+_SURELY_INDEPENDENT = 1e-8
 
 
 def varying_terms(design: Design) -> Mask:
@@ -61,16 +61,17 @@ def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:
     """Cholesky in the terms' own order, passing over each one that leaves no pivot."""
     independent = np.zeros_like(candidates)
     factor = np.zeros((len(gram), min(len(gram), n_rows)))
-    rank = 0
+    rank, least_share = 0, 1.0
     for term in np.flatnonzero(candidates).tolist():
         if rank == n_rows:
             break
         column = gram[term, term:] - factor[term:, :rank] @ factor[term, :rank]
-        if column[0] > _SURELY_INDEPENDENT * gram[term, term] or column[0] > _pivot_error(
-            gram, factor[:, :rank], independent, term
-        ):
+        # A small pivot magnifies the rounding in all the later ones.
+        is_sure = column[0] * least_share > _SURELY_INDEPENDENT * gram[term, term]
+        if is_sure or column[0] > _pivot_error(gram, factor[:, :rank], independent, term):
             factor[term:, rank] = column / np.sqrt(column[0])
             independent[term] = True
+            least_share = min(least_share, column[0] / gram[term, term])
             rank += 1
     return independent
 

@@ -40,6 +40,11 @@ def table(**columns):
         ("c", [["a"], None] * 9, "lists"),
         ("c", ["Market 10", "Junior 12"] * 9, "category"),
         ("spend_to_date", rng.integers(20_000, 40_000, N), "number"),
+        ("platelet_number", rng.choice(300_000, N, replace=False) + 150_000, "number"),
+        ("price_index", rng.choice(900, N, replace=False) + 100, "number"),
+        ("assets_at_close", rng.integers(2 * 10**8, 3 * 10**9, N), "number"),
+        ("salary", np.sort(rng.choice(10**6, N, replace=False)) + 10**6, "number"),
+        ("age", range(100), "number"),
         ("iPhone", [2, 37, 514, 90], "number"),
         ("score", np.sort(rng.choice(350, N, replace=False)) + 300, "number"),
         ("c", ["07", *map(str, rng.integers(18, 80, N))], "number"),
@@ -184,6 +189,7 @@ def test_types_come_from_the_model_not_from_the_rows_scored(model):
         (["1", "0", "NA", " "], [0, 1], 2),
         (["TRUE", "false", "True", "NA"], [False, True], 1),
         (["None", "NA", "EU", ""], ["EU", "NA", "None"], 1),
+        (['"1,000"', '"2,000"', "500", ""], ["1,000", "2,000", "500"], 1),
         (["a", "b", "#N/A", "NULL"], ["a", "b"], 2),
         (["1", "NA", "1", "NA"], ["1", "NA"], 0),
         (["01", "02", "1", "02"], ["01", "02", "1"], 0),
@@ -211,5 +217,6 @@ def test_totals_and_repeated_headers_are_left_out_and_reported(model):
     )
     assert (version["classes"], version["input"]["left_out_rows"]) == ([0, 1], 3)
     assert {("totals_row", None), ("repeated_header", None)} <= warned(version)
+    assert model.score("who,x,z\nGood,1,5\nPoor,2,3\nAverage,3,8\n")["warnings"] == []
     scores = model.score("who,x,z\na,1,5\nb,2,3\nTotal,3,8\n")
     assert (len(scores["predictions"]), warned(scores)) == (3, {("totals_row", None)})

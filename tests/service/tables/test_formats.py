@@ -286,7 +286,7 @@ def test_a_damaged_binary_file_never_crashes(reference, way):
         (" \n\n", "no_rows", "empty"),
         ("x;y\n1.234;a\n2.345;b\n", "ambiguous_number", "`decimal`"),
         ("x;y\n1,234;a\n2,345;b\n", "ambiguous_number", "`decimal`"),
-        ("x,y\n950,a\n12.500,b\n", "ambiguous_number", "row 2"),
+        ("x\ty\n950\ta\n12.500\tb\n", "ambiguous_number", "row 2"),
         ('x,n,y\n950,1,a\n"1,234","1,2",b\n', "ambiguous_number", "'x'"),
         ("x;n;y\n950;1.5;a\n1.234;2.1;b\n", "ambiguous_number", "'x'"),
         ("x,y\n45.000 €,a\n46.500 €,b\n", "ambiguous_number", "'x'"),
@@ -309,6 +309,7 @@ def test_a_stated_decimal_mark_is_used_and_remembered(model):
     assert expected["predictions"] == ["a", "b"]
     assert model.score(file)["probabilities"] == expected["probabilities"]
     assert model.score("x\n1,234\n2,345")["probabilities"] == expected["probabilities"]
+    assert model.score("x,n\n1.234,a\n2.345,b\n40,c\n2.500,d")["predictions"] == list("abbb")
     assert model.score(file, decimal=".")["predictions"] == ["b", "b"]
 
 
@@ -320,6 +321,7 @@ def test_a_stated_decimal_mark_is_used_and_remembered(model):
         ("{}.5%", ",", ["x\n45%", "x\n0.45"], ["x\n45"]),
         ("0.{}", ",", ["x\n45%", "x\n0.45"], []),
         ("{}", ",", ["x\n45", "x\tn\n45.000\ta", "x\n$45"], ["x\n45%"]),
+        ("{},5", ";", ["x;n\n45,000;a", "x,n\n45.000,a"], ["x;n\n45.000;a", 'x,n\n"45,000",a']),
         ("${}", ",", ["x\n45", "x\n45 USD"], ["x\n¥45"]),
     ],
 )
@@ -349,8 +351,14 @@ def test_a_summary_sheet_gives_way_to_the_data(model):
 
 def test_parquet_leaves_out_the_pandas_index_and_lists(model):
     frame = pd.DataFrame({"x": np.arange(90) % 7, "tags": [["a"]] * 90, "y": np.arange(90) // 45})
+    frame["month"] = pd.period_range("2020-01", periods=90, freq="M")
     version = model.train(frame.sample(frac=0.3, random_state=0).to_parquet(), target="y")
-    assert types(version) == {"(unnamed 1)": "ignored", "x": "number", "tags": "ignored"}
+    assert types(version) == {
+        "(unnamed 1)": "ignored",
+        "x": "number",
+        "tags": "ignored",
+        "month": "ignored",
+    }
 
 
 def test_a_line_break_inside_quotes_stays_in_its_cell(model):

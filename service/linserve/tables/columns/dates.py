@@ -29,7 +29,7 @@ _DATE = re.compile(rf"(?:{'|'.join(_DATES)})(?:(?:t|,? ){_TIME})?", re.IGNORECAS
 _SPREADSHEET_DAYS = (15_000, 60_000)
 _UNIX_SECONDS = (1e8, 4e9)
 _SECONDS_IN_DAY = 86_400
-_MOMENT_WORDS = {"date", "datetime", "timestamp", "at", "created", "updated"}
+_MOMENT_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|.* at|created|updated")
 
 
 def is_date(text: str) -> bool:
@@ -39,12 +39,14 @@ def is_date(text: str) -> bool:
 def are_date_numbers(name: str, values: Floats) -> bool:
     """Day numbers and Unix times look like amounts, so mostly the column's name must say so."""
     words = name_words(name)
-    if "date" in words and "to" not in words and _within(values, *_SPREADSHEET_DAYS):
+    if "to" in words:
+        words = []  # As in spend_to_date.
+    if "date" in words and _within(values, *_SPREADSHEET_DAYS):
         return True
     for per_second in (1, 1e3, 1e6, 1e9):
         if _within(values, _UNIX_SECONDS[0] * per_second, _UNIX_SECONDS[1] * per_second):
             are_midnights = not (values % (_SECONDS_IN_DAY * per_second)).any()
-            return are_midnights or not _MOMENT_WORDS.isdisjoint(words)
+            return are_midnights or bool(_MOMENT_NAME.fullmatch(" ".join(words)))
     return _are_compact_dates(values) or _are_compact_dates(np.floor(values / 1e6))
 
 

@@ -44,7 +44,9 @@ def mark_presumed(column: NumberColumn, of_others: DecimalMark | None) -> Decima
     if not (dotted.any() and commaed.any()):
         written: DecimalMark = "." if dotted.any() else ","
         mark = of_others or _mark_of_training(column, written) or _mark_by_custom(column, written)
-        if mark == written and _may_be_thousands(column, doubtful, written, bool(of_others)):
+        if mark == written and _looks_grouped(column, doubtful, written, bool(of_others)):
+            mark = None
+        if mark and not of_others and _misfits_training(column, doubtful, mark, written):
             mark = None
     column.refuse_any(
         doubtful & (mark is None),
@@ -76,23 +78,36 @@ def _mark_by_custom(column: NumberColumn, written: DecimalMark) -> DecimalMark |
     return None if delimiter == ";" or has_other_currency else "."
 
 
-def _may_be_thousands(
+def _looks_grouped(
     column: NumberColumn, doubtful: Mask, written: DecimalMark, is_proved_by_others: bool
 ) -> bool:
-    """Whether the column itself speaks against taking its mark for decimals."""
-    numerals, reading, learnt = column.numerals, column.table.reading, column.learnt
+    """Whether plain numbers beside these, as 950 beside 12.500, speak against decimals."""
+    numerals, delimiter = column.numerals, column.table.reading.delimiter
+    usual = _USUAL_MARKS.get(delimiter)
+    was_learnt = column.learnt is not None and column.learnt.reading.decimal == written
+    if was_learnt or usual == written or (usual is None and is_proved_by_others):
+        return False
     values, _ = column.table.column(column.name).distinct()
     plain = numerals.is_number & ~doubtful & (np.abs(numerals.with_point) >= 10)
-    if any(isinstance(values[place], str) for place in np.flatnonzero(plain)):
-        # A program writes decimals as 950.000 and 12.500, or as 950 and 12.5, but never mixed.
-        keeps_zero = any(str(values[p]).strip().endswith("0") for p in np.flatnonzero(doubtful))
-        is_unusual = _USUAL_MARKS.get(reading.delimiter, written) != written
-        return keeps_zero or is_unusual or (reading.delimiter == "\t" and not is_proved_by_others)
-    if learnt is None or is_proved_by_others or learnt.reading.decimal == written:
+    if not any(isinstance(values[place], str) for place in np.flatnonzero(plain)):
         return False
-    # Machines write JSON and comma-delimited text with a point, whatever their country.
-    is_plainly_decimal = reading.delimiter == "," or not reading.is_sheet
-    if is_plainly_decimal and learnt.reading.decimal is None:
+    # A program writes decimals as 950.000 and 12.500, or as 950 and 12.5, but never mixed.
+    keeps_zero = any(str(values[place]).strip().endswith("0") for place in np.flatnonzero(doubtful))
+    return keeps_zero or usual is not None or delimiter == "\t"
+
+
+def _misfits_training(
+    column: NumberColumn, doubtful: Mask, mark: DecimalMark, written: DecimalMark
+) -> bool:
+    """Whether the other reading is nearer in size to what the model learnt."""
+    numerals, reading, learnt = column.numerals, column.table.reading, column.learnt
+    if learnt is None:
         return False
     as_decimals = np.fmin(np.abs(numerals.with_point), np.abs(numerals.with_comma))[doubtful]
-    return bool(np.median(as_decimals) * _SQUARE_ROOT_OF_THOUSAND < learnt.size)
+    fits_as_thousands = bool(np.median(as_decimals) * _SQUARE_ROOT_OF_THOUSAND < learnt.size)
+    if mark != written:
+        return not fits_as_thousands
+    # Machines write JSON and comma-delimited text with a point, whatever their country.
+    is_machine_made = reading.delimiter == "," or not reading.is_sheet
+    expected = learnt.reading.decimal or ("." if is_machine_made else None)
+    return fits_as_thousands and expected != written

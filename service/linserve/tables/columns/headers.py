@@ -9,9 +9,15 @@ _ID_NAME = re.compile(
     r"|.*(编号|序号)"
 )
 _INDEX_NAME = re.compile(r"\(unnamed 1\)|unnamed: 0(\.\d)?|row.?names?")
-# These end the names of identifiers, but of measurements too.
-_ID_ENDINGS = {"no", "nr", "num", "number", "key", "code", "ref", "phone", "account", "ticket"}
-_ID_ENDINGS |= {"row", "index", "idx", "serial", "obs", "record", "invoice", "sku", "mrn", "ssn"}
+# Names of identifiers, and now and then of something else.
+_MAYBE_ID_NAME = re.compile(
+    r"(no|nr|num|number|row|index|idx|obs)"
+    r"|(.* )?(key|code|ref|phone|account|ticket|serial|record|invoice|sku|mrn|ssn)"
+    r"|(.* )?(acct|account|card|case|claim|client|contract|cust|customer|employee|invoice|loan"
+    r"|member|order|patient|phone|policy|record|ref|reference|row|serial|ticket) (no|nr|num|number)"
+)
+_QUANTITY_WORDS = {"age", "year", "salary", "income", "price", "amount", "revenue", "cost", "sales"}
+_QUANTITY_WORDS |= {"balance", "population", "score", "weight", "height"}
 
 
 def name_words(name: str) -> list[str]:
@@ -30,11 +36,15 @@ def is_named_as_id(name: str) -> bool:
     )
 
 
+def is_named_as_quantity(name: str) -> bool:
+    return not _QUANTITY_WORDS.isdisjoint(name_words(name)) and not may_be_id(name)
+
+
 def may_be_id(name: str) -> bool:
     """Only a hint: the values must agree."""
     return (
         is_named_as_id(name)
         or is_index(name)
-        or not _ID_ENDINGS.isdisjoint(name_words(name)[-1:])
+        or bool(_MAYBE_ID_NAME.fullmatch(" ".join(name_words(name))))
         or name.lower().endswith(("#", "nummer", "号"))
     )

@@ -48,7 +48,7 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         # Leaving rows out puts gaps in a row number.
         numbers_as_sent = [n for n, role in inferred.items() if role == roles.NUMBER]
         inferred |= {
-            n: roles.ROW_NUMBER for n in numbers_as_sent if roles.is_row_number(sent.column(n))
+            n: roles.ROW_NUMBER for n in numbers_as_sent if roles.is_row_number(n, sent.column(n))
         }
     inferred |= _rescued(table, stated, inferred)
     all_roles = {n: stated[n] or inferred[n] for n in [*listed["features"], *table.columns]}

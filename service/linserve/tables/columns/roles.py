@@ -9,7 +9,12 @@ import numpy as np
 
 from linserve.tables.cells import Cells, NestedCells, value_text
 from linserve.tables.columns.dates import are_date_numbers, is_date
-from linserve.tables.columns.headers import is_index, is_named_as_id, may_be_id
+from linserve.tables.columns.headers import (
+    is_index,
+    is_named_as_id,
+    is_named_as_quantity,
+    may_be_id,
+)
 from linserve.tables.numerals import Form
 from linserve.tables.table import Table
 from linserve_core.limits import MAX_LEVELS
@@ -66,10 +71,10 @@ def forced_role(cells: Cells) -> Role:
     return NUMBER if _is_mostly_numbers(cells) else CATEGORY
 
 
-def is_row_number(cells: Cells) -> bool:
+def is_row_number(name: str, cells: Cells) -> bool:
     """Being all distinct is not enough, as salaries often are. These also leave few gaps."""
     values = _numbers(cells)
-    if len(values) < _FEWEST_ROWS_FOR_IDS or not _are_whole(values):
+    if len(values) < _FEWEST_ROWS_FOR_IDS or not _are_whole(values) or is_named_as_quantity(name):
         return False
     density = len(values) / (np.ptp(values) + 1)
     if 0 <= values.min() <= 1 + len(values) / 10:
@@ -106,7 +111,7 @@ def _number_role(name: str, cells: Cells) -> Role:
 
 
 def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
-    if is_index(name) or is_row_number(cells):
+    if is_index(name) or is_row_number(name, cells):
         return replace(ROW_NUMBER, id_rank=ID.id_rank) if is_named_as_id(name) else ROW_NUMBER
     digits = {len(str(int(end))) for end in (values.min(), values.max())}
     has_one_width = len(digits) == 1 and values.min() >= 0
@@ -119,11 +124,8 @@ def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
             return ID
     # Issued in order. Shorter numbers may be sorted amounts, and longer ones Unix times.
     is_serial = has_one_width and digits <= {7, 8, 9} and len(values) >= _FEWEST_REPEATED_IDS
-    return (
-        _DISTINCT_CODES
-        if is_serial and _rises(values) and not are_date_numbers(name, values)
-        else None
-    )
+    is_explained = is_named_as_quantity(name) or are_date_numbers(name, values)
+    return _DISTINCT_CODES if is_serial and _rises(values) and not is_explained else None
 
 
 def _are_many(n_distinct: int, n_rows: int) -> bool:

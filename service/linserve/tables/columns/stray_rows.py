@@ -8,23 +8,24 @@ from linserve.tables.cells import Cells, value_text
 from linserve.tables.spelling import tidy
 from linserve.tables.table import UNNAMED, Table
 
-_SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|average|mean|summe|gesamt|totaal|合计|总计|平均)( ?\(.*\))?:?",
-    re.IGNORECASE,
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|totaal|合计|总计)( ?\(.*\))?:?", re.IGNORECASE
 )
+# On its own this may be a rating, so it counts only beside a total.
+_AVERAGE = re.compile(r"(average|mean|平均):?", re.IGNORECASE)
 _MOST_SUMMARY_ROWS = 4
 _FEWEST_ROWS_ABOVE = 2
 
 
 def totals_rows(table: Table) -> list[int]:
     """The last rows, as far as each starts with a word such as 'Total' that no other row has."""
-    rows: list[int] = []
+    openings: dict[int, str] = {}
     if table.reading.is_sheet:
         for row in range(len(table) - 1, _FEWEST_ROWS_ABOVE - 1, -1)[:_MOST_SUMMARY_ROWS]:
-            if not _is_summary(table, row):
+            if not (opening := _summary_word(table, row)):
                 break
-            rows.insert(0, row)
-    return rows
+            openings[row] = opening
+    return sorted(openings) if any(map(_TOTAL.fullmatch, openings.values())) else []
 
 
 def repeated_headers(table: Table, target: str | None) -> list[int]:
@@ -39,14 +40,14 @@ def repeated_headers(table: Table, target: str | None) -> list[int]:
     return [int(row) for row in rows]
 
 
-def _is_summary(table: Table, row: int) -> bool:
+def _summary_word(table: Table, row: int) -> str | None:
     for cells in table.columns.values():
         if text := _text_at(cells, row):
-            if not _SUMMARY.fullmatch(text):
-                return False
+            if not (_TOTAL.fullmatch(text) or _AVERAGE.fullmatch(text)):
+                return None
             codes = cells.distinct()[1]
-            return int(np.count_nonzero(codes == codes[row])) == 1
-    return False
+            return text if np.count_nonzero(codes == codes[row]) == 1 else None
+    return None
 
 
 def _text_at(cells: Cells, row: int) -> str:

@@ -142,7 +142,10 @@ def _unlabelled(table: Table, cells: Cells) -> Mask:
 
 def _typed(values: list[Value]) -> list[Value]:
     """Booleans or numbers if every label is one, as JSON would have sent them; else all text."""
-    texts = [plain_level(tidy(value_text(value))) for value in values]
+    raw = list(map(value_text, values))
+    if len(raw) <= _MANY_INTEGER_CLASSES and any(text.rstrip().endswith(",000") for text in raw):
+        return list(raw)  # 1,000 could be 1 or 1000, so as a label it stays as written.
+    texts = [plain_level(tidy(text)) for text in raw]
     if set(texts) <= {"true", "false"}:
         return [text == "true" for text in texts]
     numerals = list(map(read_numeral, texts))
@@ -152,7 +155,7 @@ def _typed(values: list[Value]) -> list[Value]:
                 return [int(text) for text in texts]
         elif len(texts) > _MANY_INTEGER_CLASSES or not any(numeral.unit for numeral in numerals):
             return [float(np.fmin(n.with_point, n.with_comma)) for n in numerals]
-    return [value_text(value) for value in values]
+    return list(raw)
 
 
 def _check_one_type(labelled: Labelled, values: list[Value], codes: Indices) -> None:

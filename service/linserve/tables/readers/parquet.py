@@ -27,7 +27,7 @@ def read_parquet(body: bytes) -> Table:
         n_rows = _checked_rows(file.metadata)
         # The index goes first, as pandas puts it in CSV.
         fields = sorted(file.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
-        flat = list(dict.fromkeys(f.name for f in fields if _is_flat(f.type) and n_rows))
+        flat = list(dict.fromkeys(f.name for f in fields if _is_flat(f) and n_rows))
         cells = {name: _cells(column) for name, column in _read(body, file.metadata, flat).items()}
     except LinserveError:
         raise
@@ -49,9 +49,11 @@ def _checked_rows(metadata: pq.FileMetaData) -> int:
     return int(metadata.num_rows)
 
 
-def _is_flat(type: pa.DataType) -> bool:
-    if pa.types.is_dictionary(type):
-        return _is_flat(type.value_type)
+def _is_flat(field: pa.Field) -> bool:
+    type = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    # An extension that isn't loaded, such as pandas's periods, would pass for its storage type.
+    if b"ARROW:extension:name" in (field.metadata or {}):
+        return False
     is_bytes = pa.types.is_binary(type) or pa.types.is_large_binary(type)
     is_opaque = pa.types.is_fixed_size_binary(type) or isinstance(type, pa.BaseExtensionType)
     return not (pa.types.is_nested(type) or is_bytes or is_opaque)
