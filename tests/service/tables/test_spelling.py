@@ -25,7 +25,6 @@ from linserve.tables.spelling import Vocabulary, match_headers, merge_spellings
         ({"mW": 5, "MW": 5}, {"mW", "MW"}),
         ({"aB3x": 5, "Ab3X": 5}, {"aB3x", "Ab3X"}),
     ],
-    ids=str,
 )
 def test_merging(counts, levels):
     assert set(merge_spellings(counts).values()) == levels
