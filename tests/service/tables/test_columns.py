@@ -112,6 +112,10 @@ def test_the_only_feature_is_kept(model, others):
     assert types(model.train(body))["noise"] == "number"
 
 
+def test_an_id_is_not_learnt_for_want_of_other_columns(model):
+    problem(model.post("train", table(id=list(range(N))), ignore="noise"), 422, "no_features")
+
+
 def test_options_override_what_is_inferred(model):
     body = table(n=list(range(N)), rank=[1, 2, 10, 2.0] * 50, hour=["01", "02"] * 100, z=NOISE)
     version = model.train(body, features=["n", "Rank", "hour"], categorical="rank", numeric="hour")

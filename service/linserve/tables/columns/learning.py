@@ -1,7 +1,6 @@
 """Typing a training table: what the user said first, then what the columns look like."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -10,8 +9,8 @@ from linserve.tables.columns import roles
 from linserve.tables.columns.headers import is_named_as_id, may_be_id
 from linserve.tables.columns.layout import Column, Layout
 from linserve.tables.columns.levels import learn_category
-from linserve.tables.columns.lookup import find_columns
 from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.overrides import Overrides
 from linserve.tables.columns.roles import Role
 from linserve.tables.columns.target import learn_labels, split_labels
 from linserve.tables.options import ColumnOptions
@@ -19,9 +18,6 @@ from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote
 from linserve_core.features.columns import Features
 from linserve_core.labels import Labels
-from linserve_core.options import refuse_option
-
-_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
 
 
 @dataclass(frozen=True)
@@ -34,15 +30,11 @@ class TrainingSet:
 
 def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | None) -> TrainingSet:
     labelled = split_labels(sent, options.target)
-    listed = {name: _find(sent, getattr(options, name) or [], name) for name in _LISTS}
-    id_column = next(
-        iter(_find(sent, [options.id_column] if options.id_column else [], "id_column")), None
-    )
-    _check_lists(listed, labelled.target, id_column, has_features=options.features is not None)
-    labels, label_notices = learn_labels(labelled, verbatim=labelled.target in listed["verbatim"])
+    overrides = Overrides(sent, options, labelled.target)
+    labels, label_notices = learn_labels(labelled, verbatim=overrides.is_verbatim(labelled.target))
 
     table = labelled.table
-    stated = {name: _stated_role(table, name, listed, id_column, options) for name in table.columns}
+    stated = {name: overrides.role(table, name) for name in table.columns}
     inferred = {name: roles.infer_role(table, name) for name, role in stated.items() if not role}
     if len(table) < len(sent):
         # Leaving rows out puts gaps in a row number.
@@ -51,7 +43,7 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
             n: roles.ROW_NUMBER for n in numbers_as_sent if roles.is_row_number(n, sent.column(n))
         }
     inferred |= _rescued(table, stated, inferred)
-    all_roles = {n: stated[n] or inferred[n] for n in [*listed["features"], *table.columns]}
+    all_roles = {n: stated[n] or inferred[n] for n in [*overrides.features, *table.columns]}
     if all(role.type == "ignored" for role in all_roles.values()):
         reasons = " ".join(f"{quote(n)}: {role.reason}" for n, role in list(all_roles.items())[:5])
         raise LinserveError(
@@ -74,7 +66,7 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
     categories = []
     for name in (name for name, role in all_roles.items() if role.type == "category"):
         category, merges = learn_category(
-            name, table.column(name), verbatim=name in listed["verbatim"]
+            name, table.column(name), verbatim=overrides.is_verbatim(name)
         )
         categories.append(category)
         notices += merges
@@ -86,57 +78,10 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         ],
         sent_order=list(table.columns),
         target=labelled.target,
-        id_column=id_column or _likeliest_id(table, all_roles),
+        id_column=overrides.id_column or _likeliest_id(table, all_roles),
         reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
     )
     return TrainingSet(Features(number_names, numbers.matrix, categories), labels, layout, notices)
-
-
-def _find(table: Table, names: list[str], option: str) -> dict[str, None]:
-    """The headers as a set that keeps the order of `names`."""
-    found = find_columns(table, names, f"`{option}` names")
-    return dict.fromkeys(found[name] for name in names)
-
-
-def _check_lists(
-    listed: dict[str, dict[str, None]],
-    target: str | None,
-    id_column: str | None,
-    *,
-    has_features: bool,
-) -> None:
-    if target is not None and target == id_column:
-        refuse_option(f"{quote(target)} is the target, so it can't be the `id_column`.")
-    for option in ("features", "ignore", "numeric"):
-        if target in listed[option]:
-            refuse_option(f"{quote(target)} is the target, so it can't be in `{option}`.")
-    for first, second in combinations(_LISTS, 2):
-        if {"ignore", "numeric"} & {first, second} and (first, second) != ("features", "numeric"):
-            for name in listed[first].keys() & listed[second]:
-                refuse_option(f"{quote(name)} is in both `{first}` and `{second}`. Keep one.")
-    for option in ("categorical", "numeric", "verbatim") if has_features else ():
-        for name in listed[option].keys() - listed["features"] - {target}:
-            refuse_option(f"{quote(name)} is in `{option}` but not in `features`. Add it there.")
-
-
-def _stated_role(
-    table: Table,
-    name: str,
-    listed: dict[str, dict[str, None]],
-    id_column: str | None,
-    options: ColumnOptions,
-) -> Role | None:
-    if name in listed["ignore"]:
-        return Role("ignored", "It is in `ignore`.")
-    if name in listed["categorical"] or name in listed["verbatim"]:
-        return roles.CATEGORY
-    if name in listed["numeric"]:
-        return roles.NUMBER
-    if name in listed["features"]:
-        return roles.forced_role(table.column(name))
-    if name == id_column:
-        return Role("ignored", "It is the `id_column`.")
-    return None if options.features is None else Role("ignored", "It is not in `features`.")
 
 
 def _rescued(
@@ -148,7 +93,7 @@ def _rescued(
         for n, role in inferred.items()
         if role.type == "ignored" and role not in (roles.EMPTY, roles.NESTED)
     ]
-    if len(doubted) > 1:
+    if len(table.columns) > 1:
         doubted = [name for name in doubted if not may_be_id(name)]
     if len(doubted) != 1:
         return {}

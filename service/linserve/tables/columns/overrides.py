@@ -1,0 +1,60 @@
+"""What the training options say about the columns, matched to the table's own headers."""
+
+from itertools import combinations
+
+from linserve.tables.columns import roles
+from linserve.tables.columns.lookup import find_columns
+from linserve.tables.columns.roles import Role
+from linserve.tables.options import ColumnOptions
+from linserve.tables.table import Table
+from linserve_core.errors import quote
+from linserve_core.options import refuse_option
+
+_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+
+
+class Overrides:
+    def __init__(self, table: Table, options: ColumnOptions, target: str | None) -> None:
+        def headers(option: str, names: list[str]) -> list[str]:
+            found = find_columns(table, names, f"`{option}` names")
+            return [found[name] for name in names]
+
+        found = {option: headers(option, getattr(options, option) or []) for option in _LISTS}
+        self.features = found["features"]
+        self.id_column = options.id_column and headers("id_column", [options.id_column])[0]
+        self._listed = {option: set(names) for option, names in found.items()}
+        self._has_features = options.features is not None
+        self._refuse_contradictions(target)
+
+    def is_verbatim(self, name: str | None) -> bool:
+        return name in self._listed["verbatim"]
+
+    def role(self, table: Table, name: str) -> Role | None:
+        """None where the options leave it to be inferred."""
+        if name in self._listed["ignore"]:
+            return Role("ignored", "It is in `ignore`.")
+        if name in self._listed["categorical"] or self.is_verbatim(name):
+            return roles.CATEGORY
+        if name in self._listed["numeric"]:
+            return roles.NUMBER
+        if name in self._listed["features"]:
+            return roles.forced_role(table.column(name))
+        if name == self.id_column:
+            return Role("ignored", "It is the `id_column`.")
+        return Role("ignored", "It is not in `features`.") if self._has_features else None
+
+    def _refuse_contradictions(self, target: str | None) -> None:
+        listed = self._listed
+        if target is not None and target == self.id_column:
+            refuse_option(f"{quote(target)} is the target, so it can't be the `id_column`.")
+        for option in ("features", "ignore", "numeric"):
+            if target in listed[option]:
+                refuse_option(f"{quote(target)} is the target, so it can't be in `{option}`.")
+        for first, second in combinations(_LISTS, 2):
+            can_combine = {"ignore", "numeric"}.isdisjoint({first, second})
+            if not can_combine and (first, second) != ("features", "numeric"):
+                for name in listed[first] & listed[second]:
+                    refuse_option(f"{quote(name)} is in both `{first}` and `{second}`. Keep one.")
+        for option in ("categorical", "numeric", "verbatim") if self._has_features else ():
+            for name in listed[option] - listed["features"] - {target}:
+                refuse_option(f"{quote(name)} is in `{option}` but not in `features`. Add it.")
