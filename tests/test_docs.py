@@ -1,6 +1,7 @@
 """Runs the docs' `sh` and `python` blocks. A `json` block is part of the answer before it."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from tests.servers import running
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.skipif(not shutil.which("curl") and "CI" not in os.environ, reason="needs curl")
 def test_the_examples_run_and_give_what_is_shown(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
