@@ -5,9 +5,8 @@ import traceback
 import anyio
 from anyio import to_process, to_thread
 
-from linserve.registry.entries import Summary
 from linserve.registry.store import Registry, Stored
-from linserve.requests import Upload
+from linserve.requests import TrainOptions, Upload
 from linserve_core.errors import LinserveError
 
 # Each may take gigabytes, so the rest wait their turn.
@@ -19,17 +18,17 @@ class Trainer:
         self._registry = registry
         self._limiter = anyio.CapacityLimiter(_TRAININGS_AT_ONCE)
 
-    async def train(self, name: str, upload: Upload) -> Stored:
+    async def train(self, name: str, upload: Upload[TrainOptions]) -> Stored:
         try:
-            dump, summary = await to_process.run_sync(
+            dump = await to_process.run_sync(
                 _train, upload, cancellable=True, limiter=self._limiter
             )
         except (anyio.BrokenWorkerProcess, MemoryError):
             raise _stopped() from None
-        return await to_thread.run_sync(self._registry.add, name, dump, summary)
+        return await to_thread.run_sync(self._registry.add, name, dump)
 
 
-def _train(upload: Upload) -> tuple[bytes, Summary]:
+def _train(upload: Upload[TrainOptions]) -> bytes:
     try:
         # Imported here so that the serving process never loads SciPy.
         from linserve.training import train

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import orjson
 from pydantic import Field
@@ -11,6 +11,7 @@ from pydantic import Field
 from linserve.tables.options import ColumnOptions, IdOption, ReadOptions, TargetOption
 from linserve.tables.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_document
+from linserve.tables.spelling import grouped
 from linserve.tables.table import Table
 from linserve_core.labels import label_text
 from linserve_core.options import (
@@ -57,18 +58,17 @@ RowOptions = TypeVar("RowOptions", bound=ReadOptions)
 
 
 @dataclass(frozen=True)
-class Upload:
+class Upload(Generic[RowOptions]):
     body: bytes
     media_type: str
     filename: str
-    query: Query
+    options: RowOptions
+    """From the query string and any form fields. A JSON body may add more."""
 
 
 def parse_query(schema: type[Options], query: Query) -> Options:
     """A list is a repeated parameter, and a mapping is JSON."""
-    texts: dict[str, list[str]] = {}
-    for name, text in query:
-        texts.setdefault(name, []).append(text)
+    texts = grouped(query)
     refuse_unknown_options(list(texts), list(schema.model_fields))
     types = _json_types(schema)
     given = {name: _query_value(name, values, types[name]) for name, values in texts.items()}
@@ -76,11 +76,10 @@ def parse_query(schema: type[Options], query: Query) -> Options:
 
 
 def read_upload(
-    upload: Upload,
-    schema: type[RowOptions],
+    upload: Upload[RowOptions],
     wanted_columns: Callable[[RowOptions], Sequence[str]],
 ) -> tuple[RowOptions, Table]:
-    options = parse_query(schema, upload.query)
+    options, schema = upload.options, type(upload.options)
     format = detect_format(upload.body, upload.media_type, upload.filename)
     if format != "json":
         refuse_inapplicable(options, format)

@@ -30,7 +30,7 @@ class PostedMetrics(Metrics):
     """How the posted rows were read."""
 
 
-def predict(artifact: Artifact, upload: Upload) -> Scores:
+def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
     rows, ids = _read(artifact, upload)
     model = artifact.model
     probabilities = model.predict_proba(rows.features)
@@ -38,14 +38,14 @@ def predict(artifact: Artifact, upload: Upload) -> Scores:
     return Scores(rows, ids, probabilities, predictions)
 
 
-def transform(artifact: Artifact, upload: Upload) -> Scores:
+def transform(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
     rows, ids = _read(artifact, upload)
     return Scores(rows, ids, artifact.model.transform(rows.features))
 
 
-def evaluate(artifact: Artifact, upload: Upload) -> PostedMetrics:
+def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetrics:
     layout, model = artifact.layout, artifact.model
-    options, table = read_upload(upload, MetricsOptions, lambda _: layout.features)
+    options, table = read_upload(upload, lambda _: layout.features)
     target = options.target
     if target is None and table.labels is None:
         target = layout.target
@@ -58,8 +58,10 @@ def evaluate(artifact: Artifact, upload: Upload) -> PostedMetrics:
     return PostedMetrics(**dict(metrics), input=rows.reading)
 
 
-def _read(artifact: Artifact, upload: Upload) -> tuple[ScoringSet, tuple[str, list[Value]] | None]:
-    options, table = read_upload(upload, ScoreOptions, lambda _: artifact.layout.features)
+def _read(
+    artifact: Artifact, upload: Upload[ScoreOptions]
+) -> tuple[ScoringSet, tuple[str, list[Value]] | None]:
+    options, table = read_upload(upload, lambda _: artifact.layout.features)
     check_probabilities(len(table), len(artifact.model.classes))
     matcher = artifact.matcher
     table = matcher.name_columns(table)

@@ -1,24 +1,23 @@
 """From an upload to an artifact. It touches no database, so it can run in a process of its own."""
 
 from linserve.registry.artifact import Artifact, dump_artifact
-from linserve.registry.entries import Summary
 from linserve.requests import TrainOptions, Upload, read_upload
 from linserve.tables.columns.learning import TrainingSet, training_set
 from linserve_core.errors import Notice, quote
 from linserve_core.evaluation.validation import validate
-from linserve_core.fitting import fit_model
+from linserve_core.fitting import run_pipeline
 from linserve_core.labels import Labels
 from linserve_core.limits import check_probabilities
 
 _LARGE_MAJORITY = 0.7
 
 
-def train(upload: Upload) -> tuple[bytes, Summary]:
+def train(upload: Upload[TrainOptions]) -> bytes:
     given, data = _read(upload)
     features, labels = data.features, data.labels
     check_probabilities(len(labels), len(labels.classes))
     options = given.resolved(labels.classes).resolved_split()
-    model = fit_model(features, labels, options)
+    model = run_pipeline(features, labels, options)
     metrics = validate(model, features, labels, options, options)
 
     warnings = [*data.notices, *model.warnings]
@@ -33,15 +32,12 @@ def train(upload: Upload) -> tuple[bytes, Summary]:
         metrics=metrics,
         warnings=warnings,
     )
-    summary = Summary(
-        kind=model.kind, n_rows=len(labels), classes=model.classes, metrics=metrics.headline()
-    )
-    return dump_artifact(artifact), summary
+    return dump_artifact(artifact)
 
 
-def _read(upload: Upload) -> tuple[TrainOptions, TrainingSet]:
+def _read(upload: Upload[TrainOptions]) -> tuple[TrainOptions, TrainingSet]:
     """Apart from `train` so that the cells are freed before fitting starts."""
-    options, table = read_upload(upload, TrainOptions, lambda o: [o.target] if o.target else [])
+    options, table = read_upload(upload, lambda o: [o.target] if o.target else [])
     return options, training_set(table, options, options.decimal)
 
 

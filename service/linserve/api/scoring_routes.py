@@ -1,7 +1,7 @@
 """Using a version on posted rows, and reading its metrics."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
@@ -15,9 +15,11 @@ from linserve.api.score_responses import scores_response, wants_csv
 from linserve.api.uploads import receive_upload
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
-from linserve.requests import MetricsOptions, ScoreOptions, Upload, VersionOption, parse_query
+from linserve.requests import MetricsOptions, ScoreOptions, Upload, VersionOption
 from linserve_core.evaluation.report import Metrics
 from linserve_core.records import Record
+
+Versioned = TypeVar("Versioned", ScoreOptions, MetricsOptions)
 
 router = APIRouter(tags=["Score and judge"])
 
@@ -85,7 +87,7 @@ async def transform(name: Name, request: Request) -> Response:
 async def _score(
     name: str,
     request: Request,
-    score: Callable[[Artifact, Upload], scoring.Scores],
+    score: Callable[[Artifact, Upload[ScoreOptions]], scoring.Scores],
     key: str | None,
 ) -> Response:
     as_csv = wants_csv(request.headers.get("accept", ""))
@@ -100,9 +102,10 @@ async def _score(
 async def _with_rows(
     name: str,
     request: Request,
-    schema: type[VersionOption],
-    answer: Callable[[Stored, Upload], Response],
+    schema: type[Versioned],
+    answer: Callable[[Stored, Upload[Versioned]], Response],
 ) -> Response:
-    upload = await receive_upload(request, schema)
-    version, registry = parse_query(schema, upload.query).version, services(request).registry
-    return await to_thread.run_sync(lambda: answer(registry.get(name, version), upload))
+    upload, registry = await receive_upload(request, schema), services(request).registry
+    return await to_thread.run_sync(
+        lambda: answer(registry.get(name, upload.options.version), upload)
+    )

@@ -8,18 +8,16 @@ from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from linserve.api.context import query_options, services
-from linserve.requests import Upload
+from linserve.requests import RowOptions, Upload, parse_query
 from linserve_core.errors import LinserveError
-from linserve_core.records import Record
 
 
-async def receive_upload(request: Request, options: type[Record]) -> Upload:
-    query_options(request, options)  # Refuses a bad option before a large body is received.
-    query = request.query_params.multi_items()
+async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[RowOptions]:
+    options = query_options(request, schema)  # First, so that a bad one costs no large body.
     media_type = _media_type(request.headers.get("content-type"))
     chunks = _bounded(request, services(request).settings.max_body_mb)
     if media_type != "multipart/form-data":
-        return Upload(b"".join([chunk async for chunk in chunks]), media_type, "", query)
+        return Upload(b"".join([chunk async for chunk in chunks]), media_type, "", options)
 
     advice = "Send one part that is a file, as curl -F file=@data.csv does."
     parser = MultiPartParser(request.headers, chunks, max_files=1)
@@ -32,12 +30,12 @@ async def receive_upload(request: Request, options: type[Record]) -> Upload:
         ) from None
     try:
         fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
+        if fields:
+            options = parse_query(schema, [*request.query_params.multi_items(), *fields])
         for _, part in form.multi_items():
             if isinstance(part, UploadFile):
                 body = await part.read()
-                return Upload(
-                    body, _media_type(part.content_type), part.filename or "", [*query, *fields]
-                )
+                return Upload(body, _media_type(part.content_type), part.filename or "", options)
     finally:
         await form.close()
     raise LinserveError("no_rows", f"The multipart body has no file. {advice}")

@@ -33,7 +33,7 @@ class Registry:
         # A version never changes and its number is never reused, so this can't go stale.
         self._open = lru_cache(_ARTIFACTS_KEPT_OPEN)(self._load)
 
-    def add(self, name: str, dump: bytes, summary: Summary) -> Stored:
+    def add(self, name: str, dump: bytes) -> Stored:
         """Takes the next number, stores the version and makes it live, all or nothing."""
         # Opened first, so that nothing goes live that can't be served.
         artifact = load_artifact(dump)
@@ -49,7 +49,7 @@ class Registry:
                     model=name,
                     version=number,
                     created_at=created_at,
-                    summary=summary.model_dump_json(),
+                    summary=_summary(artifact).model_dump_json(),
                     sha256=sha256,
                     artifact=dump,
                 )
@@ -58,16 +58,16 @@ class Registry:
         return Stored(identity, artifact)
 
     def get(self, name: str, version: int | None) -> Stored:
-        identity = self.identify(name, version)
+        identity = self._identify(name, version)
         return Stored(identity, self._open(name, identity.version))
 
-    def identify(self, name: str, version: int | None) -> Identity:
+    def _identify(self, name: str, version: int | None) -> Identity:
         which = _IS_LIVE if version is None else versions.c.version == version
         for row in self._rows(_IDENTITIES.where(versions.c.model == name, which)):
             return Identity(**row)
         if version is None:
             _no_model(name)
-        live = self.identify(name, None).version
+        live = self._identify(name, None).version
         raise LinserveError(
             "version_not_found",
             f"The model {quote(name)} has no version {version}. Its live version is {live}.",
@@ -124,6 +124,11 @@ class Registry:
 def _as_bytes(column: sa.Column[Any]) -> sa.Label[bytes]:
     """So that a damaged value fails our own checks, not the driver's decoding."""
     return sa.cast(column, sa.LargeBinary).label(column.name)
+
+
+def _summary(artifact: Artifact) -> Summary:
+    model, metrics = artifact.model, artifact.metrics.headline()
+    return Summary(kind=model.kind, n_rows=artifact.n_rows, classes=model.classes, metrics=metrics)
 
 
 def _entry(summary: bytes, **identity: Any) -> Entry | DamagedEntry:

@@ -43,7 +43,7 @@ class TextCells(Cells):
     def numerals(self) -> Numerals:
         """Plain numerals are read in bulk, to the same result as `read_numeral` gives the rest."""
         if len(self._values) < _FEWEST_VALUES_FOR_BULK:
-            return Numerals.of(list(map(read_numeral, self._values.to_pylist())), self._codes)
+            return super().numerals
         text = pc.utf8_trim_whitespace(self._values)
         is_plain = _mask(pc.match_substring_regex(text, _PLAIN))
         plain = text.filter(is_plain)

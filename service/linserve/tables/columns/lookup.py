@@ -12,12 +12,12 @@ def find_columns(table: Table, names: Sequence[str], named_by: str) -> dict[str,
     """The table's own header for each name. `named_by` completes "the column that …"."""
     found = match_headers(list(dict.fromkeys(names)), table.columns)
     if missing := [name for name in names if name not in found]:
-        unused = [header for header in table.columns if header not in found.values()]
+        unused = table.columns.keys() - found.values()
         raise LinserveError(
             "missing_column",
             f"There is no column {quote_some(missing)}, which {named_by}."
             + (did_you_mean(missing[0], unused) or _what_there_is(table)),
-            column=missing[0][:200],
+            column=missing[0],
         )
     return found
 

@@ -124,8 +124,9 @@ def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
             return ID
     # Issued in order. Shorter numbers may be sorted amounts, and longer ones Unix times.
     is_serial = has_one_width and digits <= {7, 8, 9} and len(values) >= _FEWEST_REPEATED_IDS
-    is_explained = is_named_as_quantity(name) or are_date_numbers(name, values)
-    return _DISTINCT_CODES if is_serial and _rises(values) and not is_explained else None
+    if not is_serial or not _rises(values):
+        return None
+    return None if is_named_as_quantity(name) or are_date_numbers(name, values) else _DISTINCT_CODES
 
 
 def _are_many(n_distinct: int, n_rows: int) -> bool:

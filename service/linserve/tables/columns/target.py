@@ -128,8 +128,10 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
 
 def _unlabelled(table: Table, cells: Cells) -> Mask:
     """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
+    if not table.reading.is_sheet:
+        return cells.blanks()
     values, codes = cells.distinct()
-    if not table.reading.is_sheet or len(values) > _FAR_TOO_MANY_CLASSES:
+    if len(values) > _FAR_TOO_MANY_CLASSES:
         return cells.blanks()
     texts = [value_text(value).strip() for value in values]
     is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])

@@ -48,8 +48,8 @@ def find_dialect(data: bytes, delimiter_name: str | None, wanted: Sequence[str])
 
     candidates = []
     for delimiter in delimiters:
-        has_padded_quote = f'{delimiter} "'.encode() in data
-        for is_padded in [False, True] if delimiter == " " else [has_padded_quote]:
+        paddings = [False, True] if delimiter == " " else [f'{delimiter} "'.encode() in data]
+        for is_padded in paddings:
             candidates.append(_try(raw_lines, lines, delimiter, is_padded, wanted))
     best = max(candidates, key=lambda dialect: dialect.fit)
     check_shape(1, len(best.headers))

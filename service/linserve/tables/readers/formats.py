@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from linserve.tables.options import FileOptions
+from linserve.tables.readers.json_rows import read_json_lines
 from linserve.tables.table import Format, Table
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import refuse_option
@@ -81,11 +82,13 @@ def refuse_inapplicable(options: FileOptions, format: Format) -> None:
 
 def read_file(body: bytes, format: Format, options: FileOptions, wanted: Sequence[str]) -> Table:
     """`wanted` are column names that the file should have; they tell its header from a title."""
+    if format == "jsonl":
+        return read_json_lines(body)
     # Imported here so that a process that only scores JSON never loads Arrow.
-    from linserve.tables.readers import delimited, json_rows, parquet, xlsx
+    from linserve.tables.readers import delimited, parquet, xlsx
 
     if format == "csv":
         return delimited.read_delimited(body, options, wanted)
     if format == "xlsx":
         return xlsx.read_xlsx(body, options.sheet, wanted)
-    return parquet.read_parquet(body) if format == "parquet" else json_rows.read_json_lines(body)
+    return parquet.read_parquet(body)
