@@ -139,6 +139,8 @@ def test_posted_metrics_find_the_target_and_match_training_rows(model):
         assert posted == trained | {"evaluated_on": "posted"}
     positives = ok(model.post("metrics", {"rows": RECORDS[:3]}))
     assert (positives["confusion_matrix"], positives["auc"]) == ([[0, 0], [0, 3]], None)
+    lacking = [{"density": 0.7, "ripe": None}, RECORDS[0], {"density": 0.7, "ripe": "yes"}]
+    assert problem(model.post("metrics", {"rows": lacking}), 422, "missing_column")["row"] == 3
     unknown = model.post("metrics", {"rows": [[1, 1], [1, 1]], "labels": ["no", "maybe"]})
     assert problem(unknown, 422, "unknown_label")["row"] == 2
 

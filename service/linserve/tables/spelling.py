@@ -10,7 +10,8 @@ from itertools import groupby
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
 _SPACE_NOT_BETWEEN_DIGITS = re.compile(r"(?<!\d) | (?!\d)")
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))[.,]0+")
+# Not 1,000, which may be a thousand.
+_WHOLE_NUMBER = re.compile(r"(?!-?[1-9]\d{0,2},000$)(-?(?:0|[1-9]\d*))[.,]0+")
 _FRACTION = re.compile(r"(-?\d+)[.,](\d*[1-9])0*")
 _SEPARATORS = re.compile(r"[\s_-]+")
 

@@ -10,7 +10,7 @@ import numpy as np
 from linserve.tables.cells import Cells, NestedCells
 from linserve.tables.spelling import tidy
 from linserve_core.errors import LinserveError, Notice, counted, quote
-from linserve_core.records import Indices, Record
+from linserve_core.records import Indices, Mask, Record
 
 Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
 DecimalMark = Literal[".", ","]
@@ -59,8 +59,8 @@ class Table:
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
     """Whether the rows were lists with no column names."""
-    first_absences: dict[str, int] = field(default_factory=dict)
-    """For a key that some JSON records lack, the first row that does."""
+    absences: dict[str, Mask] = field(default_factory=dict)
+    """For a key that some JSON records lack, the rows that do."""
     notices: list[Notice] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -86,17 +86,12 @@ class Table:
         return cells
 
     def take(self, rows: Indices) -> "Table":
-        absences = {
-            name: int(np.searchsorted(rows, row))
-            for name, row in self.first_absences.items()
-            if row in rows
-        }
         return replace(
             self,
             columns={name: cells.take(rows) for name, cells in self.columns.items()},
             row_numbers=self.row_numbers[rows],
             lines=None if self.lines is None else self.lines[rows],
-            first_absences=absences,
+            absences={name: absent[rows] for name, absent in self.absences.items()},
         )
 
     def place(self, row: int) -> str:

@@ -18,6 +18,7 @@ from linserve.tables.spelling import Vocabulary, match_headers, merge_spellings
         ({"New York": 9, "new  york": 1, "NewYork": 1, "New\xa0York.": 1}, {"New York"}),
         ({"iPhone": 9, "Iphone": 8, "Café": 2, "Cafe\u0301": 1}, {"iPhone", "Café"}),
         ({"2": 5, "2.0": 1, "02": 1, "1.10": 1, "1.1": 1}, {"2", "02", "1.10", "1.1"}),
+        ({"1": 5, "1,000": 5, "1,0": 1}, {"1", "1,000"}),
         ({"AA": 990, "Aa": 9, "aa": 1, " aa": 1}, {"AA", "Aa", "aa"}),
         ({"AABB": 9, "aabb": 9, "Aabb": 9}, {"AABB", "aabb", "Aabb"}),
         ({"A": 99, "a": 1}, {"A", "a"}),

@@ -58,9 +58,9 @@ class Matcher:
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
         headers = find_columns(table, self._layout.features, "the model needs")
         for header in headers.values():
-            if header in table.first_absences:
+            if header in table.absences and table.absences[header].any():
                 fault = "is absent, and the model needs it. Write null for a blank."
-                table.refuse("missing_column", header, table.first_absences[header], fault)
+                table.refuse("missing_column", header, int(table.absences[header].argmax()), fault)
 
         names = [number.name for number in self._numbers]
         learnt = {headers[name]: self._learnt[name] for name in names}

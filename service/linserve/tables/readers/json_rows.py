@@ -113,19 +113,19 @@ def _from_records(rows: list[Any], format: Format) -> Table:
     check_shape(len(rows), len(counts))
     spellings = _key_spellings(rows, counts)
     names = [column_name(keys[0], place) for place, keys in enumerate(spellings)]
-    columns, first_absences, notices = [], {}, []
+    columns, absences, notices = [], {}, []
     for name, keys in zip(names, spellings, strict=True):
         values = [row.get(keys[0]) for row in rows]
         for key in keys[1:]:
             values = [row.get(key, value) for row, value in zip(rows, values, strict=True)]
         columns.append(cells_from_values(values))
         if sum(counts[key] for key in keys) < len(rows):
-            first_absences[name] = [row.keys().isdisjoint(keys) for row in rows].index(True)
+            absences[name] = np.array([row.keys().isdisjoint(keys) for row in rows])
         if len(keys) > 1:
             message = f"The keys {quote_some(keys)} were read as one column, {quote(name)}."
             notices.append(Notice(code="merged_spellings", message=message, column=name))
     table = numbered_table(names, columns, len(rows), Reading(format=format))
-    return replace(table, first_absences=first_absences, notices=notices)
+    return replace(table, absences=absences, notices=notices)
 
 
 def _key_spellings(rows: list[dict[str, Any]], counts: Counter[str]) -> list[list[str]]:
