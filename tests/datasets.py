@@ -16,6 +16,12 @@ B_Y = [0, 0, 0, 1, 0, 1, 1, 1]
 B_P = [0.25] * 4 + [0.75] * 4
 
 
+def tutorial_blobs():
+    random, covariance = np.random.RandomState(42), [[1, 0.3], [0.3, 1]]
+    X = np.vstack([random.multivariate_normal([c, c], covariance, 100) for c in (2, 5)])
+    return X, np.repeat([0, 1], 100)
+
+
 def noisy_classes(seed, n_rows=200, n_columns=4, n_classes=2):
     """Correlated columns of very different scales, and classes that overlap."""
     rng = np.random.default_rng(seed)

@@ -6,18 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from linserve_core.errors import LinserveError
-from linserve_core.features.columns import Features
-from linserve_core.labels import Labels
 from linserve_core.model import Model
 from linserve_core.options import FitOptions, parse_options
+from linserve_core.sample import Sample
 
 __all__ = ["LinserveError", "Model", "fit"]
 
 
-def fit(X: ArrayLike, y: ArrayLike, **options: Any) -> Model:
+def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **options: Any) -> Model:
     """Fit a classifier to a matrix of numbers, in which NaN is a blank, and a label per row.
 
-    The options are those of `FitOptions`. Bad input raises `LinserveError`, a `ValueError`.
+    `weights` has a number for each row, and the other options are those of `FitOptions`. Bad input
+    raises `LinserveError`, a `ValueError`.
     """
     # Imported here so that a process that only scores never loads SciPy.
     from linserve_core.fitting import fit_model
@@ -27,4 +27,4 @@ def fit(X: ArrayLike, y: ArrayLike, **options: Any) -> Model:
         for name, value in options.items()
     }
     parsed = parse_options(FitOptions, plain, strict=False)
-    return fit_model(Features.from_array(X), Labels.from_array(y), parsed)
+    return fit_model(Sample.from_arrays(X, y, weights), parsed)

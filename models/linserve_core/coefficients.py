@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from linserve_core.model import Model
-from linserve_core.records import Label, Record, finite_or_none
+from linserve_core.records import Z_95, Interval, Label, Record, finite_or_none
 
 INTERCEPT = "(intercept)"
 _LARGEST_EXPONENT = 709
@@ -25,9 +25,14 @@ class Coefficient(Record):
     odds_ratio: float | None
     """e raised to the estimate; null if too large for a number."""
     std_error: float | None
-    """The Wald standard error. Null unless the fit is logistic, unpenalised and converged."""
+    """The Wald standard error. Null unless the fit is a converged maximum-likelihood or Firth
+    regression on independent rows: so under a penalty, rebalancing or `group_by`, and for LDA."""
     p_value: float | None
     """The two-sided Wald p-value against an estimate of 0. Null when `std_error` is."""
+    interval: Interval | None
+    """The 95% Wald interval of the estimate. Null when `std_error` is."""
+    odds_ratio_interval: Interval | None
+    """The 95% interval of the odds ratio. Null when `std_error` is, or if too large."""
 
 
 class Directions(Record):
@@ -83,6 +88,10 @@ def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
 
 
 def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:
+    estimate += 0.0  # Turns the −0.0 of a dropped term into 0.0.
+    low, high = estimate - Z_95 * error, estimate + Z_95 * error
+    has_interval = error > 0 and math.isfinite(high - low)
+    has_odds_interval = has_interval and high < _LARGEST_EXPONENT
     return Coefficient(
         label=label,
         term=term,
@@ -90,4 +99,6 @@ def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coef
         odds_ratio=math.exp(estimate) if estimate < _LARGEST_EXPONENT else None,
         std_error=error or None,
         p_value=math.erfc(abs(estimate / error) / math.sqrt(2)) if error else None,
+        interval=[low, high] if has_interval else None,
+        odds_ratio_interval=[math.exp(low), math.exp(high)] if has_odds_interval else None,
     )

@@ -1,51 +1,103 @@
-"""The one pipeline: encode, then solve. The stored model and every fold go through all of it."""
+"""The one pipeline: choose the penalty, fit, calibrate, and choose the threshold.
+
+The stored model and every fold that judges it go through all of it. Whatever is tuned is tuned on
+folds of the rows given here, so the rows that judge it have had no say.
+"""
 
 import time
 
 import numpy as np
 
-from linserve_core.errors import LinserveError
-from linserve_core.features.columns import Features
-from linserve_core.features.learning import encoder_notices, learn_encoder
+from linserve_core import links
+from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
+from linserve_core.errors import LinserveError, Notice
 from linserve_core.labels import Labels, label_text
-from linserve_core.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
 from linserve_core.model import FitSummary, Model
-from linserve_core.options import DEFAULT_THRESHOLD, FitOptions
+from linserve_core.options import FitOptions
+from linserve_core.preparing import prepare
+from linserve_core.records import Floats, Indices
+from linserve_core.sample import Sample
 from linserve_core.solvers.blocks import Design
 from linserve_core.solvers.lda import fit_lda
+from linserve_core.solvers.objective import Penalty
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Solution
+from linserve_core.splits import Splits, cross_validation, why_no_split
+from linserve_core.tuning.calibration import fit_calibrator
+from linserve_core.tuning.penalties import choose_penalty
+from linserve_core.tuning.thresholds import choose_threshold
+
+_UNTUNED_L1 = 1.0
+
+NOT_TUNED = Notice(
+    code="few_examples",
+    message="With some rows set aside, too few were left to tune on, so that fit used a penalty of "
+    "1, a threshold of 0.5, or no calibration.",
+)
+_UNCALIBRATED = Notice(
+    code="uncalibrated",
+    message="`class_weight`, `resample` and `focal_gamma` push a rare class's probabilities above "
+    "how often it really happens. To read them as chances, add `calibration`.",
+)
 
 
-def fit_model(features: Features, labels: Labels, options: FitOptions) -> Model:
-    if len(features) != len(labels):
+def fit_model(sample: Sample, options: FitOptions) -> Model:
+    sample.labels.check_learnable()
+    resolved = resolve_fit(options, sample.labels.classes)
+    check_tunable(sample, resolved)
+    return run_pipeline(sample, resolved)
+
+
+def check_tunable(sample: Sample, options: FitOptions) -> None:
+    if options.tuned and not _tuning_folds(sample, options):
         raise LinserveError(
-            "invalid_labels", f"There are {len(features):,} rows but {len(labels):,} labels."
+            "cannot_split",
+            f"`{options.tuned[0]}` is learnt on rows that are set aside. None can be, because "
+            f"{why_no_split(sample)}.",
         )
-    labels.check_learnable()
-    return run_pipeline(features, labels, options.resolved(labels.classes))
 
 
-def run_pipeline(features: Features, labels: Labels, options: FitOptions) -> Model:
+def run_pipeline(sample: Sample, options: FitOptions) -> Model:
     """Takes options that are already resolved, so that a fold can't choose other defaults."""
     started = time.perf_counter()
-    encoder = learn_encoder(features)
-    remedy = "Leave some columns out with `ignore` or `features`."
-    check_limit(len(encoder.terms), MAX_TERMS, "terms (numbers and levels)", remedy)
-    n_coefficients = len(encoder.terms) * len(labels.classes)
-    check_limit(n_coefficients, MAX_COEFFICIENTS, "coefficients (terms × classes)", remedy)
+    splits = _tuning_folds(sample, options) if options.tuned else None
+    penalty = Penalty(
+        l2=DEFAULT_L2 if options.l2 == "auto" else options.l2 or 0,
+        l1=_UNTUNED_L1 if options.l1 == "auto" else options.l1 or 0,
+        standardize=bool(options.standardize),
+    )
+    if splits and "auto" in (options.l2, options.l1):
+        penalty = choose_penalty(splits, penalty, options)
+    model = _fit(sample, penalty, options)
+    if splits and {"calibration", "threshold"} & set(options.tuned):
+        model = _with_decision(model, splits, penalty, options)
 
-    solution = _solve(Design(encoder, features, labels), labels, options)
-    positive, threshold = options.positive, options.threshold
-    if len(labels.classes) == 2 and positive is None:
-        # A fold of a many-class problem can be left with two classes.
-        positive, threshold = labels.classes[1], DEFAULT_THRESHOLD
+    is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
+    warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
+    warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
+    fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
+    return model.model_copy(update={"fit": fit, "warnings": warnings})
+
+
+def _tuning_folds(sample: Sample, options: FitOptions) -> Splits:
+    return cross_validation(sample, DEFAULT_FOLDS, options.seed or 0)
+
+
+def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> Model:
+    design, notices = prepare(sample, options)
+    solution = _solve(design, sample, penalty, options)
+    classes, positive, threshold = sample.labels.classes, None, None
+    if len(classes) == 2:
+        # A fold of a many-class problem can be left with two classes, and has no `positive`.
+        positive = classes[1] if options.positive is None else options.positive
+        threshold = options.threshold if isinstance(options.threshold, float) else DEFAULT_THRESHOLD
+    is_lda = options.kind == "lda"
     return Model(
         kind=options.kind,
-        classes=labels.classes,
+        classes=classes,
         positive=positive,
         threshold=threshold,
-        encoder=encoder,
+        encoder=design.encoder,
         weights=solution.weights,
         link=solution.link,
         drops_first_levels=solution.drops_first_levels,
@@ -54,18 +106,60 @@ def run_pipeline(features: Features, labels: Labels, options: FitOptions) -> Mod
         fit=FitSummary(
             converged=solution.converged,
             iterations=len(solution.loss_history),
-            seconds=time.perf_counter() - started,
+            seconds=0,
             log_likelihood=solution.log_likelihood,
             loss_history=solution.loss_history,
+            l2=None if is_lda else penalty.l2,
+            l1=None if is_lda else penalty.l1,
         ),
-        warnings=encoder_notices(encoder) + solution.notices,
+        warnings=notices + solution.notices,
     )
 
 
-def _solve(design: Design, labels: Labels, options: FitOptions) -> Solution:
+def _solve(design: Design, sample: Sample, penalty: Penalty, options: FitOptions) -> Solution:
     if options.kind != "lda":
-        return fit_regression(design, options.l2 or 0, one_vs_rest=options.kind == "logistic")
+        is_likelihood = sample.is_counted and not (options.class_weight or options.resample)
+        return fit_regression(design, penalty, options, is_likelihood=is_likelihood)
     priors = None
     if isinstance(options.priors, dict):
-        priors = np.array([options.priors[label_text(label)] for label in labels.classes])
-    return fit_lda(design, options.shrinkage or 0.0, priors)
+        priors = np.array([options.priors[label_text(label)] for label in sample.labels.classes])
+    return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
+
+
+def _with_decision(model: Model, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
+    """With the calibrator and the threshold that the real rows' out-of-fold scores call for."""
+    sample = splits.sample
+    rows, log_odds = _out_of_fold(splits, penalty, options)
+    actual = Labels(model.classes, sample.labels.codes[rows])
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    calibrator, threshold, warnings = None, model.threshold, list(model.warnings)
+    if options.calibration:
+        calibrator, notices = fit_calibrator(options.calibration, log_odds, actual, weights)
+        warnings += notices
+    if isinstance(options.threshold, str | dict):
+        place = model.positive_place
+        probabilities = (
+            calibrator.probabilities(log_odds)
+            if calibrator
+            else links.probabilities(log_odds[:, 1:], "sigmoid")
+        )
+        threshold, notices = choose_threshold(
+            options.threshold, probabilities[:, place], actual.codes == place, weights
+        )
+        warnings += notices
+    return model.model_copy(
+        update={"calibrator": calibrator, "threshold": threshold, "warnings": warnings}
+    )
+
+
+def _out_of_fold(splits: Splits, penalty: Penalty, options: FitOptions) -> tuple[Indices, Floats]:
+    """The rows that were set aside, and each class's log-odds; NaN where a fit didn't know it."""
+    sample, rows, parts = splits.sample, [], []
+    for fitted, held in splits:
+        model = _fit(sample.take(fitted), penalty, options)
+        scores = model.encoder.apply(sample.features.take(held), model.weights)
+        part = np.full((len(held), len(sample.labels.classes)), np.nan)
+        part[:, sample.labels.places(model.classes)] = links.class_log_odds(scores, model.link)
+        rows.append(held)
+        parts.append(part)
+    return np.concatenate(rows), np.vstack(parts)

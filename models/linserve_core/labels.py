@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -53,6 +54,18 @@ class Labels:
     @property
     def counts(self) -> Indices:
         return np.bincount(self.codes, minlength=len(self.classes))
+
+    def places(self, classes: Sequence[Label]) -> Indices:
+        """Where some of the classes stand among them all."""
+        place = {label: index for index, label in enumerate(self.classes)}
+        return np.array([place[label] for label in classes])
+
+    def take(self, rows: Indices) -> "Labels":
+        """Without the classes that only the other rows have."""
+        codes = self.codes[rows]
+        is_present = np.bincount(codes, minlength=len(self.classes)) > 0
+        renumbered = np.cumsum(is_present, dtype=np.int32) - 1
+        return Labels(list(compress(self.classes, is_present)), renumbered[codes])
 
     def check_learnable(self) -> None:
         n_classes = len(self.classes)

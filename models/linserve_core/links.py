@@ -20,6 +20,19 @@ def log_softmax(scores: Floats) -> Floats:
     return shifted
 
 
+def class_log_odds(scores: Floats, link: Link) -> Floats:
+    """Rows × classes: each class against the rest, exact where its probability rounds to 1."""
+    if link == "sigmoid":
+        return np.hstack([-scores, scores])
+    logs = log_softmax(scores if link == "softmax" else log_sigmoid(scores))
+    likeliest = np.arange(len(logs)), logs.argmax(axis=1)
+    others = logs.copy()
+    others[likeliest] = -np.inf
+    log_rest = np.log1p(-np.exp(others))
+    log_rest[likeliest] = np.logaddexp.reduce(others, axis=1)
+    return logs - log_rest
+
+
 def probabilities(scores: Floats, link: Link) -> Floats:
     if link == "sigmoid":
         # Each side is worked out on its own, since 1 − p would round a small probability to 0.

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from linserve_core import links
+from linserve_core.calibrator import Calibrator
+from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, quote_some
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
@@ -20,14 +22,18 @@ class FitSummary(Record):
     converged: bool
     """Whether the best coefficients were reached."""
     iterations: int
-    """Newton steps taken; 0 for LDA, which needs none."""
+    """Newton steps, or the epochs of `gd` and `sgd`; 0 for LDA, which needs none."""
     seconds: float
-    """The time taken by this fit, without reading the rows or cross-validating."""
+    """The time taken by this fit, with any tuning, but without reading or judging the rows."""
     log_likelihood: float
-    """The summed log-probability of the training labels, without the penalty. For one-vs-rest,
-    the sum over its two-class fits."""
+    """The log-probability of the training labels, summed as the fit weighed them, without the
+    penalty or calibration. For one-vs-rest, the sum over its two-class fits."""
     loss_history: list[float]
-    """The objective divided by the number of rows, after each iteration."""
+    """The objective divided by the rows' total weight, after each iteration."""
+    l2: float | None = None
+    """The penalty that applied, which is the chosen one if the option was `auto`."""
+    l1: float | None = None
+    """The same for `l1`. Both are null for LDA."""
 
 
 class Discriminants(Record):
@@ -47,6 +53,7 @@ class Model(Record):
     """Scores × terms, on the encoder's scale, each row starting with its intercept. Two classes
     have one score: the log-odds of the second."""
     link: links.Link
+    calibrator: Calibrator | None = None
     drops_first_levels: bool
     std_errors: Array | None
     """Laid out as `weights`, but in the columns' own units; 0 where a term was not estimated."""
@@ -63,6 +70,7 @@ class Model(Record):
             (self.link == "sigmoid") == two_classes,
             (self.positive in self.classes) == two_classes,
             (self.threshold is not None) == two_classes,
+            self.calibrator is None or len(self.calibrator.curves) == len(self.weights),
             self.std_errors is None or self.std_errors.shape == self.weights.shape,
             self.discriminants is None
             or not self.discriminants.explained
@@ -78,7 +86,10 @@ class Model(Record):
 
     def predict_proba(self, X: ArrayLike | Features) -> Floats:
         """Rows × classes, in the order of `classes`."""
-        return links.probabilities(self.encoder.apply(self._features(X), self.weights), self.link)
+        scores = self.encoder.apply(self._features(X), self.weights)
+        if self.calibrator is None:
+            return links.probabilities(scores, self.link)
+        return self.calibrator.probabilities(links.class_log_odds(scores, self.link))
 
     def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
         return np.array(self.classes)[self.decide(self.predict_proba(X))]
@@ -90,6 +101,14 @@ class Model(Record):
             likeliest: Indices = probabilities.argmax(axis=1)
             return likeliest
         return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
+
+    def with_threshold(self, threshold: float | None) -> Self:
+        """None keeps the model's own."""
+        if threshold is None:
+            return self
+        if self.threshold is None:
+            refuse_many_classes("threshold", len(self.classes))
+        return self.model_copy(update={"threshold": threshold})
 
     def transform(self, X: ArrayLike | Features) -> Floats:
         """Rows × discriminants: each row's place along LDA's Fisher directions."""

@@ -1,97 +1,97 @@
 """The options of fitting and of evaluation, declared once for Python, JSON and OpenAPI."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, NoReturn, Self, TypeVar
+from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from pydantic import Field, ValidationError, field_validator
 
-from linserve_core.errors import LinserveError, did_you_mean, quote, quote_some
-from linserve_core.labels import find_class, label_text
+from linserve_core.errors import LinserveError, did_you_mean, quote
+from linserve_core.labels import label_text
 from linserve_core.records import Label, Record
 
 Kind = Literal["logistic", "softmax", "lda"]
 Share = Annotated[float, Field(ge=0, le=1)]
+Strength = Annotated[float, Field(ge=0, le=1e12)]
+ThresholdRule = Literal["f1"] | dict[str, float]
+Criterion = Literal["auc", "log_loss", "f1", "accuracy"]
 Options = TypeVar("Options", bound=Record)
-
-DEFAULT_L2 = 1.0
-DEFAULT_THRESHOLD = 0.5
-DEFAULT_FOLDS = 5
-# Leaves room for priors typed as 0.33, 0.33, 0.33.
-_PRIOR_SUM_TOLERANCE = 0.011
 
 
 class FitOptions(Record):
     kind: Kind | None = None
     """Default: `logistic` for two classes, else `softmax`. `logistic` on three or more classes
     is one-vs-rest."""
-    l2: Annotated[float, Field(ge=0, le=1e12)] | None = None
-    """Logistic and softmax minimise the summed loss + l2/2·‖β‖² on standardised columns.
-    Default 1; 0 is the plain maximum-likelihood fit."""
+    l2: Strength | Literal["auto"] | None = None
+    """Logistic and softmax minimise the summed loss + l2/2·‖β‖² + l1·‖β‖₁. Default 1; 0 is the
+    plain maximum-likelihood fit; `auto` picks it by cross-validation."""
+    l1: Strength | Literal["auto"] | None = None
+    """The penalty that sets weak coefficients to exactly 0. Default 0; `auto` picks it by
+    cross-validation. It adds to `l2`, so the pure lasso needs `l2` set to 0."""
+    standardize: bool | None = None
+    """Whether penalties, shrinkage and gradient descent see the number columns scaled to mean 0
+    and standard deviation 1. Default true."""
+    solver: Literal["auto", "gd", "sgd"] | None = None
+    """`auto`, the default, finds the best coefficients exactly. `gd` and mini-batch `sgd` descend
+    the mean loss from zero, for a set number of epochs."""
+    learning_rate: Annotated[float, Field(gt=0)] | None = None
+    """`gd` and `sgd`: the constant step size. Default 0.1."""
+    epochs: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """`gd` and `sgd`: passes over the rows. Default 1,000 for `gd` and 100 for `sgd`."""
+    batch_size: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """`sgd`: rows in each step. Default 32."""
+    firth: bool | None = None
+    """Logistic: Firth's bias-reduced fit, in place of the default penalty. It stays finite when
+    the classes separate, and keeps standard errors. Default false."""
     shrinkage: Share | Literal["auto"] | None = None
     """LDA: how far the covariance is drawn towards a multiple of the identity, from 0 (the
     default) to 1, or `auto` for the Ledoit-Wolf estimate."""
     priors: dict[str, float] | list[float] | None = None
     """LDA: each class's prior probability, by label or in the order of `classes`. Default: the
     classes' shares of the rows."""
+    class_weight: Literal["balanced"] | dict[str, float] | None = None
+    """`balanced` gives every class the same total weight. A mapping such as {"yes": 5} multiplies
+    the weight of a label's rows; labels that it leaves out keep 1."""
+    resample: Literal["smote"] | None = None
+    """`smote` adds synthetic rows to the smaller classes, until they match the largest. The
+    metrics count real rows only."""
+    focal_gamma: Annotated[float, Field(ge=0, le=10)] | None = None
+    """Logistic and softmax: multiplies each row's loss by (1 − p)^γ, so that easy rows count for
+    less. Default 0, the ordinary loss."""
+    calibration: Literal["platt", "isotonic"] | None = None
+    """Corrects the probabilities with a curve fitted to out-of-fold scores. `isotonic` needs about
+    a thousand rows."""
     positive: Label | None = None
     """With two classes, the one to detect. Default: the last in sorted order."""
-    threshold: Share | None = None
-    """With two classes, a row is positive when its probability is at least this. Default 0.5."""
+    threshold: Share | ThresholdRule | None = None
+    """With two classes, a row is positive when its probability is at least this. Default 0.5.
+    These choose it out of fold: `f1`, {"min_precision": 0.9}, {"min_recall": 0.9}, or
+    {"cost_fp": 1, "cost_fn": 5}."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """Seeds the splits, SMOTE and `sgd`. The folds are those of scikit-learn's `StratifiedKFold`
+    with `shuffle=True` and this `random_state`. Default 0."""
 
-    @field_validator("priors", mode="before")
+    @field_validator("priors", "class_weight", mode="before")
     @classmethod
-    def _keys_as_text(cls, priors: Any) -> Any:
-        if isinstance(priors, Mapping):
-            return {label_text(label): prior for label, prior in priors.items()}
-        return priors
+    def _keys_as_text(cls, by_label: Any) -> Any:
+        if isinstance(by_label, Mapping):
+            return {label_text(label): value for label, value in by_label.items()}
+        return by_label
 
     @field_validator("positive", mode="before")
     @classmethod
     def _fraction_as_text(cls, positive: Any) -> Any:
         return label_text(positive) if isinstance(positive, float) else positive
 
-    def resolved(self, classes: Sequence[Label]) -> Self:
-        """With every default filled in, and None for the options that don't apply."""
-        kind = self.kind or ("logistic" if len(classes) == 2 else "softmax")
-        filled: dict[str, object] = {"kind": kind}
-        if kind == "lda":
-            self._refuse(["l2"], "applies to logistic and softmax; LDA has `shrinkage`")
-            filled |= {"l2": None, "shrinkage": self.shrinkage or 0.0}
-            filled |= {"priors": self._priors_by_label(classes)}
-        else:
-            self._refuse(["shrinkage", "priors"], "applies only with `kind` set to 'lda'")
-            filled |= {"l2": DEFAULT_L2 if self.l2 is None else self.l2, "shrinkage": None}
-        if len(classes) == 2:
-            place = 1 if self.positive is None else find_class(classes, self.positive, "positive")
-            threshold = DEFAULT_THRESHOLD if self.threshold is None else self.threshold
-            filled |= {"positive": classes[place], "threshold": threshold}
-        elif self.positive is not None or self.threshold is not None:
-            name = "positive" if self.positive is not None else "threshold"
-            refuse_option(
-                f"`{name}` needs two classes, and there are {len(classes)}. Leave it out."
-            )
-        return self.model_copy(update=filled)
-
-    def _refuse(self, names: list[str], reason: str) -> None:
-        for name in names:
-            if getattr(self, name) not in (None, 0):
-                refuse_option(f"`{name}` {reason}.")
-
-    def _priors_by_label(self, classes: Sequence[Label]) -> dict[str, float] | None:
-        if self.priors is None:
-            return None
-        if isinstance(self.priors, dict):
-            given = {find_class(classes, label, "priors"): p for label, p in self.priors.items()}
-        else:
-            given = dict(enumerate(self.priors))
-        if not len(given) == len(self.priors) == len(classes):
-            refuse_option(f"`priors` needs one number for each class: {quote_some(classes)}.")
-        if min(given.values()) <= 0:
-            refuse_option("Each of the `priors` must be above 0.")
-        total = sum(given.values())
-        if abs(total - 1) > _PRIOR_SUM_TOLERANCE:
-            refuse_option(f"`priors` must add up to 1, not {total:g}.")
-        return {label_text(label): given[place] / total for place, label in enumerate(classes)}
+    @property
+    def tuned(self) -> list[str]:
+        """The options whose values are learnt on folds of the training rows."""
+        is_tuned = {
+            "l2": self.l2 == "auto",
+            "l1": self.l1 == "auto",
+            "calibration": self.calibration is not None,
+            "threshold": isinstance(self.threshold, str | dict),
+        }
+        return [name for name, applies in is_tuned.items() if applies]
 
 
 class EvaluationOptions(Record):
@@ -100,17 +100,6 @@ class EvaluationOptions(Record):
     holdout: Annotated[float, Field(gt=0, lt=1)] | None = None
     """In place of folds, the share of each class to set aside for the metrics. The stored model
     is still fitted on all the rows."""
-    seed: Annotated[int, Field(ge=0, lt=2**32)] | None = None
-    """Seeds the split. The folds are those of scikit-learn's `StratifiedKFold` with
-    `shuffle=True` and this `random_state`. Default 0."""
-
-    def resolved_split(self) -> Self:
-        if self.folds == 1:
-            refuse_option("`folds` must be 2 or more, or 0 to score the training rows.")
-        if self.holdout is not None and self.folds is not None:
-            refuse_option("`holdout` replaces the folds, so give `holdout` or `folds`, not both.")
-        folds = DEFAULT_FOLDS if self.folds is None and self.holdout is None else self.folds
-        return self.model_copy(update={"folds": folds, "seed": self.seed or 0})
 
 
 def refuse_option(detail: str) -> NoReturn:
@@ -126,9 +115,13 @@ def refuse_unknown_options(given: Sequence[str], known: Sequence[str]) -> None:
             )
 
 
+def option_names(schema: type[Record]) -> list[str]:
+    return [field.alias or name for name, field in schema.model_fields.items()]
+
+
 def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bool) -> Options:
     """`strict` is for JSON, whose types are meant; a query string holds only text."""
-    refuse_unknown_options(list(given), list(schema.model_fields))
+    refuse_unknown_options(list(given), option_names(schema))
     try:
         return schema.model_validate(given, strict=strict)
     except ValidationError as error:
@@ -136,7 +129,7 @@ def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bo
         name = faults[0]["loc"][0]
         # A union reports one fault for each of its members.
         needs = dict.fromkeys(
-            fault["msg"].removeprefix("Input should be ")
+            fault["msg"].removeprefix("Input should be ").replace("valid dictionary", "mapping")
             for fault in faults
             if fault["loc"][0] == name
         )

@@ -5,13 +5,25 @@ from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, GetPydanticSchema, StrictBool, StrictInt, StrictStr
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    StrictBool,
+    StrictInt,
+    StrictStr,
+)
 from pydantic_core import core_schema
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Label = StrictBool | StrictInt | StrictStr
+Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+
+# Every interval is at 95%: this many standard errors to each side.
+Z_95 = 1.959963984540054
 
 
 class Record(BaseModel):

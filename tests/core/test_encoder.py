@@ -13,6 +13,7 @@ from linserve_core.fitting import fit_model
 from linserve_core.labels import Labels
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.options import FitOptions
+from linserve_core.sample import Sample
 
 rng = np.random.default_rng(0)
 AGE = np.where(rng.random(300) < 0.15, np.nan, rng.normal(40, 10, 300))
@@ -24,7 +25,7 @@ BY_HAND = np.column_stack([scale(FILLED), np.isnan(AGE), np.eye(4)[PLAN]])
 
 
 def fitted(features=FEATURES, y=Y, **options):
-    return fit_model(features, Labels.from_array(y), FitOptions(**options))
+    return fit_model(Sample(features, Labels.from_array(y)), FitOptions(**options))
 
 
 def test_blanks_and_levels_equal_a_matrix_built_by_hand():

@@ -12,29 +12,12 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import fit
-from linserve_core.evaluation.metrics import measure
 from linserve_core.evaluation.ranking import Ranking
-from linserve_core.evaluation.splits import fold_rows, holdout_rows
-from linserve_core.evaluation.validation import validate
 from linserve_core.features.columns import Category, Features
-from linserve_core.fitting import fit_model
-from linserve_core.labels import Labels
-from linserve_core.options import EvaluationOptions, FitOptions
+from tests.core.judging import codes, measured, validated
 from tests.datasets import B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
-
-
-def validated(X, y, fit_options=None, **split):
-    features = X if isinstance(X, Features) else Features.from_array(X)
-    labels = Labels.from_array(y)
-    options = FitOptions(**fit_options or {}).resolved(labels.classes)
-    model = fit_model(features, labels, options)
-    return validate(model, features, labels, options, EvaluationOptions(**split).resolved_split())
-
-
-def codes(metrics):
-    return [warning.code for warning in metrics.warnings]
 
 
 @given(seeds, st.integers(2, 4))
@@ -43,7 +26,7 @@ def test_every_figure_agrees_with_scikit_learn(seed, n_classes):
     X = np.sign(X - X.mean(axis=0))  # few distinct rows, so many ties
     model = fit(X, y)
     p, predicted = model.predict_proba(X), model.predict(X)
-    found = measure(model, p, y, "posted")
+    found = measured(model, X, y)
 
     assert found.confusion_matrix == oracle.confusion_matrix(y, predicted).tolist()
     assert found.accuracy == pytest.approx(oracle.accuracy_score(y, predicted))
@@ -74,26 +57,26 @@ def test_every_figure_agrees_with_scikit_learn(seed, n_classes):
 @pytest.mark.parametrize(("scores", "auc"), [([0.3] * 4, 0.5), (1e-13 * np.arange(1, 5), 0.75)])
 def test_auc_is_exact_for_tied_and_tiny_scores(scores, auc):
     scores = np.array(scores)
-    assert Ranking(scores, np.array([False, True, False, True])).pairs() == (4 * auc, 4)
+    assert Ranking(scores, np.array([False, True, False, True]), np.ones(4)).pairs() == (4 * auc, 4)
 
 
 def test_auc_tells_apart_rows_whose_probabilities_round_to_one():
     model = fit([[1], [2], [3], [4]], [0, 0, 1, 1], kind="lda")
-    p = model.predict_proba([[13], [14], [15], [16]])
-    assert set(p[:, 1]) == {1}
-    assert [c.auc for c in measure(model, p, np.array([0, 0, 1, 1]), "posted").per_class] == [1, 1]
+    X = [[13], [14], [15], [16]]
+    assert set(model.predict_proba(X)[:, 1]) == {1}
+    assert [c.auc for c in measured(model, X, [0, 0, 1, 1]).per_class] == [1, 1]
 
 
 def test_cross_validated_auc_is_not_misled_by_the_folds_intercepts():
     assert validated(np.ones((15, 1)), [0] * 8 + [1] * 7).auc == 0.5
-    assert validated(np.arange(107)[:, None], [0] * 100 + [1] * 7, {"l2": 1e4}).auc == 1
+    assert validated(np.arange(107)[:, None], [0] * 100 + [1] * 7, l2=1e4).auc == 1
 
 
 def test_curves_are_points_of_the_full_curves_and_keep_a_rare_class_detailed():
     rng = np.random.default_rng(0)
     y = rng.random(50_000) < 0.01
     scores = expit(rng.normal(size=len(y)) + 3 * y)
-    ranking = Ranking(scores, y)
+    ranking = Ranking(scores, y, np.ones(len(y)))
     roc, pr = ranking.roc(True, 300), ranking.precision_recall(True, 300)
     fpr, tpr, _ = oracle.roc_curve(y, scores, drop_intermediate=False)
     precision, recall, _ = oracle.precision_recall_curve(y, scores)
@@ -109,26 +92,11 @@ def test_curves_are_points_of_the_full_curves_and_keep_a_rare_class_detailed():
 
 def test_undefined_figures_are_null_with_a_reason():
     model = fit(B_X, B_Y)
-    found = measure(model, model.predict_proba([[1]] * 3), np.ones(3, dtype=int), "posted")
+    found = measured(model, [[1]] * 3, [1] * 3)
     assert found.confusion_matrix == [[0, 0], [0, 3]]
     assert (found.auc, found.f1, found.per_class[0].recall) == (None, 1, None)
     assert found.curves.roc == []
     assert any("AUC is undefined" in warning.message for warning in found.warnings)
-
-
-@given(seeds, st.lists(st.integers(1, 40), min_size=2, max_size=5), st.integers(2, 10))
-def test_folds_share_out_every_class_evenly(seed, counts, n_folds):
-    labels = Labels.from_array(np.repeat(range(len(counts)), counts))
-    folds = fold_rows(labels, n_folds, seed)
-    assert sorted(np.concatenate(folds)) == list(range(len(labels)))
-    sizes = [np.bincount(labels.codes[rows], minlength=len(counts)) for rows in folds]
-    assert np.ptp(sizes, axis=0).max() <= 1
-
-
-def test_holdout_is_stratified_and_never_takes_a_whole_class():
-    labels = Labels.from_array([0] * 100 + [1] * 10 + [2] * 2 + [3])
-    held = labels.codes[holdout_rows(labels, 0.3, 0)]
-    assert np.bincount(held, minlength=4).tolist() == [30, 3, 1, 0]
 
 
 def test_cross_validation_equals_scikit_learn_with_the_same_seed():
@@ -155,15 +123,15 @@ def test_noise_scores_as_chance_however_well_it_is_memorised(options, split):
     many_levels = Category("c", list(map(str, range(150))), rng.integers(0, 150, 400))
     features = Features(list(map(str, range(80))), rng.normal(size=(400, 80)), [many_levels])
     y = rng.integers(0, 2, 400)
-    assert validated(features, y, options, folds=0).auc > 0.8
-    assert validated(features, y, options, **split).auc == pytest.approx(0.5, abs=0.1)
+    assert validated(features, y, **options, folds=0).auc > 0.8
+    assert validated(features, y, **options, **split).auc == pytest.approx(0.5, abs=0.1)
 
 
 @pytest.mark.parametrize("kind", ["logistic", "softmax", "lda"])
 @pytest.mark.parametrize("lone", ["a", "m", "z"])
 def test_a_class_of_one_row_leaves_the_other_columns_aligned(kind, lone):
     X = np.concatenate([np.linspace(0, 1, 6), np.linspace(10, 11, 6), [5]])[:, None]
-    found = validated(X, ["f"] * 6 + ["s"] * 6 + [lone], {"kind": kind})
+    found = validated(X, ["f"] * 6 + ["s"] * 6 + [lone], kind=kind)
     recalls = {figures.label: figures.recall for figures in found.per_class}
     assert recalls == {"f": 1, "s": 1, lone: 0}
     assert found.evaluated_on == "cross_validation"
@@ -181,6 +149,6 @@ def test_a_class_of_one_row_leaves_the_other_columns_aligned(kind, lone):
     ],
 )
 def test_tiny_data_trains_and_says_how_it_was_judged(kind, y, evaluated_on, folds):
-    found = validated(np.arange(len(y))[:, None], list(y), {"kind": kind})
+    found = validated(np.arange(len(y))[:, None], list(y), kind=kind)
     assert (found.evaluated_on, found.folds) == (evaluated_on, folds)
     assert codes(found)[0] == "few_examples"

@@ -1,1 +1,1 @@
-"""Judging a model: splits, metrics and curves."""
+"""Judging a model: metrics, curves, intervals and comparisons."""

@@ -1,108 +1,153 @@
-"""Metrics from probabilities and the actual classes."""
+"""Metrics from what happened to each row, and the same metrics at another threshold."""
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
 from linserve_core.errors import Notice, quote_some
-from linserve_core.evaluation.ranking import Ranking, ranking_scores
+from linserve_core.evaluation import uncertainty
+from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import (
     Averages,
     ClassFigures,
-    Curves,
-    EvaluatedOn,
     Figures,
+    Intervals,
     Metrics,
     PooledFigures,
 )
-from linserve_core.model import Model
-from linserve_core.records import Floats, Indices, Label, finite_or_none
+from linserve_core.evaluation.scores import ScoreFigures, score_figures
+from linserve_core.evaluation.uncertainty import DesignEffects
+from linserve_core.records import Floats, Interval, Label, Mask, Record, finite_or_none
+from linserve_core.tally import Tally
 
 _FEWEST_ROWS_TO_JUDGE = 10
-_POINTS_PER_CURVE = 300
-_POINTS_IN_ALL_CURVES = 6_000
-# As in scikit-learn: one row that is certain and wrong costs 36, not infinity.
-_LEAST_PROBABILITY = np.finfo(np.float64).eps
+
+
+class ThresholdCounts(Record):
+    """What is kept of the evaluated rows, to give their metrics at any threshold."""
+
+    tally: Tally
+    effects: DesignEffects
 
 
 def measure(
-    model: Model,
-    probabilities: Floats,
-    actual: Indices,
-    evaluated_on: EvaluatedOn,
+    outcomes: Outcomes,
+    threshold: float | None,
     notices: Sequence[Notice] = (),
-    fold_sizes: Sequence[int] = (),
+    scores: ScoreFigures | None = None,
 ) -> Metrics:
-    """`model` supplies the classes and the decision rule; the rows come fold after fold."""
-    classes, positive, n_rows = model.classes, model.positive_place, len(actual)
-    cells = actual * len(classes) + model.decide(probabilities)
-    confusion = np.bincount(cells, minlength=len(classes) ** 2).reshape(len(classes), -1)
+    """`scores` saves working them out again, for a caller that needs them too."""
+    classes, confusion, positive = outcomes.classes, outcomes.confusion, outcomes.positive_place
+    scores = scores or score_figures(outcomes)
+    ranking = {"auc": scores.auc, "average_precision": scores.average_precision}
+    effects = uncertainty.design_effects(outcomes)
+    auc_interval = uncertainty.auc_interval(outcomes, scores)
+    figures = _from_confusion(confusion, classes, positive, ranking, effects, auc_interval)
+    probabilities = outcomes.probabilities
+    squared_errors = np.vecdot(probabilities, probabilities) - 2 * outcomes.of_actual + 1
+    return Metrics(
+        **figures,
+        evaluated_on=outcomes.evaluated_on,
+        n_rows=len(outcomes),
+        total_weight=None if outcomes.given_weights is None else confusion.sum(),
+        folds=len(outcomes.fold_sizes) or None,
+        classes=classes,
+        positive=outcomes.positive,
+        threshold=threshold,
+        baseline_accuracy=confusion.sum(axis=1).max() / confusion.sum(),
+        log_loss=outcomes.mean(outcomes.log_losses),
+        brier=max(outcomes.mean(squared_errors), 0) / (1 if positive is None else 2),
+        ks=scores.ks,
+        expected_calibration_error=scores.calibration_error,
+        curves=scores.curves,
+        warnings=[*notices, *_caveats(outcomes, scores), *_never_predicted(classes, confusion)],
+    )
+
+
+def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
+    place = outcomes.positive_place
+    if place is None:
+        return None
+    tally = Tally.exact(
+        outcomes.probabilities[:, place], outcomes.actual == place, outcomes.weights
+    )
+    return ThresholdCounts(tally=tally.compacted(), effects=uncertainty.design_effects(outcomes))
+
+
+def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Metrics:
+    classes, threshold = metrics.classes, counts.tally.nearest_threshold(wanted)
+    positive = int(metrics.positive == classes[1])
+    confusion = counts.tally.confusion(threshold)
+    if positive == 0:
+        confusion = confusion[::-1, ::-1]
+    ranking = {
+        name: np.array([getattr(figures, name) for figures in metrics.per_class], dtype=np.float64)
+        for name in ("auc", "average_precision")
+    }
+    figures = _from_confusion(
+        confusion, classes, positive, ranking, counts.effects, metrics.intervals.auc
+    )
+
+    outdated = _never_predicted(classes, np.array(metrics.confusion_matrix))
+    warnings = [notice for notice in metrics.warnings if notice not in outdated]
+    warnings += _never_predicted(classes, confusion)
+    if threshold != wanted:
+        message = (
+            f"For this many rows the counts are kept at thresholds of three digits, so {threshold} "
+            "was used."
+        )
+        warnings.append(Notice(code="threshold_rounded", message=message))
+    return metrics.model_copy(update=figures | {"threshold": threshold, "warnings": warnings})
+
+
+def _from_confusion(
+    confusion: Floats,
+    classes: list[Label],
+    positive: int | None,
+    ranking: dict[str, Floats],
+    effects: DesignEffects,
+    auc_interval: Interval | None,
+) -> dict[str, Any]:
+    """The fields of `Metrics` that the threshold has a part in."""
     right, support, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    auc, average_precision, curves = _rank(model, probabilities, actual, fold_sizes)
     with np.errstate(invalid="ignore"):
         by_class = {
             "precision": right / predicted,
             "recall": right / support,
             "f1": 2 * right / (support + predicted),
-            "auc": auc,
-            "average_precision": average_precision,
+            **ranking,
         }
     figures = [
         {name: finite_or_none(values[place]) for name, values in by_class.items()}
         for place in range(len(classes))
     ]
     macro = _average(by_class, np.ones(len(classes)))
-    accuracy = right.sum() / n_rows
-    of_actual = probabilities[np.arange(n_rows), actual]
-    squared_error = np.mean(np.vecdot(probabilities, probabilities) - 2 * of_actual + 1)
-    return Metrics(
-        **(macro.model_dump() if positive is None else figures[positive]),
-        evaluated_on=evaluated_on,
-        n_rows=n_rows,
-        folds=len(fold_sizes) or None,
-        classes=classes,
-        positive=model.positive,
-        threshold=model.threshold,
-        confusion_matrix=confusion.tolist(),
-        accuracy=accuracy,
-        baseline_accuracy=support.max() / n_rows,
-        log_loss=-np.log(np.maximum(of_actual, _LEAST_PROBABILITY)).mean(),
-        brier=max(squared_error, 0) / (1 if positive is None else 2),
-        per_class=[
-            ClassFigures(label=label, support=int(count), **own)
-            for label, count, own in zip(classes, support, figures, strict=True)
+    headline = macro.model_dump() if positive is None else figures[positive]
+    places = list(range(len(classes))) if positive is None else [positive]
+    f1, accuracy = headline["f1"], float(right.sum() / support.sum())
+    return headline | {
+        "accuracy": accuracy,
+        "confusion_matrix": [list(map(_count, row)) for row in confusion.tolist()],
+        "per_class": [
+            ClassFigures(label=label, support=_count(count), **own)
+            for label, count, own in zip(classes, support.tolist(), figures, strict=True)
         ],
-        averages=Averages(
+        "averages": Averages(
             macro=macro,
             micro=PooledFigures(precision=accuracy, recall=accuracy, f1=accuracy),
-            weighted=_average(by_class, support.astype(np.float64)),
+            weighted=_average(by_class, support),
         ),
-        curves=curves,
-        warnings=[*notices, *_caveats(classes, support, predicted)],
-    )
+        "intervals": Intervals(
+            auc=auc_interval,
+            accuracy=uncertainty.accuracy_interval(confusion, effects),
+            f1=None if f1 is None else uncertainty.f1_interval(f1, confusion, places, effects),
+        ),
+    }
 
 
-def _rank(
-    model: Model, probabilities: Floats, actual: Indices, fold_sizes: Sequence[int]
-) -> tuple[Floats, Floats, Curves]:
-    auc, average_precision = np.empty((2, len(model.classes)))
-    points = min(_POINTS_PER_CURVE, _POINTS_IN_ALL_CURVES // len(model.classes))
-    folds = [slice(*ends) for ends in pairwise(accumulate(fold_sizes, initial=0))]
-    roc, precision_recall = [], []
-    for place, label in enumerate(model.classes):
-        scores, is_own = ranking_scores(probabilities, place), actual == place
-        ranking = Ranking(scores, is_own)
-        # Each fold's model has its own intercept, so a pair from two folds would measure that.
-        within = [Ranking(scores[rows], is_own[rows]) for rows in folds] or [ranking]
-        right, pairs = np.sum([fold.pairs() for fold in within], axis=0)
-        auc[place] = right / pairs if pairs else np.nan
-        average_precision[place] = ranking.average_precision()
-        if ranking.positives and model.positive_place in (None, place):
-            precision_recall.append(ranking.precision_recall(label, points))
-            if ranking.negatives:
-                roc.append(ranking.roc(label, points))
-    return auc, average_precision, Curves(roc=roc, precision_recall=precision_recall)
+def _count(total: float) -> int | float:
+    return int(total) if total.is_integer() and total < 2**53 else total
 
 
 def _average(by_class: dict[str, Floats], weights: Floats) -> Figures:
@@ -118,34 +163,47 @@ def _average(by_class: dict[str, Floats], weights: Floats) -> Figures:
     return Figures(**{name: of_defined(values) for name, values in counted.items()})
 
 
-def _caveats(classes: list[Label], support: Indices, predicted: Indices) -> list[Notice]:
-    caveats = [
-        (
-            "few_examples",
-            (support > 0) & (support < _FEWEST_ROWS_TO_JUDGE),
+def _caveats(outcomes: Outcomes, scores: ScoreFigures) -> list[Notice]:
+    classes = outcomes.classes
+    rows = np.bincount(outcomes.actual, minlength=len(classes))
+    return [
+        *_about(
+            classes,
+            (rows > 0) & (rows < _FEWEST_ROWS_TO_JUDGE),
             f"Fewer than {_FEWEST_ROWS_TO_JUDGE} of the evaluated rows are {{}}, too few to judge "
             "by: one row more or less would move the figures a lot.",
+            "few_examples",
         ),
-        (
-            "undefined_metric",
-            support == 0,
+        *_about(
+            classes,
+            rows == 0,
             "No evaluated row is {}, so recall, AUC and average precision are undefined there and "
             "left out of the averages.",
         ),
-        (
-            "undefined_metric",
-            support == support.sum(),
+        *_about(
+            classes,
+            rows == len(outcomes),
             "Every evaluated row is {}, so with nothing to rank it against, AUC is undefined.",
         ),
-        (
-            "undefined_metric",
-            predicted == 0,
-            "No row was predicted as {}, so precision is undefined there. If it has rows, the "
-            "averages count that as 0.",
+        *_about(
+            classes,
+            np.isnan(scores.auc) & (rows > 0) & (rows < len(outcomes)),
+            "No fold holds both {} and another class, so AUC is undefined there.",
         ),
     ]
-    return [
-        Notice(code=code, message=text.format(quote_some([classes[p] for p in places])))
-        for code, applies, text in caveats
-        if len(places := np.flatnonzero(applies))
-    ]
+
+
+def _never_predicted(classes: list[Label], confusion: Floats) -> list[Notice]:
+    return _about(
+        classes,
+        confusion.sum(axis=0) == 0,
+        "No row was predicted as {}, so precision is undefined there. If it has rows, the "
+        "averages count that as 0.",
+    )
+
+
+def _about(
+    classes: list[Label], applies: Mask, text: str, code: str = "undefined_metric"
+) -> list[Notice]:
+    named = [classes[place] for place in np.flatnonzero(applies)]
+    return [Notice(code=code, message=text.format(quote_some(named)))] if named else []

@@ -1,40 +1,12 @@
 """How well one class's probabilities put its rows above the others."""
 
 import numpy as np
-from pydantic import Field
 
-from linserve_core.records import Floats, Indices, Label, Mask, Record
+from linserve_core.evaluation.curves import GainsCurve, PrecisionRecallCurve, RocCurve
+from linserve_core.records import Floats, Indices, Label, Mask
 
 _NEARLY_CERTAIN = 1 - 1e-12
-
-
-class RocCurve(Record):
-    """One class against the rest, from the strictest threshold to the loosest."""
-
-    label: Label = Field(alias="class")
-    """The class taken as positive."""
-    area: float
-    """The exact area under this curve. It is the AUC, except under cross-validation, where the
-    curve pools the folds and the AUC compares rows within each."""
-    thresholds: list[float | None]
-    """The least probability counted as positive; null at the origin, where no row is."""
-    fpr: list[float]
-    """The false positive rate at each threshold."""
-    tpr: list[float]
-    """The true positive rate at each threshold."""
-
-
-class PrecisionRecallCurve(Record):
-    """One class against the rest, from the strictest threshold to the loosest."""
-
-    label: Label = Field(alias="class")
-    """The class taken as positive."""
-    thresholds: list[float]
-    """The least probability counted as positive."""
-    precision: list[float]
-    """The precision at each threshold."""
-    recall: list[float]
-    """The recall at each threshold."""
+_DECILES = np.arange(1, 11) / 10
 
 
 def ranking_scores(probabilities: Floats, place: int) -> Floats:
@@ -50,29 +22,39 @@ def ranking_scores(probabilities: Floats, place: int) -> Floats:
 class Ranking:
     """The true and false positives at every distinct score, so that tied rows move together."""
 
-    def __init__(self, scores: Floats, is_positive: Mask) -> None:
+    def __init__(self, scores: Floats, is_positive: Mask, weights: Floats) -> None:
         """`scores` are probabilities, or as `ranking_scores` gives them."""
-        order = np.argsort(scores)[::-1]
-        ranked = scores[order]
-        last_of_tie = np.flatnonzero(np.append(ranked[1:] != ranked[:-1], True))
-        self._thresholds = np.minimum(ranked[last_of_tie], _NEARLY_CERTAIN)
-        self._true = np.cumsum(is_positive[order])[last_of_tie]
-        self._false = last_of_tie + 1 - self._true
-        self.positives, self.negatives = int(self._true[-1]), int(self._false[-1])
+        rising, places = np.unique(scores, return_inverse=True)
+        self._places, self._is_positive = len(rising) - 1 - places, is_positive
+        self._thresholds = np.minimum(rising[::-1], _NEARLY_CERTAIN)
+        self._new_true = np.bincount(self._places, weights * is_positive)
+        self._new_false = np.bincount(self._places, weights * ~is_positive)
+        self._true, self._false = np.cumsum(self._new_true), np.cumsum(self._new_false)
+        self.positives, self.negatives = float(self._true[-1]), float(self._false[-1])
 
-    def pairs(self) -> tuple[float, int]:
+    def pairs(self) -> tuple[float, float]:
         """Of the pairs of a positive and a negative, those in the right order, and all of them.
 
         A tie is half a pair. Their ratio is the AUC.
         """
-        twice_above = 2 * self._true - np.diff(self._true, prepend=0)
-        twice_right = int(twice_above @ np.diff(self._false, prepend=0))
-        return twice_right / 2, self.positives * self.negatives
+        pairs = self.positives * self.negatives
+        return min(float((self._true - self._new_true / 2) @ self._new_false), pairs), pairs
+
+    def pairs_of_rows(self) -> tuple[Floats, Floats]:
+        """The same two, of the pairs that each row is in, for a unit of its weight."""
+        above = (self._true - self._new_true / 2)[self._places]
+        below = (self.negatives - self._false + self._new_false / 2)[self._places]
+        opposite = np.where(self._is_positive, self.negatives, self.positives)
+        return np.where(self._is_positive, below, above), opposite
 
     def average_precision(self) -> float:
         if not self.positives:
             return np.nan
-        return float(np.diff(self._true, prepend=0) @ self._precision()) / self.positives
+        return min(float(self._new_true @ self._precision()) / self.positives, 1)
+
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov distance between the positives' scores and the negatives'."""
+        return float(np.abs(self._true / self.positives - self._false / self.negatives).max())
 
     def roc(self, label: Label, most_points: int) -> RocCurve:
         kept = self._thinned(most_points - 1)
@@ -94,13 +76,25 @@ class Ranking:
             recall=(self._true[kept] / self.positives).tolist(),
         )
 
+    def gains(self, label: Label) -> GainsCurve:
+        taken = np.append(0, self._true + self._false)
+        gain = np.interp(_DECILES * taken[-1], taken, np.append(0, self._true)) / self.positives
+        return GainsCurve(
+            label=label,
+            share=_DECILES.tolist(),
+            gain=gain.tolist(),
+            lift=(gain / _DECILES).tolist(),
+            decile_lift=(np.diff(gain, prepend=0) * len(_DECILES)).tolist(),
+        )
+
     def _precision(self) -> Floats:
-        return self._true / (self._true + self._false)
+        precision: Floats = self._true / (self._true + self._false)
+        return precision
 
     def _thinned(self, most_points: int) -> Indices:
         """Evenly spaced along the ROC curve, so a rare class's steep start keeps its detail."""
         if len(self._thresholds) <= most_points:
             return np.arange(len(self._thresholds))
-        travelled = self._true / self.positives + self._false / max(self.negatives, 1)
+        travelled = self._true / self.positives + self._false / (self.negatives or 1)
         stops = np.linspace(travelled[0], travelled[-1], most_points)
         return np.unique(np.searchsorted(travelled, stops))

@@ -5,8 +5,8 @@ from typing import Literal
 from pydantic import Field
 
 from linserve_core.errors import Notice
-from linserve_core.evaluation.ranking import PrecisionRecallCurve, RocCurve
-from linserve_core.records import Label, Record
+from linserve_core.evaluation.curves import Curves
+from linserve_core.records import Interval, Label, Record
 
 EvaluatedOn = Literal["cross_validation", "holdout", "training", "posted"]
 
@@ -32,8 +32,8 @@ class ClassFigures(Figures):
 
     label: Label = Field(alias="class")
     """The class."""
-    support: int
-    """How many of the evaluated rows belong to it."""
+    support: int | float
+    """How many of the evaluated rows belong to it, or with `weights`, their total weight."""
 
 
 class PooledFigures(Record):
@@ -59,13 +59,24 @@ class Averages(Record):
     """Each class counts by its number of rows."""
 
 
-class Curves(Record):
-    """The positive class's curves, or with three or more classes, one for each."""
+class Intervals(Record):
+    """95% intervals, as [low, high], for the luck of which rows were evaluated."""
 
-    roc: list[RocCurve]
-    """ROC curves, thinned to at most 300 points."""
-    precision_recall: list[PrecisionRecallCurve]
-    """Precision-recall curves, thinned to at most 300 points."""
+    auc: Interval | None = None
+    """From DeLong's variance. Null when the figure is."""
+    accuracy: Interval | None = None
+    """Wilson's interval."""
+    f1: Interval | None = None
+    """Null when the figure is."""
+
+
+class Difference(Record):
+    """A candidate's figure less the best candidate's, on the same rows."""
+
+    estimate: float
+    """The difference."""
+    interval: Interval
+    """Its 95% interval. If that holds 0, these rows can't tell the two apart."""
 
 
 class Headline(Figures):
@@ -91,6 +102,8 @@ class Metrics(Headline):
     """How well a model does. The top-level figures are the positive class's, or the macro average
     of three or more classes."""
 
+    total_weight: float | None = None
+    """With `weights`, their sum. Every figure then counts a row by its weight."""
     folds: int | None
     """How many folds were used; null unless cross-validated."""
     classes: list[Label]
@@ -98,8 +111,17 @@ class Metrics(Headline):
     positive: Label | None
     """The class to detect; null with three or more classes."""
     threshold: float | None
-    """The least probability predicted as positive; null with three or more classes."""
-    confusion_matrix: list[list[int]]
+    """The least probability predicted as positive; null with three or more classes. If a rule
+    chose it, each fold was judged by the one that the rule chose without that fold."""
+    ks: float | None = None
+    """The Kolmogorov-Smirnov statistic: the widest gap between the true and false positive
+    rates."""
+    expected_calibration_error: float | None = None
+    """The gap between predicted and observed shares in the calibration curve's bins, averaged
+    over the rows. Lower is better."""
+    intervals: Intervals = Intervals()
+    """How sure the top-level figures are."""
+    confusion_matrix: list[list[int | float]]
     """Counts with a row per actual class and a column per predicted class, in `classes` order."""
     per_class: list[ClassFigures]
     """Each class against the rest."""

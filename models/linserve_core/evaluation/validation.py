@@ -1,17 +1,16 @@
 """Judging the whole pipeline on rows that it has not seen."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from linserve_core.errors import Notice
-from linserve_core.evaluation.metrics import measure
-from linserve_core.evaluation.report import Metrics
-from linserve_core.evaluation.splits import fold_rows, holdout_rows, possible_folds
-from linserve_core.features.columns import Features
-from linserve_core.fitting import run_pipeline
-from linserve_core.labels import Labels
+from linserve_core.errors import LinserveError, Notice
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.fitting import NOT_TUNED, run_pipeline
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
-from linserve_core.records import Floats, Indices
+from linserve_core.sample import Sample
+from linserve_core.splits import Splits, cross_validation, holdout, why_no_split
 
 _TOO_FEW_TO_SPLIT = Notice(
     code="few_examples",
@@ -21,52 +20,79 @@ _TOO_FEW_TO_SPLIT = Notice(
 _FOLD_NOT_CONVERGED = Notice(
     code="not_converged",
     message="With some rows set aside, the classes separated or the fit didn't converge, so log "
-    "loss and Brier score may be overstated. Raising `l2` prevents this.",
+    "loss and Brier score may be overstated. Raising `l2` prevents separation.",
 )
 
 
-def validate(
-    model: Model, features: Features, labels: Labels, options: FitOptions, split: EvaluationOptions
-) -> Metrics:
-    """Metrics for `model`, which was fitted on all these rows with these resolved options."""
-    seed = split.seed or 0
-    if split.folds == 0 or not possible_folds(labels, 2):
-        notices = [] if split.folds == 0 else [_TOO_FEW_TO_SPLIT]
-        return measure(model, model.predict_proba(features), labels.codes, "training", notices)
+@dataclass(frozen=True)
+class Trial:
+    outcomes: Outcomes
+    notices: list[Notice]
+    """What the fits to part of the rows mean for the metrics."""
+    seconds_per_fit: float
 
-    notices = []
-    if split.holdout is not None:
-        held_out = [holdout_rows(labels, split.holdout, seed)]
-    else:
-        n_folds = possible_folds(labels, split.folds or 0)
-        held_out = fold_rows(labels, n_folds, seed)
-        if n_folds != split.folds:
-            message = f"The classes are too small for {split.folds} folds, so {n_folds} were used."
+
+@dataclass(frozen=True)
+class Validation:
+    """One choice of rows to judge by. It is made first, so that a refusal costs no fit."""
+
+    sample: Sample
+    splits: Splits | None
+    """None judges the training rows themselves."""
+    is_holdout: bool
+    notices: list[Notice]
+
+    @classmethod
+    def plan(cls, sample: Sample, options: EvaluationOptions, seed: int) -> "Validation":
+        if options.folds == 0:
+            return cls(sample, None, False, [])
+        if options.holdout is not None:
+            splits = holdout(sample, options.holdout, seed)
+        else:
+            splits = cross_validation(sample, options.folds or 0, seed)
+        if not splits and (sample.groups is not None or sample.times is not None):
+            detail = f"No rows can be set aside for the metrics, because {why_no_split(sample)}."
+            raise LinserveError("cannot_split", detail)
+        notices = [] if splits else [_TOO_FEW_TO_SPLIT]
+        if splits and options.folds and len(splits) < options.folds:
+            message = f"The rows allow only {len(splits)} of the {options.folds} folds."
             notices.append(Notice(code="few_examples", message=message))
+        return cls(sample, splits or None, options.holdout is not None, notices)
 
-    actual = labels.codes[np.concatenate(held_out)]
-    probabilities = np.zeros((len(actual), len(labels.classes)))
-    sizes = [len(rows) for rows in held_out]
-    parts = np.split(probabilities, np.cumsum(sizes)[:-1])
-    converged = [
-        _score_unseen(features, labels, options, rows, out=part)
-        for rows, part in zip(held_out, parts, strict=True)
-    ]
-    if model.fit.converged and not all(converged):
-        notices.append(_FOLD_NOT_CONVERGED)
-    if split.holdout is not None:
-        return measure(model, probabilities, actual, "holdout", notices)
-    return measure(model, probabilities, actual, "cross_validation", notices, sizes)
+    def run(self, options: FitOptions, on_all_rows: Model | None = None) -> Trial:
+        """`on_all_rows` is the fit with these resolved options, if there already is one."""
+        sample = self.sample
+        if self.splits is None:
+            model = on_all_rows or run_pipeline(sample, options)
+            return Trial(Outcomes.of_model(model, sample, "training"), [], model.fit.seconds)
 
+        held_out = [held for _, held in self.splits]
+        rows, sizes = np.concatenate(held_out), list(map(len, held_out))
+        # A class that a fit never saw keeps probability 0.
+        probabilities = np.zeros((len(rows), len(sample.labels.classes)))
+        predicted = np.empty(len(rows), dtype=np.intp)
+        fits, start, is_tuned = [], 0, True
+        for fitted, held in self.splits:
+            model = run_pipeline(sample.take(fitted), options)
+            places, part = sample.labels.places(model.classes), slice(start, start + len(held))
+            own = model.predict_proba(sample.features.take(held))
+            probabilities[part, places], predicted[part] = own, places[model.decide(own)]
+            fits.append(model.fit)
+            start, is_tuned = part.stop, is_tuned and NOT_TUNED not in model.warnings
 
-def _score_unseen(
-    features: Features, labels: Labels, options: FitOptions, rows: Indices, out: Floats
-) -> bool:
-    """Fits without `rows`, writes their probabilities, and tells whether the fit converged."""
-    rest = np.delete(np.arange(len(labels)), rows)
-    # A class whose only row is set aside is unknown to this fit, and keeps probability 0.
-    present, codes = np.unique(labels.codes[rest], return_inverse=True)
-    known = Labels([labels.classes[place] for place in present], codes)
-    model = run_pipeline(features.take(rest), known, options)
-    out[:, present] = model.predict_proba(features.take(rows))
-    return model.fit.converged
+        outcomes = Outcomes(
+            "holdout" if self.is_holdout else "cross_validation",
+            sample.labels.classes,
+            options.positive,
+            probabilities,
+            predicted,
+            sample.labels.codes[rows],
+            None if sample.weights is None else sample.weights[rows],
+            None if sample.groups is None else sample.groups[rows],
+            () if self.is_holdout else sizes,
+        )
+        notices = [] if is_tuned else [NOT_TUNED]
+        is_news = on_all_rows is None or on_all_rows.fit.converged
+        if is_news and not all(fit.converged for fit in fits):
+            notices.append(_FOLD_NOT_CONVERGED)
+        return Trial(outcomes, notices, float(np.mean([fit.seconds for fit in fits])))

@@ -12,7 +12,7 @@ from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices
 
 BLANK_LEVEL = ""
-_CELLS_PER_BLOCK = 2**18
+CELLS_PER_BLOCK = 2**18
 _FEWEST_ROWS_PER_BLOCK = 512
 
 
@@ -60,5 +60,5 @@ class Features:
     def row_blocks(self, extra_columns: int = 0) -> Iterator[slice]:
         """Runs of rows small enough that the arrays made from one stay in the processor's cache."""
         columns = len(self.number_names) + len(self.categories) + extra_columns
-        size = max(_CELLS_PER_BLOCK // max(columns, 1), _FEWEST_ROWS_PER_BLOCK)
+        size = max(CELLS_PER_BLOCK // max(columns, 1), _FEWEST_ROWS_PER_BLOCK)
         return (slice(start, start + size) for start in range(0, len(self), size))

@@ -27,6 +27,7 @@ class NumberEncoding(Record):
     scale: Annotated[float, Field(ge=0)]
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
+    blank_share: float = 0
 
 
 class CategoryEncoding(Record):
@@ -93,16 +94,17 @@ class Encoder(Record):
         return multipliers
 
     @cached_property
-    def _standardised_means(self) -> Floats:
+    def standardised_means(self) -> Floats:
         return np.array([(n.mean - n.centre) / n.scale if n.scale else 0.0 for n in self.numbers])
 
     @cached_property
-    def _with_blanks(self) -> Indices:
+    def with_blanks(self) -> Indices:
+        """The numbers that have a flag."""
         return np.flatnonzero([n.has_blanks for n in self.numbers])
 
     @property
     def dense_width(self) -> int:
-        return len(self.numbers) + len(self._with_blanks)
+        return len(self.numbers) + len(self.with_blanks)
 
     @cached_property
     def level_starts(self) -> Indices:
@@ -118,19 +120,23 @@ class Encoder(Record):
         standardised *= self.multipliers[:count]
         blank = np.isnan(numbers)
         if blank.any():
-            np.copyto(standardised, self._standardised_means, where=blank)
+            np.copyto(standardised, self.standardised_means, where=blank)
         dense[:, 1 : 1 + count] = standardised
-        dense[:, 1 + count :] = blank[:, self._with_blanks]
+        dense[:, 1 + count :] = blank[:, self.with_blanks]
         return dense
+
+    def bounded_terms(self, numbers: Floats) -> Floats:
+        """`dense_terms` for rows that may lie any distance from the training rows."""
+        with np.errstate(over="ignore"):
+            dense = self.dense_terms(numbers)
+        return np.clip(dense, -_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=dense)
 
     def apply(self, features: Features, weights: Floats) -> Floats:
         """Rows × outputs: the terms times `weights`, whose rows each start with an intercept."""
         dense_weights, level_weights = np.hsplit(weights, [1 + self.dense_width])
         result = np.empty((len(features), len(weights)))
         for rows in features.row_blocks():
-            with np.errstate(over="ignore"):
-                dense = self.dense_terms(features.numbers[rows])
-            np.clip(dense, -_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=dense)
+            dense = self.bounded_terms(features.numbers[rows])
             # A matrix product rounds a row differently according to its place in the batch, which
             # would break ties between equal rows. One dot product per row doesn't.
             result[rows] = np.vecdot(dense[:, None, :], dense_weights)

@@ -6,16 +6,17 @@ from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.columns import BLANK_LEVEL, Category, Features
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
 from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
+from linserve_core.records import Floats
 
 # Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _ROWS_FOR_MEDIAN = 1_000
 
 
-def learn_encoder(features: Features) -> Encoder:
+def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
     return Encoder(
-        numbers=_learn_numbers(features),
-        categories=[_learn_category(column) for column in features.categories],
+        numbers=_learn_numbers(features, weights),
+        categories=[_learn_category(column, weights) for column in features.categories],
     )
 
 
@@ -37,24 +38,28 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
     )
 
 
-def _learn_numbers(features: Features) -> list[NumberEncoding]:
+def _learn_numbers(features: Features, weights: Floats | None) -> list[NumberEncoding]:
     low = np.nan_to_num(np.fmin.reduce(features.numbers, axis=0))
     high = np.nan_to_num(np.fmax.reduce(features.numbers, axis=0))
     varies = high - low > np.maximum(_ROUNDING * np.maximum(-low, high), 1 / MAX_MAGNITUDE)
     span = np.where(varies, high - low, np.inf)
 
     # Summed on a scale of 0 to 1, where squares neither overflow nor cancel against an offset.
-    blanks, total, squares = np.zeros((3, len(low)))
+    blanks, filled, total, squares = np.zeros((4, len(low)))
     for rows in features.row_blocks():
         unit = (features.numbers[rows] - low) / span
+        own = np.ones(len(unit)) if weights is None else weights[rows]
         blank = np.isnan(unit)
         if blank.any():
-            blanks += blank.sum(axis=0)
+            blanks += own @ blank
+            filled += own @ ~blank
             unit[blank] = 0
-        total += unit.sum(axis=0)
-        squares += np.einsum("ij,ij->j", unit, unit)
-    mean = total / np.maximum(len(features) - blanks, 1)
-    deviation = np.sqrt((squares - total * mean) / len(features))
+        else:
+            filled += own.sum()
+        total += own @ unit
+        squares += own @ np.square(unit, out=unit)
+    mean = total / np.where(filled, filled, 1)
+    deviation = np.sqrt(np.maximum(squares - total * mean, 0) / (filled + blanks))
 
     span[~varies] = 0
     means, scales = low + span * mean, span * deviation
@@ -69,24 +74,26 @@ def _learn_numbers(features: Features) -> list[NumberEncoding]:
             mean=means[place],
             scale=scales[place],
             has_blanks=bool(blanks[place]),
+            blank_share=blanks[place] / (blanks[place] + filled[place]),
         )
         for place, name in enumerate(features.number_names)
     ]
 
 
-def _learn_category(column: Category) -> CategoryEncoding:
-    tally = np.bincount(column.codes, minlength=len(column.levels)).tolist()
+def _learn_category(column: Category, weights: Floats | None) -> CategoryEncoding:
+    tally = np.bincount(column.codes, weights, len(column.levels)).tolist()
     counts = {level: count for level, count in zip(column.levels, tally, strict=True) if count}
     commonest = sorted(counts, key=lambda level: (-counts[level], level))
     levels, pooled = sorted(commonest[:MAX_LEVELS], key=_level_order), commonest[MAX_LEVELS:]
     sizes = [counts[level] for level in levels]
     if pooled:
-        sizes.append(len(column.codes) - sum(sizes))
+        sizes.append(sum(counts[level] for level in pooled))
+    total = sum(sizes)
     return CategoryEncoding(
         name=column.name,
         levels=levels,
         pooled=pooled,
-        shares=[size / len(column.codes) for size in sizes],
+        shares=[size / total for size in sizes],
     )
 
 

@@ -1,6 +1,7 @@
 """Linear discriminant analysis: normal classes that share one covariance."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -35,10 +36,12 @@ _SEPARATION = Notice(
 )
 
 
-def fit_lda(design: Design, shrinkage: float | Literal["auto"], priors: Floats | None) -> Solution:
+def fit_lda(
+    design: Design, shrinkage: float | Literal["auto"], priors: Floats | None, *, standardize: bool
+) -> Solution:
     check_full_matrix(design, "LDA")
-    counts = design.class_counts
-    priors = counts / design.n_rows if priors is None else priors / priors.sum()
+    counts, total = design.class_totals, design.total_weight
+    priors = counts / total if priors is None else priors / priors.sum()
     degrees_of_freedom = design.n_rows - len(counts)
 
     free = varying_terms(design)
@@ -51,16 +54,20 @@ def fit_lda(design: Design, shrinkage: float | Literal["auto"], priors: Floats |
 
     means = _class_means(design)
     scatter = _within_scatter(design, means)[np.ix_(free, free)]
+    sizes = design.term_sizes(standardize)
     if shrinkage == "auto" or too_wide:
-        shrinkage = _ledoit_wolf(design, means, scatter)
+        shrinkage = _ledoit_wolf(design, means, scatter * sizes[free] * sizes[free, None], sizes)
     if too_wide:
         shrinkage = max(shrinkage, _LEAST_SHRINKAGE_WHEN_WIDE)
         notices.append(_too_wide(n_terms, design.n_rows, shrinkage))
-    covariance = scatter / max(degrees_of_freedom, 1)
-    factor = _cholesky(_shrunk(covariance, shrinkage))
+    observations = _observations(design)
+    covariance = scatter * (observations / total / max(observations - len(counts), 1))
+    covariance = _shrunk(covariance, shrinkage, sizes[free])
+    factor = _cholesky(covariance)
     if factor is None:
         shrinkage = max(shrinkage, _LEAST_SHRINKAGE)
-        factor = linalg.cholesky(_shrunk(covariance, shrinkage, floor=True), lower=True)
+        floored = _shrunk(covariance, _LEAST_SHRINKAGE, np.ones(len(covariance)), floor=True)
+        factor = linalg.cholesky(floored, lower=True)
         notices.append(_SEPARATION)
 
     centre = priors @ means[:, free]
@@ -69,11 +76,10 @@ def fit_lda(design: Design, shrinkage: float | Literal["auto"], priors: Floats |
     weights = _as_weights(whitened, factor, centre, free)
     weights[:, 0] += np.log(priors) - np.vecdot(whitened, whitened) / 2
     axes, explained = _fisher_axes(whitened, priors)
-    loss = SoftmaxLoss()
     return Solution(
         weights=weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0),
         link="sigmoid" if len(counts) == 2 else "softmax",
-        log_likelihood=-sum(loss.value_and_slope(b.times(weights.T), b.classes)[0] for b in design),
+        log_likelihood=sum(_log_likelihood(block, weights) for block in design),
         notices=notices,
         drops_first_levels=unshrunk,
         discriminants=Discriminants(
@@ -84,57 +90,65 @@ def fit_lda(design: Design, shrinkage: float | Literal["auto"], priors: Floats |
     )
 
 
+def _observations(design: Design) -> float:
+    """Weights count copies of their rows, but small ones don't make the rows any fewer."""
+    return max(design.total_weight, design.n_rows)
+
+
+def _log_likelihood(block: Block, weights: Floats) -> float:
+    losses, _ = SoftmaxLoss().values_and_slopes(block.times(weights.T), block.classes)
+    return -float(block.weighted(losses).sum())
+
+
 def _class_means(design: Design) -> Floats:
-    memberships = np.eye(len(design.class_counts))
+    memberships = np.eye(len(design.class_totals))
     sums = np.zeros((design.width, len(memberships)))
     for block in design:
-        sums += block.transposed_times(memberships[block.classes])
-    return (sums / design.class_counts).T
+        sums += block.transposed_times(block.weighted(memberships[block.classes]))
+    return (sums / design.class_totals).T
 
 
 def _centred_blocks(design: Design, means: Floats) -> Iterator[Block]:
     """With the dense terms centred on their class's mean. The levels must stay sparse."""
     dense_means = means[:, : 1 + design.encoder.dense_width]
     for block in design:
-        yield Block(block.dense - dense_means[block.classes], block.levels, block.classes)
+        yield replace(block, dense=block.dense - dense_means[block.classes])
 
 
 def _within_scatter(design: Design, means: Floats) -> Floats:
     gram = Gram(design.width)
     for block in _centred_blocks(design, means):
-        gram.add(block)
+        gram.add(block, block.weights)
     scatter = gram.total()
     levels = slice(1 + design.encoder.dense_width, None)
-    scatter[levels, levels] -= (means[:, levels].T * design.class_counts) @ means[:, levels]
+    scatter[levels, levels] -= (means[:, levels].T * design.class_totals) @ means[:, levels]
     return scatter
 
 
-def _ledoit_wolf(design: Design, means: Floats, scatter: Floats) -> float:
+def _ledoit_wolf(design: Design, means: Floats, scatter: Floats, sizes: Floats) -> float:
     """The intensity of Ledoit and Wolf (2004), for the rows centred on their class's mean."""
     level_means = means[:, 1 + design.encoder.dense_width :]
     fourth_powers = 0.0
     for block in _centred_blocks(design, means):
-        shared = (block.levels @ level_means.T)[np.arange(len(block.classes)), block.classes]
-        squared_lengths = (
-            np.vecdot(block.dense, block.dense)
-            + len(design.encoder.categories)
-            - 2 * shared
-            + np.vecdot(level_means, level_means)[block.classes]
-        )
-        fourth_powers += squared_lengths @ squared_lengths
-    sample = scatter / design.n_rows
+        squared_lengths = block.dense**2 @ sizes[: block.dense.shape[1]] ** 2
+        if block.levels is not None:
+            shared = (block.levels @ level_means.T)[np.arange(len(block)), block.classes]
+            squared_lengths += len(design.encoder.categories) - 2 * shared
+            squared_lengths += np.vecdot(level_means, level_means)[block.classes]
+        fourth_powers += float(block.weighted(squared_lengths) @ squared_lengths)
+    sample = scatter / design.total_weight
     squared_norm = np.vdot(sample, sample)
     distance_to_target = squared_norm - np.trace(sample) ** 2 / max(len(sample), 1)
-    noise = (fourth_powers / design.n_rows - squared_norm) / design.n_rows
+    noise = (fourth_powers / design.total_weight - squared_norm) / _observations(design)
     return float(np.clip(noise / distance_to_target, 0, 1)) if distance_to_target > 0 else 0.0
 
 
-def _shrunk(covariance: Floats, shrinkage: float, *, floor: bool = False) -> Floats:
-    target = np.trace(covariance) / max(len(covariance), 1)
+def _shrunk(covariance: Floats, shrinkage: float, sizes: Floats, *, floor: bool = False) -> Floats:
+    target = float(covariance.diagonal() @ sizes**2) / max(len(covariance), 1)
     if floor:
         target = max(target, _LEAST_SHRINKAGE)
     shrunk = (1 - shrinkage) * covariance
-    shrunk[np.diag_indices_from(shrunk)] += shrinkage * target
+    shrunk[np.diag_indices_from(shrunk)] += shrinkage * target / sizes**2
     return shrunk
 
 

@@ -8,34 +8,44 @@ import numpy as np
 from linserve_core.links import log_sigmoid, log_softmax
 from linserve_core.records import Floats, Indices
 
+# Where focal loss bends the wrong way, this share of the ordinary curvature stands in for it.
+_LEAST_CURVATURE = 0.05
+_TINY = 1e-150
+
 
 @dataclass(frozen=True)
 class Curvature:
-    """Each row's second derivatives in its scores: diag(own) − shared · sharedᵀ."""
+    """Each row's second derivatives in its scores: diag(own) + Σ factor · vector · vectorᵀ."""
 
     own: Floats
-    shared: Floats
+    outer: tuple[tuple[Floats, Floats], ...] = ()
+    """Pairs of a factor for each row, and a vector for each row."""
+
+    def scaled(self, by: Floats) -> "Curvature":
+        outer = tuple((factor * by, vector) for factor, vector in self.outer)
+        return Curvature(self.own * by[:, None], outer)
 
     def diagonal(self) -> Floats:
-        return self.own - self.shared**2
+        return sum((factor[:, None] * vector**2 for factor, vector in self.outer), self.own)
 
     def entry(self, first: int, second: int) -> Floats:
-        coupling = -self.shared[:, first] * self.shared[:, second]
-        return coupling + self.own[:, first] if first == second else coupling
+        own = self.own[:, first] if first == second else np.zeros(len(self.own))
+        return sum((f * vector[:, first] * vector[:, second] for f, vector in self.outer), own)
 
     def times(self, changes: Floats) -> Floats:
-        result: Floats = self.own * changes - self.shared * np.vecdot(self.shared, changes)[:, None]
-        return result
+        parts = (vector * (f * np.vecdot(vector, changes))[:, None] for f, vector in self.outer)
+        return sum(parts, self.own * changes)
 
 
 class Loss(Protocol):
-    def start(self, class_counts: Indices) -> Floats:
-        """The best intercept for each score, when nothing else is known."""
+    def start(self, class_totals: Floats) -> Floats:
+        """An intercept for each score: the best one for log loss, when nothing else is known."""
 
-    def value_and_slope(self, scores: Floats, classes: Indices) -> tuple[float, Floats]:
-        """The loss summed over the rows, and its derivative in each score."""
+    def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
+        """Each row's loss, and its derivative in each score."""
 
-    def curvature(self, scores: Floats) -> Curvature: ...
+    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
+        """Never negative, so that a Newton step goes downhill."""
 
 
 @dataclass(frozen=True)
@@ -44,36 +54,71 @@ class BinomialLoss:
 
     target: int
 
-    def start(self, class_counts: Indices) -> Floats:
-        hits = class_counts[self.target]
-        return np.array([np.log(hits / (class_counts.sum() - hits))])
+    def start(self, class_totals: Floats) -> Floats:
+        others = np.delete(class_totals, self.target).sum()
+        return np.array([np.log(class_totals[self.target] / others)])
 
-    def value_and_slope(self, scores: Floats, classes: Indices) -> tuple[float, Floats]:
+    def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
         sign = np.where(classes == self.target, 1.0, -1.0)[:, None]
         log_right = log_sigmoid(sign * scores)
         # expm1 keeps the slope exact where the row is all but certain.
-        return -float(log_right.sum()), sign * np.expm1(log_right)
+        return -log_right[:, 0], sign * np.expm1(log_right)
 
-    def curvature(self, scores: Floats) -> Curvature:
+    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
         odds = np.exp(-np.abs(scores))
-        return Curvature(odds / (1 + odds) ** 2, np.zeros_like(scores))
+        return Curvature(odds / (1 + odds) ** 2)
 
 
 class SoftmaxLoss:
     """One score per class."""
 
-    def start(self, class_counts: Indices) -> Floats:
-        logs: Floats = np.log(class_counts)
+    def start(self, class_totals: Floats) -> Floats:
+        logs: Floats = np.log(class_totals)
         logs -= logs.mean()
         return logs
 
-    def value_and_slope(self, scores: Floats, classes: Indices) -> tuple[float, Floats]:
+    def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
         logs = log_softmax(scores)
         actual = np.arange(len(scores)), classes
         slope = np.exp(logs)
         slope[actual] = np.expm1(logs[actual])
-        return -float(logs[actual].sum()), slope
+        return -logs[actual], slope
 
-    def curvature(self, scores: Floats) -> Curvature:
+    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
         probabilities = np.exp(log_softmax(scores))
-        return Curvature(probabilities, probabilities)
+        return Curvature(probabilities, ((np.full(len(scores), -1.0), probabilities),))
+
+
+@dataclass(frozen=True)
+class FocalLoss:
+    """(1 − p)^γ · ℓ, where ℓ = −ln p is the log loss of the row's own class (Lin et al., 2017)."""
+
+    log_loss: Loss
+    gamma: float
+
+    def start(self, class_totals: Floats) -> Floats:
+        return self.log_loss.start(class_totals) / (1 + self.gamma)
+
+    def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
+        losses, slopes = self.log_loss.values_and_slopes(scores, classes)
+        focus, odds, losses = self._parts(losses)
+        rate = focus * (1 + self.gamma * losses * odds)
+        return focus * losses, rate[:, None] * slopes
+
+    def curvature(self, scores: Floats, classes: Indices) -> Curvature:
+        """Exact, except for the badly misjudged rows that make this loss non-convex."""
+        losses, slopes = self.log_loss.values_and_slopes(scores, classes)
+        focus, odds, losses = self._parts(losses)
+        # The first and second derivatives in ℓ.
+        rate = focus * (1 + self.gamma * losses * odds)
+        bend = focus * self.gamma * odds * (2 + losses * ((self.gamma - 1) * odds - 1))
+        # At −rate · odds the curvature along the slope would be 0.
+        bend = np.maximum(bend, (_LEAST_CURVATURE - 1) * rate * odds)
+        ordinary = self.log_loss.curvature(scores, classes).scaled(rate)
+        return Curvature(ordinary.own, (*ordinary.outer, (bend, slopes)))
+
+    def _parts(self, losses: Floats) -> tuple[Floats, Floats, Floats]:
+        """(1 − p)^γ, p / (1 − p), and ℓ kept from 0."""
+        losses = np.maximum(losses, _TINY)
+        doubt = -np.expm1(-losses)
+        return doubt**self.gamma, np.exp(-losses) / doubt, losses

@@ -5,30 +5,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from linserve_core.errors import Notice
+from linserve_core.limits import check_limit
 from linserve_core.links import Link
+from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Design
-from linserve_core.solvers.losses import BinomialLoss, Loss, SoftmaxLoss
-from linserve_core.solvers.newton import (
-    Minimum,
-    minimise,
-    newton_step,
-    solve_semidefinite,
-)
-from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.descent import Descent, descend
+from linserve_core.solvers.firth import FirthObjective
+from linserve_core.solvers.inference import runs_away, std_errors
+from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
+from linserve_core.solvers.newton import minimise
+from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
 
-# At a true minimum the next Newton step is next to nothing. Where the classes separate, it goes on
-# raising some row's score by about 1, for ever.
-_RUNAWAY_STEP = 0.1
-_RUNAWAY_SHARE = 1e-3
+# How far above the least loss a descent may end, and count as converged.
+_CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
 
 _SEPARATION = Notice(
     code="separation",
     message="Some combination of the columns tells a class from the rest without error, at least "
     "in part of the data, so no finite coefficients are best. The predictions are usable, but the "
-    "coefficients' sizes are arbitrary and the probabilities overconfident. Set `l2` above 0.",
+    "coefficients' sizes are arbitrary and the probabilities overconfident. Set `l2` above 0, or "
+    "use `firth`.",
 )
 _NOT_CONVERGED = Notice(
     code="not_converged",
@@ -42,99 +41,123 @@ class _Fit:
     """The weights that minimise one loss. One-vs-rest makes one for each class."""
 
     weights: Floats
-    minimum: Minimum
-    log_likelihood: float
+    values: list[float]
+    least_value: float
+    converged: bool
     separated: bool
+    log_likelihood: float
     std_errors: Floats | None
 
 
-def fit_regression(design: Design, l2: float, *, one_vs_rest: bool) -> Solution:
-    link, losses = _link_and_losses(len(design.class_counts), one_vs_rest)
-    if l2:
+def fit_regression(
+    design: Design, penalty: Penalty, options: FitOptions, *, is_likelihood: bool
+) -> Solution:
+    """`is_likelihood` says that the rows and weights are independent observations, as sent."""
+    if options.firth:
+        remedy = "Use `l2` in its place, or fewer columns."
+        check_limit(design.width, MAX_WEIGHTS_FOR_HESSIAN, "coefficients for `firth`", remedy)
+    if penalty:
         free, notices = varying_terms(design), redundant_numbers(design)
     else:
         free, notices = estimable_terms(design)
-    fits = [_fit(design, loss, l2, free) for loss in losses]
+    link, losses = link_and_losses(len(design.class_totals), options)
+    fits = [_fit(design, loss, penalty, free, options, is_likelihood) for loss in losses]
 
     weights = np.vstack([fit.weights for fit in fits])
     if link == "softmax":
-        # Only differences between the classes are determined; they are made to add up to 0.
-        weights -= weights.mean(axis=0)
-    separated = any(fit.separated for fit in fits)
-    converged = all(fit.minimum.converged for fit in fits)
-    if separated or not converged:
-        notices.append(_SEPARATION if separated else _NOT_CONVERGED)
+        # Only differences between the classes are determined, unless an l1 penalty settles them.
+        undetermined = slice(1 if penalty.l1 else None)
+        weights[:, undetermined] -= weights[:, undetermined].mean(axis=0)
+    trouble = _trouble(fits, options)
     errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
     return Solution(
         weights=weights,
         link=link,
         log_likelihood=sum(fit.log_likelihood for fit in fits),
-        notices=notices,
-        drops_first_levels=not l2,
-        converged=converged and not separated,
-        loss_history=_mean_loss_history([fit.minimum.values for fit in fits], design.n_rows),
+        notices=[*notices, trouble] if trouble else notices,
+        drops_first_levels=not penalty,
+        converged=trouble is None,
+        loss_history=_mean_loss_history([fit.values for fit in fits], design.total_weight),
         std_errors=np.vstack(errors) if len(errors) == len(fits) else None,
     )
 
 
-def _link_and_losses(n_classes: int, one_vs_rest: bool) -> tuple[Link, list[Loss]]:
+def link_and_losses(n_classes: int, options: FitOptions) -> tuple[Link, list[Loss]]:
+    link: Link = "softmax"
+    losses: list[Loss] = [SoftmaxLoss()]
     if n_classes == 2:
-        return "sigmoid", [BinomialLoss(1)]
-    if one_vs_rest:
-        return "one_vs_rest", [BinomialLoss(target) for target in range(n_classes)]
-    return "softmax", [SoftmaxLoss()]
+        link, losses = "sigmoid", [BinomialLoss(1)]
+    elif options.kind == "logistic":
+        link, losses = "one_vs_rest", [BinomialLoss(target) for target in range(n_classes)]
+    gamma = options.focal_gamma
+    return link, [FocalLoss(loss, gamma) for loss in losses] if gamma else losses
 
 
-def _fit(design: Design, loss: Loss, l2: float, free: Mask) -> _Fit:
-    objective = Objective(design, loss, l2, free)
+def _fit(
+    design: Design,
+    loss: Loss,
+    penalty: Penalty,
+    free: Mask,
+    options: FitOptions,
+    is_likelihood: bool,
+) -> _Fit:
+    objective = (
+        FirthObjective(design, loss, free)
+        if options.firth
+        else Objective(design, loss, penalty, free)
+    )
+    descent = _descent(options)
+    descended = descent and descend(objective, penalty.l1, descent)
+    # A descent can't tell by itself how far short it stopped.
     minimum = minimise(objective)
-    separated = not l2 and minimum.converged and _runs_away(objective, minimum)
-    has_std_errors = (
-        not l2
-        and minimum.converged
-        and not separated
-        and isinstance(loss, BinomialLoss)
-        and not objective.is_wide
-    )
+    point, values = descended or (minimum.point, minimum.values)
+    may_separate = minimum.converged and not penalty and not options.firth
+    separated = may_separate and runs_away(objective, minimum, options.focal_gamma or 0)
+
+    log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss
+    likelihood = Objective(design, log_loss, Penalty(), free)
+    if options.firth or options.focal_gamma:
+        log_likelihood = -likelihood.value_and_gradient(point)[0]
+    else:
+        log_likelihood = objective.penalty(point) - values[-1]
+    is_maximum = not (penalty or options.focal_gamma or descent or separated) and minimum.converged
+    has_std_errors = is_likelihood and is_maximum and not likelihood.is_wide
     return _Fit(
-        weights=objective.as_weights(minimum.point).T,
-        minimum=minimum,
-        log_likelihood=objective.penalty(minimum.point) - minimum.values[-1],
+        weights=objective.as_weights(point).T,
+        values=values,
+        least_value=minimum.values[-1],
+        converged=minimum.converged,
         separated=separated,
-        std_errors=(
-            _std_errors(design, objective.hessian(minimum.point), free) if has_std_errors else None
-        ),
+        log_likelihood=log_likelihood,
+        std_errors=std_errors(likelihood, point) if has_std_errors else None,
     )
 
 
-def _runs_away(objective: Objective, minimum: Minimum) -> bool:
-    step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
-    if step.shape[1] > 1:
-        step -= step.mean(axis=1, keepdims=True)
-    gain = gain_of_runaways = 0.0
-    for block, curvature in objective.curvatures(minimum.point):
-        moves = block.times(step)
-        gains = np.vecdot(moves, curvature.times(moves))
-        gain += gains.sum()
-        gain_of_runaways += gains[np.abs(moves).max(axis=1) > _RUNAWAY_STEP].sum()
-    # A row that is far out moves a long way at any step, but has nothing to gain from it.
-    return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
+def _descent(options: FitOptions) -> Descent | None:
+    if options.learning_rate is None or options.epochs is None:
+        return None
+    standardize, seed = bool(options.standardize), options.seed or 0
+    return Descent(options.learning_rate, options.epochs, options.batch_size, standardize, seed)
 
 
-def _std_errors(design: Design, hessian: Floats, free: Mask) -> Floats:
-    """Wald errors in the columns' own units; 0 for a term that was not estimated."""
-    encoder = design.encoder
-    covariance = solve_semidefinite(hessian, np.eye(len(hessian)))
-    errors = np.zeros(design.width)
-    errors[free] = np.sqrt(covariance.diagonal())
-    errors[1:] *= encoder.multipliers
-    # In those units the intercept is the score of a row of zeros.
-    zeros = np.concatenate([[1], -encoder.centres * encoder.multipliers])[free]
-    errors[0] = np.sqrt(zeros @ covariance @ zeros)
-    return errors
+def _trouble(fits: list[_Fit], options: FitOptions) -> Notice | None:
+    if any(fit.separated for fit in fits):
+        return _SEPARATION
+    if options.solver not in _CLOSE_ENOUGH:
+        return None if all(fit.converged for fit in fits) else _NOT_CONVERGED
+    excess = sum(fit.values[-1] for fit in fits) / sum(fit.least_value for fit in fits) - 1
+    if excess <= _CLOSE_ENOUGH[options.solver]:
+        return None
+    is_falling = all((np.diff(fit.values[len(fit.values) // 2 :]) <= 0).all() for fit in fits)
+    advice = "It was still falling: raise `epochs`" if is_falling else "Lower `learning_rate`"
+    return Notice(
+        code="not_converged",
+        message=f"Gradient descent ended with a loss {100 * excess:.3g}% above the least there "
+        f"is. {advice}, or leave `solver` out for the exact fit.",
+    )
 
 
-def _mean_loss_history(histories: list[list[float]], n_rows: int) -> list[float]:
+def _mean_loss_history(histories: list[list[float]], total_weight: float) -> list[float]:
     length = max(map(len, histories))
     padded = [np.pad(history, (0, length - len(history)), mode="edge") for history in histories]
-    return [float(total) / n_rows for total in np.sum(padded, axis=0)[1:]]
+    return [float(total) / total_weight for total in np.sum(padded, axis=0)[1:]]

@@ -9,6 +9,15 @@ from linserve_core.records import Floats
 
 
 @dataclass(frozen=True)
+class Minimum:
+    point: Floats
+    gradient: Floats
+    converged: bool
+    values: list[float]
+    """The objective at the start, and after each iteration."""
+
+
+@dataclass(frozen=True)
 class Solution:
     weights: Floats
     """Scores × terms, on the encoder's scale, each row starting with its intercept."""

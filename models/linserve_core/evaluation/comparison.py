@@ -1,0 +1,75 @@
+"""Candidates judged on the same rows, and whether those rows can tell them apart."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linserve_core.evaluation import uncertainty
+from linserve_core.evaluation.metrics import measure
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.report import Difference, Metrics
+from linserve_core.evaluation.scores import score_figures
+from linserve_core.evaluation.validation import Trial
+from linserve_core.options import Criterion
+from linserve_core.records import Z_95, Floats
+
+
+@dataclass(frozen=True)
+class Judged:
+    metrics: Metrics
+    influences: dict[Criterion, Floats]
+    """How far a unit of each row's weight moves each figure."""
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Judged":
+        outcomes = trial.outcomes
+        scores, confusion = score_figures(outcomes), outcomes.confusion
+        metrics = measure(outcomes, None, trial.notices, scores)
+        cells = outcomes.actual, outcomes.predicted
+        influences: dict[Criterion, Floats] = {
+            "accuracy": uncertainty.accuracy_influences(confusion)[cells],
+            "f1": uncertainty.f1_influences(confusion, outcomes.headline_places)[cells],
+            "auc": scores.auc_influences,
+            "log_loss": (outcomes.log_losses - metrics.log_loss) / confusion.sum(),
+        }
+        return cls(metrics, influences)
+
+    def figure(self, criterion: Criterion) -> float | None:
+        value: float | None = getattr(self.metrics, criterion)
+        return value
+
+
+def ranked(candidates: Sequence[Judged], criterion: Criterion) -> list[int]:
+    """The candidates' places, the best first. Log loss settles a tie."""
+
+    def badness(place: int) -> tuple[float, float]:
+        value, loss = candidates[place].figure(criterion), candidates[place].metrics.log_loss
+        return math.inf if value is None else value if criterion == "log_loss" else -value, loss
+
+    return sorted(range(len(candidates)), key=badness)
+
+
+def difference(
+    candidate: Judged, best: Judged, criterion: Criterion, rows: Outcomes
+) -> Difference | None:
+    """`rows` are any candidate's, since all have the same."""
+    own, other = candidate.figure(criterion), best.figure(criterion)
+    if own is None or other is None:
+        return None
+    if candidate is best:
+        return Difference(estimate=0, interval=[0, 0])
+    spread = uncertainty.variance(
+        rows, candidate.influences[criterion] - best.influences[criterion]
+    )
+    # Agreeing on a few rows is not agreeing on all, so one more row is taken to differ.
+    counts = np.bincount(rows.actual)
+    spread += 1 / (min(counts[counts > 0]) if criterion in ("auc", "f1") else len(rows)) ** 2
+    if rows.groups is None:
+        spread *= uncertainty.small_sample_factor(len(rows))
+    if (n_folds := len(rows.fold_sizes)) > 1:
+        # The fits vary too, and share most of their rows (Nadeau and Bengio, 2003).
+        spread *= 1 + n_folds / (n_folds - 1)
+    estimate, reach = own - other, Z_95 * math.sqrt(spread)
+    return Difference(estimate=estimate, interval=[estimate - reach, estimate + reach])

@@ -1,0 +1,81 @@
+"""What happened to each evaluated row. Every metric is worked out from this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from linserve_core.evaluation.report import EvaluatedOn
+from linserve_core.model import Model
+from linserve_core.records import Floats, Indices, Label
+from linserve_core.sample import Sample
+
+# As in scikit-learn: one row that is certain and wrong costs 36, not infinity.
+_LEAST_PROBABILITY = np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    evaluated_on: EvaluatedOn
+    classes: list[Label]
+    positive: Label | None
+    probabilities: Floats
+    predicted: Indices
+    actual: Indices
+    given_weights: Floats | None = None
+    groups: Indices | None = None
+    fold_sizes: Sequence[int] = ()
+    """The rows come fold after fold."""
+
+    @classmethod
+    def of_model(cls, model: Model, sample: Sample, evaluated_on: EvaluatedOn) -> Self:
+        """The sample's labels must have the model's classes."""
+        probabilities = model.predict_proba(sample.features)
+        return cls(
+            evaluated_on,
+            model.classes,
+            model.positive,
+            probabilities,
+            model.decide(probabilities),
+            sample.labels.codes,
+            sample.weights,
+            sample.groups,
+        )
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.given_weights is None else self.given_weights
+
+    @property
+    def positive_place(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def headline_places(self) -> list[int]:
+        """The classes that the top-level figures describe."""
+        place = self.positive_place
+        return list(range(len(self.classes))) if place is None else [place]
+
+    @cached_property
+    def confusion(self) -> Floats:
+        size = len(self.classes)
+        cells = self.actual.astype(np.intp) * size + self.predicted
+        return np.bincount(cells, self.weights, size**2).astype(np.float64).reshape(size, size)
+
+    @cached_property
+    def of_actual(self) -> Floats:
+        """The probability that each row gave to its own class."""
+        own: Floats = self.probabilities[np.arange(len(self)), self.actual]
+        return own
+
+    @property
+    def log_losses(self) -> Floats:
+        return -np.log(np.maximum(self.of_actual, _LEAST_PROBABILITY))
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))

@@ -1,0 +1,117 @@
+"""How far the figures would move with another draw of the evaluated rows.
+
+A figure's variance is the sum of its rows' squared influences: how far each row moves it. Rows of
+one group move it together.
+"""
+
+import math
+
+import numpy as np
+
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.scores import ScoreFigures
+from linserve_core.records import Z_95, Floats, Interval, Record
+
+
+class DesignEffects(Record):
+    """How many times weights and groups multiply the variance that plain counts would have."""
+
+    accuracy: float
+    f1: float
+
+
+def variance(outcomes: Outcomes, influences: Floats) -> float:
+    moves = outcomes.weights * influences
+    of_rows = float(moves @ moves)
+    if outcomes.groups is None:
+        return of_rows
+    totals = np.bincount(np.unique(outcomes.groups, return_inverse=True)[1], moves)
+    # A few groups say little of their own spread, and can look steadier than single rows.
+    return max(float(totals @ totals) * small_sample_factor(len(totals)), of_rows)
+
+
+def small_sample_factor(count: int) -> float:
+    """Widens a normal interval into Student's, for a variance taken from `count` values."""
+    # Imported here because only training has groups or compares, and SciPy is slow to load.
+    from scipy.special import stdtrit
+
+    freedom = max(count - 1, 1)
+    return float(count / freedom * (stdtrit(freedom, 0.975) / Z_95) ** 2)
+
+
+def accuracy_influences(confusion: Floats) -> Floats:
+    """Of a row in each cell."""
+    total = confusion.sum()
+    influences: Floats = (np.eye(len(confusion)) - confusion.trace() / total) / total
+    return influences
+
+
+def f1_influences(confusion: Floats, places: list[int]) -> Floats:
+    """Of a row in each cell, on the mean F1 of the classes at `places`."""
+    sizes = confusion.sum(axis=0) + confusion.sum(axis=1)
+    is_counted = np.isin(np.arange(len(sizes)), places) & (sizes > 0)
+    rates = is_counted / np.where(is_counted, sizes, 1) / max(is_counted.sum(), 1)
+    losses = rates * 2 * confusion.diagonal() / np.where(is_counted, sizes, 1)
+    influences: Floats = np.diag(2 * rates) - losses - losses[:, None]
+    return influences
+
+
+def design_effects(outcomes: Outcomes) -> DesignEffects:
+    confusion = outcomes.confusion
+
+    def effect(influences: Floats) -> float:
+        if not (confusion * influences).any():
+            # With no errors to go by, Kish's effect of the unequal weights or groups stands in.
+            units = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
+            sizes = np.bincount(units, outcomes.weights)
+            return float(sizes @ sizes / sizes.sum())
+        of_rows = influences[outcomes.actual, outcomes.predicted]
+        return variance(outcomes, of_rows) / float(np.vdot(confusion, influences**2))
+
+    return DesignEffects(
+        accuracy=effect(accuracy_influences(confusion)),
+        f1=effect(f1_influences(confusion, outcomes.headline_places)),
+    )
+
+
+def accuracy_interval(confusion: Floats, effects: DesignEffects) -> Interval:
+    return _wilson(confusion.trace() / confusion.sum(), confusion.sum() / effects.accuracy)
+
+
+def f1_interval(
+    f1: float, confusion: Floats, places: list[int], effects: DesignEffects
+) -> Interval:
+    if len(places) > 1:
+        spread = float(np.vdot(confusion, f1_influences(confusion, places) ** 2)) * effects.f1
+        return _wilson_by_variance(f1, spread, confusion.sum() / effects.f1)
+    # F1 is 2J / (1 + J), where J is a plain share: the true positives among them and the errors.
+    right = confusion[places[0], places[0]]
+    trials = right + confusion[0, 1] + confusion[1, 0]
+    return [2 * share / (1 + share) for share in _wilson(right / trials, trials / effects.f1)]
+
+
+def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
+    by_class = scores.auc[outcomes.headline_places]
+    if np.isnan(by_class).all():
+        return None
+    auc, spread = float(np.nanmean(by_class)), variance(outcomes, scores.auc_influences)
+    units = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
+    size = len(outcomes.classes)
+    units_by_class = np.bincount(np.unique(units.astype(np.intp) * size + outcomes.actual) % size)
+    return _wilson_by_variance(auc, spread, min(filter(None, units_by_class)))
+
+
+def _wilson_by_variance(share: float, spread: float, fewest_trials: float) -> Interval:
+    """As for a share of as many trials as would have this variance.
+
+    A perfect or level figure has no variance to show, though it is far from certain.
+    """
+    is_measured = spread > 1e-24 and 0 < share < 1
+    return _wilson(share, share * (1 - share) / spread if is_measured else fewest_trials)
+
+
+def _wilson(share: float, trials: float) -> Interval:
+    pull = Z_95**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    return [max(min(centre - reach, share), 0), min(max(centre + reach, share), 1)]

@@ -1,0 +1,58 @@
+"""Why a row scored as it did: each column's part in its distance from the average training row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from linserve_core.features.columns import Features
+from linserve_core.features.encoder import Encoder
+from linserve_core.model import Model
+from linserve_core.records import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Contributions:
+    columns: list[str]
+    baselines: Floats
+    """For each row, the average training row's score."""
+    values: Floats
+    """Rows × columns. With the baseline, a row's add up to its score."""
+
+    def in_order(self, columns: Sequence[str]) -> "Contributions":
+        places = {name: place for place, name in enumerate(self.columns)}
+        values = self.values[:, [places[name] for name in columns]]
+        return Contributions(list(columns), self.baselines, values)
+
+
+def contributions(model: Model, features: Features, explained: Indices) -> Contributions:
+    """`explained` is, for each row, the place of the class whose score is wanted."""
+    encoder = model.encoder
+    weights = (
+        np.vstack([-model.weights, model.weights]) if model.link == "sigmoid" else model.weights
+    )
+    average = _average_row(encoder)
+    count, width = len(encoder.numbers), 1 + encoder.dense_width
+    values = np.empty((len(features), count + len(encoder.categories)))
+    for rows in features.row_blocks():
+        parts = encoder.bounded_terms(features.numbers[rows]) - average[:width]
+        parts *= weights[explained[rows], :width]
+        parts[:, 1 + encoder.with_blanks] += parts[:, 1 + count :]
+        values[rows, :count] = parts[:, 1 : 1 + count]
+    for place, (encoding, column) in enumerate(
+        zip(encoder.categories, features.categories, strict=True)
+    ):
+        start = width + encoder.level_starts[place]
+        known = weights[:, start : start + len(encoding.shares)].T
+        # A level never seen scores as the average, so its part is 0.
+        parts = np.vstack([known - np.array(encoding.shares) @ known, np.zeros(len(weights))])
+        values[:, count + place] = parts[encoding.lookup(column)[column.codes], explained]
+    names = [number.name for number in encoder.numbers] + [c.name for c in encoder.categories]
+    # Adding 0 turns the −0.0 of a dropped column into 0.0.
+    return Contributions(names, (weights @ average)[explained], values + 0.0)
+
+
+def _average_row(encoder: Encoder) -> Floats:
+    blanks = [number.blank_share for number in encoder.numbers if number.has_blanks]
+    levels = [share for category in encoder.categories for share in category.shares]
+    return np.concatenate([[1], encoder.standardised_means, blanks, levels])

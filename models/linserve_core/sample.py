@@ -1,0 +1,91 @@
+"""Labelled rows, with all that is known about each besides its columns."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linserve_core.errors import LinserveError, counted
+from linserve_core.features.columns import Features
+from linserve_core.labels import Labels
+from linserve_core.limits import MAX_WEIGHT, NEGLIGIBLE_WEIGHT
+from linserve_core.records import Floats, Indices, Mask
+
+WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Features
+    labels: Labels
+    weights: Floats | None = None
+    """All above 0. A weight of 3 counts as three copies of the row."""
+    groups: Indices | None = None
+    """Rows of one group are never split between fitting and judging."""
+    times: Floats | None = None
+    """A row is judged only by a fit to earlier rows."""
+
+    @classmethod
+    def from_arrays(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Self:
+        features, labels = Features.from_array(X), Labels.from_array(y)
+        if len(features) != len(labels):
+            raise LinserveError(
+                "invalid_labels", f"There are {len(features):,} rows but {len(labels):,} labels."
+            )
+        if weights is None:
+            return cls(features, labels)
+        values = weight_list(weights, len(labels))
+        rows = weighed_rows(values)
+        if len(rows) == len(labels):
+            return cls(features, labels, values)
+        return cls(features.take(rows), labels.take(rows), values[rows])
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def class_totals(self) -> Floats:
+        """Each class's weight."""
+        totals = np.bincount(self.labels.codes, self.weights, len(self.labels.classes))
+        return totals.astype(np.float64)
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the weights count independent observations, as standard errors assume."""
+        return self.groups is None and (self.weights is None or not (self.weights % 1).any())
+
+    def take(self, rows: Indices) -> "Sample":
+        return Sample(
+            self.features.take(rows),
+            self.labels.take(rows),
+            None if self.weights is None else self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+            None if self.times is None else self.times[rows],
+        )
+
+
+def weight_list(weights: ArrayLike, n_rows: int) -> Floats:
+    shape = f"`weights` must be a list with one number for each of {counted(n_rows, 'row')}."
+    try:
+        values = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise LinserveError("invalid_weights", shape) from error
+    if values.shape != (n_rows,):
+        raise LinserveError("invalid_weights", shape)
+    if (invalid := invalid_weights(values)).any():
+        row = int(invalid.argmax()) + 1
+        raise LinserveError("invalid_weights", f"{WEIGHT_RULE} That of row {row} is not.", row=row)
+    return values
+
+
+def invalid_weights(weights: Floats) -> Mask:
+    return ~((weights >= 0) & (weights <= MAX_WEIGHT))
+
+
+def weighed_rows(weights: Floats) -> Indices:
+    """A row of no weight is as good as absent, so it must not bring a level or a class."""
+    rows = np.flatnonzero(weights > NEGLIGIBLE_WEIGHT)
+    if not len(rows):
+        raise LinserveError("invalid_weights", "Every weight is 0. Give some rows a weight.")
+    return rows

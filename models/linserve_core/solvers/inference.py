@@ -1,0 +1,52 @@
+"""What can be said of a maximum-likelihood fit: whether it exists, and how sure it is."""
+
+import numpy as np
+
+from linserve_core.records import Floats
+from linserve_core.solvers.linear_systems import solve_semidefinite
+from linserve_core.solvers.newton import newton_step
+from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.solution import Minimum
+
+# At a true minimum the next Newton step is next to nothing. Where the classes separate, it goes on
+# raising some row's score by about 1 / (1 + focal γ), for ever.
+_RUNAWAY_STEP = 0.1
+_RUNAWAY_SHARE = 1e-3
+
+
+def runs_away(objective: Objective, minimum: Minimum, focal_gamma: float) -> bool:
+    step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
+    if step.shape[1] > 1:
+        step -= step.mean(axis=1, keepdims=True)
+    gain = gain_of_runaways = 0.0
+    for block, curvature in objective.curvatures(minimum.point):
+        moves = block.times(step)
+        gains = np.vecdot(moves, curvature.times(moves))
+        gain += gains.sum()
+        is_runaway = np.abs(moves).max(axis=1) > _RUNAWAY_STEP / (1 + focal_gamma)
+        gain_of_runaways += gains[is_runaway].sum()
+    # A row that is far out moves a long way at any step, but has nothing to gain from it.
+    return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
+
+
+def std_errors(likelihood: Objective, point: Floats) -> Floats:
+    """Scores × terms: Wald errors in the columns' own units; 0 for a term not estimated."""
+    encoder, free = likelihood.design.encoder, likelihood.free
+    size = int(free.sum())
+    n_scores = len(point) // size
+    # Softmax's last class is held at zero to make the information invertible. The contrasts then
+    # give the coefficients as they are reported, adding up to 0 over the classes.
+    n_own = max(n_scores - 1, 1)
+    contrasts = np.eye(n_scores)[:, :n_own] - (1 / n_scores if n_scores > 1 else 0)
+    information = likelihood.hessian(point)[: n_own * size, : n_own * size]
+    covariance = solve_semidefinite(information, np.eye(len(information)))
+    covariance = covariance.reshape(n_own, size, n_own, size)
+    covariances = np.einsum("ka,aibj,kb->kij", contrasts, covariance, contrasts, optimize=True)
+
+    errors = np.zeros((n_scores, len(free)))
+    errors[:, free] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    errors[:, 1:] *= encoder.multipliers
+    # In those units the intercept is the score of a row of zeros.
+    zeros = np.concatenate([[1], -encoder.centres * encoder.multipliers])[free]
+    errors[:, 0] = np.sqrt(covariances @ zeros @ zeros)
+    return errors

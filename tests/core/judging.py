@@ -1,0 +1,42 @@
+"""Short ways to fit and judge arrays."""
+
+import numpy as np
+
+from linserve_core.defaults import resolve_evaluation, resolve_fit
+from linserve_core.evaluation.metrics import measure
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.validation import Validation
+from linserve_core.features.columns import Features
+from linserve_core.labels import Labels
+from linserve_core.options import EvaluationOptions, FitOptions
+from linserve_core.sample import Sample
+
+
+def sample_of(X, y, weights=None, groups=None, times=None):
+    features = X if isinstance(X, Features) else Features.from_array(X)
+    return Sample(features, Labels.from_array(y), weights, groups, times)
+
+
+def trial(sample, folds=None, holdout=None, **options):
+    resolved = resolve_fit(FitOptions(**options), sample.labels.classes)
+    split = resolve_evaluation(EvaluationOptions(folds=folds, holdout=holdout))
+    validation = Validation.plan(sample, split, resolved.seed)
+    return validation.run(resolved), validation.notices
+
+
+def validated(X, y, weights=None, groups=None, times=None, **options):
+    done, notices = trial(sample_of(X, y, weights, groups, times), **options)
+    return measure(done.outcomes, None, notices + done.notices)
+
+
+def outcomes(model, X, y, weights=None, groups=None):
+    sample = Sample(Features.from_array(X), Labels(model.classes, np.array(y)), weights, groups)
+    return Outcomes.of_model(model, sample, "posted")
+
+
+def measured(model, *rows, **about_rows):
+    return measure(outcomes(model, *rows, **about_rows), model.threshold)
+
+
+def codes(result):
+    return [warning.code for warning in result.warnings]

@@ -1,0 +1,197 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.stats import ks_2samp
+from sklearn import datasets
+from sklearn import metrics as oracle
+from sklearn.calibration import calibration_curve
+from statsmodels.stats.proportion import proportion_confint
+
+from linserve_core import fit
+from linserve_core.evaluation.comparison import Judged, difference
+from linserve_core.evaluation.leakage import find_leakage
+from linserve_core.evaluation.metrics import at_threshold, threshold_counts
+from linserve_core.evaluation.scores import score_figures
+from linserve_core.evaluation.uncertainty import variance
+from linserve_core.evaluation.validation import Trial
+from linserve_core.explanations import contributions
+from linserve_core.features.columns import Category, Features
+from linserve_core.fitting import fit_model
+from linserve_core.options import FitOptions
+from tests.core.judging import codes, measured, outcomes, sample_of
+from tests.datasets import B_X, B_Y, noisy_classes
+
+seeds = st.integers(0, 10_000)
+
+
+def test_ks_calibration_and_gains_agree_with_their_definitions():
+    X, y = noisy_classes(0, n_rows=500)
+    model = fit(X, y)
+    p, found = model.predict_proba(X)[:, 1], measured(model, X, y)
+    assert found.ks == pytest.approx(ks_2samp(p[y == 1], p[y == 0]).statistic)
+    (curve,), (gains,) = found.curves.calibration, found.curves.gains
+    observed, predicted = calibration_curve(y, p, n_bins=10)
+    assert_allclose([curve.observed, curve.predicted], [observed, predicted])
+    gap = np.average(np.abs(observed - predicted), weights=curve.rows)
+    assert (found.expected_calibration_error, sum(curve.rows)) == (pytest.approx(gap), 500)
+    by_decile = y[np.argsort(-p)].reshape(10, -1).mean(axis=1) / y.mean()
+    assert_allclose(gains.decile_lift, by_decile, atol=1e-12)
+    assert_allclose(gains.gain, by_decile.cumsum() / 10)
+    assert_allclose(gains.lift, by_decile.cumsum() / np.arange(1, 11))
+
+
+def test_tied_rows_gain_nothing_from_their_order():
+    found = measured(fit(B_X, B_Y), np.ones((20, 1)), [1] * 5 + [0] * 15)
+    assert_allclose(found.curves.gains[0].lift, 1)
+    assert found.ks == 0
+
+
+@given(seeds, st.integers(2, 3))
+def test_weighted_metrics_are_those_of_repeated_rows(seed, n_classes):
+    X, y = noisy_classes(seed, n_rows=60, n_classes=n_classes)
+    model, copies = fit(X, y), np.random.default_rng(seed).integers(1, 5, 60)
+    found = measured(model, X, y, weights=copies.astype(float))
+    expected = measured(model, np.repeat(X, copies, axis=0), np.repeat(y, copies))
+    assert found.confusion_matrix == expected.confusion_matrix
+    assert (found.n_rows, found.total_weight) == (60, expected.n_rows)
+    for name in [
+        "auc",
+        "average_precision",
+        "f1",
+        "log_loss",
+        "brier",
+        "ks",
+        "expected_calibration_error",
+    ]:
+        assert getattr(found, name) == pytest.approx(getattr(expected, name))
+    assert_allclose(found.curves.gains[0].gain, expected.curves.gains[0].gain)
+
+
+def test_the_intervals_are_wilsons_and_delongs():
+    X, y = noisy_classes(0, n_rows=120)
+    model = fit(X := np.sign(X - X.mean(axis=0)), y)
+    wilson = proportion_confint((model.predict(X) == y).sum(), 120, method="wilson")
+    assert_allclose(measured(model, X, y).intervals.accuracy, wilson)
+    p, rows = model.predict_proba(X)[:, 1], outcomes(model, X, y)
+    wins = (np.sign(p[y == 1, None] - p[y == 0]) + 1) / 2
+    delong = sum(wins.mean(axis=axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
+    assert variance(rows, score_figures(rows).auc_influences) == pytest.approx(delong)
+
+
+@pytest.mark.parametrize("design", ["plain", "weights", "groups"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_intervals_hold_the_true_figures_about_95_times_in_100(n_classes, design):
+    X, y = noisy_classes(1, n_rows=30_000, n_classes=n_classes)
+    model, rng = fit(X, y), np.random.default_rng(0)
+    truth, hits = measured(model, X, y), []
+    for _ in range(300):
+        rows, about_rows = rng.integers(0, len(y), 150), {}
+        if design == "weights":
+            about_rows = {"weights": rng.exponential(50, 150)}
+        elif design == "groups":
+            rows, about_rows = np.repeat(rows[:75], 4), {"groups": np.arange(300) // 4}
+        intervals = measured(model, X[rows], y[rows], **about_rows).intervals
+        hits.append([low <= getattr(truth, name) <= high for name, (low, high) in intervals])
+    assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.035)
+
+
+def test_a_perfect_score_on_a_few_rows_is_far_from_certain():
+    intervals = measured(fit(B_X, B_Y), [[0]] * 4 + [[1]] * 4, [0] * 4 + [1] * 4).intervals
+    for _, (low, high) in intervals:
+        assert (0.4 < low < 0.7, high) == (True, 1)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize(("n_rows", "thresholds"), [(90, [0, 0.31415, 1]), (12_000, [0.07, 0.555])])
+def test_kept_counts_give_the_metrics_at_any_threshold(positive, n_rows, thresholds):
+    X, y = noisy_classes(0, n_rows)
+    model = fit(X, y, positive=positive, threshold=1)
+    stored, counts = measured(model, X, y), threshold_counts(outcomes(model, X, y))
+    assert len(counts.tally.probabilities) < 5_500
+    for threshold in thresholds:
+        expected = measured(model.with_threshold(threshold), X, y)
+        found = at_threshold(stored, counts, threshold)
+        assert found.model_dump(exclude={"intervals"}) == expected.model_dump(exclude={"intervals"})
+        assert_allclose(*(list(dict(m.intervals).values()) for m in (found, expected)))
+    rounded = at_threshold(stored, counts, 0.123456)
+    assert (rounded.threshold, codes(rounded)) == (
+        (0.123456, []) if n_rows == 90 else (0.123, ["threshold_rounded"])
+    )
+
+
+def test_paired_differences_have_the_spread_that_a_bootstrap_finds():
+    X, y = noisy_classes(3, n_rows=400, n_columns=12)
+    models = fit(X, y), fit(X[:40], y[:40], l2=5)
+    rows = [outcomes(model, X, y) for model in models]
+    best, other = (Judged.of(Trial(own, [], 0)) for own in rows)
+    scorers = {
+        "auc": lambda own, r: oracle.roc_auc_score(y[r], own.probabilities[r, 1]),
+        "log_loss": lambda own, r: -np.log(own.probabilities[r, y[r]]).mean(),
+        "f1": lambda own, r: 2 * (y[r] @ own.predicted[r]) / (y[r] + own.predicted[r]).sum(),
+        "accuracy": lambda own, r: (y[r] == own.predicted[r]).mean(),
+    }
+    every, draws = np.arange(400), np.random.default_rng(0).integers(0, 400, (300, 400))
+    for name, score in scorers.items():
+        found = difference(other, best, name, rows[0])
+        assert found.estimate == pytest.approx(score(rows[1], every) - score(rows[0], every))
+        spread = np.std([score(rows[1], r) - score(rows[0], r) for r in draws])
+        one_more_row = 1 / (np.bincount(y).min() if name in ("auc", "f1") else len(y))
+        expected = 1.96 * np.hypot(spread, one_more_row)
+        assert np.ptp(found.interval) / 2 == pytest.approx(expected, rel=0.12)
+
+
+@pytest.mark.parametrize("share", [0.5, 0.25, 0.02])
+def test_leakage_names_the_columns_that_give_the_label_away(share):
+    rng = np.random.default_rng(0)
+    y, noise = rng.random(30_000) < share, rng.normal(size=30_000)
+    nearly = y ^ (rng.random(len(y)) < 0.01 * share)
+    numbers = {
+        "copy": nearly * 1.0,
+        "refund": np.where(nearly, rng.exponential(size=len(y)), 0),
+        "filled_later": np.where(y, noise, np.nan),
+        "in_the_middle": np.where(y, rng.random(len(y)), np.sign(noise) * 2 + noise),
+        "status_code": 2.0 * rng.integers(0, 4, len(y)) + y,
+        "strong": noise + 2.5 * y,
+        "noise": noise,
+        "empty": noise * np.nan,
+    }
+    categories = [
+        Category("reason", "abcdef", rng.integers(0, 3, len(y)) + 3 * nearly),
+        Category("nearly_an_id", list(map(str, range(20_000))), rng.integers(0, 20_000, len(y))),
+    ]
+    features = Features(list(numbers), np.column_stack(list(numbers.values())), categories)
+    found = [notice.column for notice in find_leakage(sample_of(features, y))]
+    assert found == [*list(numbers)[:5], "reason"]
+
+
+@pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
+def test_honest_columns_are_not_taken_for_leaks(name):
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    assert find_leakage(sample_of(X, y)) == []
+    leaky = np.column_stack([X, y + np.random.default_rng(0).normal(0, 0.1, len(y))])
+    assert [notice.column for notice in find_leakage(sample_of(leaky, y))] == [f"x{X.shape[1]}"]
+
+
+@given(
+    seeds,
+    st.integers(2, 4),
+    st.sampled_from([{}, {"l2": 0}, {"kind": "lda"}, {"resample": "smote"}]),
+)
+def test_contributions_add_up_to_the_score_and_average_zero_in_training(seed, n_classes, options):
+    X, y = noisy_classes(seed, n_columns=3, n_classes=n_classes)
+    X[::5, 1], weights = np.nan, np.random.default_rng(seed).uniform(0.5, 2, 200)
+    features = Features("xyz", X, [Category("c", "abc", np.arange(200) % 3)])
+    model = fit_model(sample_of(features, y, weights), FitOptions(**options))
+    logs = np.log(model.predict_proba(features))
+    scores = (logs - logs.mean(axis=1, keepdims=True)) * (2 if n_classes == 2 else 1)
+    for place in range(n_classes):
+        parts = contributions(model, features, np.full(200, place))
+        assert_allclose(parts.baselines + parts.values.sum(axis=1), scores[:, place], atol=1e-9)
+        assert_allclose(weights @ parts.values, 0, atol=1e-9)
+
+    changed = Features("xyz", X + np.array([1, 0, 0]), [Category("c", ["new"], np.zeros(200, int))])
+    moved = contributions(model, changed, np.full(200, place)).values
+    assert (moved[:, 1:3] == parts.values[:, 1:3]).all()
+    assert (moved[:, 3] == 0).all()
