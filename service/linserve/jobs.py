@@ -1,12 +1,15 @@
 """Training in processes of their own, where parsing and fitting can't hold up other requests."""
 
+import pkgutil
 import traceback
+from typing import Any
 
 import anyio
 from anyio import to_process, to_thread
 
+from linserve.comparisons import Comparison
 from linserve.registry.store import Registry, Stored
-from linserve.requests import TrainOptions, Upload
+from linserve.requests import CompareOptions, TrainOptions, Upload
 from linserve_core.errors import LinserveError
 
 # Each may take gigabytes, so the rest wait their turn.
@@ -19,21 +22,26 @@ class Trainer:
         self._limiter = anyio.CapacityLimiter(_TRAININGS_AT_ONCE)
 
     async def train(self, name: str, upload: Upload[TrainOptions]) -> Stored:
+        dump = await self._in_process("linserve.training:train", upload)
+        return await to_thread.run_sync(self._registry.add, name, dump)
+
+    async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
+        comparison: Comparison = await self._in_process("linserve.comparing:compare", upload)
+        return comparison
+
+    async def _in_process(self, function: str, upload: object) -> Any:
+        """The function goes by name, so that the serving process never loads SciPy."""
         try:
-            dump = await to_process.run_sync(
-                _train, upload, cancellable=True, limiter=self._limiter
+            return await to_process.run_sync(
+                _call, function, upload, cancellable=True, limiter=self._limiter
             )
         except (anyio.BrokenWorkerProcess, MemoryError):
             raise _stopped() from None
-        return await to_thread.run_sync(self._registry.add, name, dump)
 
 
-def _train(upload: Upload[TrainOptions]) -> bytes:
+def _call(function: str, upload: object) -> Any:
     try:
-        # Imported here so that the serving process never loads SciPy.
-        from linserve.training import train
-
-        return train(upload)
+        return pkgutil.resolve_name(function)(upload)
     except KeyboardInterrupt:
         raise _stopped() from None
     except Exception as error:

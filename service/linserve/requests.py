@@ -1,5 +1,6 @@
 """A request's options and rows, from its query string and its body."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -8,23 +9,35 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import orjson
 from pydantic import Field
 
-from linserve.tables.options import ColumnOptions, IdOption, ReadOptions, TargetOption
+from linserve.tables.options import (
+    ColumnOptions,
+    FeatureOptions,
+    IdOption,
+    ReadOptions,
+    TargetOption,
+    WeightsOption,
+)
 from linserve.tables.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.tables.spelling import grouped
 from linserve.tables.table import Table
 from linserve_core.labels import label_text
 from linserve_core.options import (
+    Criterion,
     EvaluationOptions,
     FitOptions,
     Options,
+    Share,
+    option_names,
     parse_options,
     refuse_option,
     refuse_unknown_options,
 )
-from linserve_core.records import Record
+from linserve_core.records import Label, Record
 
 Query = Sequence[tuple[str, str]]
+
+_LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
 
 
 class NoOptions(Record):
@@ -46,11 +59,44 @@ class TrainOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
     pass
 
 
-class ScoreOptions(ReadOptions, IdOption, VersionOption):
+class CandidateOptions(FitOptions, FeatureOptions):
+    name: Annotated[str, Field(min_length=1, max_length=100)] | None = None
+
+
+class CandidatesOption(Record):
+    candidates: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=20)] | None = None
+    """The option sets to compare, such as [{"l2": 10}, {"kind": "lda"}]. Each may have a `name`,
+    any option of fitting, and `features`, `ignore`, `categorical` or `numeric`. Options given
+    beside `candidates` apply to them all. Default: the kinds that suit the data."""
+    rank_by: Criterion | None = None
+    """The figure that picks the best candidate. Default `auc`."""
+
+
+class CompareOptions(TrainOptions, CandidatesOption):
     pass
 
 
-class MetricsOptions(ReadOptions, TargetOption, VersionOption):
+class ThresholdOptions(VersionOption):
+    threshold: Share | None = None
+    """With two classes, the least probability predicted as positive, for this request only.
+    Default: the version's own."""
+
+
+class TransformOptions(ReadOptions, IdOption, VersionOption):
+    pass
+
+
+class ScoreOptions(TransformOptions, ThresholdOptions):
+    pass
+
+
+class ExplainOptions(ScoreOptions):
+    label: Label | None = Field(default=None, alias="class")
+    """The class whose score is explained. Default: the positive one of two classes, or else each
+    row's prediction."""
+
+
+class MetricsOptions(ReadOptions, WeightsOption, TargetOption, ThresholdOptions):
     pass
 
 
@@ -69,7 +115,7 @@ class Upload(Generic[RowOptions]):
 def parse_query(schema: type[Options], query: Query) -> Options:
     """A list is a repeated parameter, and a mapping is JSON."""
     texts = grouped(query)
-    refuse_unknown_options(list(texts), list(schema.model_fields))
+    refuse_unknown_options(list(texts), option_names(schema))
     types = _json_types(schema)
     given = {name: _query_value(name, values, types[name]) for name, values in texts.items()}
     return parse_options(schema, given, strict=False)
@@ -86,9 +132,11 @@ def read_upload(
         return options, read_file(upload.body, format, options, wanted_columns(options))
 
     document = parse_document(upload.body)
-    if schema is ScoreOptions and (labelled := document.keys() & {"target", "labels"}):
+    if issubclass(schema, TransformOptions) and (
+        labelled := document.keys() & {"target", "labels"}
+    ):
         refuse_option(f"Scoring takes no `{labelled.pop()}`. Remove it, or post to …/metrics.")
-    refuse_unknown_options(list(document), [*TABLE_KEYS, *schema.model_fields])
+    refuse_unknown_options(list(document), [*TABLE_KEYS, *option_names(schema)])
     in_body = {
         k: value for k, value in document.items() if k not in TABLE_KEYS and value is not None
     }
@@ -106,20 +154,32 @@ def read_upload(
 
 @cache
 def _json_types(schema: type[Record]) -> dict[str, set[str]]:
+    """The types that each option may have, such as "number" or "array of string"."""
     return {
-        name: {choice["type"] for choice in field.get("anyOf", [field])}
+        name: {
+            f"array of {choice['items']['type']}" if "items" in choice else choice["type"]
+            for choice in field.get("anyOf", [field])
+        }
         for name, field in schema.model_json_schema()["properties"].items()
     }
 
 
 def _query_value(name: str, texts: list[str], types: set[str]) -> Any:
-    if "object" in types and len(texts) == 1:
-        try:
-            return orjson.loads(texts[0])
-        except orjson.JSONDecodeError:
-            refuse_option(f'`{name}` must be JSON, such as {{"no": 0.9, "yes": 0.1}}.')
-    if "array" in types:
+    if "array of object" in types:
+        parsed = [_from_json(name, text) for text in texts]
+        return [item for part in parsed for item in (part if isinstance(part, list) else [part])]
+    if "array of string" in types or ("array of number" in types and len(texts) > 1):
         return texts
     if len(set(texts)) > 1:
         refuse_option(f"`{name}` is given more than once. Give it once.")
-    return texts[0]
+    text = texts[0].strip()
+    is_mapping = "object" in types and text.startswith("{")
+    is_list = "array of number" in types and _LIST_OF_NUMBERS.fullmatch(text)
+    return _from_json(name, text) if is_mapping or is_list else texts[0]
+
+
+def _from_json(name: str, text: str) -> Any:
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        refuse_option(f'`{name}` is not valid JSON. Write a mapping as {{"key": 0.9}}.')

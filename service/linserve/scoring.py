@@ -1,26 +1,60 @@
 """Using a stored model on posted rows."""
 
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
 
 from linserve.registry.artifact import Artifact
-from linserve.requests import MetricsOptions, ScoreOptions, Upload, read_upload
+from linserve.requests import (
+    ExplainOptions,
+    MetricsOptions,
+    ScoreOptions,
+    TransformOptions,
+    Upload,
+    read_upload,
+)
 from linserve.tables.cells import Value
+from linserve.tables.columns.lookup import find_columns
 from linserve.tables.columns.matching import ScoringSet
 from linserve.tables.columns.target import match_labels, split_labels
+from linserve.tables.columns.weights import weigh
 from linserve.tables.table import Reading
-from linserve_core.evaluation.metrics import measure
+from linserve_core.evaluation.metrics import at_threshold, measure
+from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import Metrics
-from linserve_core.limits import check_probabilities
+from linserve_core.explanations import Contributions, contributions
+from linserve_core.labels import Labels, find_class
+from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
+from linserve_core.options import refuse_option
 from linserve_core.records import Floats, Label
+from linserve_core.sample import Sample
+
+Scoring = TypeVar("Scoring", bound=TransformOptions)
+
+
+@dataclass(frozen=True)
+class Posted:
+    rows: ScoringSet
+    ids: tuple[str, list[Value]] | None
 
 
 @dataclass(frozen=True)
 class Scores:
-    rows: ScoringSet
-    ids: tuple[str, list[Value]] | None
+    posted: Posted
     values: Floats
     """A row per posted row: its probabilities, or its projections."""
     predictions: list[Label] | None = None
+
+
+@dataclass(frozen=True)
+class Reasons:
+    posted: Posted
+    predictions: list[Label]
+    explained: list[Label]
+    probabilities: Floats
+    """Of each row's explained class."""
+    contributions: Contributions
 
 
 class PostedMetrics(Metrics):
@@ -31,38 +65,74 @@ class PostedMetrics(Metrics):
 
 
 def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
-    rows, ids = _read(artifact, upload)
-    model = artifact.model
-    probabilities = model.predict_proba(rows.features)
+    options, posted = _read(artifact, upload)
+    model = artifact.model.with_threshold(options.threshold)
+    probabilities = model.predict_proba(posted.rows.features)
     predictions = [model.classes[place] for place in model.decide(probabilities).tolist()]
-    return Scores(rows, ids, probabilities, predictions)
+    return Scores(posted, probabilities, predictions)
 
 
-def transform(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
-    rows, ids = _read(artifact, upload)
-    return Scores(rows, ids, artifact.model.transform(rows.features))
+def transform(artifact: Artifact, upload: Upload[TransformOptions]) -> Scores:
+    _, posted = _read(artifact, upload)
+    return Scores(posted, artifact.model.transform(posted.rows.features))
+
+
+def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
+    options, posted = _read(artifact, upload)
+    model, features = artifact.model.with_threshold(options.threshold), posted.rows.features
+    n_parts = len(features) * len(artifact.layout.features)
+    check_limit(n_parts, MAX_CONTRIBUTIONS, "contributions (rows × columns)", "Send fewer rows.")
+    probabilities = model.predict_proba(features)
+    predicted = model.decide(probabilities)
+    label = model.positive if options.label is None else options.label
+    explained = predicted
+    if label is not None:
+        explained = np.full(len(features), find_class(model.classes, label, "class"))
+    return Reasons(
+        posted,
+        [model.classes[place] for place in predicted.tolist()],
+        [model.classes[place] for place in explained.tolist()],
+        probabilities[np.arange(len(features)), explained],
+        contributions(model, features, explained).in_order(artifact.layout.features),
+    )
 
 
 def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetrics:
-    layout, model = artifact.layout, artifact.model
+    layout, matcher = artifact.layout, artifact.matcher
     options, table = read_upload(upload, lambda _: layout.features)
+    model = artifact.model.with_threshold(options.threshold)
     target = options.target
     if target is None and table.labels is None:
         target = layout.target
-    labelled = split_labels(table, target)
+    labelled, given = split_labels(table, target), options.weights
     check_probabilities(len(labelled.table), len(model.classes))
-    matcher = artifact.matcher
+    if isinstance(given, str):
+        given = find_columns(labelled.table, [given], "`weights` names")[given]
+    labelled, weights = weigh(labelled, given, len(table), options.decimal)
     rows = matcher.scoring_set(matcher.name_columns(labelled.table), options.decimal)
-    actual = match_labels(labelled, model.classes)
-    metrics = measure(model, model.predict_proba(rows.features), actual, "posted", rows.notices)
-    return PostedMetrics(**dict(metrics), input=rows.reading)
+    actual = Labels(model.classes, match_labels(labelled, model.classes))
+    outcomes = Outcomes.of_model(model, Sample(rows.features, actual, weights), "posted")
+    return PostedMetrics(
+        **dict(measure(outcomes, model.threshold, rows.notices)), input=rows.reading
+    )
 
 
-def _read(
-    artifact: Artifact, upload: Upload[ScoreOptions]
-) -> tuple[ScoringSet, tuple[str, list[Value]] | None]:
+def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
+    if threshold is None:
+        return artifact.metrics
+    artifact.model.with_threshold(threshold)  # Refuses more than two classes.
+    if artifact.threshold_counts is None:
+        refuse_option(
+            "This version kept no counts for another `threshold`. Post labelled rows with it, or "
+            "train again."
+        )
+    return at_threshold(artifact.metrics, artifact.threshold_counts, threshold)
+
+
+def _read(artifact: Artifact, upload: Upload[Scoring]) -> tuple[Scoring, Posted]:
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     check_probabilities(len(table), len(artifact.model.classes))
     matcher = artifact.matcher
     table = matcher.name_columns(table)
-    return matcher.scoring_set(table, options.decimal), matcher.ids(table, options.id_column)
+    rows = matcher.scoring_set(table, options.decimal)
+    return options, Posted(rows, matcher.ids(table, options.id_column))

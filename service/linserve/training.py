@@ -1,38 +1,61 @@
 """From an upload to an artifact. It touches no database, so it can run in a process of its own."""
 
+from typing import Any
+
 from linserve.registry.artifact import Artifact, dump_artifact
 from linserve.requests import TrainOptions, Upload, read_upload
 from linserve.tables.columns.learning import TrainingSet, training_set
+from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, quote
-from linserve_core.evaluation.validation import validate
-from linserve_core.fitting import run_pipeline
-from linserve_core.labels import Labels
+from linserve_core.evaluation.leakage import find_leakage
+from linserve_core.evaluation.metrics import measure, threshold_counts
+from linserve_core.evaluation.validation import Validation
+from linserve_core.fitting import check_tunable, run_pipeline
 from linserve_core.limits import check_probabilities
+from linserve_core.sample import Sample
 
 _LARGE_MAJORITY = 0.7
 
 
 def train(upload: Upload[TrainOptions]) -> bytes:
     given, data = _read(upload)
-    features, labels = data.features, data.labels
-    check_probabilities(len(labels), len(labels.classes))
-    options = given.resolved(labels.classes).resolved_split()
-    model = run_pipeline(features, labels, options)
-    metrics = validate(model, features, labels, options, options)
+    sample = data.sample
+    options = resolve_evaluation(resolve_fit(given, sample.labels.classes))
+    validation = plan_validation(sample, options)
+    check_tunable(sample, options)
+    model = run_pipeline(sample, options)
+    trial = validation.run(options, model)
+    metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
 
-    warnings = [*data.notices, *model.warnings]
-    if given.positive is None:
-        warnings += _doubt_positive(labels)
-    warnings += metrics.warnings
+    warnings = [*find_leakage(sample), *data.notices, *model.warnings]
     artifact = Artifact(
         model=model,
         layout=data.layout,
-        n_rows=len(labels),
-        options=options.model_dump(exclude_none=True),
+        n_rows=len(sample),
+        options=_as_stored(options),
         metrics=metrics,
-        warnings=warnings,
+        threshold_counts=threshold_counts(trial.outcomes),
+        warnings=warnings + doubt_positive(sample, given) + metrics.warnings,
     )
     return dump_artifact(artifact)
+
+
+def plan_validation(sample: Sample, options: TrainOptions) -> Validation:
+    check_probabilities(len(sample), len(sample.labels.classes))
+    return Validation.plan(sample, options, options.seed or 0)
+
+
+def doubt_positive(sample: Sample, given: TrainOptions) -> list[Notice]:
+    classes, totals = sample.labels.classes, sample.class_totals
+    share = totals[-1] / totals.sum()
+    if given.positive is not None or len(classes) != 2 or share < _LARGE_MAJORITY:
+        return []
+    rare, common = map(quote, classes)
+    message = (
+        f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows. If {rare} "
+        "is the class to detect, name it as `positive`."
+    )
+    return [Notice(code="positive_is_majority", message=message)]
 
 
 def _read(upload: Upload[TrainOptions]) -> tuple[TrainOptions, TrainingSet]:
@@ -41,13 +64,7 @@ def _read(upload: Upload[TrainOptions]) -> tuple[TrainOptions, TrainingSet]:
     return options, training_set(table, options, options.decimal)
 
 
-def _doubt_positive(labels: Labels) -> list[Notice]:
-    share = labels.counts[-1] / len(labels)
-    if len(labels.classes) != 2 or share < _LARGE_MAJORITY:
-        return []
-    rare, common = map(quote, labels.classes)
-    message = (
-        f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows. If {rare} "
-        "is the class to detect, name it as `positive`."
-    )
-    return [Notice(code="positive_is_majority", message=message)]
+def _as_stored(options: TrainOptions) -> dict[str, Any]:
+    """A list of weights belongs to the rows, which are not kept."""
+    of_rows = {"weights"} if isinstance(options.weights, list) else set()
+    return options.model_dump(exclude_none=True, exclude=of_rows)

@@ -109,6 +109,7 @@ def test_options_work_in_the_query_and_are_reported(model):
     version = model.train(B, kind="lda", priors=priors, positive="0", holdout=0.5, seed=3)
     assert version["options"] == {
         "kind": "lda",
+        "standardize": True,
         "shrinkage": 0,
         "priors": {"0": 0.8, "1": 0.2},
         "positive": 0,
@@ -124,7 +125,7 @@ def test_options_work_in_the_query_and_are_reported(model):
 
 def test_a_positive_class_that_is_the_large_majority_is_doubted(model):
     body = {
-        "rows": [[n % 7 + 9 * (n < 10)] for n in range(100)],
+        "rows": [[n % 7 + 4 * (n < 10)] for n in range(100)],
         "labels": ["fraud"] * 10 + ["ok"] * 90,
     }
     assert warned(model.train(body)) == {("positive_is_majority", None)}

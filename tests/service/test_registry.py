@@ -1,3 +1,4 @@
+import math
 import os
 import pickle
 import sqlite3
@@ -125,6 +126,8 @@ def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path)
             scores = model.score(row, version=version)
             assert scores["ids"] == ["z"]
             assert_allclose(scores["probabilities"], [expected], rtol=1e-12)
+            (explanation,) = ok(model.post("explain", row, version=version))["explanations"]
+            assert explanation["score"] == pytest.approx(math.log(expected[1] / expected[0]))
 
         (data_dir / "linserve.db").write_bytes(b"not a database" * 100)
         problem(server.client.get("/ready"), 503, "storage_unavailable")

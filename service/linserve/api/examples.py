@@ -16,6 +16,9 @@ TRAIN = {
     "columns": ["density", "sugar", "ripe"],
     "rows": [[*row, "yes"] for row in _RIPE] + [[*row, "no"] for row in _UNRIPE],
 }
+COMPARE = {key: value for key, value in TRAIN.items() if key != "kind"} | {
+    "candidates": [{"kind": "logistic"}, {"kind": "lda"}]
+}
 SCORE = {"rows": [{"density": 0.7, "sugar": 0.4}, {"density": 0.3, "sugar": 0.1}]}
 METRICS = {
     "rows": [

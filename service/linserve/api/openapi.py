@@ -75,8 +75,10 @@ def _fields(schema: type[Record]) -> dict[str, dict[str, Any]]:
 
 def _parameter(name: str, field: dict[str, Any]) -> dict[str, Any]:
     description = field.pop("description")
-    if any(choice["type"] == "object" for choice in field.get("anyOf", [])):
-        description += " As JSON."
+    choices = field.get("anyOf", [field.get("items", field)])
+    has_mapping = any(choice["type"] == "object" for choice in choices)
+    if has_mapping:
+        description += " A mapping goes as JSON."
     # A choice of types is typed as text, and would get no input box as anything else.
-    schema = {"type": "string"} if "anyOf" in field else field
+    schema = {"type": "string"} if "anyOf" in field or has_mapping else field
     return {"name": name, "in": "query", "description": description, "schema": schema}

@@ -61,6 +61,40 @@ class Projections(Scored):
     """For each row, a number per discriminant. The training rows' centre is 0."""
 
 
+class Contribution(Record):
+    """One column's part in a row's score."""
+
+    column: str
+    """The column, as it was sent."""
+    contribution: float
+    """How far its value moves the score from the average training row's."""
+
+
+class Explanation(Record):
+    """Why one row scored as it did."""
+
+    prediction: Label
+    """The row's predicted class."""
+    label: Label = Field(alias="class")
+    """The class whose score is explained."""
+    probability: float
+    """That class's probability, after any calibration."""
+    score: float
+    """The baseline plus the contributions. With two classes it is the log-odds, before any
+    calibration."""
+    baseline: float
+    """The score of the average training row."""
+    contributions: list[Contribution]
+    """One for each feature column, the largest first whatever its sign."""
+
+
+class Explanations(Scored):
+    """The reasons for each row's score, in the order sent."""
+
+    explanations: list[Explanation]
+    """One for each row."""
+
+
 class Models(Record):
     """Every model."""
 

@@ -1,14 +1,20 @@
 """Scores as JSON or CSV, written straight from the arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import orjson
 from fastapi import Response
 
 from linserve.registry.store import Stored
-from linserve.scoring import Scores
+from linserve.scoring import Posted, Reasons, Scores
+from linserve.tables.cells import Value
 from linserve.tables.csv_output import write_csv
 from linserve_core.labels import label_text
+from linserve_core.records import Floats
+
+_EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
 
 
 def wants_csv(accept: str) -> bool:
@@ -25,40 +31,75 @@ def wants_csv(accept: str) -> bool:
 
 def scores_response(stored: Stored, scores: Scores, key: str | None, as_csv: bool) -> Response:
     """`key` is the name under which JSON gives the probabilities or projections, if it does."""
-    return _csv(stored, scores) if as_csv else _json(stored, scores, key)
+    classes, predictions = stored.artifact.model.classes, scores.predictions
+    if as_csv and predictions is None:
+        header = [f"discriminant_{place + 1}" for place in range(scores.values.shape[1])]
+        return _csv(stored, scores.posted, header, [], scores.values)
+    if as_csv and predictions is not None:
+        header = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
+        return _csv(stored, scores.posted, header, [predictions], scores.values)
+    fields: dict[str, Any] = {}
+    if predictions is not None:
+        fields = {"predictions": predictions} | ({"classes": classes} if key else {})
+    return _json(stored, scores.posted, fields | ({key: scores.values} if key else {}))
 
 
-def _json(stored: Stored, scores: Scores, key: str | None) -> Response:
+def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response:
+    parts = reasons.contributions
+    order = np.argsort(-np.abs(parts.values), axis=1, kind="stable")
+    largest_first = np.take_along_axis(parts.values, order, axis=1)
+    # Added in the order shown, so that a reader's sum agrees to the last digit.
+    scores = parts.baselines + largest_first.cumsum(axis=1)[:, -1]
+    figures = np.column_stack([reasons.probabilities, scores, parts.baselines])
+    if as_csv:
+        header = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
+        texts = [reasons.predictions, reasons.explained]
+        return _csv(stored, reasons.posted, header, texts, np.hstack([figures, parts.values]))
+    explanations = [
+        dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
+        | {
+            "contributions": [
+                {"column": parts.columns[place], "contribution": value}
+                for place, value in zip(places.tolist(), values.tolist(), strict=True)
+            ]
+        }
+        for prediction, label, numbers, places, values in zip(
+            reasons.predictions,
+            reasons.explained,
+            figures.tolist(),
+            order,
+            largest_first,
+            strict=True,
+        )
+    ]
+    return _json(stored, reasons.posted, {"explanations": explanations})
+
+
+def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:
     body: dict[str, Any] = {"model": stored.identity.model, "version": stored.identity.version}
-    if scores.ids:
-        body["ids"] = scores.ids[1]
-    if scores.predictions is not None:
-        body["predictions"] = scores.predictions
-        if key:
-            body["classes"] = stored.artifact.model.classes
-    if key:
-        body[key] = scores.values
-    body["warnings"] = [notice.model_dump() for notice in scores.rows.notices]
-    if scores.rows.reading.format != "json":
-        body["input"] = scores.rows.reading.model_dump()
+    if posted.ids:
+        body["ids"] = posted.ids[1]
+    body |= fields
+    body["warnings"] = [notice.model_dump() for notice in posted.rows.notices]
+    if posted.rows.reading.format != "json":
+        body["input"] = posted.rows.reading.model_dump()
     content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, media_type="application/json")
 
 
-def _csv(stored: Stored, scores: Scores) -> Response:
-    header, texts = ([scores.ids[0]], [scores.ids[1]]) if scores.ids else ([], [])
-    if scores.predictions is None:
-        header += [f"discriminant_{place + 1}" for place in range(scores.values.shape[1])]
-    else:
-        classes = stored.artifact.model.classes
-        header += ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
-        texts.append(list(scores.predictions))
+def _csv(
+    stored: Stored,
+    posted: Posted,
+    header: list[str],
+    texts: Sequence[Sequence[Value]],
+    numbers: Floats,
+) -> Response:
+    if posted.ids:
+        header, texts = [posted.ids[0], *header], [posted.ids[1], *texts]
     # CSV has no room for these, so they travel as headers.
     headers = {"Linserve-Version": str(stored.identity.version)}
-    if codes := dict.fromkeys(notice.code for notice in scores.rows.notices):
+    if codes := dict.fromkeys(notice.code for notice in posted.rows.notices):
         headers["Linserve-Warnings"] = ", ".join(codes)
     # With no ID to join on, the lines must stay level with the rows that were sent.
-    gaps = None if scores.ids else scores.rows.gaps
-    return Response(
-        write_csv(header, texts, scores.values, gaps), headers=headers, media_type="text/csv"
-    )
+    gaps = None if posted.ids else posted.rows.gaps
+    return Response(write_csv(header, texts, numbers, gaps), headers=headers, media_type="text/csv")

@@ -1,7 +1,8 @@
-"""Making a version."""
+"""Making a version, and comparing candidates for one."""
 
 import asyncio
 from collections.abc import Awaitable
+from typing import TypeVar
 from urllib.parse import quote
 
 import anyio
@@ -14,9 +15,11 @@ from linserve.api.context import Name, json_response, services
 from linserve.api.openapi import body_of, query_of
 from linserve.api.schemas import LabelledRows
 from linserve.api.uploads import receive_upload
-from linserve.registry.store import Stored
-from linserve.requests import TrainOptions
+from linserve.comparisons import Comparison
+from linserve.requests import CompareOptions, TrainOptions
 from linserve.versions import Version, describe
+
+Result = TypeVar("Result")
 
 router = APIRouter(tags=["Train"])
 
@@ -39,7 +42,21 @@ async def train(name: Name, request: Request) -> Response:
     return response
 
 
-async def _while_connected(request: Request, training: Awaitable[Stored]) -> Stored:
+@router.post(
+    "/compare",
+    summary="Compare candidates",
+    response_model=Comparison,
+    openapi_extra=query_of(CompareOptions)
+    | body_of(LabelledRows, CompareOptions, examples.COMPARE),
+)
+async def compare(request: Request) -> Response:
+    """Judges several option sets on the same folds of one table, and says whether its rows can
+    tell them apart. Only `target` is needed. Nothing is stored."""
+    upload = await receive_upload(request, CompareOptions)
+    return json_response(await _while_connected(request, services(request).trainer.compare(upload)))
+
+
+async def _while_connected(request: Request, training: Awaitable[Result]) -> Result:
     """A training that its caller gave up on must not go live later, over a newer version."""
 
     async def cancel_on_disconnect() -> None:

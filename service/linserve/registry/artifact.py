@@ -11,6 +11,7 @@ from pydantic import model_validator
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.matching import Matcher
 from linserve_core.errors import Notice
+from linserve_core.evaluation.metrics import ThresholdCounts
 from linserve_core.evaluation.report import Metrics
 from linserve_core.model import Model
 from linserve_core.records import Record
@@ -25,6 +26,7 @@ class Artifact(Record):
     n_rows: int
     options: dict[str, Any]
     metrics: Metrics
+    threshold_counts: ThresholdCounts | None = None
     warnings: list[Notice]
 
     @model_validator(mode="after")

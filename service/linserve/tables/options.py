@@ -53,7 +53,24 @@ class IdOption(Record):
     """The column to echo beside the scores as `ids`. Default: inferred at training."""
 
 
-class ColumnOptions(IdOption, TargetOption):
+class WeightsOption(Record):
+    weights: str | list[float] | None = None
+    """A column of weights, or a weight for each row. A weight of 3 counts as three copies of the
+    row, and 0 leaves it out."""
+
+
+class SplitOptions(Record):
+    group_by: str | None = None
+    """A column, such as a customer's ID, whose rows are never split between fitting and
+    judging."""
+    order_by: str | None = None
+    """A column of dates or numbers. Each row is then judged by a fit to earlier rows only."""
+    day_first: bool | None = None
+    """Whether the dates of `order_by` such as 03/04/2024 start with the day. Default: as the
+    column shows; a column that doesn't is refused."""
+
+
+class FeatureOptions(Record):
     features: list[str] | None = None
     """Learn from these columns and no others, even if they look like IDs, dates or free text."""
     ignore: list[str] | None = None
@@ -62,5 +79,8 @@ class ColumnOptions(IdOption, TargetOption):
     """Columns to treat as categories, such as numeric codes."""
     numeric: list[str] | None = None
     """Columns to treat as numbers, though they have leading zeros or look like IDs."""
+
+
+class ColumnOptions(SplitOptions, WeightsOption, FeatureOptions, IdOption, TargetOption):
     verbatim: list[str] | None = None
     """Category columns, or the target, whose spellings must never be merged, as Co and CO."""

@@ -36,7 +36,7 @@ class Reading(Record):
     empty_rows: int = 0
     """Delimited text and xlsx: how many rows with nothing in them were passed over."""
     left_out_rows: int = 0
-    """How many rows were left out for having no label, or for being the totals."""
+    """How many rows were left out for having no label or no weight, or for being the totals."""
 
     @property
     def is_sheet(self) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from linserve.tables.cells import NestedCells
 from linserve.tables.columns import roles
+from linserve.tables.columns.groups import read_groups
 from linserve.tables.columns.headers import is_named_as_id, may_be_id
 from linserve.tables.columns.layout import Column, Layout
 from linserve.tables.columns.levels import learn_category
@@ -13,17 +14,19 @@ from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.overrides import Overrides
 from linserve.tables.columns.roles import Role
 from linserve.tables.columns.target import learn_labels, split_labels
+from linserve.tables.columns.times import read_times
+from linserve.tables.columns.weights import weigh
 from linserve.tables.options import ColumnOptions
 from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote
 from linserve_core.features.columns import Features
-from linserve_core.labels import Labels
+from linserve_core.options import refuse_option
+from linserve_core.sample import Sample
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    features: Features
-    labels: Labels
+    sample: Sample
     layout: Layout
     notices: list[Notice]
 
@@ -31,9 +34,19 @@ class TrainingSet:
 def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | None) -> TrainingSet:
     labelled = split_labels(sent, options.target)
     overrides = Overrides(sent, options, labelled.target)
+    about_rows = overrides.about_rows
+    labelled, weights = weigh(
+        labelled, about_rows.get("weights", options.weights), len(sent), decimal
+    )
     labels, label_notices = learn_labels(labelled, verbatim=overrides.is_verbatim(labelled.target))
 
     table = labelled.table
+    groups = read_groups(table, about_rows["group_by"]) if "group_by" in about_rows else None
+    times = None
+    if "order_by" in about_rows:
+        times = read_times(table, about_rows["order_by"], options.day_first, decimal)
+    elif options.day_first is not None:
+        refuse_option("`day_first` applies only to the dates of `order_by`.")
     stated = {name: overrides.role(table, name) for name in table.columns}
     inferred = {name: roles.infer_role(table, name) for name, role in stated.items() if not role}
     if len(table) < len(sent):
@@ -81,7 +94,8 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         id_column=overrides.id_column or _likeliest_id(table, all_roles),
         reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
     )
-    return TrainingSet(Features(number_names, numbers.matrix, categories), labels, layout, notices)
+    features = Features(number_names, numbers.matrix, categories)
+    return TrainingSet(Sample(features, labels, weights, groups, times), layout, notices)
 
 
 def _rescued(

@@ -11,6 +11,7 @@ from linserve_core.errors import quote
 from linserve_core.options import refuse_option
 
 _LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+_ABOUT_ROWS = ("weights", "group_by", "order_by")
 
 
 class Overrides:
@@ -22,6 +23,12 @@ class Overrides:
         found = {option: headers(option, getattr(options, option) or []) for option in _LISTS}
         self.features = found["features"]
         self.id_column = options.id_column and headers("id_column", [options.id_column])[0]
+        named = {option: getattr(options, option) for option in _ABOUT_ROWS}
+        self.about_rows = {
+            option: headers(option, [name])[0]
+            for option, name in named.items()
+            if isinstance(name, str)
+        }
         self._listed = {option: set(names) for option, names in found.items()}
         self._has_features = options.features is not None
         self._refuse_contradictions(target)
@@ -39,6 +46,9 @@ class Overrides:
             return roles.NUMBER
         if name in self._listed["features"]:
             return roles.forced_role(table.column(name))
+        for option, header in self.about_rows.items():
+            if name == header:
+                return Role("ignored", f"It is the column of `{option}`.")
         if name == self.id_column:
             return Role("ignored", "It is the `id_column`.")
         return Role("ignored", "It is not in `features`.") if self._has_features else None
@@ -47,6 +57,9 @@ class Overrides:
         listed = self._listed
         if target is not None and target == self.id_column:
             refuse_option(f"{quote(target)} is the target, so it can't be the `id_column`.")
+        for option, header in self.about_rows.items():
+            if header == target:
+                refuse_option(f"{quote(target)} is the target, so it can't be `{option}`.")
         for option in ("features", "ignore", "numeric"):
             if target in listed[option]:
                 refuse_option(f"{quote(target)} is the target, so it can't be in `{option}`.")

@@ -8,7 +8,8 @@ from typing import Literal
 import numpy as np
 
 from linserve.tables.cells import Cells, NestedCells, value_text
-from linserve.tables.columns.dates import are_date_numbers, is_date
+from linserve.tables.columns.date_numbers import are_date_numbers
+from linserve.tables.columns.date_spellings import is_date
 from linserve.tables.columns.headers import (
     is_index,
     is_named_as_id,

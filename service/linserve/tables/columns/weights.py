@@ -1,0 +1,51 @@
+"""Each row's weight, from a column or a list."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.target import Labelled
+from linserve.tables.numerals import Form
+from linserve.tables.table import DecimalMark, Table
+from linserve_core.errors import Notice, counted
+from linserve_core.records import Floats
+from linserve_core.sample import WEIGHT_RULE, invalid_weights, weighed_rows, weight_list
+
+
+def weigh(
+    labelled: Labelled, given: str | list[float] | None, n_sent: int, decimal: DecimalMark | None
+) -> tuple[Labelled, Floats | None]:
+    """The rows that have any weight, and their weights. A list has one for each row sent."""
+    if given is None:
+        return labelled, None
+    table = labelled.table
+    if isinstance(given, str):
+        weights = _from_column(table, given, decimal)
+    else:
+        weights = weight_list(given, n_sent)[table.row_numbers - 1]
+    kept = weighed_rows(weights)
+    if not (n_weightless := len(table) - len(kept)):
+        return labelled, weights
+
+    left_out = table.reading.left_out_rows + n_weightless
+    message = f"Left out {counted(n_weightless, 'row')} with a weight of 0."
+    table = replace(
+        table.take(kept),
+        reading=table.reading.model_copy(update={"left_out_rows": left_out}),
+        notices=[*table.notices, Notice(code="weightless_rows", message=message)],
+    )
+    return replace(labelled, table=table, cells=labelled.cells.take(kept)), weights[kept]
+
+
+def _from_column(table: Table, name: str, decimal: DecimalMark | None) -> Floats:
+    numerals = table.column(name).numerals
+    if (is_word := numerals.forms == Form.WORD).any():
+        row = numerals.first_row(is_word)
+        table.refuse("invalid_weights", name, row, f"is not a number. {WEIGHT_RULE}")
+    weights = read_numbers(table, [name], decimal, learnt={}).matrix[:, 0]
+    if (invalid := invalid_weights(weights)).any():
+        row = int(invalid.argmax())
+        fault = "blank" if np.isnan(weights[row]) else "out of range"
+        table.refuse("invalid_weights", name, row, f"is {fault}. {WEIGHT_RULE}")
+    return weights
