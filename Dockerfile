@@ -7,7 +7,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY models models
 COPY service service
 RUN python3 -m venv /opt/linserve \
-    && /opt/linserve/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/linserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres]'
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home linserve \

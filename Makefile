@@ -20,6 +20,7 @@ lint: $(VENV)/installed-dev
 
 bench: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.large_csv
+	$(BIN)/python -m benchmarks.resilience
 
 # Pins the newest versions. Run it with the oldest supported Python.
 constraints:

@@ -6,9 +6,13 @@ services:
     environment:
       # Left unset, a key is generated. Read it with: docker compose exec linserve linserve key
       LINSERVE_ADMIN_KEY: ${LINSERVE_ADMIN_KEY:-}
+      LINSERVE_PREDICT_KEY: ${LINSERVE_PREDICT_KEY:-}
+      LINSERVE_METRICS_KEY: ${LINSERVE_METRICS_KEY:-}
       LINSERVE_MAX_BODY_MB: ${LINSERVE_MAX_BODY_MB:-}
     volumes:
       - data:/data
+    # Time for the trainings in hand to finish.
+    stop_grace_period: 5m
     restart: unless-stopped
 
 volumes:

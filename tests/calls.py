@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import httpx
 
+from tests.servers import wait_until
+
 
 def _refuse_constant(name):
     raise AssertionError(f"{name} is not JSON")
@@ -22,6 +24,13 @@ def problem(response, status, code):
     assert body["status"] == status
     assert len(response.content) < 1000
     return body
+
+
+def job_in(client, job, *statuses):
+    """Waits for the job to reach one of them."""
+    return wait_until(
+        lambda: (now := ok(client.get(f"/jobs/{job['id']}")))["status"] in statuses and now
+    )
 
 
 def warned(body):
@@ -52,8 +61,22 @@ class ModelCalls:
     def get(self, action="", **query):
         return self.client.get(f"/models/{self.name}/{action}".rstrip("/"), params=query)
 
-    def delete(self, **query):
-        return self.client.delete(f"/models/{self.name}", params=query)
+    def delete(self, part="", **query):
+        return self.client.delete(f"/models/{self.name}/{part}".rstrip("/"), params=query)
+
+    def promote(self, version):
+        return self.client.put(f"/models/{self.name}/live", json={"version": version})
+
+    def rollback(self):
+        return self.client.post(f"/models/{self.name}/rollback")
+
+    def submit(self, body, key=None, *, wait=False):
+        headers = {} if wait else {"prefer": "respond-async"}
+        headers |= {"idempotency-key": key} if key else {}
+        return self.client.post(f"/models/{self.name}/train", json=body, headers=headers)
+
+    def numbers(self):
+        return [entry["version"] for entry in ok(self.get("versions"))["versions"]]
 
     def train(self, body, *media_type, **query):
         return ok(self.post("train", body, *media_type, **query))

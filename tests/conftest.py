@@ -5,9 +5,10 @@ import pytest
 from hypothesis import settings
 
 from tests.calls import ModelCalls
+from tests.databases import Postgres, Storage, find_programs
 from tests.servers import running
 
-# The tests run in two processes, whose BLAS threads would only fight over the cores.
+# The tests run in several processes, whose BLAS threads would only fight over the cores.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 _numbers = count()
@@ -20,7 +21,25 @@ settings.load_profile("seeded")
 def server(tmp_path_factory):
     with running(tmp_path_factory.mktemp("shared") / "data") as started:
         yield started
-    assert "Traceback" not in started.log.read_text()
+    assert [event for event in started.events() if "exception" in event] == []
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if not find_programs() and "CI" not in os.environ:
+        pytest.skip("needs PostgreSQL's server programs")
+    with Postgres.running() as started:
+        yield started
+
+
+@pytest.fixture(scope="module", params=["sqlite", "postgresql"])
+def new_storage(request, tmp_path_factory):
+    """Makes an empty database of each kind."""
+
+    postgres = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    return lambda: Storage(
+        tmp_path_factory.mktemp(request.param) / "data", postgres and postgres.new_database()
+    )
 
 
 @pytest.fixture

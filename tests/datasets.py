@@ -13,6 +13,10 @@ MELON_Y = [row[2] for row in WATERMELON["rows"]]
 # One 0/1 column whose exact fit is known: p = 0.25 at x = 0, and 0.75 at x = 1.
 B_X = np.array([[0.0]] * 4 + [[1.0]] * 4)
 B_Y = [0, 0, 0, 1, 0, 1, 1, 1]
+B = {"rows": B_X.tolist(), "labels": B_Y}
+FLIPPED_B = B | {"labels": [1 - label for label in B_Y]}
+# Trains for minutes, so that there is time to do things to it.
+ENDLESS = B | {"solver": "sgd", "batch_size": 1, "epochs": 100_000}
 B_P = [0.25] * 4 + [0.75] * 4
 
 

@@ -1,5 +1,6 @@
 """Real `linserve serve` processes."""
 
+import json
 import os
 import socket
 import subprocess
@@ -24,20 +25,29 @@ class Server:
     data_dir: Path
     log: Path
 
+    def events(self):
+        return [json.loads(line) for line in self.log.read_text().splitlines()]
+
     def children(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
 
 def environment(data_dir, **settings):
     inherited = {k: v for k, v in os.environ.items() if not k.startswith("LINSERVE_")}
+    # Dozens of processes start, and each would compile the whole project again.
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)
     return inherited | {"LINSERVE_DATA_DIR": str(data_dir), **settings}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
 
 
 @contextmanager
 def running(data_dir, *arguments, **settings):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
+    port = free_port()
     url, log = f"http://127.0.0.1:{port}", data_dir.with_name(f"{data_dir.name}-{port}.log")
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -65,6 +75,13 @@ def wait_until(condition, seconds=60):
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.02)
     return result
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _answers(client):

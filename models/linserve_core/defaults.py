@@ -136,6 +136,8 @@ def _class_weights(options: FitOptions, classes: Sequence[Label]) -> str | dict[
         refuse_option(
             f"Each `class_weight` must be above 0: from {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}."
         )
+    if set(given.values()) <= {1}:
+        return None
     return {label_text(label): given.get(place, 1.0) for place, label in enumerate(classes)}
 
 

@@ -5,13 +5,15 @@ folds of the rows given here, so the rows that judge it have had no say.
 """
 
 import time
+from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from linserve_core import links
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import LinserveError, Notice
-from linserve_core.labels import Labels, label_text
+from linserve_core.labels import label_text
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.preparing import prepare
@@ -23,11 +25,12 @@ from linserve_core.solvers.objective import Penalty
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Solution
 from linserve_core.splits import Splits, cross_validation, why_no_split
-from linserve_core.tuning.calibration import fit_calibrator
+from linserve_core.tuning.calibration import Scored, fit_calibrator
 from linserve_core.tuning.penalties import choose_penalty
 from linserve_core.tuning.thresholds import choose_threshold
 
 _UNTUNED_L1 = 1.0
+_FAR_FROM_ONE = 5
 
 NOT_TUNED = Notice(
     code="few_examples",
@@ -39,6 +42,13 @@ _UNCALIBRATED = Notice(
     message="`class_weight`, `resample` and `focal_gamma` push a rare class's probabilities above "
     "how often it really happens. To read them as chances, add `calibration`.",
 )
+
+
+@dataclass(frozen=True)
+class _Fit:
+    model: Model
+    prior_log_odds: Floats
+    """Of each class, by its weight in the fit."""
 
 
 def fit_model(sample: Sample, options: FitOptions) -> Model:
@@ -68,22 +78,48 @@ def run_pipeline(sample: Sample, options: FitOptions) -> Model:
     )
     if splits and "auto" in (options.l2, options.l1):
         penalty = choose_penalty(splits, penalty, options)
-    model = _fit(sample, penalty, options)
+    whole = _fit(sample, penalty, options)
+    model = whole.model
     if splits and {"calibration", "threshold"} & set(options.tuned):
-        model = _with_decision(model, splits, penalty, options)
+        model = _with_decision(whole, splits, penalty, options)
 
     is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
     warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
     warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
+    warnings += _doubt_weights(sample, model)
     fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
     return model.model_copy(update={"fit": fit, "warnings": warnings})
 
 
-def _tuning_folds(sample: Sample, options: FitOptions) -> Splits:
-    return cross_validation(sample, DEFAULT_FOLDS, options.seed or 0)
+def _doubt_weights(sample: Sample, model: Model) -> list[Notice]:
+    mean = 1.0 if sample.weights is None else float(sample.weights.mean())
+    if mean > _FAR_FROM_ONE:
+        effect = (
+            "make any standard errors that much smaller. Rows are still set aside whole, which is "
+            "a harsh way to judge or tune on a few of them"
+        )
+    elif (
+        mean < 1 / _FAR_FROM_ONE
+        and (model.fit.l2 or 0) + (model.fit.l1 or 0) > _FAR_FROM_ONE * mean
+    ):
+        effect = "let the penalty outweigh the rows"
+    else:
+        return []
+    message = (
+        f"The weights count as copies: {len(sample):,} rows stand for {mean * len(sample):,.6g}. "
+        f"That will {effect}. If they only say how much rows matter, scale them to a mean of 1."
+    )
+    return [Notice(code="weight_scale", message=message)]
 
 
-def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> Model:
+def _tuning_folds(sample: Sample, options: FitOptions) -> Splits | None:
+    splits = cross_validation(sample, DEFAULT_FOLDS, options.seed or 0)
+    # In order of time, one class can lie wholly before the rows that are set aside.
+    is_held = np.isin(splits.fold_of_row, splits.folds)
+    return splits if splits and np.ptp(sample.labels.codes[is_held]) else None
+
+
+def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> _Fit:
     design, notices = prepare(sample, options)
     solution = _solve(design, sample, penalty, options)
     classes, positive, threshold = sample.labels.classes, None, None
@@ -92,7 +128,7 @@ def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> Model:
         positive = classes[1] if options.positive is None else options.positive
         threshold = options.threshold if isinstance(options.threshold, float) else DEFAULT_THRESHOLD
     is_lda = options.kind == "lda"
-    return Model(
+    model = Model(
         kind=options.kind,
         classes=classes,
         positive=positive,
@@ -114,6 +150,7 @@ def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> Model:
         ),
         warnings=notices + solution.notices,
     )
+    return _Fit(model, links.class_log_odds(np.log(design.class_totals)[None], "softmax")[0])
 
 
 def _solve(design: Design, sample: Sample, penalty: Penalty, options: FitOptions) -> Solution:
@@ -126,25 +163,26 @@ def _solve(design: Design, sample: Sample, penalty: Penalty, options: FitOptions
     return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
 
 
-def _with_decision(model: Model, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
+def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
     """With the calibrator and the threshold that the real rows' out-of-fold scores call for."""
-    sample = splits.sample
-    rows, log_odds = _out_of_fold(splits, penalty, options)
-    actual = Labels(model.classes, sample.labels.codes[rows])
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    model, sample = fit.model, splits.sample
+    unseen = _out_of_fold(fit, splits, penalty, options)
     calibrator, threshold, warnings = None, model.threshold, list(model.warnings)
     if options.calibration:
-        calibrator, notices = fit_calibrator(options.calibration, log_odds, actual, weights)
+        in_sample = cache(
+            lambda: _scored(sample, np.arange(len(sample)), model.log_odds(sample.features))
+        )
+        calibrator, notices = fit_calibrator(options.calibration, model.classes, unseen, in_sample)
         warnings += notices
     if isinstance(options.threshold, str | dict):
         place = model.positive_place
         probabilities = (
-            calibrator.probabilities(log_odds)
+            calibrator.probabilities(unseen.log_odds)
             if calibrator
-            else links.probabilities(log_odds[:, 1:], "sigmoid")
+            else links.probabilities(unseen.log_odds[:, 1:], "sigmoid")
         )
         threshold, notices = choose_threshold(
-            options.threshold, probabilities[:, place], actual.codes == place, weights
+            options.threshold, probabilities[:, place], unseen.actual == place, unseen.weights
         )
         warnings += notices
     return model.model_copy(
@@ -152,14 +190,22 @@ def _with_decision(model: Model, splits: Splits, penalty: Penalty, options: FitO
     )
 
 
-def _out_of_fold(splits: Splits, penalty: Penalty, options: FitOptions) -> tuple[Indices, Floats]:
-    """The rows that were set aside, and each class's log-odds; NaN where a fit didn't know it."""
+def _out_of_fold(whole: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Scored:
     sample, rows, parts = splits.sample, [], []
     for fitted, held in splits:
-        model = _fit(sample.take(fitted), penalty, options)
-        scores = model.encoder.apply(sample.features.take(held), model.weights)
+        fold = _fit(sample.take(fitted), penalty, options)
+        places = sample.labels.places(fold.model.classes)
         part = np.full((len(held), len(sample.labels.classes)), np.nan)
-        part[:, sample.labels.places(model.classes)] = links.class_log_odds(scores, model.link)
+        part[:, places] = fold.model.log_odds(sample.features.take(held))
+        if options.priors is None:
+            # A fold's own class shares move all its scores, which would drown a weak model's.
+            part[:, places] += whole.prior_log_odds[places] - fold.prior_log_odds
         rows.append(held)
         parts.append(part)
-    return np.concatenate(rows), np.vstack(parts)
+    # Rounded, so that scores which are the same but for arithmetic stay tied.
+    return _scored(sample, np.concatenate(rows), np.vstack(parts).round(10))
+
+
+def _scored(sample: Sample, rows: Indices, log_odds: Floats) -> Scored:
+    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    return Scored(log_odds, sample.labels.codes[rows], weights)

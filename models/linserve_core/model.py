@@ -86,10 +86,14 @@ class Model(Record):
 
     def predict_proba(self, X: ArrayLike | Features) -> Floats:
         """Rows × classes, in the order of `classes`."""
-        scores = self.encoder.apply(self._features(X), self.weights)
-        if self.calibrator is None:
-            return links.probabilities(scores, self.link)
-        return self.calibrator.probabilities(links.class_log_odds(scores, self.link))
+        features = self._features(X)
+        if self.calibrator is not None:
+            return self.calibrator.probabilities(self.log_odds(features))
+        return links.probabilities(self.encoder.apply(features, self.weights), self.link)
+
+    def log_odds(self, features: Features) -> Floats:
+        """Rows × classes: each class against the rest, before any calibration."""
+        return links.class_log_odds(self.encoder.apply(features, self.weights), self.link)
 
     def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
         return np.array(self.classes)[self.decide(self.predict_proba(X))]

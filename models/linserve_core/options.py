@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
 from pydantic import Field, ValidationError, field_validator
+from pydantic_core import ErrorDetails
 
 from linserve_core.errors import LinserveError, did_you_mean, quote
 from linserve_core.labels import label_text
@@ -15,6 +16,13 @@ Strength = Annotated[float, Field(ge=0, le=1e12)]
 ThresholdRule = Literal["f1"] | dict[str, float]
 Criterion = Literal["auc", "log_loss", "f1", "accuracy"]
 Options = TypeVar("Options", bound=Record)
+
+CRITERION_NAMES: dict[Criterion, str] = {
+    "auc": "AUC",
+    "f1": "F1",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+}
 
 
 class FitOptions(Record):
@@ -128,9 +136,15 @@ def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bo
         faults = error.errors(include_input=False)
         name = faults[0]["loc"][0]
         # A union reports one fault for each of its members.
-        needs = dict.fromkeys(
-            fault["msg"].removeprefix("Input should be ").replace("valid dictionary", "mapping")
-            for fault in faults
-            if fault["loc"][0] == name
-        )
-        refuse_option(f"`{name}` should be {', or '.join(needs)}.")
+        needs = dict.fromkeys(_need(fault) for fault in faults if fault["loc"][0] == name)
+        refuse_option(f"`{name}` should {', or '.join(needs)}.")
+
+
+def _need(fault: ErrorDetails) -> str:
+    """Completes "It should …"."""
+    if fault["type"] == "missing":
+        return "be given"
+    need = fault["msg"].partition(" should ")[2].partition(" after validation")[0]
+    if isinstance(place := fault["loc"][-1], int):
+        return f"have {need.removeprefix('be ')} as item {place + 1}"
+    return need.replace("valid dictionary", "mapping") or "be valid"

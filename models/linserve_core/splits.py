@@ -143,7 +143,7 @@ def why_no_split(sample: Sample) -> str:
             "hold two classes. If the same groups recur throughout, use `order_by` alone"
         )
     if sample.times is not None:
-        return "by `order_by`, no rows come after a past that holds two classes"
+        return "by `order_by`, two classes are not found both in a past and in what follows it"
     if sample.groups is not None:
         return "that needs two classes which are each in at least two groups of `group_by`"
     return "that needs two classes with at least two rows each"

@@ -3,15 +3,22 @@
 import argparse
 import os
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 import uvicorn
 
 from linserve.admin_key import ensure_key, key_path, stored_key
 from linserve.api.access import is_loopback
-from linserve.registry.database import open_database
+from linserve.logs import LIBRARY_LOGGING, log
+from linserve.registry.database import Database
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
+
+_COUNTS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+_SHARED_MEMORY = "/dev/shm"
 
 
 def main() -> None:
@@ -55,24 +62,52 @@ def _count(text: str) -> int:
 
 
 def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
-    # Opened here first so that a bad data folder is one line, not a traceback from each worker.
-    open_database(settings.data_dir).dispose()
-    print(f"Models are stored in {settings.data_dir}")
-    if settings.admin_key:
-        print("Calls need the key in LINSERVE_ADMIN_KEY, as 'Authorization: Bearer KEY'.")
-    elif is_loopback(host):
-        print("No key is set, so only this machine is served.")
-    else:
-        os.environ["LINSERVE_ADMIN_KEY"] = ensure_key(settings.data_dir)
-        print(
-            f"Calls need a key, as 'Authorization: Bearer KEY'. One is kept in "
-            f"{key_path(settings.data_dir)}.\nTo read it, run: linserve key\n"
-            "With Compose: docker compose exec linserve linserve key"
+    needs_generated_key = not settings.admin_key and (settings.keys or not is_loopback(host))
+    if needs_generated_key and settings.database_url:
+        raise LinserveError(
+            "invalid_setting", "Set LINSERVE_ADMIN_KEY: replicas would each generate their own."
         )
+    # Opened here first so that a bad database is one line, not a traceback from each worker.
+    database = Database(settings)
+    database.migrate()
+    database.close()
+    log(f"Models are stored in {database.place}")
+    if needs_generated_key:
+        os.environ["LINSERVE_ADMIN_KEY"] = ensure_key(settings.data_dir)
+        log(
+            f"Calls need a key, as 'Authorization: Bearer KEY'. One is kept in "
+            f"{key_path(settings.data_dir)}. To read it, run `linserve key`, or with Compose, "
+            "`docker compose exec linserve linserve key`."
+        )
+    elif settings.admin_key:
+        log("Calls need the key in LINSERVE_ADMIN_KEY, as 'Authorization: Bearer KEY'.")
+    else:
+        log("No key is set, so only this machine is served.")
     address = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    print(f"Starting at http://{address}:{port}/docs", flush=True)
-    # Keeps files in the working folder from shadowing modules in the training processes.
+    log(f"Starting at http://{address}:{port}/docs")
+    # Keeps files in the working folder from shadowing modules in the workers.
     os.environ["PYTHONSAFEPATH"] = "1"
-    uvicorn.run(
-        "linserve.app:app_from_environment", factory=True, host=host, port=port, workers=workers
-    )
+    with _counts_shared_among(workers):
+        uvicorn.run(
+            "linserve.app:app_from_environment",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=LIBRARY_LOGGING,
+            access_log=False,
+        )
+
+
+@contextmanager
+def _counts_shared_among(workers: int) -> Iterator[None]:
+    """prometheus-client adds up several workers' counts through files, which it maps to memory."""
+    if workers == 1:
+        os.environ.pop(_COUNTS_FOLDER, None)
+        yield
+        return
+    # A mapped file on a disk that has filled up would crash the worker.
+    in_memory = _SHARED_MEMORY if os.access(_SHARED_MEMORY, os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix="linserve-", dir=in_memory) as folder:
+        os.environ[_COUNTS_FOLDER] = folder
+        yield

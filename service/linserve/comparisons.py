@@ -3,9 +3,9 @@
 from typing import Any
 
 from linserve.tables.table import Reading
-from linserve_core.errors import Notice
+from linserve_core.errors import Notice, counted
 from linserve_core.evaluation.report import Difference, EvaluatedOn, Headline, Intervals
-from linserve_core.options import Criterion, Kind
+from linserve_core.options import CRITERION_NAMES, Criterion, Kind
 from linserve_core.records import Label, Record
 
 
@@ -57,3 +57,41 @@ class Comparison(Record):
     """How the posted rows were read."""
     warnings: list[Notice]
     """What holds for every candidate."""
+
+
+def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Notice]) -> str:
+    best, *others = sorted(candidates, key=lambda candidate: candidate.rank)
+    figure, what = getattr(best, criterion), CRITERION_NAMES[criterion]
+    if figure is None:
+        return f"These rows give no {what}, so the candidates are ranked by log loss."
+    tied = [other for other in others if getattr(other, criterion) == figure]
+    close = [other for other in others if not other.clearly_worse and other not in tied]
+    worse = [other for other in others if other.clearly_worse]
+    sentences = [
+        f"{_names([best, *tied])} {'share' if tied else 'has'} the best {what}, {figure:.3f}."
+    ]
+    if close:
+        them = "them" if tied else "it"
+        sentences += [f"But {counted(best.n_rows, 'row')} can't tell {them} from {_names(close)}."]
+    if worse:
+        sentences += [f"That is clearly better than {_names(worse)}."]
+    for other_criterion, name in CRITERION_NAMES.items():
+        gaps = (other.difference_from_best[other_criterion] for other in tied + close)
+        if any(gap and gap.is_clear for gap in gaps):
+            sentences += [f"They do differ in {name}: see `rank_by` '{other_criterion}'."]
+            break
+    else:
+        if tied and not close:
+            sentences += [f"{counted(best.n_rows, 'row')} can't tell them apart."]
+    if not any(c.intervals.auc and c.intervals.auc[0] > 0.5 for c in candidates):
+        sentences += ["None is clearly better than chance."]
+    if any(notice.code == "leakage" for notice in common + best.warnings):
+        sentences += ["A column may give the label away: see `leakage` in the warnings."]
+    if best.evaluated_on == "training":
+        sentences += ["These are the training rows, which favour a model that memorises them."]
+    return " ".join(sentences)
+
+
+def _names(candidates: list[Candidate]) -> str:
+    *first, last = (repr(candidate.name) for candidate in candidates)
+    return f"{', '.join(first)} and {last}" if first else last

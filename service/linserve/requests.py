@@ -35,6 +35,7 @@ from linserve_core.options import (
 )
 from linserve_core.records import Label, Record
 
+VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Query = Sequence[tuple[str, str]]
 
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
@@ -45,7 +46,7 @@ class NoOptions(Record):
 
 
 class VersionOption(Record):
-    version: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    version: VersionNumber | None = None
     """The version to use. Default: the live one."""
 
 
@@ -54,8 +55,20 @@ class ExportOptions(VersionOption):
     """The file's format."""
 
 
+class PromoteOptions(Record):
+    promote: bool | Literal["if_better"] | None = None
+    """Whether the new version goes live. Default true. With `if_better` it does only if it clearly
+    beats the live one, on posted rows that neither has learnt."""
+    promote_by: Criterion | None = None
+    """The figure that `if_better` compares. Default `auc`."""
+
+
 # Pydantic lists the fields of the last base first.
-class TrainOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
+class LearnOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
+    pass
+
+
+class TrainOptions(PromoteOptions, LearnOptions):
     pass
 
 
@@ -72,7 +85,7 @@ class CandidatesOption(Record):
     """The figure that picks the best candidate. Default `auc`."""
 
 
-class CompareOptions(TrainOptions, CandidatesOption):
+class CompareOptions(LearnOptions, CandidatesOption):
     pass
 
 
@@ -94,6 +107,10 @@ class ExplainOptions(ScoreOptions):
     label: Label | None = Field(default=None, alias="class")
     """The class whose score is explained. Default: the positive one of two classes, or else each
     row's prediction."""
+
+
+class DriftOptions(ReadOptions, WeightsOption, VersionOption):
+    pass
 
 
 class MetricsOptions(ReadOptions, WeightsOption, TargetOption, ThresholdOptions):

@@ -15,11 +15,11 @@ from linserve.requests import (
     read_upload,
 )
 from linserve.tables.cells import Value
-from linserve.tables.columns.lookup import find_columns
 from linserve.tables.columns.matching import ScoringSet
 from linserve.tables.columns.target import match_labels, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.table import Reading
+from linserve_core.defaults import refuse_many_classes
 from linserve_core.evaluation.metrics import at_threshold, measure
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import Metrics
@@ -27,7 +27,7 @@ from linserve_core.explanations import Contributions, contributions
 from linserve_core.labels import Labels, find_class
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
 from linserve_core.options import refuse_option
-from linserve_core.records import Floats, Label
+from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 
 Scoring = TypeVar("Scoring", bound=TransformOptions)
@@ -44,14 +44,15 @@ class Scores:
     posted: Posted
     values: Floats
     """A row per posted row: its probabilities, or its projections."""
-    predictions: list[Label] | None = None
+    predicted: Indices | None = None
+    """Each row's place among the classes."""
 
 
 @dataclass(frozen=True)
 class Reasons:
     posted: Posted
-    predictions: list[Label]
-    explained: list[Label]
+    predicted: Indices
+    explained: Indices
     probabilities: Floats
     """Of each row's explained class."""
     contributions: Contributions
@@ -68,8 +69,7 @@ def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
     options, posted = _read(artifact, upload)
     model = artifact.model.with_threshold(options.threshold)
     probabilities = model.predict_proba(posted.rows.features)
-    predictions = [model.classes[place] for place in model.decide(probabilities).tolist()]
-    return Scores(posted, probabilities, predictions)
+    return Scores(posted, probabilities, model.decide(probabilities))
 
 
 def transform(artifact: Artifact, upload: Upload[TransformOptions]) -> Scores:
@@ -90,8 +90,8 @@ def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
         explained = np.full(len(features), find_class(model.classes, label, "class"))
     return Reasons(
         posted,
-        [model.classes[place] for place in predicted.tolist()],
-        [model.classes[place] for place in explained.tolist()],
+        predicted,
+        explained,
         probabilities[np.arange(len(features)), explained],
         contributions(model, features, explained).in_order(artifact.layout.features),
     )
@@ -104,11 +104,9 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetric
     target = options.target
     if target is None and table.labels is None:
         target = layout.target
-    labelled, given = split_labels(table, target), options.weights
+    labelled = split_labels(table, target)
     check_probabilities(len(labelled.table), len(model.classes))
-    if isinstance(given, str):
-        given = find_columns(labelled.table, [given], "`weights` names")[given]
-    labelled, weights = weigh(labelled, given, len(table), options.decimal)
+    labelled, weights = weigh(labelled, options.weights, len(table), options.decimal)
     rows = matcher.scoring_set(matcher.name_columns(labelled.table), options.decimal)
     actual = Labels(model.classes, match_labels(labelled, model.classes))
     outcomes = Outcomes.of_model(model, Sample(rows.features, actual, weights), "posted")
@@ -120,7 +118,8 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetric
 def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
     if threshold is None:
         return artifact.metrics
-    artifact.model.with_threshold(threshold)  # Refuses more than two classes.
+    if artifact.model.positive is None:
+        refuse_many_classes("threshold", len(artifact.model.classes))
     if artifact.threshold_counts is None:
         refuse_option(
             "This version kept no counts for another `threshold`. Post labelled rows with it, or "

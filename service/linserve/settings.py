@@ -1,38 +1,51 @@
 """Settings, read from the environment."""
 
-import math
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import platformdirs
+from pydantic import Field, ValidationError
 
 from linserve_core.errors import LinserveError
+from linserve_core.records import Record
 
-DEFAULT_MAX_BODY_MB = 256
+Megabytes = Annotated[float, Field(gt=0)]
+Secret = Annotated[str | None, Field(repr=False)]
 
 
-@dataclass(frozen=True)
-class Settings:
-    data_dir: Path
-    admin_key: str | None = field(default=None, repr=False)
-    max_body_mb: float = DEFAULT_MAX_BODY_MB
+class Settings(Record):
+    """Each is the variable of the same name in capitals, after LINSERVE_."""
+
+    data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("linserve", False))
+    database_url: Secret = None
+    admin_key: Secret = None
+    predict_key: Secret = None
+    metrics_key: Secret = None
+    max_body_mb: Megabytes = 256
+    cache_mb: Megabytes = 256
+    trainers: Annotated[int, Field(ge=1)] = 2
+    queue: Annotated[int, Field(ge=0)] = 32
+    training_memory_mb: Megabytes | None = None
 
     @classmethod
     def from_environment(cls) -> Self:
         """An empty variable counts as unset, since that is how Compose passes an unset one."""
-        data_dir = os.environ.get("LINSERVE_DATA_DIR") or platformdirs.user_data_dir(
-            "linserve", False
-        )
+        given = {name: os.environ.get(_variable(name), "").strip() for name in cls.model_fields}
         try:
-            max_body_mb = float(os.environ.get("LINSERVE_MAX_BODY_MB") or DEFAULT_MAX_BODY_MB)
-        except ValueError:
-            max_body_mb = math.nan
-        if not 0 < max_body_mb < math.inf:
-            raise LinserveError("invalid_setting", "LINSERVE_MAX_BODY_MB must be a number above 0.")
-        return cls(
-            data_dir=Path(data_dir).expanduser().absolute(),
-            admin_key=os.environ.get("LINSERVE_ADMIN_KEY", "").strip() or None,
-            max_body_mb=max_body_mb,
-        )
+            settings = cls.model_validate({name: text for name, text in given.items() if text})
+        except ValidationError as error:
+            fault = error.errors(include_input=False)[0]
+            detail = fault["msg"].replace("Input", _variable(str(fault["loc"][0])))
+            raise LinserveError("invalid_setting", f"{detail}.") from None
+        if len(set(settings.keys)) < len(settings.keys):
+            raise LinserveError("invalid_setting", "Two LINSERVE_…_KEY settings are the same key.")
+        return settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key in (self.admin_key, self.predict_key, self.metrics_key) if key]
+
+
+def _variable(name: str) -> str:
+    return f"LINSERVE_{name.upper()}"

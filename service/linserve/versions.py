@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from linserve.registry.entries import Identity
+from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
 from linserve.tables.columns.layout import Column
 from linserve.tables.table import Reading
@@ -29,6 +29,8 @@ class Version(Identity):
     """The least probability predicted as positive; null with three or more classes."""
     warnings: list[Notice]
     """What to know before trusting this version."""
+    promotion: Promotion | None
+    """With `promote: "if_better"`, why this version did or didn't go live; else null."""
     target: str | None
     """The column that held the labels; null if they were sent as `labels`."""
     id_column: str | None
@@ -59,7 +61,8 @@ def describe(stored: Stored) -> Version:
         classes=model.classes,
         positive=model.positive,
         threshold=model.threshold,
-        warnings=artifact.warnings,
+        warnings=_not_promoted(stored.promotion) + artifact.warnings,
+        promotion=stored.promotion,
         target=layout.target,
         id_column=layout.id_column,
         input=layout.reading,
@@ -70,3 +73,9 @@ def describe(stored: Stored) -> Version:
         fit=model.fit,
         metrics=artifact.metrics,
     )
+
+
+def _not_promoted(promotion: Promotion | None) -> list[Notice]:
+    if promotion is None or promotion.promoted:
+        return []
+    return [Notice(code="not_promoted", message=promotion.reason)]

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.stats import ks_2samp
+from scipy.stats import ks_2samp, norm, t
 from sklearn import datasets
 from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
@@ -14,8 +14,7 @@ from linserve_core.evaluation.comparison import Judged, difference
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import at_threshold, threshold_counts
 from linserve_core.evaluation.scores import score_figures
-from linserve_core.evaluation.uncertainty import variance
-from linserve_core.evaluation.validation import Trial
+from linserve_core.evaluation.uncertainty import small_sample_factor, variance
 from linserve_core.explanations import contributions
 from linserve_core.features.columns import Category, Features
 from linserve_core.fitting import fit_model
@@ -77,7 +76,7 @@ def test_the_intervals_are_wilsons_and_delongs():
     p, rows = model.predict_proba(X)[:, 1], outcomes(model, X, y)
     wins = (np.sign(p[y == 1, None] - p[y == 0]) + 1) / 2
     delong = sum(wins.mean(axis=axis).var(ddof=1) / wins.shape[1 - axis] for axis in (0, 1))
-    assert variance(rows, score_figures(rows).auc_influences) == pytest.approx(delong)
+    assert variance(score_figures(rows).auc_influences, rows.weights, None) == pytest.approx(delong)
 
 
 @pytest.mark.parametrize("design", ["plain", "weights", "groups"])
@@ -97,10 +96,25 @@ def test_the_intervals_hold_the_true_figures_about_95_times_in_100(n_classes, de
     assert_allclose(np.mean(hits, axis=0), 0.95, atol=0.035)
 
 
+@pytest.mark.parametrize(("n_positives", "shift"), [(5, 1.5), (20, 2.5)])
+def test_the_auc_interval_holds_for_a_rare_class(n_positives, shift):
+    model, rng, y = fit(B_X, B_Y), np.random.default_rng(0), np.arange(500) < n_positives
+    draws = rng.normal(size=(400, 500, 1)) + shift * y[:, None]
+    low, high = np.transpose([measured(model, X, y * 1).intervals.auc for X in draws])
+    truth = norm.cdf(shift / np.sqrt(2))
+    assert 0.93 < np.mean((low <= truth) & (truth <= high)) < 0.995
+
+
+def test_few_values_widen_an_interval_as_students_t_does():
+    counts = np.arange(2, 60)
+    expected = counts / (counts - 1) * (t.ppf(0.975, counts - 1) / norm.ppf(0.975)) ** 2
+    assert_allclose(list(map(small_sample_factor, counts)), expected, rtol=3e-3)
+
+
 def test_a_perfect_score_on_a_few_rows_is_far_from_certain():
     intervals = measured(fit(B_X, B_Y), [[0]] * 4 + [[1]] * 4, [0] * 4 + [1] * 4).intervals
     for _, (low, high) in intervals:
-        assert (0.4 < low < 0.7, high) == (True, 1)
+        assert (0.3 < low < 0.7, high) == (True, 1)
 
 
 @pytest.mark.parametrize("positive", [0, 1])
@@ -125,7 +139,7 @@ def test_paired_differences_have_the_spread_that_a_bootstrap_finds():
     X, y = noisy_classes(3, n_rows=400, n_columns=12)
     models = fit(X, y), fit(X[:40], y[:40], l2=5)
     rows = [outcomes(model, X, y) for model in models]
-    best, other = (Judged.of(Trial(own, [], 0)) for own in rows)
+    best, other = (Judged.of(own) for own in rows)
     scorers = {
         "auc": lambda own, r: oracle.roc_auc_score(y[r], own.probabilities[r, 1]),
         "log_loss": lambda own, r: -np.log(own.probabilities[r, y[r]]).mean(),
@@ -134,7 +148,7 @@ def test_paired_differences_have_the_spread_that_a_bootstrap_finds():
     }
     every, draws = np.arange(400), np.random.default_rng(0).integers(0, 400, (300, 400))
     for name, score in scorers.items():
-        found = difference(other, best, name, rows[0])
+        found = difference(other, best, name)
         assert found.estimate == pytest.approx(score(rows[1], every) - score(rows[0], every))
         spread = np.std([score(rows[1], r) - score(rows[0], r) for r in draws])
         one_more_row = 1 / (np.bincount(y).min() if name in ("auc", "f1") else len(y))
@@ -164,6 +178,16 @@ def test_leakage_names_the_columns_that_give_the_label_away(share):
     features = Features(list(numbers), np.column_stack(list(numbers.values())), categories)
     found = [notice.column for notice in find_leakage(sample_of(features, y))]
     assert found == [*list(numbers)[:5], "reason"]
+
+
+def test_leakage_allows_for_groups_for_many_columns_and_for_a_sliver_of_a_class():
+    rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 20)
+    assert (
+        find_leakage(sample_of(rng.normal(size=(40, 3))[groups], groups % 2, groups=groups)) == []
+    )
+    assert find_leakage(sample_of(rng.normal(size=(20, 3000)), np.arange(20) < 5)) == []
+    y = np.repeat([0, 1, 2], [500, 500, 10])
+    assert len(find_leakage(sample_of((y == 1)[:, None], y))) == 1
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])

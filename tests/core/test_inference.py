@@ -101,3 +101,19 @@ def test_firth_maximises_the_penalised_likelihood(seed, n_rows, separated):
     assert loss(found) <= minimize(loss, found + 0.01, method="Nelder-Mead", tol=1e-10).fun + 1e-10
     assert_allclose(column(model, "std_error") ** 2, np.diag(np.linalg.inv(information(found))))
     assert model.fit.log_likelihood == pytest.approx(log_likelihood(found))
+
+
+def test_firth_is_not_caught_by_the_minimum_that_a_far_row_makes():
+    model = fit(np.r_[1:11, 50][:, None], [0] * 5 + [1] * 6, firth=True)
+    assert_allclose(column(model, "estimate"), [-5.339, 0.971], atol=1e-3)
+
+
+def test_firth_converges_on_many_rows_that_separate():
+    X = np.random.RandomState(0).randn(500, 10)
+    y = X.sum(axis=1) > 0
+    model, terms = fit(X, y, firth=True), sm.add_constant(X)
+    p = model.predict_proba(X)[:, 1]
+    scaled = terms * np.sqrt(p * (1 - p))[:, None]
+    leverages = np.vecdot(scaled, np.linalg.pinv(scaled).T)
+    assert_allclose(terms.T @ (y - p + leverages * (0.5 - p)), 0, atol=1e-6)
+    assert model.fit.converged

@@ -59,6 +59,14 @@ def test_the_distinct_rows_of_b_with_their_counts_equal_b(scale):
     assert_allclose(penalised.predict_proba(B_X), fit(B_X, B_Y).predict_proba(B_X))
 
 
+def test_weights_far_from_one_are_reported_where_that_matters():
+    def warned(weight, **options):
+        return codes(fit(B_X, B_Y, weights=[weight] * 8, **options))
+
+    assert warned(1000) == warned(0.001) == ["weight_scale"]
+    assert warned(3) == warned(0.001, l2=0) == []
+
+
 def test_a_row_of_no_weight_brings_nothing_not_even_its_class():
     model = fit([*B_X, [1e9]], [*B_Y, 7], weights=[1] * 8 + [0])
     assert model.classes == [0, 1]

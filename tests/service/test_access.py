@@ -15,7 +15,7 @@ def call(tmp_path):
 
     def call(method, path="/models", *, peer=LOCAL, headers=None, content=None, **settings):
         async def send():
-            app = create_app(Settings(tmp_path, **settings))
+            app = create_app(Settings(data_dir=tmp_path, **settings))
             transport = httpx.ASGITransport(app, client=(peer, 1))
             async with (
                 app.router.lifespan_context(app),
@@ -92,6 +92,35 @@ def test_with_a_key_anyone_who_has_it_is_served_and_probes_need_none(call):
         assert call("GET", path, **remote).status_code == 200
 
 
+def test_each_key_opens_only_its_own_routes(tmp_path):
+    keys = {"admin_key": "a", "predict_key": "p", "metrics_key": "m"}
+    app = create_app(Settings(data_dir=tmp_path, **keys))
+
+    async def opened_by(key):
+        client = httpx.AsyncClient(
+            transport=httpx.ASGITransport(app), headers={"authorization": f"Bearer {key}"}
+        )
+        statuses = {
+            operation["operationId"]: (await client.request(method, f"http://x{path}")).status_code
+            for path, operations in app.openapi()["paths"].items()
+            for method, operation in operations.items()
+        }
+        refusal = 401 if key == "wrong" else 403
+        return {name for name, status in statuses.items() if status != refusal} - {
+            "health",
+            "ready",
+        }
+
+    async def check():
+        async with app.router.lifespan_context(app):
+            assert await opened_by("wrong") == set()
+            assert await opened_by("p") == {"predict", "predict_proba", "explain", "transform"}
+            assert await opened_by("m") == {"prometheus"}
+            assert {"predict", "prometheus", "train", "rollback"} < await opened_by("a")
+
+    anyio.run(check)
+
+
 def test_a_body_is_read_no_further_than_needed_to_refuse_it(call):
     read = []
 
@@ -104,6 +133,7 @@ def test_a_body_is_read_no_further_than_needed_to_refuse_it(call):
         return call("POST", "/models/m/train", content=endless(), max_body_mb=1, **rest)
 
     problem(post(admin_key="s3cret"), 401, "unauthorized")
+    problem(post(predict_key="p", headers={"authorization": "Bearer p"}), 403, "forbidden")
     problem(post(headers={"content-length": str(2**21)}), 413, "body_too_large")
     assert not read
     assert "1 MB" in problem(post(), 413, "body_too_large")["detail"]

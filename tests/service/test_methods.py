@@ -12,9 +12,8 @@ from numpy.testing import assert_allclose
 from scipy.special import logit
 
 from tests.calls import estimates, ok, problem, types, warned
-from tests.datasets import B_P, B_X, B_Y, WATERMELON, noisy_classes, tutorial_blobs
+from tests.datasets import B_P, WATERMELON, B, noisy_classes, tutorial_blobs
 
-B = {"rows": B_X.tolist(), "labels": B_Y}
 COUNTED_B = "x,n,y\n0,3,0\n0,1,1\n1,1,0\n1,3,1\n"
 
 
@@ -256,7 +255,7 @@ def test_compare_says_that_17_rows_cannot_tell_and_stores_nothing(server):
     before = ok(server.client.get("/models"))
     comparison = ok(server.client.post("/compare", json=WATERMELON))
     assert [c["kind"] for c in comparison["candidates"]] == ["logistic", "lda"]
-    assert "17 rows can't tell it from 'lda'" in comparison["verdict"]
+    assert "17 rows can't tell them apart" in comparison["verdict"]
     for difference in comparison["candidates"][1]["difference_from_best"].values():
         assert difference["interval"][0] < 0 < difference["interval"][1]
     assert ok(server.client.get("/models")) == before
@@ -278,6 +277,19 @@ def test_each_candidate_gets_the_figures_that_training_would_give_it(server, mod
         for name, difference in candidate["difference_from_best"].items():
             assert difference["estimate"] == candidate[name] - best[name]
         assert candidate["fit_seconds"] > 0
+
+
+def test_a_candidate_adds_to_what_is_ignored_and_may_undo_a_shared_option(server):
+    frame = customers(900).assign(leak=lambda f: f.left)
+    query = {"target": "left", "ignore": ["leak", "customer"], "class_weight": "balanced"}
+    query["candidates"] = json.dumps(
+        [{"ignore": ["plan"]}, {"class_weight": None}, {"threshold": 1}]
+    )
+    answer = server.client.post("/compare", params=query, files={"file": frame.to_csv()})
+    fewer, plain, _ = ok(answer)["candidates"]
+    assert (fewer["options"]["ignore"], fewer["auc"] < 0.8) == (["leak", "customer", "plan"], True)
+    assert "class_weight" not in plain["options"]
+    assert "They do differ in F1" in ok(answer)["verdict"]
 
 
 def test_compare_by_default_takes_the_kinds_that_can_honour_the_options(server):

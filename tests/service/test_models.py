@@ -11,9 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from tests.calls import ModelCalls, estimates, ok, problem, warned
-from tests.datasets import B_X, B_Y, MELON_X, MELON_Y, WATERMELON
+from tests.datasets import B_Y, MELON_X, MELON_Y, WATERMELON, B
 
-B = {"rows": B_X.tolist(), "labels": B_Y}
 RECORDS = [dict(zip(WATERMELON["columns"], row, strict=True)) for row in WATERMELON["rows"]]
 
 

@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from numpy.testing import assert_allclose
 
 from linserve.registry.artifact import checksum
-from linserve.registry.database import metadata, open_database
+from linserve.registry.schema import metadata
 from linserve_core import LinserveError
 from tests.calls import ModelCalls, ok, problem
 from tests.datasets import WATERMELON
@@ -24,9 +24,15 @@ STORED_PROBABILITIES = {
 }
 
 
-def sql(data_dir, statement, *values):
-    with closing(sqlite3.connect(data_dir / "linserve.db")) as database, database:
-        return database.execute(statement, values).fetchall()
+@pytest.fixture(scope="module")
+def storage(new_storage):
+    return new_storage()
+
+
+@pytest.fixture(scope="module")
+def server(storage):
+    with storage.serving() as started:
+        yield started
 
 
 class MakesFolder:
@@ -56,59 +62,67 @@ def with_short_weights(dump):
     ids=["bit flip", "text", "cut short", "wrong shape", "unknown format", "code"],
 )
 def test_a_damaged_version_fails_alone_and_runs_nothing(
-    server, model, tmp_path, damage, fix_checksum
+    storage, model, tmp_path, damage, fix_checksum
 ):
     model.train(WATERMELON)
-    model.train(WATERMELON)
-    which = "WHERE model = ? AND version = 2"
-    ((dump,),) = sql(server.data_dir, f"SELECT artifact FROM versions {which}", model.name)
+    model.train(WATERMELON, promote=False)
+    which = "WHERE model = :model AND version = 2"
+    ((dump,),) = storage.sql(f"SELECT artifact FROM versions {which}", model=model.name)
     damaged = damage(dump, tmp_path / "ran")
-    values = damaged, checksum(damaged if fix_checksum else dump), model.name
-    sql(server.data_dir, f"UPDATE versions SET artifact = ?, sha256 = ? {which}", *values)
+    values = {
+        "dump": damaged,
+        "sum": checksum(damaged if fix_checksum else dump),
+        "model": model.name,
+    }
+    storage.sql(f"UPDATE versions SET artifact = :dump, sha256 = :sum {which}", **values)
 
-    for response in [model.post("predict", ROW), model.get(), model.get("export")]:
+    responses = [model.get(action, version=2) for action in ("", "export")]
+    for response in [*responses, model.post("predict", ROW, version=2), model.promote(2)]:
         assert "Version 2" in problem(response, 409, "damaged_artifact")["detail"]
     assert not (tmp_path / "ran").exists()
-    assert model.score(ROW, version=1)["predictions"] == ["yes"]
-    assert len(ok(model.get("versions"))["versions"]) == 2
+    assert model.score(ROW)["version"] == 1
     assert model.train(WATERMELON)["version"] == 3
+    assert model.numbers() == [1, 2, 3]
 
 
-def test_a_damaged_summary_spoils_only_its_own_entry(server, model):
+def test_a_damaged_summary_spoils_only_its_own_entry(storage, server, model):
     model.train(WATERMELON)
     model.train(WATERMELON)
-    which = "WHERE model = ? AND version = 2"
-    sql(server.data_dir, f"UPDATE versions SET summary = CAST(x'ff' AS TEXT) {which}", model.name)
+    junk = "'{'" if storage.url else "CAST(x'ff' AS TEXT)"
+    storage.sql(
+        f"UPDATE versions SET summary = {junk} WHERE model = :m AND version = 2", m=model.name
+    )
     listed = ok(model.get("versions"))["versions"]
     assert ["error" in entry for entry in listed] == [False, True]
     assert listed[1] in ok(server.client.get("/models"))["models"]
 
 
-def test_a_failed_write_leaves_nothing_behind(server, model):
+def test_a_write_that_fails_half_way_leaves_nothing_behind(storage, model):
     model.train(WATERMELON)
-    sql(
-        server.data_dir,
-        f"CREATE TRIGGER fails BEFORE INSERT ON versions WHEN NEW.model = '{model.name}' "
-        "BEGIN SELECT RAISE(FAIL, 'disk is full'); END",
-    )
+    storage.sql("ALTER TABLE releases RENAME TO hidden")
     problem(model.post("train", WATERMELON), 503, "storage_unavailable")
-    assert model.score(ROW)["version"] == 1
-    sql(server.data_dir, "DROP TRIGGER fails")
+    storage.sql("ALTER TABLE hidden RENAME TO releases")
+    assert (model.score(ROW)["version"], model.numbers()) == (1, [1])
     assert model.train(WATERMELON)["version"] == 2
 
 
-def test_migrations_build_the_declared_tables(tmp_path):
-    engine = open_database(tmp_path)
-    with engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-    engine.dispose()
+def test_any_text_survives_storage(server):
+    model = ModelCalls(server.client, "模型.é-1")
+    labels = ["a\\b'", '%s"😀:x']
+    model.train({"rows": [[0], [1]], "labels": labels})
+    assert ok(model.get("versions"))["versions"][0]["classes"] == sorted(labels)
+    problem(server.client.get("/jobs/%00"), 404, "job_not_found")
 
 
-def test_a_database_from_a_newer_release_is_refused(tmp_path):
-    open_database(tmp_path).dispose()
-    sql(tmp_path, "UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(LinserveError, match="newer linserve"):
-        open_database(tmp_path)
+def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_storage):
+    storage = new_storage()
+    with closing(storage.database()) as database:
+        database.migrate()
+        with database.engine.connect() as connection:
+            assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        storage.sql("UPDATE alembic_version SET version_num = '9999'")
+        with pytest.raises(LinserveError, match="newer linserve"):
+            database.migrate()
 
 
 def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path):
@@ -128,6 +142,10 @@ def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path)
             assert_allclose(scores["probabilities"], [expected], rtol=1e-12)
             (explanation,) = ok(model.post("explain", row, version=version))["explanations"]
             assert explanation["score"] == pytest.approx(math.log(expected[1] / expected[0]))
+
+        assert [r["version"] for r in ok(model.get("history"))["history"]] == [1, 2]
+        assert ok(model.rollback())["version"] == 1
+        problem(model.post("drift", row), 409, "no_profile")
 
         (data_dir / "linserve.db").write_bytes(b"not a database" * 100)
         problem(server.client.get("/ready"), 503, "storage_unavailable")

@@ -11,9 +11,8 @@ from linserve_core.evaluation.metrics import measure
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import Difference, Metrics
 from linserve_core.evaluation.scores import score_figures
-from linserve_core.evaluation.validation import Trial
 from linserve_core.options import Criterion
-from linserve_core.records import Z_95, Floats
+from linserve_core.records import Z_95, Floats, Indices
 
 
 @dataclass(frozen=True)
@@ -21,12 +20,14 @@ class Judged:
     metrics: Metrics
     influences: dict[Criterion, Floats]
     """How far a unit of each row's weight moves each figure."""
+    weights: Floats
+    groups: Indices | None
+    rows_by_class: Indices
 
     @classmethod
-    def of(cls, trial: Trial) -> "Judged":
-        outcomes = trial.outcomes
+    def of(cls, outcomes: Outcomes) -> "Judged":
         scores, confusion = score_figures(outcomes), outcomes.confusion
-        metrics = measure(outcomes, None, trial.notices, scores)
+        metrics = measure(outcomes, None, scores=scores)
         cells = outcomes.actual, outcomes.predicted
         influences: dict[Criterion, Floats] = {
             "accuracy": uncertainty.accuracy_influences(confusion)[cells],
@@ -34,7 +35,9 @@ class Judged:
             "auc": scores.auc_influences,
             "log_loss": (outcomes.log_losses - metrics.log_loss) / confusion.sum(),
         }
-        return cls(metrics, influences)
+        return cls(
+            metrics, influences, outcomes.weights, outcomes.groups, np.bincount(outcomes.actual)
+        )
 
     def figure(self, criterion: Criterion) -> float | None:
         value: float | None = getattr(self.metrics, criterion)
@@ -51,25 +54,25 @@ def ranked(candidates: Sequence[Judged], criterion: Criterion) -> list[int]:
     return sorted(range(len(candidates)), key=badness)
 
 
-def difference(
-    candidate: Judged, best: Judged, criterion: Criterion, rows: Outcomes
-) -> Difference | None:
-    """`rows` are any candidate's, since all have the same."""
+def difference(candidate: Judged, best: Judged, criterion: Criterion) -> Difference | None:
+    """Both must have been judged on the same rows."""
     own, other = candidate.figure(criterion), best.figure(criterion)
     if own is None or other is None:
         return None
     if candidate is best:
         return Difference(estimate=0, interval=[0, 0])
     spread = uncertainty.variance(
-        rows, candidate.influences[criterion] - best.influences[criterion]
+        candidate.influences[criterion] - best.influences[criterion], best.weights, best.groups
     )
     # Agreeing on a few rows is not agreeing on all, so one more row is taken to differ.
-    counts = np.bincount(rows.actual)
-    spread += 1 / (min(counts[counts > 0]) if criterion in ("auc", "f1") else len(rows)) ** 2
-    if rows.groups is None:
-        spread *= uncertainty.small_sample_factor(len(rows))
-    if (n_folds := len(rows.fold_sizes)) > 1:
+    counts, n_rows = best.rows_by_class, best.metrics.n_rows
+    spread += 1 / (min(counts[counts > 0]) if criterion in ("auc", "f1") else n_rows) ** 2
+    if best.groups is None:
+        spread *= uncertainty.small_sample_factor(n_rows)
+    if (n_folds := best.metrics.folds or 0) > 1:
         # The fits vary too, and share most of their rows (Nadeau and Bengio, 2003).
         spread *= 1 + n_folds / (n_folds - 1)
     estimate, reach = own - other, Z_95 * math.sqrt(spread)
-    return Difference(estimate=estimate, interval=[estimate - reach, estimate + reach])
+    bound = math.inf if criterion == "log_loss" else 1
+    interval = [max(estimate - reach, -bound), min(estimate + reach, bound)]
+    return Difference(estimate=estimate, interval=interval)

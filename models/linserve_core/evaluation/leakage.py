@@ -1,8 +1,11 @@
 """Finding a column that alone all but gives the label away."""
 
+import math
+
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.features.columns import Features
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
@@ -11,6 +14,8 @@ _ROWS_LOOKED_AT = 10_000
 _FEWEST_ROWS = 20
 _FEWEST_ROWS_IN_CLASS = 5
 _MOST_CLASSES = 50
+_LEAST_SHARE_OF_SECOND = 0.05
+_LUCK = 0.02
 _ROWS_PER_CODE = 10
 _MOST_CODES = 100
 # The mean recall of the classes. The best honest columns of well-known tables stay below these.
@@ -21,13 +26,15 @@ _MOST_ERRORS_LEFT = 0.3
 
 
 def find_leakage(sample: Sample) -> list[Notice]:
-    rows = _some_of_each_class(sample.labels)
+    rows = _some_of_each_class(sample)
     labels = sample.labels.take(rows)
     if len(rows) < _FEWEST_ROWS or len(labels.classes) < 2:
         return []
     totals = sample.class_totals[sample.labels.places(labels.classes)]
     weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
     features = sample.features.take(rows)
+    if _could_be_luck(labels, features):
+        return []
     judge = _Judge(labels, weights, totals / totals.sum())
     recalls = {
         name: judge.of_numbers(features.numbers[:, place])
@@ -45,14 +52,30 @@ def find_leakage(sample: Sample) -> list[Notice]:
     )
 
 
-def _some_of_each_class(labels: Labels) -> Indices:
-    commonest = np.argsort(-labels.counts, kind="stable")[:_MOST_CLASSES]
-    places = commonest[labels.counts[commonest] >= _FEWEST_ROWS_IN_CLASS]
+def _some_of_each_class(sample: Sample) -> Indices:
+    """One row of a group, whose others would only repeat it."""
+    labels, rows = sample.labels, np.arange(len(sample))
+    if sample.groups is not None:
+        pairs = sample.groups.astype(np.intp) * len(labels.classes) + labels.codes
+        rows = np.unique(pairs, return_index=True)[1]
+    codes = labels.codes[rows]
+    counts = np.bincount(codes)
+    commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
+    # A sliver of a class must not excuse a column that tells all the others apart.
+    fewest = max(_FEWEST_ROWS_IN_CLASS, _LEAST_SHARE_OF_SECOND * counts[commonest[1]])
+    places = commonest[counts[commonest] >= fewest]
     random, parts = np.random.RandomState(0), [np.zeros(0, dtype=np.intp)]
     for place in places:
-        rows = np.flatnonzero(labels.codes == place)
-        parts.append(random.permutation(rows)[: _ROWS_LOOKED_AT // len(places)])
+        parts.append(random.permutation(rows[codes == place])[: _ROWS_LOOKED_AT // len(places)])
     return np.concatenate(parts)
+
+
+def _could_be_luck(labels: Labels, features: Features) -> bool:
+    """Whether, among this many columns of noise, one might well line the classes up."""
+    n_columns = len(features.number_names) + len(features.categories)
+    return n_columns * len(labels) > _LUCK * min(
+        math.comb(len(labels), labels.counts.max()), 10**18
+    )
 
 
 class _Judge:

@@ -170,8 +170,8 @@ def _caveats(outcomes: Outcomes, scores: ScoreFigures) -> list[Notice]:
         *_about(
             classes,
             (rows > 0) & (rows < _FEWEST_ROWS_TO_JUDGE),
-            f"Fewer than {_FEWEST_ROWS_TO_JUDGE} of the evaluated rows are {{}}, too few to judge "
-            "by: one row more or less would move the figures a lot.",
+            f"Fewer than {_FEWEST_ROWS_TO_JUDGE} of the evaluated rows have the label {{}}, too "
+            "few to judge by: one row more or less would move the figures a lot.",
             "few_examples",
         ),
         *_about(

@@ -1,7 +1,7 @@
 """What happened to each evaluated row. Every metric is worked out from this."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from linserve_core.evaluation.report import EvaluatedOn
 from linserve_core.model import Model
-from linserve_core.records import Floats, Indices, Label
+from linserve_core.records import Floats, Indices, Label, Mask
 from linserve_core.sample import Sample
 
 # As in scikit-learn: one row that is certain and wrong costs 36, not infinity.
@@ -24,6 +24,8 @@ class Outcomes:
     probabilities: Floats
     predicted: Indices
     actual: Indices
+    rows: Indices
+    """Each one's place in the sample."""
     given_weights: Floats | None = None
     groups: Indices | None = None
     fold_sizes: Sequence[int] = ()
@@ -40,12 +42,26 @@ class Outcomes:
             probabilities,
             model.decide(probabilities),
             sample.labels.codes,
+            np.arange(len(sample)),
             sample.weights,
             sample.groups,
         )
 
     def __len__(self) -> int:
         return len(self.actual)
+
+    def take(self, is_kept: Mask) -> "Outcomes":
+        folds = np.split(is_kept, np.cumsum(self.fold_sizes)[:-1]) if self.fold_sizes else []
+        return replace(
+            self,
+            probabilities=self.probabilities[is_kept],
+            predicted=self.predicted[is_kept],
+            actual=self.actual[is_kept],
+            rows=self.rows[is_kept],
+            given_weights=None if self.given_weights is None else self.given_weights[is_kept],
+            groups=None if self.groups is None else self.groups[is_kept],
+            fold_sizes=[int(fold.sum()) for fold in folds if fold.any()],
+        )
 
     @cached_property
     def weights(self) -> Floats:

@@ -71,12 +71,16 @@ class Intervals(Record):
 
 
 class Difference(Record):
-    """A candidate's figure less the best candidate's, on the same rows."""
+    """One model's figure less another's, on the same rows."""
 
     estimate: float
     """The difference."""
     interval: Interval
     """Its 95% interval. If that holds 0, these rows can't tell the two apart."""
+
+    @property
+    def is_clear(self) -> bool:
+        return not self.interval[0] <= 0 <= self.interval[1]
 
 
 class Headline(Figures):

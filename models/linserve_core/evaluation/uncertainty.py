@@ -10,7 +10,10 @@ import numpy as np
 
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.scores import ScoreFigures
-from linserve_core.records import Z_95, Floats, Interval, Record
+from linserve_core.records import Z_95, Floats, Indices, Interval, Record
+
+# The 97.5% points of t, from one degree of freedom.
+_STUDENT = (12.706, 4.303, 3.182, 2.776)
 
 
 class DesignEffects(Record):
@@ -20,23 +23,25 @@ class DesignEffects(Record):
     f1: float
 
 
-def variance(outcomes: Outcomes, influences: Floats) -> float:
-    moves = outcomes.weights * influences
+def variance(influences: Floats, weights: Floats, groups: Indices | None) -> float:
+    moves = weights * influences
     of_rows = float(moves @ moves)
-    if outcomes.groups is None:
+    if groups is None:
         return of_rows
-    totals = np.bincount(np.unique(outcomes.groups, return_inverse=True)[1], moves)
+    totals = np.bincount(np.unique(groups, return_inverse=True)[1], moves)
     # A few groups say little of their own spread, and can look steadier than single rows.
     return max(float(totals @ totals) * small_sample_factor(len(totals)), of_rows)
 
 
 def small_sample_factor(count: int) -> float:
     """Widens a normal interval into Student's, for a variance taken from `count` values."""
-    # Imported here because only training has groups or compares, and SciPy is slow to load.
-    from scipy.special import stdtrit
-
     freedom = max(count - 1, 1)
-    return float(count / freedom * (stdtrit(freedom, 0.975) / Z_95) ** 2)
+    if freedom <= len(_STUDENT):
+        quantile = _STUDENT[freedom - 1]
+    else:
+        # Fisher's expansion, since a process that only scores has no SciPy.
+        quantile = Z_95 + 2.37227 / freedom + 2.82250 / freedom**2 + 2.55585 / freedom**3
+    return (freedom + 1) / freedom * (quantile / Z_95) ** 2
 
 
 def accuracy_influences(confusion: Floats) -> Floats:
@@ -66,7 +71,9 @@ def design_effects(outcomes: Outcomes) -> DesignEffects:
             sizes = np.bincount(units, outcomes.weights)
             return float(sizes @ sizes / sizes.sum())
         of_rows = influences[outcomes.actual, outcomes.predicted]
-        return variance(outcomes, of_rows) / float(np.vdot(confusion, influences**2))
+        return variance(of_rows, outcomes.weights, outcomes.groups) / float(
+            np.vdot(confusion, influences**2)
+        )
 
     return DesignEffects(
         accuracy=effect(accuracy_influences(confusion)),
@@ -83,7 +90,7 @@ def f1_interval(
 ) -> Interval:
     if len(places) > 1:
         spread = float(np.vdot(confusion, f1_influences(confusion, places) ** 2)) * effects.f1
-        return _wilson_by_variance(f1, spread, confusion.sum() / effects.f1)
+        return _wilson(f1, _trials(f1, spread, confusion.sum() / effects.f1))
     # F1 is 2J / (1 + J), where J is a plain share: the true positives among them and the errors.
     right = confusion[places[0], places[0]]
     trials = right + confusion[0, 1] + confusion[1, 0]
@@ -91,23 +98,24 @@ def f1_interval(
 
 
 def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
-    by_class = scores.auc[outcomes.headline_places]
-    if np.isnan(by_class).all():
+    """Of DeLong's variance and Newcombe's (2006) the larger, since a few rows understate theirs."""
+    places = [place for place in outcomes.headline_places if not np.isnan(scores.auc[place])]
+    if not places:
         return None
-    auc, spread = float(np.nanmean(by_class)), variance(outcomes, scores.auc_influences)
     units = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
     size = len(outcomes.classes)
-    units_by_class = np.bincount(np.unique(units.astype(np.intp) * size + outcomes.actual) % size)
-    return _wilson_by_variance(auc, spread, min(filter(None, units_by_class)))
+    counts = np.bincount(np.unique(units.astype(np.intp) * size + outcomes.actual) % size)
+    auc, own = float(scores.auc[places].mean()), counts[places]
+    others = counts.sum() - own
+    shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
+    trials = len(places) ** 2 / np.sum((1 + (counts.sum() / 2 - 1) * shape) / own / others)
+    spread = variance(scores.auc_influences, outcomes.weights, outcomes.groups)
+    return _wilson(auc, min(trials, _trials(auc, spread, trials)))
 
 
-def _wilson_by_variance(share: float, spread: float, fewest_trials: float) -> Interval:
-    """As for a share of as many trials as would have this variance.
-
-    A perfect or level figure has no variance to show, though it is far from certain.
-    """
-    is_measured = spread > 1e-24 and 0 < share < 1
-    return _wilson(share, share * (1 - share) / spread if is_measured else fewest_trials)
+def _trials(share: float, spread: float, otherwise: float) -> float:
+    """How many a share with this variance has. A perfect or level figure shows no variance."""
+    return share * (1 - share) / spread if spread > 1e-24 and 0 < share < 1 else otherwise
 
 
 def _wilson(share: float, trials: float) -> Interval:

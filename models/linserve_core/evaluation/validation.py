@@ -1,5 +1,6 @@
 """Judging the whole pipeline on rows that it has not seen."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +60,12 @@ class Validation:
             notices.append(Notice(code="few_examples", message=message))
         return cls(sample, splits or None, options.holdout is not None, notices)
 
-    def run(self, options: FitOptions, on_all_rows: Model | None = None) -> Trial:
+    def run(
+        self,
+        options: FitOptions,
+        on_all_rows: Model | None = None,
+        after_each_fold: Callable[[], None] = lambda: None,
+    ) -> Trial:
         """`on_all_rows` is the fit with these resolved options, if there already is one."""
         sample = self.sample
         if self.splits is None:
@@ -78,6 +84,7 @@ class Validation:
             own = model.predict_proba(sample.features.take(held))
             probabilities[part, places], predicted[part] = own, places[model.decide(own)]
             fits.append(model.fit)
+            after_each_fold()
             start, is_tuned = part.stop, is_tuned and NOT_TUNED not in model.warnings
 
         outcomes = Outcomes(
@@ -87,6 +94,7 @@ class Validation:
             probabilities,
             predicted,
             sample.labels.codes[rows],
+            rows,
             None if sample.weights is None else sample.weights[rows],
             None if sample.groups is None else sample.groups[rows],
             () if self.is_holdout else sizes,

@@ -1,16 +1,24 @@
 """Firth's correction (Bias reduction of maximum likelihood estimates, 1993)."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, optimize
 
+from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Design, Gram
+from linserve_core.solvers.linear_systems import solve_semidefinite
 from linserve_core.solvers.losses import Loss
+from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
+from linserve_core.solvers.solution import Minimum
 
 _COLUMNS_AT_ONCE = 64
+_NEWTON_STEPS = 25
+_WEAK_L2 = 1e-4
+_SAME_MINIMUM = 1e-9
 
 
 class FirthObjective(Objective):
@@ -20,10 +28,42 @@ class FirthObjective(Objective):
         super().__init__(design, loss, Penalty(), free)
         self.has_exact_hessian = False
 
+    def minimum(self) -> Minimum:
+        """A far row can make a second minimum, so both a flat and a steep start are tried."""
+        weak = Penalty(l2=_WEAK_L2 * self.design.total_weight / self.design.n_rows)
+        steep = minimise(
+            Objective(self.design, self._loss, weak, self.free), good_enough=1e-3
+        ).point
+        starts = [s for s in (self.start, steep) if np.isfinite(self.value_and_gradient(s)[0])]
+        if not starts:
+            raise LinserveError(
+                "invalid_option", "The weights are too unequal for `firth`. Use `l2` in its place."
+            )
+        first, *others = map(self._descend, starts)
+        return next((m for m in others if m.values[-1] < first.values[-1] - _SAME_MINIMUM), first)
+
+    def _descend(self, start: Floats) -> Minimum:
+        first = minimise(self, start, most_steps=_NEWTON_STEPS)
+        if len(first.values) <= _NEWTON_STEPS:
+            return first
+        # With the classes far apart that Hessian is poor, and BFGS learns the true one.
+        inverse = solve_semidefinite(self.hessian(first.point), np.eye(len(start)))
+        spread, axes = np.linalg.eigh(inverse)
+        axes *= np.sqrt(np.abs(spread))
+
+        def on_axes(place: Floats) -> tuple[float, Floats]:
+            value, gradient = self.value_and_gradient(first.point + axes @ place)
+            return value, gradient @ axes
+
+        with np.errstate(over="ignore", invalid="ignore"):
+            found = optimize.minimize(on_axes, np.zeros(len(start)), jac=True, tol=1e-8).x
+        last = minimise(self, first.point + axes @ found, most_steps=_NEWTON_STEPS)
+        return replace(last, values=first.values + last.values)
+
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         try:
             factor = self._factor(point)
-        except linalg.LinAlgError:
+        except (linalg.LinAlgError, ValueError):
             return np.inf, np.zeros_like(point)
         value, gradient = super().value_and_gradient(point)
         weights = self.as_weights(point)

@@ -9,12 +9,12 @@ from linserve_core.solvers.objective import Objective
 from linserve_core.solvers.solution import Minimum
 
 # At a true minimum the next Newton step is next to nothing. Where the classes separate, it goes on
-# raising some row's score by about 1 / (1 + focal γ), for ever.
+# raising some row's score by about 1, for ever.
 _RUNAWAY_STEP = 0.1
 _RUNAWAY_SHARE = 1e-3
 
 
-def runs_away(objective: Objective, minimum: Minimum, focal_gamma: float) -> bool:
+def runs_away(objective: Objective, minimum: Minimum) -> bool:
     step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
     if step.shape[1] > 1:
         step -= step.mean(axis=1, keepdims=True)
@@ -23,7 +23,7 @@ def runs_away(objective: Objective, minimum: Minimum, focal_gamma: float) -> boo
         moves = block.times(step)
         gains = np.vecdot(moves, curvature.times(moves))
         gain += gains.sum()
-        is_runaway = np.abs(moves).max(axis=1) > _RUNAWAY_STEP / (1 + focal_gamma)
+        is_runaway = np.abs(moves).max(axis=1) > _RUNAWAY_STEP
         gain_of_runaways += gains[is_runaway].sum()
     # A row that is far out moves a long way at any step, but has nothing to gain from it.
     return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))

@@ -23,7 +23,14 @@ _STEADY_TOLERANCE = 1e-15
 _QUADRATIC_FALL = 1e-3
 
 
-def minimise(objective: Objective, start: Floats | None = None, good_enough: float = 0) -> Minimum:
+# A step that overflows is turned down by the line search.
+@np.errstate(over="ignore", invalid="ignore")
+def minimise(
+    objective: Objective,
+    start: Floats | None = None,
+    good_enough: float = 0,
+    most_steps: int | None = None,
+) -> Minimum:
     """Stops when the Newton decrement is negligible, or `good_enough` as a share of the value.
 
     The decrement is twice what a step can still gain. Unlike the length of the gradient, it
@@ -37,7 +44,7 @@ def minimise(objective: Objective, start: Floats | None = None, good_enough: flo
     # Separated classes take the value to 0, so the scale has a floor: one row's loss at the start.
     least_scale = abs(value) / objective.design.n_rows
     remaining, is_done = 1.0, False
-    while not is_done and len(values) <= _MAX_ITERATIONS:
+    while not is_done and len(values) <= (most_steps or _MAX_ITERATIONS):
         step = newton_step(objective, point, gradient, accuracy=min(0.1, remaining**0.25))
         decrement = abs(gradient @ step + objective.l1 @ (np.abs(point + step) - np.abs(point)))
         scale = max(abs(value), least_scale)

@@ -25,14 +25,13 @@ _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
 _SEPARATION = Notice(
     code="separation",
     message="Some combination of the columns tells a class from the rest without error, at least "
-    "in part of the data, so no finite coefficients are best. The predictions are usable, but the "
-    "coefficients' sizes are arbitrary and the probabilities overconfident. Set `l2` above 0, or "
-    "use `firth`.",
+    "in part of the data, so no finite coefficients are best. Their sizes are arbitrary, and the "
+    "closer the fit, the more overconfident its probabilities. Set `l2` above 0, or use `firth`.",
 )
 _NOT_CONVERGED = Notice(
     code="not_converged",
-    message="The solver stopped before it reached the best coefficients. Raise `l2`, or remove "
-    "columns that nearly repeat others.",
+    message="The solver stopped before it reached the best coefficients. Use a stronger `l2` "
+    "penalty, or remove columns that nearly repeat others.",
 )
 
 
@@ -68,15 +67,15 @@ def fit_regression(
         # Only differences between the classes are determined, unless an l1 penalty settles them.
         undetermined = slice(1 if penalty.l1 else None)
         weights[:, undetermined] -= weights[:, undetermined].mean(axis=0)
-    trouble = _trouble(fits, options)
+    troubles = _troubles(fits, options, design.total_weight)
     errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
     return Solution(
         weights=weights,
         link=link,
         log_likelihood=sum(fit.log_likelihood for fit in fits),
-        notices=[*notices, trouble] if trouble else notices,
+        notices=notices + troubles,
         drops_first_levels=not penalty,
-        converged=trouble is None,
+        converged=not troubles,
         loss_history=_mean_loss_history([fit.values for fit in fits], design.total_weight),
         std_errors=np.vstack(errors) if len(errors) == len(fits) else None,
     )
@@ -109,13 +108,16 @@ def _fit(
     descent = _descent(options)
     descended = descent and descend(objective, penalty.l1, descent)
     # A descent can't tell by itself how far short it stopped.
-    minimum = minimise(objective)
+    minimum = objective.minimum() if isinstance(objective, FirthObjective) else minimise(objective)
     point, values = descended or (minimum.point, minimum.values)
-    may_separate = minimum.converged and not penalty and not options.firth
-    separated = may_separate and runs_away(objective, minimum, options.focal_gamma or 0)
 
     log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss
     likelihood = Objective(design, log_loss, Penalty(), free)
+    separated = False
+    if not penalty and not options.firth:
+        # Separation is in the data, and the plain loss shows it most surely.
+        plain = minimise(likelihood) if options.focal_gamma else minimum
+        separated = plain.converged and runs_away(likelihood, plain)
     if options.firth or options.focal_gamma:
         log_likelihood = -likelihood.value_and_gradient(point)[0]
     else:
@@ -140,21 +142,20 @@ def _descent(options: FitOptions) -> Descent | None:
     return Descent(options.learning_rate, options.epochs, options.batch_size, standardize, seed)
 
 
-def _trouble(fits: list[_Fit], options: FitOptions) -> Notice | None:
-    if any(fit.separated for fit in fits):
-        return _SEPARATION
+def _troubles(fits: list[_Fit], options: FitOptions, total_weight: float) -> list[Notice]:
+    separation = [_SEPARATION] if any(fit.separated for fit in fits) else []
     if options.solver not in _CLOSE_ENOUGH:
-        return None if all(fit.converged for fit in fits) else _NOT_CONVERGED
-    excess = sum(fit.values[-1] for fit in fits) / sum(fit.least_value for fit in fits) - 1
-    if excess <= _CLOSE_ENOUGH[options.solver]:
-        return None
+        return separation or ([] if all(fit.converged for fit in fits) else [_NOT_CONVERGED])
+    last, least = np.sum([(fit.values[-1], fit.least_value) for fit in fits], 0) / total_weight
+    if last <= least * (1 + _CLOSE_ENOUGH[options.solver]):
+        return separation
     is_falling = all((np.diff(fit.values[len(fit.values) // 2 :]) <= 0).all() for fit in fits)
     advice = "It was still falling: raise `epochs`" if is_falling else "Lower `learning_rate`"
-    return Notice(
-        code="not_converged",
-        message=f"Gradient descent ended with a loss {100 * excess:.3g}% above the least there "
-        f"is. {advice}, or leave `solver` out for the exact fit.",
+    message = (
+        f"Gradient descent ended with a mean loss of {last:.6g}, and {least:.6g} is possible. "
+        f"{advice}, or leave `solver` out for the exact fit."
     )
+    return [Notice(code="not_converged", message=message), *separation]
 
 
 def _mean_loss_history(histories: list[list[float]], total_weight: float) -> list[float]:

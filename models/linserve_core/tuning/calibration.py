@@ -1,5 +1,7 @@
 """Fitting a calibrator to out-of-fold log-odds."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -10,7 +12,7 @@ from linserve_core.errors import Notice, quote_some
 from linserve_core.features.columns import Features
 from linserve_core.features.learning import learn_encoder
 from linserve_core.labels import Labels
-from linserve_core.records import Floats, Mask
+from linserve_core.records import Floats, Indices, Label, Mask
 from linserve_core.sample import Sample
 from linserve_core.solvers.blocks import Design
 from linserve_core.solvers.losses import BinomialLoss
@@ -20,29 +22,55 @@ from linserve_core.solvers.rank import varying_terms
 
 Method = Literal["platt", "isotonic"]
 
-_UNCHANGED = Platt(slope=1, intercept=0)
 _LEAST_PROBABILITY = 1e-15
 
 
+@dataclass(frozen=True)
+class Scored:
+    log_odds: Floats
+    """Rows × classes; NaN where the fit didn't know the class."""
+    actual: Indices
+    weights: Floats
+
+    def of_class(self, place: int) -> tuple[Floats, Mask, Floats]:
+        is_known = ~np.isnan(self.log_odds[:, place])
+        return (
+            self.log_odds[is_known, place],
+            self.actual[is_known] == place,
+            self.weights[is_known],
+        )
+
+
 def fit_calibrator(
-    method: Method, log_odds: Floats, actual: Labels, weights: Floats
+    method: Method, classes: list[Label], unseen: Scored, in_sample: Callable[[], Scored]
 ) -> tuple[Calibrator, list[Notice]]:
-    """`log_odds` is rows × classes, and NaN where a fold's fit didn't know the class."""
-    places = [1] if len(actual.classes) == 2 else range(len(actual.classes))
-    curves = [_curve(method, log_odds[:, p], actual.codes == p, weights) for p in places]
-    flat = [actual.classes[p] for p, curve in zip(places, curves, strict=True) if curve.is_flat]
-    message = (
-        f"Out of fold, a higher score did not make {quote_some(flat)} any likelier, so calibration "
-        "gives every row the same figure there. The columns may say nothing about it."
+    curves, flat, never_unseen = [], [], []
+    for place in [1] if len(classes) == 2 else range(len(classes)):
+        scores, is_own, weights = unseen.of_class(place)
+        if is_own.any() and not is_own.all():
+            curves.append(_curve(method, scores, is_own, weights))
+        else:
+            # Left as it is beside calibrated classes, a rebalanced one would swamp them.
+            curves.append(_curve("platt", *in_sample().of_class(place)))
+            never_unseen.append(classes[place])
+        if curves[-1].is_flat:
+            flat.append(classes[place])
+    of_flat = Notice(
+        code="no_signal",
+        message=f"Out of fold, a higher score did not make {quote_some(flat)} any likelier, so "
+        "calibration gives every row the same figure there. The columns may say nothing about it.",
     )
-    return Calibrator(curves=curves), [Notice(code="no_signal", message=message)] * bool(flat)
+    of_never_unseen = Notice(
+        code="few_examples",
+        message=f"No fold could score an unseen row of {quote_some(never_unseen)}, so calibration "
+        "used the training rows there, and may be overconfident.",
+    )
+    return Calibrator(curves=curves), [of_flat] * bool(flat) + [of_never_unseen] * bool(
+        never_unseen
+    )
 
 
 def _curve(method: Method, scores: Floats, is_own: Mask, weights: Floats) -> Platt | Isotonic:
-    is_known = ~np.isnan(scores)
-    scores, is_own, weights = scores[is_known], is_own[is_known], weights[is_known]
-    if is_own.all() or not is_own.any():
-        return _UNCHANGED
     lowest, highest = _bounds(is_own, weights)
     if method == "platt":
         targets = np.where(is_own, highest, lowest)

@@ -31,6 +31,11 @@ def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Pena
     """`stated` with its `auto` parts replaced. When both are, they are tried as equals."""
     design, _ = prepare(splits.sample, options)
     strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
+    if options.learning_rate and options.l2 == "auto":
+        # Past this, a step of descent would overshoot on the penalty alone.
+        strengths = np.unique(
+            np.minimum(strengths, design.total_weight / options.learning_rate / 2)
+        )[::-1]
     del design
     path = [
         replace(

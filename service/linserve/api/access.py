@@ -1,6 +1,8 @@
 """Who is served. Decided from the headers alone, before any of the body is read."""
 
+import hashlib
 import hmac
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -8,6 +10,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linserve.api.problems import problem_response
+from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
 ASSETS_PATH = "/static"
@@ -15,24 +18,26 @@ ASSETS_PATH = "/static"
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 # Probes and the page with the Authorize button can't send a key, and hold nothing of the user's.
 _OPEN_PATHS = {"/", "/health", "/ready", "/docs", "/openapi.json"}
+_SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transform)")
 
 
 class AccessControl:
-    def __init__(self, app: ASGIApp, admin_key: str | None) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        self._key = None if admin_key is None else admin_key.encode()
+        keys = {
+            "admin": settings.admin_key,
+            "predict": settings.predict_key,
+            "metrics": settings.metrics_key,
+        }
+        self._digests = {role: _digest(key.encode()) for role, key in keys.items() if key}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        if refusal is None:
-            await self._app(scope, receive, send)
-        else:
-            challenge = {"WWW-Authenticate": "Bearer"} if refusal.code == "unauthorized" else None
-            await problem_response(refusal, challenge)(scope, receive, send)
+        await (problem_response(refusal) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> LinserveError | None:
         headers = Headers(scope=scope)
-        if self._key is None and not _is_local(scope, headers):
+        if not self._digests and not _is_local(scope, headers):
             return LinserveError(
                 "not_local",
                 "No key is set, so only this machine is served, as localhost or 127.0.0.1. "
@@ -42,14 +47,30 @@ class AccessControl:
             return LinserveError(
                 "cross_site", "A page on another site may not post here. Call from a server."
             )
-        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(f"{ASSETS_PATH}/")
-        if self._key is not None and not is_open and not _has_key(headers, self._key):
+        path = scope["path"]
+        if not self._digests or path in _OPEN_PATHS or path.startswith(f"{ASSETS_PATH}/"):
+            return None
+        role = self._role(headers)
+        if role is None:
             return LinserveError(
                 "unauthorized",
                 "The key is missing or wrong. Send it as 'Authorization: Bearer KEY'. "
                 "On the server, `linserve key` prints it.",
             )
+        if role == "predict" and not _SCORING_PATH.fullmatch(path):
+            return LinserveError("forbidden", "This key may only score. Use the admin key.")
+        if role == "metrics" and path != "/metrics":
+            return LinserveError("forbidden", "This key may only read /metrics. Use the admin key.")
         return None
+
+    def _role(self, headers: Headers) -> str | None:
+        """Digests are compared, so that the time taken says nothing even of a key's length."""
+        scheme, _, key = headers.get("authorization", "").partition(" ")
+        sent = _digest(key.strip().encode("latin-1"))
+        roles = [
+            role for role, digest in self._digests.items() if hmac.compare_digest(sent, digest)
+        ]
+        return roles[0] if roles and scheme.lower() == "bearer" else None
 
 
 def is_loopback(host: str) -> bool:
@@ -77,6 +98,5 @@ def _is_cross_site(headers: Headers) -> bool:
     return origin is not None and origin.partition("://")[2] != headers.get("host")
 
 
-def _has_key(headers: Headers, key: bytes) -> bool:
-    scheme, _, sent = headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(sent.strip().encode("latin-1"), key)
+def _digest(key: bytes) -> bytes:
+    return hashlib.sha256(key).digest()

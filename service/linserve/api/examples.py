@@ -1,4 +1,4 @@
-"""The prefilled requests of the OpenAPI page. Executed from top to bottom, they all succeed."""
+"""The prefilled requests of the OpenAPI page. They are meant to be run from top to bottom."""
 
 # The last example deletes it, so it must not be a name that anyone would choose.
 MODEL_NAME = "docs-example"
@@ -19,6 +19,7 @@ TRAIN = {
 COMPARE = {key: value for key, value in TRAIN.items() if key != "kind"} | {
     "candidates": [{"kind": "logistic"}, {"kind": "lda"}]
 }
+LIVE = {"version": 1}
 SCORE = {"rows": [{"density": 0.7, "sugar": 0.4}, {"density": 0.3, "sugar": 0.1}]}
 METRICS = {
     "rows": [

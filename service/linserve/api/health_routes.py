@@ -1,11 +1,16 @@
-"""Probes for a container or a load balancer."""
+"""For a container, a load balancer and Prometheus."""
 
-from fastapi import APIRouter, Request
+import asyncio
+
+from fastapi import APIRouter, Depends, Request, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from linserve.api.context import services
+from linserve.api.openapi import KEY
 from linserve.api.schemas import Status
+from linserve.registry.database import unavailable
 
-router = APIRouter(tags=["Probes"])
+router = APIRouter(tags=["Monitor"])
 
 
 @router.get("/health", summary="Is the process alive?")
@@ -15,7 +20,22 @@ async def health() -> Status:
 
 
 @router.get("/ready", summary="Can it reach its database?")
-def ready(request: Request) -> Status:
+async def ready(request: Request) -> Status:
     """Needs no key. Answers 503 when the database can't be read."""
-    services(request).registry.check_reachable()
+    if not await services(request).catalog.is_reachable():
+        raise unavailable()
     return Status()
+
+
+@router.get(
+    "/metrics",
+    summary="Prometheus metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+    dependencies=[Depends(KEY)],
+)
+async def prometheus(request: Request) -> Response:
+    """This server's traffic, and each live model's F1, AUC and confusion counts."""
+    monitor = services(request).monitor
+    text = await asyncio.to_thread(monitor.exposition, await monitor.look_at_models())
+    return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

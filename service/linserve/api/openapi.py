@@ -7,19 +7,28 @@ The descriptions here come from the same pydantic models that do the validating.
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.security import HTTPBearer
 
-from linserve.api.problems import PROBLEM_JSON, Problem
+from linserve.api.problems import PROBLEM_JSON
+from linserve.problems import Problem
 from linserve.tables.options import FileOptions
 from linserve.tables.readers.formats import MEDIA_TYPES
 from linserve_core.records import Record
 
 FILE = {"type": "string", "format": "binary"}
+# Only gives the page its Authorize button; AccessControl does the checking.
+KEY = HTTPBearer(
+    auto_error=False,
+    scheme_name="Key",
+    description="The key that `linserve key` prints. A server on loopback with no key needs none.",
+)
 
 _NOT_IN_JSON = {"version", *FileOptions.model_fields}
 _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused; `detail` says why and what to do.", "content": _PROBLEM},
     "503": {"description": "The database or the training process failed.", "content": _PROBLEM},
+    "507": {"description": "The database's disk is full.", "content": _PROBLEM},
 }
 
 
@@ -47,6 +56,11 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
         "To pick a file here, choose `multipart/form-data`."
     )
     return {"requestBody": {"description": description, "required": True, "content": content}}
+
+
+def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
+    content = {"application/json": {"schema": schema.model_json_schema(), "example": example}}
+    return {"requestBody": {"required": True, "content": content}}
 
 
 def add_problem_schema(app: FastAPI) -> None:

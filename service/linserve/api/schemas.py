@@ -4,8 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from linserve.registry.entries import DamagedEntry, Entry
+from linserve.registry.entries import DamagedEntry, Entry, Release
+from linserve.registry.job_records import JobSummary
+from linserve.requests import VersionNumber
 from linserve.tables.table import Reading
+from linserve.versions import Version
 from linserve_core.errors import Notice
 from linserve_core.records import Label, Record
 
@@ -99,7 +102,7 @@ class Models(Record):
     """Every model."""
 
     models: list[Entry | DamagedEntry]
-    """Each model's live version, by name."""
+    """Each model's live version, or its latest if none is live, by name."""
 
 
 class Versions(Record):
@@ -107,6 +110,32 @@ class Versions(Record):
 
     versions: list[Entry | DamagedEntry]
     """The versions, oldest first."""
+
+
+class LiveChoice(Record):
+    version: VersionNumber
+    """The version to make live."""
+
+
+class History(Record):
+    """What went live, and when."""
+
+    history: list[Release]
+    """The oldest first. The last is live now."""
+
+
+class Job(JobSummary):
+    """A training, and what came of it."""
+
+    result: Version | None
+    """The new version, as training would have answered; null until it has succeeded."""
+
+
+class Jobs(Record):
+    """The latest trainings."""
+
+    jobs: list[JobSummary]
+    """Up to 100, those most recently active first."""
 
 
 class Status(Record):

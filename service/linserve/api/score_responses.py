@@ -12,7 +12,7 @@ from linserve.scoring import Posted, Reasons, Scores
 from linserve.tables.cells import Value
 from linserve.tables.csv_output import write_csv
 from linserve_core.labels import label_text
-from linserve_core.records import Floats
+from linserve_core.records import Floats, Indices, Label
 
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
 
@@ -29,9 +29,10 @@ def wants_csv(accept: str) -> bool:
     return max(qualities, key=qualities.__getitem__, default="") == "text/csv"
 
 
-def scores_response(stored: Stored, scores: Scores, key: str | None, as_csv: bool) -> Response:
+def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: bool) -> Response:
     """`key` is the name under which JSON gives the probabilities or projections, if it does."""
-    classes, predictions = stored.artifact.model.classes, scores.predictions
+    classes = stored.artifact.model.classes
+    predictions = None if scores.predicted is None else _labels(stored, scores.predicted)
     if as_csv and predictions is None:
         header = [f"discriminant_{place + 1}" for place in range(scores.values.shape[1])]
         return _csv(stored, scores.posted, header, [], scores.values)
@@ -46,6 +47,7 @@ def scores_response(stored: Stored, scores: Scores, key: str | None, as_csv: boo
 
 def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response:
     parts = reasons.contributions
+    texts = [_labels(stored, reasons.predicted), _labels(stored, reasons.explained)]
     order = np.argsort(-np.abs(parts.values), axis=1, kind="stable")
     largest_first = np.take_along_axis(parts.values, order, axis=1)
     # Added in the order shown, so that a reader's sum agrees to the last digit.
@@ -53,7 +55,6 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
     figures = np.column_stack([reasons.probabilities, scores, parts.baselines])
     if as_csv:
         header = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
-        texts = [reasons.predictions, reasons.explained]
         return _csv(stored, reasons.posted, header, texts, np.hstack([figures, parts.values]))
     explanations = [
         dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
@@ -64,8 +65,7 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
             ]
         }
         for prediction, label, numbers, places, values in zip(
-            reasons.predictions,
-            reasons.explained,
+            *texts,
             figures.tolist(),
             order,
             largest_first,
@@ -73,6 +73,11 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
         )
     ]
     return _json(stored, reasons.posted, {"explanations": explanations})
+
+
+def _labels(stored: Stored, places: Indices) -> list[Label]:
+    classes = stored.artifact.model.classes
+    return [classes[place] for place in places.tolist()]
 
 
 def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:

@@ -1,6 +1,7 @@
 """Using a version on posted rows, and reading its metrics."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from anyio import to_thread
@@ -20,9 +21,12 @@ from linserve.api.schemas import (
 )
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
+from linserve.drifting import Drift, drift
+from linserve.logs import note
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import (
+    DriftOptions,
     ExplainOptions,
     MetricsOptions,
     ScoreOptions,
@@ -33,7 +37,10 @@ from linserve.requests import (
 from linserve_core.evaluation.report import Metrics
 from linserve_core.records import Record
 
-Versioned = TypeVar("Versioned", ScoreOptions, TransformOptions, ExplainOptions, MetricsOptions)
+Versioned = TypeVar(
+    "Versioned", ScoreOptions, TransformOptions, ExplainOptions, MetricsOptions, DriftOptions
+)
+Scored = TypeVar("Scored", scoring.Scores, scoring.Reasons)
 
 router = APIRouter(tags=["Score and judge"])
 
@@ -50,7 +57,9 @@ def _documented(schema: type[Record], options: type[Record] = ScoreOptions) -> d
 @router.post("/models/{name}/predict", summary="Predict classes", **_documented(Predictions))
 async def predict(name: Name, request: Request) -> Response:
     """Columns may come in any order, and extra ones are passed over."""
-    return await _score(name, request, ScoreOptions, scoring.predict, None)
+    return await _score(
+        name, request, ScoreOptions, scoring.predict, partial(scores_response, None)
+    )
 
 
 @router.post(
@@ -58,7 +67,9 @@ async def predict(name: Name, request: Request) -> Response:
 )
 async def predict_proba(name: Name, request: Request) -> Response:
     """The predictions, and each class's probability."""
-    return await _score(name, request, ScoreOptions, scoring.predict, "probabilities")
+    return await _score(
+        name, request, ScoreOptions, scoring.predict, partial(scores_response, "probabilities")
+    )
 
 
 @router.post(
@@ -69,15 +80,7 @@ async def predict_proba(name: Name, request: Request) -> Response:
 async def explain(name: Name, request: Request) -> Response:
     """Each column's contribution to each row's score, against the average training row. With the
     baseline they add up to the score."""
-    as_csv = wants_csv(request.headers.get("accept", ""))
-    return await _with_rows(
-        name,
-        request,
-        ExplainOptions,
-        lambda stored, rows: reasons_response(
-            stored, scoring.explain(stored.artifact, rows), as_csv
-        ),
-    )
+    return await _score(name, request, ExplainOptions, scoring.explain, reasons_response)
 
 
 @router.get(
@@ -86,11 +89,11 @@ async def explain(name: Name, request: Request) -> Response:
     response_model=Metrics,
     openapi_extra=query_of(ThresholdOptions),
 )
-def training_metrics(name: Name, request: Request) -> Response:
+async def training_metrics(name: Name, request: Request) -> Response:
     """`evaluated_on` says which rows they describe. With `threshold`, the same rows are counted
     again at that one."""
     options = query_options(request, ThresholdOptions)
-    artifact = services(request).registry.get(name, options.version).artifact
+    artifact = (await services(request).catalog.get(name, options.version)).artifact
     return json_response(scoring.training_metrics(artifact, options.threshold))
 
 
@@ -112,29 +115,46 @@ async def posted_metrics(name: Name, request: Request) -> Response:
 
 
 @router.post(
+    "/models/{name}/drift",
+    summary="Measure drift from the training rows",
+    response_model=Drift,
+    openapi_extra=query_of(DriftOptions) | body_of(Rows, DriftOptions, examples.SCORE),
+)
+async def measure_drift(name: Name, request: Request) -> Response:
+    """The population stability index of each column and of the score. No labels are needed."""
+    return await _with_rows(
+        name, request, DriftOptions, lambda stored, upload: json_response(drift(stored, upload))
+    )
+
+
+@router.post(
     "/models/{name}/transform",
     summary="Project on LDA's discriminants",
     **_documented(Projections, TransformOptions),
 )
 async def transform(name: Name, request: Request) -> Response:
     """For LDA models only."""
-    return await _score(name, request, TransformOptions, scoring.transform, "projections")
+    return await _score(
+        name, request, TransformOptions, scoring.transform, partial(scores_response, "projections")
+    )
 
 
 async def _score(
     name: str,
     request: Request,
     schema: type[Versioned],
-    score: Callable[[Artifact, Upload[Versioned]], scoring.Scores],
-    key: str | None,
+    score: Callable[[Artifact, Upload[Versioned]], Scored],
+    respond: Callable[[Stored, Scored, bool], Response],
 ) -> Response:
-    as_csv = wants_csv(request.headers.get("accept", ""))
-    return await _with_rows(
-        name,
-        request,
-        schema,
-        lambda stored, upload: scores_response(stored, score(stored.artifact, upload), key, as_csv),
-    )
+    as_csv, monitor = wants_csv(request.headers.get("accept", "")), services(request).monitor
+
+    def answer(stored: Stored, upload: Upload[Versioned]) -> Response:
+        scored = score(stored.artifact, upload)
+        monitor.count_rows(stored, scored.posted, scored.predicted)
+        note(rows=len(scored.posted.rows.features))
+        return respond(stored, scored, as_csv)
+
+    return await _with_rows(name, request, schema, answer)
 
 
 async def _with_rows(
@@ -143,7 +163,7 @@ async def _with_rows(
     schema: type[Versioned],
     answer: Callable[[Stored, Upload[Versioned]], Response],
 ) -> Response:
-    upload, registry = await receive_upload(request, schema), services(request).registry
-    return await to_thread.run_sync(
-        lambda: answer(registry.get(name, upload.options.version), upload)
-    )
+    upload = await receive_upload(request, schema)
+    stored = await services(request).catalog.get(name, upload.options.version)
+    note(version=stored.identity.version)
+    return await to_thread.run_sync(answer, stored, upload)

@@ -1,25 +1,36 @@
 """Making a version, and comparing candidates for one."""
 
 import asyncio
+import re
 from collections.abc import Awaitable
-from typing import TypeVar
+from typing import Annotated, TypeVar
 from urllib.parse import quote
 
 import anyio
-from anyio import to_thread
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Header, Request, Response
 from starlette.requests import ClientDisconnect
 
 from linserve.api import examples
-from linserve.api.context import Name, json_response, services
+from linserve.api.context import Name, json_response, services, version_response
+from linserve.api.job_routes import job_response
 from linserve.api.openapi import body_of, query_of
-from linserve.api.schemas import LabelledRows
+from linserve.api.schemas import Job, LabelledRows
 from linserve.api.uploads import receive_upload
 from linserve.comparisons import Comparison
+from linserve.logs import note
 from linserve.requests import CompareOptions, TrainOptions
-from linserve.versions import Version, describe
+from linserve.versions import Version
 
 Result = TypeVar("Result")
+Prefer = Annotated[
+    str | None, Header(description="`respond-async` answers 202 at once, with a job to follow.")
+]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(description="Any text. A retry with the same key and request makes no second version."),
+]
+
+_RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 router = APIRouter(tags=["Train"])
 
@@ -29,16 +40,38 @@ router = APIRouter(tags=["Train"])
     summary="Train a new version",
     status_code=201,
     response_model=Version,
-    response_description="The new version, now live.",
+    response_description="The new version.",
+    responses={202: {"model": Job, "description": "The job. Follow it at `Location`."}},
     openapi_extra=query_of(TrainOptions) | body_of(LabelledRows, TrainOptions, examples.TRAIN),
 )
-async def train(name: Name, request: Request) -> Response:
+async def train(
+    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
-    upload = await receive_upload(request, TrainOptions)
-    stored = await _while_connected(request, services(request).trainer.train(name, upload))
-    response = await to_thread.run_sync(lambda: json_response(describe(stored), 201))
-    response.headers["Location"] = f"/models/{quote(name)}?version={stored.identity.version}"
+    trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
+    if key is None:
+        trainer.pool.check_room()  # Spares the caller a large upload.
+    job, is_new = await trainer.submit(name, await receive_upload(request, TrainOptions), key)
+    note(job=job.id)
+
+    if _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))):
+        response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
+        response.headers.update(
+            {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
+        )
+    else:
+        try:
+            stored = await _while_connected(request, trainer.result(job))
+        except ClientDisconnect:
+            # It must not go live later, over a newer version, unless a retry is coming for it.
+            if key is None:
+                await trainer.abandon(job.id)
+            raise
+        response = await version_response(stored, 201)
+        response.headers["Location"] = f"/models/{quote(name)}?version={stored.identity.version}"
+    if not is_new:
+        response.headers["Idempotent-Replayed"] = "true"
     return response
 
 
@@ -57,8 +90,6 @@ async def compare(request: Request) -> Response:
 
 
 async def _while_connected(request: Request, training: Awaitable[Result]) -> Result:
-    """A training that its caller gave up on must not go live later, over a newer version."""
-
     async def cancel_on_disconnect() -> None:
         while (await request.receive())["type"] != "http.disconnect":
             pass

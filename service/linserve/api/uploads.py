@@ -1,5 +1,6 @@
 """Receiving a request's body, raw or multipart, within the size limit."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 
 from fastapi import Request
@@ -9,7 +10,13 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from linserve.api.context import query_options, services
 from linserve.requests import RowOptions, Upload, parse_query
+from linserve.tables.readers.json_rows import parse_document
 from linserve_core.errors import LinserveError
+from linserve_core.options import Options, parse_options
+
+_LARGEST_OBJECT_MB = 0.1
+# Copying a large body would hold up every other request.
+_CHUNKS_JOINED_IN_PLACE = 16
 
 
 async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[RowOptions]:
@@ -17,7 +24,7 @@ async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[R
     media_type = _media_type(request.headers.get("content-type"))
     chunks = _bounded(request, services(request).settings.max_body_mb)
     if media_type != "multipart/form-data":
-        return Upload(b"".join([chunk async for chunk in chunks]), media_type, "", options)
+        return Upload(await _whole(chunks), media_type, "", options)
 
     advice = "Send one part that is a file, as curl -F file=@data.csv does."
     parser = MultiPartParser(request.headers, chunks, max_files=1)
@@ -39,6 +46,20 @@ async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[R
     finally:
         await form.close()
     raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
+
+
+async def receive_object(request: Request, schema: type[Options]) -> Options:
+    """A small JSON object. An empty body is an empty one."""
+    max_mb = min(services(request).settings.max_body_mb, _LARGEST_OBJECT_MB)
+    body = await _whole(_bounded(request, max_mb))
+    return parse_options(schema, parse_document(body.strip() or b"{}"), strict=True)
+
+
+async def _whole(chunks: AsyncGenerator[bytes, None]) -> bytes:
+    parts = [chunk async for chunk in chunks]
+    if len(parts) < _CHUNKS_JOINED_IN_PLACE:
+        return b"".join(parts)
+    return await asyncio.to_thread(b"".join, parts)
 
 
 async def _bounded(request: Request, max_mb: float) -> AsyncGenerator[bytes, None]:

@@ -8,9 +8,11 @@ from typing import Any, Literal, NoReturn, Self
 
 from pydantic import model_validator
 
+from linserve.registry.entries import Summary
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.matching import Matcher
 from linserve_core.errors import Notice
+from linserve_core.evaluation.drift import Profile
 from linserve_core.evaluation.metrics import ThresholdCounts
 from linserve_core.evaluation.report import Metrics
 from linserve_core.model import Model
@@ -26,6 +28,7 @@ class Artifact(Record):
     n_rows: int
     options: dict[str, Any]
     metrics: Metrics
+    profile: Profile | None = None
     threshold_counts: ThresholdCounts | None = None
     warnings: list[Notice]
 
@@ -35,7 +38,16 @@ class Artifact(Record):
         encoded = [n.name for n in encoder.numbers] + [c.name for c in encoder.categories]
         if sorted(encoded) != sorted(self.layout.features):
             raise ValueError("the model's columns are not the layout's")
+        if self.profile and (len(self.profile.numbers), len(self.profile.scores)) != (
+            len(encoder.numbers),
+            len(self.model.weights),
+        ):
+            raise ValueError("the profile is not the model's")
         return self
+
+    def summary(self) -> Summary:
+        model, metrics = self.model, self.metrics.headline()
+        return Summary(kind=model.kind, n_rows=self.n_rows, classes=model.classes, metrics=metrics)
 
     @cached_property
     def matcher(self) -> Matcher:

@@ -1,79 +1,126 @@
-"""The tables, and opening the database at the current schema."""
+"""The database, opened at the current schema, and used from the event loop without blocking it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
 
+from linserve.logs import log
+from linserve.registry import dialects
+from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
-_SECONDS_TO_WAIT_FOR_LOCK = 30
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Work = Callable[Concatenate[sa.Connection, Arguments], Result]
 
-metadata = sa.MetaData()
-
-# A row outlives its model, so that a version number is never used twice.
-models = sa.Table(
-    "models",
-    metadata,
-    sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("last_version", sa.Integer, nullable=False),
-    sa.Column("live_version", sa.Integer),
-)
-versions = sa.Table(
-    "versions",
-    metadata,
-    sa.Column("model", sa.Text, primary_key=True),
-    sa.Column("version", sa.Integer, primary_key=True),
-    sa.Column("created_at", sa.Text, nullable=False),
-    sa.Column("summary", sa.Text, nullable=False),
-    sa.Column("sha256", sa.Text, nullable=False),
-    # Last, so that SQLite reads the other columns without paging through it.
-    sa.Column("artifact", sa.LargeBinary, nullable=False),
-)
+_READERS, _WRITERS = 4, 2
+_SECONDS_TO_ANSWER = 20
 
 
-def open_database(data_dir: Path) -> sa.Engine:
-    """SQLite keeps its default rollback journal: WAL has a reported bug with racing writers."""
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    engine = sa.create_engine(
-        sa.URL.create("sqlite", database=str(data_dir / "linserve.db")),
-        connect_args={"timeout": _SECONDS_TO_WAIT_FOR_LOCK, "isolation_level": None},
-        hide_parameters=True,
+class Database:
+    """`read` and `write` call a function with a connection, in a thread."""
+
+    def __init__(self, settings: Settings) -> None:
+        connections = _READERS + _WRITERS + 1
+        if settings.database_url:
+            self.engine = dialects.postgres_engine(settings.database_url, connections)
+            url = self.engine.url
+            self.place = f"the PostgreSQL database {url.database} at {url.host or 'its socket'}"
+        else:
+            self.engine = dialects.sqlite_engine(settings.data_dir, connections)
+            self.place = str(settings.data_dir)
+        # Apart, so that waiting for the write lock or a large artifact can't delay the catalog.
+        self._readers, self._writers, self._watcher = map(
+            ThreadPoolExecutor, (_READERS, _WRITERS, 1)
+        )
+        self._last_fault = ""
+
+    def migrate(self) -> None:
+        config = Config()
+        config.set_main_option("script_location", "linserve.registry:migrations")
+        try:
+            with self.engine.connect() as connection:
+                dialects.lock_for_writing(connection)
+                config.attributes["connection"] = connection
+                command.upgrade(config, "head")
+                connection.commit()
+        except CommandError:
+            fault = "a newer linserve wrote it. Upgrade to open it"
+        except sa.exc.DBAPIError as error:
+            fault = _cause(error)
+        else:
+            return
+        raise LinserveError("storage_unavailable", f"Can't use {self.place}: {fault}.")
+
+    async def read(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        return await self._run(self._readers, lambda connection: work(connection, *args, **kwargs))
+
+    async def watch(self, work: Callable[[sa.Connection], Result]) -> Result:
+        """A read that waits behind no other."""
+        return await self._run(self._watcher, work)
+
+    async def write(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """In one transaction, which holds the write lock from its start."""
+
+        def locked(connection: sa.Connection) -> Result:
+            dialects.lock_for_writing(connection)
+            result = work(connection, *args, **kwargs)
+            connection.commit()
+            return result
+
+        return await self._run(self._writers, locked)
+
+    def close(self) -> None:
+        for threads in (self._readers, self._writers, self._watcher):
+            threads.shutdown(wait=False, cancel_futures=True)
+        self.engine.dispose()
+
+    async def _run(self, threads: ThreadPoolExecutor, work: Callable[[Any], Result]) -> Result:
+        def connected() -> Result:
+            with self.engine.connect() as connection:
+                return work(connection)
+
+        running = asyncio.get_running_loop().run_in_executor(threads, copy_context().run, connected)
+        try:
+            result = await asyncio.wait_for(running, _SECONDS_TO_ANSWER)
+        except (sa.exc.DBAPIError, TimeoutError) as error:
+            # The cause goes to the log alone, since it may name hosts and users.
+            if (fault := _cause(error)) != self._last_fault:
+                self._last_fault = fault
+                log("The database failed.", "error", cause=fault)
+            is_full = dialects.is_disk_full(getattr(error, "orig", None))
+            raise _full() if is_full else unavailable(is_write=threads is self._writers) from None
+        self._last_fault = ""
+        return result
+
+
+def unavailable(*, is_write: bool = False) -> LinserveError:
+    doubt = " If it failed while saving, the change may have been made." if is_write else ""
+    return LinserveError(
+        "storage_unavailable",
+        f"The database can't be used at the moment; the server's log says why.{doubt} Try again.",
     )
-    config = Config()
-    config.set_main_option("script_location", "linserve.registry:migrations")
-    try:
-        with writing(engine) as connection:
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
-    except CommandError:
-        raise LinserveError(
-            "storage_unavailable",
-            f"The database in {data_dir} was written by a newer linserve. Upgrade to open it.",
-        ) from None
-    return engine
 
 
-@contextmanager
-def reading(engine: sa.Engine) -> Iterator[sa.Connection]:
-    try:
-        with engine.connect() as connection:
-            yield connection
-    except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
-        cause = getattr(error, "orig", "too many requests are waiting for it")
-        raise LinserveError(
-            "storage_unavailable", f"The database can't be used: {cause}. Nothing was changed."
-        ) from error
+def _full() -> LinserveError:
+    return LinserveError(
+        "storage_full",
+        "The database's disk is full, or refuses to be written. Nothing was changed, and stored "
+        "models still score. Free some space and try again.",
+    )
 
 
-@contextmanager
-def writing(engine: sa.Engine) -> Iterator[sa.Connection]:
-    """One transaction, which holds the write lock from its start so that racing writers queue."""
-    with reading(engine) as connection:
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        yield connection
-        connection.commit()
+def _cause(error: Exception) -> str:
+    """The first line only: PostgreSQL's details may quote the data."""
+    return str(getattr(error, "orig", "no answer in time")).strip().partition("\n")[0]

@@ -1,8 +1,12 @@
 """What the registry tells about a version without opening its artifact."""
 
-from linserve_core.evaluation.report import Headline
-from linserve_core.options import Kind
+from typing import Literal
+
+from linserve_core.evaluation.report import Difference, Headline
+from linserve_core.options import Criterion, Kind
 from linserve_core.records import Label, Record
+
+Action = Literal["train", "promote", "rollback"]
 
 
 class Identity(Record):
@@ -36,3 +40,35 @@ class DamagedEntry(Identity):
 
     error: str = "This version's summary is damaged."
     """What is wrong."""
+
+
+class Promotion(Record):
+    """What `promote: "if_better"` found, and did."""
+
+    promoted: bool
+    """Whether this version went live when it was stored."""
+    reason: str
+    """Why, in a sentence."""
+    against: int | None = None
+    """The version that was live then; null if none was."""
+    n_rows: int | None = None
+    """How many rows the two were compared on; null if they couldn't be, fairly."""
+    criterion: Criterion | None = None
+    """The figure that was compared."""
+    figure: float | None = None
+    """This version's figure on those rows."""
+    live_figure: float | None = None
+    """That of the version that was live."""
+    difference: Difference | None = None
+    """The first less the second."""
+
+
+class Release(Record):
+    """A version going live."""
+
+    version: int
+    """The version that went live. It may have been deleted since."""
+    action: Action
+    """What made it live: its training, `PUT …/live`, or a rollback."""
+    at: str
+    """When, in ISO 8601 and UTC."""

@@ -1,4 +1,4 @@
-"""Alembic's entry point. It runs inside the locked transaction that `open_database` holds."""
+"""Alembic's entry point. It runs inside the locked transaction that `Database.migrate` holds."""
 
 from alembic import context
 

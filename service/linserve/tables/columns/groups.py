@@ -15,6 +15,9 @@ def read_groups(table: Table, name: str) -> Indices:
         fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
         table.refuse("invalid_group", name, int(blanks.argmax()), fault)
     values, codes = cells.distinct()
-    keys = (plain_level(tidy(value_text(value))).casefold().lstrip("0") for value in values)
+    keys = (
+        plain_level(tidy(value_text(value))).casefold().replace(" ", "").lstrip("0")
+        for value in values
+    )
     places: dict[str, int] = {}
     return np.array([places.setdefault(key, len(places)) for key in keys])[codes]

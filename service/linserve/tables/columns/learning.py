@@ -21,12 +21,15 @@ from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote
 from linserve_core.features.columns import Features
 from linserve_core.options import refuse_option
+from linserve_core.records import Indices
 from linserve_core.sample import Sample
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     sample: Sample
+    row_numbers: Indices
+    """Of the rows that were kept, among those sent."""
     layout: Layout
     notices: list[Notice]
 
@@ -35,9 +38,7 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
     labelled = split_labels(sent, options.target)
     overrides = Overrides(sent, options, labelled.target)
     about_rows = overrides.about_rows
-    labelled, weights = weigh(
-        labelled, about_rows.get("weights", options.weights), len(sent), decimal
-    )
+    labelled, weights = weigh(labelled, options.weights, len(sent), decimal)
     labels, label_notices = learn_labels(labelled, verbatim=overrides.is_verbatim(labelled.target))
 
     table = labelled.table
@@ -95,7 +96,9 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
     )
     features = Features(number_names, numbers.matrix, categories)
-    return TrainingSet(Sample(features, labels, weights, groups, times), layout, notices)
+    return TrainingSet(
+        Sample(features, labels, weights, groups, times), table.row_numbers, layout, notices
+    )
 
 
 def _rescued(

@@ -54,8 +54,11 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
 
 def match_category(
     name: str, cells: Cells, known: Vocabulary, *, may_hide_zeros: bool
-) -> tuple[Category, list[Notice]]:
-    """`may_hide_zeros` is for Excel, which holds the 00123 that it shows as the number 123."""
+) -> tuple[Category, list[Notice], int]:
+    """With the number of rows whose level is unseen.
+
+    `may_hide_zeros` is for Excel, which holds the 00123 that it shows as the number 123.
+    """
     values, codes = cells.distinct()
     texts = list(map(value_text, values))
     found = list(map(known.find, texts))
@@ -69,7 +72,7 @@ def match_category(
         for text, level in zip(texts, found, strict=True)
         if level is not None and plain_level(tidy(text)) != plain_level(level)
     )
-    notices = _merge_notice(name, respelt, "")
+    notices, n_rows = _merge_notice(name, respelt, ""), 0
     if unseen := [tidy(text) for text, level in zip(texts, found, strict=True) if level is None]:
         n_rows = int(np.count_nonzero(np.array([level is None for level in found])[codes]))
         message = (
@@ -78,8 +81,10 @@ def match_category(
             "column's training average."
         )
         notices.append(Notice(code="unseen_category", message=message, column=name))
-    levels = [text if level is None else level for text, level in zip(texts, found, strict=True)]
-    return Category(name, levels, codes), notices
+    levels = [
+        text.strip() if level is None else level for text, level in zip(texts, found, strict=True)
+    ]
+    return Category(name, levels, codes), notices, n_rows
 
 
 def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:

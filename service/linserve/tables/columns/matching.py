@@ -15,7 +15,7 @@ from linserve.tables.columns.stray_rows import totals_rows
 from linserve.tables.spelling import Vocabulary, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
-from linserve_core.features.columns import Features
+from linserve_core.features.columns import BLANK_LEVEL, Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
 
@@ -26,6 +26,10 @@ class ScoringSet:
     reading: Reading
     gaps: Indices | None
     notices: list[Notice]
+    blanks: dict[str, int]
+    """For each column that has any, how many of its cells are blank."""
+    unseen: dict[str, int]
+    """The same, of levels that training never saw."""
 
 
 class Matcher:
@@ -67,16 +71,18 @@ class Matcher:
         numbers = read_numbers(table, list(learnt), decimal, learnt)
         notices = [*table.notices, *respelt_headers(headers)]
         blank = np.isnan(numbers.matrix).sum(axis=0)
+        blanks = {names[place]: int(blank[place]) for place in np.flatnonzero(blank)}
+        unseen = {}
         notices += notices_for(
             "blank_values",
-            [n.name for n, b in zip(self._numbers, blank, strict=True) if b and not n.has_blanks],
+            [n.name for n in self._numbers if n.name in blanks and not n.has_blanks],
             lambda name: (
                 f"{quote(name)} has blanks, which training never saw. They take the training mean."
             ),
         )
         categories = []
         for name, known in self._vocabularies.items():
-            category, found = match_category(
+            category, found, n_unseen = match_category(
                 name,
                 table.column(headers[name]),
                 known,
@@ -84,13 +90,19 @@ class Matcher:
             )
             categories.append(category)
             notices += found
+            if n_unseen:
+                unseen[name] = n_unseen
+            if BLANK_LEVEL in category.levels:
+                is_blank = np.array([level == BLANK_LEVEL for level in category.levels])
+                blanks[name] = int(np.count_nonzero(is_blank[category.codes]))
         reading = table.reading.model_copy(update={"decimal": numbers.decimal})
         if totals := totals_rows(table):
             message = (
                 f"The rows from {table.place(totals[0])} on were scored, but look like totals."
             )
             notices.append(Notice(code="totals_row", message=message))
-        return ScoringSet(Features(names, numbers.matrix, categories), reading, table.gaps, notices)
+        features = Features(names, numbers.matrix, categories)
+        return ScoringSet(features, reading, table.gaps, notices, blanks, unseen)
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:
         """The ID column's header and cells. The model's own may be absent; a stated one may not."""

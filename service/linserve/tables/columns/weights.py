@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from linserve.tables.columns.lookup import find_columns
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.target import Labelled
 from linserve.tables.numerals import Form
@@ -16,17 +17,32 @@ from linserve_core.sample import WEIGHT_RULE, invalid_weights, weighed_rows, wei
 def weigh(
     labelled: Labelled, given: str | list[float] | None, n_sent: int, decimal: DecimalMark | None
 ) -> tuple[Labelled, Floats | None]:
+    table, weights = weigh_table(labelled.table, given, n_sent, decimal)
+    if len(table) == len(labelled.table):
+        return labelled, weights
+    kept = np.searchsorted(labelled.table.row_numbers, table.row_numbers)
+    cells = labelled.cells.take(kept)
+    if len(cells.distinct()[0]) < len(labelled.cells.distinct()[0]):
+        message = "Every row with some label has a weight of 0, so that label was left out too."
+        table.notices.append(Notice(code="weightless_rows", message=message))
+    return replace(labelled, table=table, cells=cells), weights
+
+
+def weigh_table(
+    table: Table, given: str | list[float] | None, n_sent: int, decimal: DecimalMark | None
+) -> tuple[Table, Floats | None]:
     """The rows that have any weight, and their weights. A list has one for each row sent."""
     if given is None:
-        return labelled, None
-    table = labelled.table
+        return table, None
     if isinstance(given, str):
-        weights = _from_column(table, given, decimal)
+        weights = _from_column(
+            table, find_columns(table, [given], "`weights` names")[given], decimal
+        )
     else:
         weights = weight_list(given, n_sent)[table.row_numbers - 1]
     kept = weighed_rows(weights)
     if not (n_weightless := len(table) - len(kept)):
-        return labelled, weights
+        return table, weights
 
     left_out = table.reading.left_out_rows + n_weightless
     message = f"Left out {counted(n_weightless, 'row')} with a weight of 0."
@@ -35,7 +51,7 @@ def weigh(
         reading=table.reading.model_copy(update={"left_out_rows": left_out}),
         notices=[*table.notices, Notice(code="weightless_rows", message=message)],
     )
-    return replace(labelled, table=table, cells=labelled.cells.take(kept)), weights[kept]
+    return table, weights[kept]
 
 
 def _from_column(table: Table, name: str, decimal: DecimalMark | None) -> Floats:

@@ -1,0 +1,72 @@
+"""The trials that the tests run briefly, at full length; and scoring's latency beside training."""
+
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import numpy as np
+import pandas as pd
+
+from tests.calls import ModelCalls
+from tests.databases import Postgres, Storage
+from tests.datasets import B
+from tests.trials import ROW, kill_while_training, switch_under_load
+
+KILLS, SWITCHES = 50, 100
+SECONDS_BETWEEN_REQUESTS = 0.005
+
+
+def latencies(url, keep_going):
+    """In milliseconds, from when each request was due, so that a stall counts against them all."""
+    with httpx.Client(base_url=url, trust_env=False) as client:
+        model, times, due = ModelCalls(client, "scored"), [], time.perf_counter()
+        while keep_going(len(times)):
+            time.sleep(max(due - time.perf_counter(), 0))
+            model.score(ROW)
+            times.append(1000 * (time.perf_counter() - due))
+            due += SECONDS_BETWEEN_REQUESTS
+    return f"p50 {np.median(times):.1f} ms, p99 {np.quantile(times, 0.99):.1f} ms of {len(times):,}"
+
+
+def score_beside_training(storage):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400_000, 30)).round(5)).add_prefix("x")
+    file = frame.assign(y=frame.x0 + rng.logistic(size=len(frame)) > 0).to_csv(index=False).encode()
+    with storage.serving() as server, ThreadPoolExecutor(2) as pool:
+        ModelCalls(server.client, "scored").train(B)
+        print("  idle:", latencies(server.url, lambda count: count < 1000))
+
+        def train(name):
+            # In pieces, since sending it whole would stall this process's own clock.
+            pieces = (file[start : start + 2**16] for start in range(0, len(file), 2**16))
+            return ModelCalls(server.client, name).train(pieces, target="y")
+
+        trainings = [pool.submit(train, name) for name in "ab"]
+        busy = latencies(server.url, lambda _: not all(training.done() for training in trainings))
+        for training in trainings:
+            training.result()
+        print(f"  beside two trainings of {len(file) / 1e6:.0f} MB:", busy)
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder, Postgres.running() as postgres:
+        for kind, new_url in [("SQLite", lambda: None), ("PostgreSQL", postgres.new_database)]:
+            print(kind, flush=True)
+            scored, switched, killed = (Storage(Path(folder, kind + n), new_url()) for n in "123")
+            score_beside_training(scored)
+            with switched.serving() as first, switched.serving("--workers", "2") as second:
+                answers = switch_under_load([first, second], "m", SWITCHES)
+            print(
+                f"  {SWITCHES} switches: none of {answers:,} answers failed or was stale",
+                flush=True,
+            )
+            versions = kill_while_training(killed, KILLS)
+            print(
+                f"  {KILLS} kills: all of {versions:,} acknowledged versions are whole", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The population stability index: how far rows have moved from the training rows."""
+
+import math
+from typing import Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from linserve_core.features.columns import Features
+from linserve_core.model import Model
+from linserve_core.records import Array, Floats, Indices, Label, Record
+
+_ROWS_PROFILED = 20_000
+_BINS = 10
+_MODERATE, _LARGE = 0.1, 0.25
+# Many columns are tested at once, so chance must be beaten at 99%.
+_Z_99_ONE_SIDED = 2.326
+
+
+class Histogram(Record):
+    edges: Array
+    shares: Array
+    """One for each bin that the edges make, and a last one for blanks."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        if self.edges.ndim != 1 or self.shares.shape != (len(self.edges) + 2,):
+            raise ValueError("the histogram's parts don't agree")
+        return self
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats | None) -> Self:
+        """In tenths. An edge lies between two values, so that equal ones share a bin."""
+        is_filled = ~np.isnan(values)
+        distinct, codes = np.unique(values[is_filled], return_inverse=True)
+        edges = distinct[:-1] / 2 + distinct[1:] / 2
+        if len(distinct) > _BINS:
+            totals = np.cumsum(np.bincount(codes, None if weights is None else weights[is_filled]))
+            tenths = totals[-1] * np.arange(1, _BINS) / _BINS
+            edges = np.unique(edges[np.minimum(np.searchsorted(totals, tenths), len(edges) - 1)])
+        elif len(distinct) == 1:
+            edges = np.nextafter(distinct, [-np.inf, distinct[0]])
+            edges[1] = np.nextafter(edges[1], np.inf)
+        return cls(edges=edges, shares=_shares(_bins(edges, values), weights, len(edges) + 2))
+
+    def shares_of(self, values: Floats, weights: Floats | None) -> Floats:
+        return _shares(_bins(self.edges, values), weights, len(self.shares))
+
+
+class Profile(Record):
+    """The training rows in outline. The encoder already has the categories' shares."""
+
+    n_rows: int
+    numbers: list[Histogram]
+    scores: list[Histogram]
+    """Of the positive class's probability, or else of each class's."""
+
+
+class Shift(Record):
+    psi: float
+    """The population stability index: Σ (now − then)·ln(now / then), over the bins' shares."""
+    level: Literal["stable", "moderate", "large"]
+    """`moderate` from 0.1 and `large` from 0.25, provided that it is beyond `chance`."""
+    chance: float
+    """The index that this many rows pass one time in a hundred when nothing has moved."""
+
+
+class ColumnShift(Shift):
+    """How far one column has moved."""
+
+    column: str
+    """The column."""
+
+
+class ScoreShift(Shift):
+    """How far a class's probability has moved."""
+
+    label: Label = Field(alias="class")
+    """The positive class, or of three or more, the one that has moved most."""
+
+
+def profile(model: Model, features: Features, weights: Floats | None) -> Profile:
+    if len(features) > _ROWS_PROFILED:
+        rows = np.random.RandomState(0).choice(len(features), _ROWS_PROFILED, replace=False)
+        features, weights = features.take(rows), None if weights is None else weights[rows]
+    return Profile(
+        n_rows=len(features),
+        numbers=[Histogram.of(column, weights) for column in features.numbers.T],
+        scores=[Histogram.of(column, weights) for column in _scores(model, features).T],
+    )
+
+
+def column_shifts(
+    model: Model, then: Profile, features: Features, weights: Floats | None
+) -> list[ColumnShift]:
+    """The largest first."""
+    shares = {
+        name: (histogram.shares, histogram.shares_of(column, weights))
+        for name, histogram, column in zip(
+            features.number_names, then.numbers, features.numbers.T, strict=True
+        )
+    }
+    for encoding, column in zip(model.encoder.categories, features.categories, strict=True):
+        # The last bin is for the levels that training never saw.
+        trained = np.append(encoding.shares, 0)
+        posted = _shares(encoding.lookup(column)[column.codes], weights, len(trained))
+        shares[column.name] = trained, posted
+    shifts = [
+        ColumnShift(column=name, **dict(_shift(trained, then.n_rows, posted, len(features))))
+        for name, (trained, posted) in shares.items()
+    ]
+    return sorted(shifts, key=lambda shift: -shift.psi)
+
+
+def score_shift(
+    model: Model, then: Profile, features: Features, weights: Floats | None
+) -> ScoreShift:
+    labels = model.classes if model.positive is None else [model.positive]
+    shifts = [
+        ScoreShift(
+            label=label,
+            **dict(_shift(old.shares, then.n_rows, old.shares_of(column, weights), len(features))),
+        )
+        for label, old, column in zip(labels, then.scores, _scores(model, features).T, strict=True)
+    ]
+    return max(shifts, key=lambda shift: shift.psi)
+
+
+def _scores(model: Model, features: Features) -> Floats:
+    probabilities, place = model.predict_proba(features), model.positive_place
+    return probabilities if place is None else probabilities[:, [place]]
+
+
+def _bins(edges: Floats, values: Floats) -> Indices:
+    return np.where(np.isnan(values), len(edges) + 1, np.searchsorted(edges, values))
+
+
+def _shares(bins: Indices, weights: Floats | None, size: int) -> Floats:
+    totals = np.bincount(bins, weights, size)
+    shares: Floats = totals / totals.sum()
+    return shares
+
+
+def _shift(then: Floats, n_then: int, now: Floats, n_now: int) -> Shift:
+    is_used = (then > 0) | (now > 0)
+    then, now = then[is_used], now[is_used]
+    # An empty bin would make the index infinite, so it counts as half a row.
+    then, now = (
+        np.where(own > 0, own, np.minimum(0.5 / count, other))
+        for own, count, other in ((then, n_then, now), (now, n_now, then))
+    )
+    psi = float((now - then) @ np.log(now / then))
+    # With no drift the index is a scaled χ², whose quantile is Wilson and Hilferty's.
+    freedom = max(len(then) - 1, 1)
+    spread = 2 / (9 * freedom)
+    quantile = freedom * (1 - spread + _Z_99_ONE_SIDED * math.sqrt(spread)) ** 3
+    chance = quantile * (1 / n_then + 1 / n_now)
+    if psi < max(_MODERATE, chance):
+        return Shift(psi=psi, level="stable", chance=chance)
+    return Shift(psi=psi, level="moderate" if psi < _LARGE else "large", chance=chance)

@@ -1,0 +1,72 @@
+"""Giving each request an ID, a log line and its counts. No fault gets past here."""
+
+import asyncio
+import os
+import re
+import time
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from linserve.api.problems import problem_response
+from linserve.logs import fault_fields, log, request_fields
+from linserve.monitoring import Monitor
+from linserve.problems import internal_error
+from linserve.registry.job_records import lost
+
+_ID_HEADER = b"x-request-id"
+_USABLE_ID = re.compile(rb"[\w.:=-]{1,128}")
+# Logged only when they fail, since they would drown the rest.
+_PROBES = {"/health", "/ready", "/metrics"}
+
+
+class Observer:
+    def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
+        self._app = app
+        self._monitor = monitor
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        began, id, status = time.perf_counter(), _id_of(scope), 0
+        request_fields.set({"request_id": id.decode()})
+
+        async def send_with_id(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (_ID_HEADER, id)]
+                # Before the answer leaves, so that a scrape which follows it has it counted.
+                self._record(scope, status, time.perf_counter() - began)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_id)
+        except asyncio.CancelledError:
+            # A second Ctrl-C.
+            if not status:
+                await problem_response(lost())(scope, receive, send_with_id)
+        except Exception as error:
+            log("A request failed through a fault of linserve's.", "error", **fault_fields(error))
+            if not status:
+                await problem_response(internal_error())(scope, receive, send_with_id)
+
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
+        """By the route's pattern: a path or a query is the caller's text, and may hold anything."""
+        route = getattr(scope.get("route"), "path", "(none)")
+        self._monitor.count_request(route, scope["method"], status, seconds)
+        if route not in _PROBES or status >= 400:
+            log(
+                "request",
+                "error" if status >= 500 else "info",
+                method=scope["method"],
+                route=route,
+                status=status,
+                ms=round(1000 * seconds, 2),
+            )
+
+
+def _id_of(scope: Scope) -> bytes:
+    for name, value in scope["headers"]:
+        if name == _ID_HEADER and _USABLE_ID.fullmatch(value):
+            return bytes(value)
+    return os.urandom(8).hex().encode()

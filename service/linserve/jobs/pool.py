@@ -1,0 +1,202 @@
+"""A bounded pool of training processes, with a bounded queue."""
+
+import asyncio
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from linserve.logs import log
+from linserve.problems import internal_error
+from linserve.settings import Settings
+from linserve_core.errors import LinserveError
+
+_BODIES_HELD = 4
+_SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
+# A process that has grown is not kept, since it would never give the memory back.
+_LARGEST_KEPT = 400 * 2**20
+_SECONDS_KEPT_IDLE = 300
+_TRAINERS_SHARE_OF_CONTAINER = 0.7
+_CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
+
+
+@dataclass
+class Task:
+    function: str
+    """Its name, so that the serving process never loads SciPy."""
+    upload: object
+    live_version: Callable[[], Awaitable[object]] | None = None
+    is_running: bool = False
+    progress: float = 0
+
+
+class _Process:
+    def __init__(self) -> None:
+        # -P keeps files in the working folder from shadowing modules.
+        command = [sys.executable, "-P", "-c", "from linserve.jobs.worker import main; main()"]
+        # In a group of its own, Ctrl-C reaches only the server, which lets this finish.
+        group = 0 if os.name == "posix" else None
+        self._popen = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
+        )
+        self._thread = ThreadPoolExecutor(1)
+        self.retirement: asyncio.TimerHandle | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        return self._popen.poll() is None
+
+    @property
+    def memory(self) -> int:
+        try:
+            return psutil.Process(self._popen.pid).memory_info().rss
+        except psutil.NoSuchProcess:
+            return 0
+
+    def exchange(self, *messages: object) -> asyncio.Future[tuple[str, Any]]:
+        """Sends the messages, and gets the next one back."""
+        return asyncio.get_running_loop().run_in_executor(self._thread, self._exchange, messages)
+
+    def end(self) -> None:
+        self._popen.kill()
+        self._thread.submit(self._clear_up)
+        self._thread.shutdown(wait=False)
+
+    def _exchange(self, messages: tuple[object, ...]) -> tuple[str, Any]:
+        assert self._popen.stdin
+        assert self._popen.stdout
+        try:
+            for message in messages:
+                pickle.dump(message, self._popen.stdin, protocol=5)
+                self._popen.stdin.flush()
+            answer: tuple[str, Any] = pickle.load(self._popen.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return "died", None
+        return answer
+
+    def _clear_up(self) -> None:
+        with suppress(OSError), self._popen:
+            pass
+
+
+class Pool:
+    def __init__(self, settings: Settings) -> None:
+        self._slots = asyncio.Semaphore(settings.trainers)
+        self._idle: list[_Process] = []
+        self._places_left = settings.trainers + settings.queue
+        self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
+        self._memory_limit = _memory_limit(settings)
+
+    def check_room(self, body_size: int = 0) -> None:
+        if not self._places_left or body_size > self._bytes_left:
+            raise LinserveError(
+                "queue_full", "Too many trainings are waiting already. Try again in a moment."
+            )
+
+    @contextmanager
+    def place(self, body_size: int) -> Iterator[None]:
+        """A place in the queue, held until the work is done."""
+        self.check_room(body_size)
+        self._places_left -= 1
+        self._bytes_left -= body_size
+        try:
+            yield
+        finally:
+            self._places_left += 1
+            self._bytes_left += body_size
+
+    async def run(self, task: Task) -> Any:
+        """Cancelling this kills the process."""
+        async with self._slots:
+            task.is_running = True
+            process, is_sound = self._take_process(), False
+            try:
+                kind, content = await self._converse(process, task)
+                is_sound = kind in ("result", "refusal") and process.memory < _LARGEST_KEPT
+            finally:
+                self._keep(process) if is_sound else process.end()
+        if kind == "result":
+            return content
+        if kind == "fault":
+            log("A training failed through a fault of linserve's.", "error", **content)
+            raise internal_error()
+        raise LinserveError(*content) if kind == "refusal" else self._stopped(kind)
+
+    def close(self) -> None:
+        while self._idle:
+            self._retire(self._idle[-1])
+
+    async def _converse(self, process: _Process, task: Task) -> tuple[str, Any]:
+        answer = process.exchange((task.function, task.upload))
+        interval = self._memory_limit and _SECONDS_BETWEEN_MEMORY_CHECKS
+        while True:
+            await asyncio.wait([answer], timeout=interval)
+            if self._memory_limit and process.memory > self._memory_limit:
+                return "out_of_memory", None
+            if not answer.done():
+                continue
+            kind, content = answer.result()
+            if kind == "progress":
+                task.progress, answer = content, process.exchange()
+            elif kind == "live_version" and task.live_version:
+                answer = process.exchange(await task.live_version())
+            else:
+                return kind, content
+
+    def _take_process(self) -> _Process:
+        while self._idle:
+            process = self._idle[-1]
+            if process.is_alive:
+                return self._wake(process)
+            self._retire(process)
+        try:
+            return _Process()
+        except OSError:
+            raise self._stopped("died") from None
+
+    def _keep(self, process: _Process) -> None:
+        loop = asyncio.get_running_loop()
+        process.retirement = loop.call_later(_SECONDS_KEPT_IDLE, self._retire, process)
+        self._idle.append(process)
+
+    def _wake(self, process: _Process) -> _Process:
+        self._idle.remove(process)
+        if process.retirement:
+            process.retirement.cancel()
+        return process
+
+    def _retire(self, process: _Process) -> None:
+        self._wake(process).end()
+
+    def _stopped(self, kind: str) -> LinserveError:
+        if kind == "died":
+            return LinserveError(
+                "training_stopped",
+                "The training process was killed, most likely for want of memory, and nothing was "
+                "stored. Try again, if need be with fewer rows or columns.",
+            )
+        limit = f" of {self._memory_limit / 2**20:,.0f} MB" if self._memory_limit else ""
+        return LinserveError(
+            "out_of_memory",
+            f"The training ran out of its memory{limit}, and nothing was stored. Send fewer rows "
+            "or columns, or give the server more memory and raise LINSERVE_TRAINING_MEMORY_MB.",
+        )
+
+
+def _memory_limit(settings: Settings) -> float | None:
+    """Kubernetes kills a whole container that passes its limit, so a fit must stop short of it."""
+    if settings.training_memory_mb:
+        return settings.training_memory_mb * 2**20
+    for path in _CONTAINER_LIMITS:
+        with suppress(OSError, ValueError):
+            if (limit := int(Path(path).read_text())) < psutil.virtual_memory().total:
+                return _TRAINERS_SHARE_OF_CONTAINER * limit / settings.trainers
+    return None

@@ -1,0 +1,186 @@
+"""A training from its acceptance to its stored version. Every one is a job, waited for or not."""
+
+import asyncio
+import hashlib
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import partial
+
+import sqlalchemy as sa
+
+from linserve.comparisons import Comparison
+from linserve.jobs.pool import Pool, Task
+from linserve.logs import fault_fields, log
+from linserve.problems import internal_error
+from linserve.registry import job_records, releases, store
+from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.catalog import Catalog, outlast_leases
+from linserve.registry.database import Database
+from linserve.registry.job_records import Claim, JobSummary, Status
+from linserve.registry.store import Stored
+from linserve.registry.trained import Incumbent, Trained
+from linserve.requests import CompareOptions, TrainOptions, Upload
+from linserve_core.errors import LinserveError
+
+_SECONDS_BETWEEN_REPORTS = 0.5
+_SECONDS_BETWEEN_LOOKS = 0.2
+
+
+@dataclass(frozen=True)
+class _Running:
+    task: Task
+    outcome: asyncio.Task[Stored | LinserveError]
+
+
+class Trainer:
+    def __init__(self, database: Database, catalog: Catalog, pool: Pool) -> None:
+        self.pool = pool
+        self._database = database
+        self._catalog = catalog
+        self._running: dict[str, _Running] = {}
+        self._reporter: asyncio.Task[None] | None = None
+
+    async def submit(
+        self, name: str, upload: Upload[TrainOptions], key: str | None
+    ) -> tuple[JobSummary, bool]:
+        """The job, and whether it is new, not that of an earlier request with this key."""
+        claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
+        # Looked up first, so that a retry needs no place in the queue.
+        if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
+            return earlier, False
+        with ExitStack() as place:
+            place.enter_context(self.pool.place(len(upload.body)))
+            job, is_new = await self._database.write(job_records.open_job, name, claim)
+            if is_new:
+                self._start(job, upload, place.pop_all())
+        return job, is_new
+
+    async def result(self, job: JobSummary) -> Stored:
+        """Waits for the job, wherever it runs."""
+        if running := self._running.get(job.id):
+            await asyncio.wait([running.outcome])
+            if not running.outcome.cancelled():
+                outcome = running.outcome.result()
+                if isinstance(outcome, LinserveError):
+                    raise outcome
+                return outcome
+        while not (job := await self.job(job.id)).is_finished:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        if job.version is None:
+            raise job_records.why_ended(job)
+        return await self._catalog.get(job.model, job.version)
+
+    async def job(self, id: str) -> JobSummary:
+        return await _as_an_answer(await self._database.read(job_records.read, id))
+
+    async def latest(self) -> list[JobSummary]:
+        jobs = await self._database.read(job_records.latest)
+        await outlast_leases()
+        return jobs
+
+    async def cancel(self, id: str) -> JobSummary:
+        job = await self._database.write(job_records.cancel, id)
+        if job.status == "cancelled":
+            self._stop(id)
+        return await _as_an_answer(job)
+
+    async def abandon(self, id: str) -> None:
+        """Stops one of this process's jobs, whether or not the database can be told."""
+        self._stop(id)
+        with suppress(LinserveError):
+            await self.cancel(id)
+
+    async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
+        with self.pool.place(len(upload.body)):
+            comparison: Comparison = await self.pool.run(Task("linserve.comparing:compare", upload))
+        return comparison
+
+    async def drain(self) -> None:
+        if self._running:
+            log("Finishing the jobs in hand.", jobs=len(self._running))
+            await asyncio.wait([running.outcome for running in self._running.values()])
+        if self._reporter:
+            self._reporter.cancel()
+        self.pool.close()
+
+    def _start(self, job: JobSummary, upload: Upload[TrainOptions], place: ExitStack) -> None:
+        def forget(_: object) -> None:
+            place.close()
+            del self._running[job.id]
+
+        incumbent = partial(self._database.read, _incumbent, job.model)
+        task = Task("linserve.training:train", upload, incumbent)
+        outcome = asyncio.create_task(self._run(job, task))
+        outcome.add_done_callback(forget)
+        self._running[job.id] = _Running(task, outcome)
+        if self._reporter is None or self._reporter.done():
+            self._reporter = asyncio.create_task(self._report())
+
+    def _stop(self, id: str) -> None:
+        if id in self._running:
+            self._running[id].outcome.cancel()
+
+    async def _run(self, job: JobSummary, task: Task) -> Stored | LinserveError:
+        try:
+            trained = await self.pool.run(task)
+            # Opened first, so that nothing is stored that can't be served.
+            artifact = await asyncio.to_thread(load_artifact, trained.dump)
+            added = await self._database.write(_store, job, trained, artifact)
+        except LinserveError as refusal:
+            error = refusal
+        except Exception as fault:
+            log("A version couldn't be stored.", "error", **fault_fields(fault))
+            error = internal_error()
+        else:
+            identity = added.stored.identity
+            log("Stored a version.", job=job.id, **identity.model_dump(exclude={"created_at"}))
+            if added.replaced_live:
+                await outlast_leases()
+            return added.stored
+        log("A training failed.", "warning", job=job.id, model=job.model, code=error.code)
+        with suppress(LinserveError):
+            await self._database.write(job_records.fail, job.id, error)
+        return error
+
+    async def _report(self) -> None:
+        while self._running:
+            await asyncio.sleep(_SECONDS_BETWEEN_REPORTS)
+            states: dict[str, tuple[Status, float]] = {
+                id: ("running" if running.task.is_running else "queued", running.task.progress)
+                for id, running in self._running.items()
+            }
+            with suppress(LinserveError):
+                for id in await self._database.write(job_records.report, states) if states else ():
+                    self._stop(id)
+
+
+async def _as_an_answer(job: JobSummary) -> JobSummary:
+    """To show that a job succeeded is to answer its training."""
+    if job.status == "succeeded":
+        await outlast_leases()
+    return job
+
+
+def _claim(key: str, upload: Upload[TrainOptions]) -> Claim:
+    request = hashlib.sha256(upload.options.model_dump_json().encode())
+    request.update(upload.body)
+    return Claim(hashlib.sha256(key.encode()).hexdigest(), request.hexdigest())
+
+
+def _incumbent(connection: sa.Connection, name: str) -> Incumbent | None:
+    number = store.live_number(connection, name)
+    if number is None:
+        return None
+    try:
+        dump = store.dump(connection, name, number)
+    except LinserveError:
+        dump = b""  # Damaged, or just deleted: the comparison will say that it can't be opened.
+    return Incumbent(number, dump, store.row_hashes(connection, name, number))
+
+
+def _store(
+    connection: sa.Connection, job: JobSummary, trained: Trained, artifact: Artifact
+) -> releases.Added:
+    added = releases.add(connection, job.model, trained, artifact)
+    job_records.succeed(connection, job.id, added.stored.identity.version)
+    return added

@@ -1,0 +1,76 @@
+"""A training process. It takes pickled tasks on standard input, and answers on standard output."""
+
+import os
+import pickle
+import pkgutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+from linserve.logs import fault_fields
+from linserve_core.errors import LinserveError
+
+_NICENESS = 10
+
+
+class _Server:
+    """The process that started this one."""
+
+    def __init__(self) -> None:
+        # Whatever a library prints must not land among the answers.
+        self._answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        self._messages: SimpleQueue[Any] = SimpleQueue()
+        Thread(target=self._listen, daemon=True).start()
+
+    def send(self, kind: str, content: object = None) -> None:
+        pickle.dump((kind, content), self._answers, protocol=5)
+        self._answers.flush()
+
+    def receive(self) -> Any:
+        return self._messages.get()
+
+    def report_progress(self, share: float) -> None:
+        self.send("progress", share)
+
+    def live_version(self) -> Any:
+        self.send("live_version")
+        return self.receive()
+
+    def _listen(self) -> None:
+        """The pipe closes however the server ends, and then so does this process, even mid-fit."""
+        try:
+            while True:
+                self._messages.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(0)
+
+
+def _stand_back() -> None:
+    """Scoring gets the processor first, and the kernel kills this first when memory runs out."""
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def _answer(server: _Server) -> tuple[str, object]:
+    function, upload = server.receive()
+    try:
+        return "result", pkgutil.resolve_name(function)(upload, server)
+    except LinserveError as error:
+        return "refusal", error.args
+    except MemoryError:
+        return "out_of_memory", None
+    except Exception as error:
+        return "fault", fault_fields(error)
+
+
+def main() -> None:
+    _stand_back()
+    server = _Server()
+    while True:
+        server.send(*_answer(server))

@@ -1,0 +1,67 @@
+"""One line for each event, on standard error: JSON, or on a terminal, plain text."""
+
+import logging
+import os
+import traceback
+from contextlib import suppress
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Any
+
+import orjson
+
+# Added to every line that is logged on a request's behalf.
+request_fields: ContextVar[dict[str, Any] | None] = ContextVar("request_fields", default=None)
+
+_STDERR = 2
+_IS_TERMINAL = os.isatty(_STDERR)
+
+
+def log(message: str, level: str = "info", **fields: Any) -> None:
+    """Written directly: through `logging`, a line would take as long as the rest of a request."""
+    fields = {**(request_fields.get() or {}), **fields}
+    if _IS_TERMINAL:
+        line = " ".join(
+            [message, *(f"{name}={value!r}" for name, value in fields.items())]
+        ).encode()
+    else:
+        line = orjson.dumps(
+            {"time": datetime.now(UTC), "level": level, "message": message, **fields}
+        )
+    # A full disk or a closed pipe is no reason to fail a request.
+    with suppress(OSError):
+        os.write(_STDERR, line + b"\n")
+
+
+def note(**fields: Any) -> None:
+    """Adds to what is logged about the request in hand."""
+    if (known := request_fields.get()) is not None:
+        known.update(fields)
+
+
+def fault_fields(error: BaseException) -> dict[str, Any]:
+    """Where it happened, but not its message, which may quote a row."""
+    frames = traceback.extract_tb(error.__traceback__)
+    return {
+        "exception": type(error).__name__,
+        "frames": [f"{frame.filename}:{frame.lineno} in {frame.name}" for frame in frames],
+    }
+
+
+class Bridge(logging.Handler):
+    """Brings the libraries' own messages into the same log."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        error = record.exc_info[1] if record.exc_info else None
+        fields = fault_fields(error) if error else {}
+        # Below its first line, asyncio quotes the failed task, with its exception's message.
+        log(record.getMessage().partition("\n")[0], record.levelname.lower(), **fields)
+
+
+LIBRARY_LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "handlers": {"bridge": {"class": "linserve.logs.Bridge"}},
+    "root": {"handlers": ["bridge"], "level": "WARNING"},
+    "loggers": {"uvicorn.error": {"level": "INFO"}},
+}

@@ -1,0 +1,78 @@
+"""An error as RFC 9457 describes one: for an answer, or for the record of a failed job."""
+
+from http import HTTPStatus
+from typing import Self
+
+from pydantic import Field
+
+from linserve_core.errors import LinserveError
+from linserve_core.records import Record
+
+_LONGEST_COLUMN = 200
+# Any other refusal is of input that was understood but can't be used: 422.
+_STATUSES = {
+    "malformed_body": 400,
+    "unauthorized": 401,
+    "forbidden": 403,
+    "not_local": 403,
+    "cross_site": 403,
+    "not_found": 404,
+    "model_not_found": 404,
+    "version_not_found": 404,
+    "no_live_version": 404,
+    "job_not_found": 404,
+    "method_not_allowed": 405,
+    "damaged_artifact": 409,
+    "version_is_live": 409,
+    "no_earlier_version": 409,
+    "no_profile": 409,
+    "job_cancelled": 409,
+    "body_too_large": 413,
+    "unsupported_format": 415,
+    "queue_full": 429,
+    "internal_error": 500,
+    "storage_unavailable": 503,
+    "training_stopped": 503,
+    "out_of_memory": 503,
+    "storage_full": 507,
+}
+
+
+class Problem(Record):
+    """Why a request was refused. Nothing was changed, unless `detail` says that it may be."""
+
+    type: str = "about:blank"
+    """Always `about:blank`; `code` tells the problems apart."""
+    title: str
+    """The HTTP status in words."""
+    status: int
+    """The HTTP status."""
+    code: str
+    """A stable name for this kind of problem, such as `missing_column`."""
+    detail: str
+    """The cause, the place and the remedy."""
+    column: str | None = Field(default=None, exclude_if=lambda column: column is None)
+    """The column at fault, if there is one."""
+    row: int | None = Field(default=None, exclude_if=lambda row: row is None)
+    """The row at fault, if there is one, counting the rows of data from 1."""
+
+    @classmethod
+    def of(cls, error: LinserveError) -> Self:
+        status = HTTPStatus(_STATUSES.get(error.code, 422))
+        return cls(
+            title=status.phrase,
+            status=status,
+            code=error.code,
+            detail=error.detail,
+            column=error.column and error.column[:_LONGEST_COLUMN],
+            row=error.row,
+        )
+
+    def as_error(self) -> LinserveError:
+        return LinserveError(self.code, self.detail, self.column, self.row)
+
+
+def internal_error() -> LinserveError:
+    return LinserveError(
+        "internal_error", "linserve failed through a fault of its own. The server's log says where."
+    )

@@ -1,0 +1,100 @@
+"""`promote: "if_better"`: the newcomer against the live version, on rows that neither learnt."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linserve.registry.artifact import load_artifact
+from linserve.registry.entries import Promotion
+from linserve.registry.trained import Incumbent
+from linserve.tables.table import DecimalMark, Table
+from linserve_core.errors import LinserveError, counted, quote_some
+from linserve_core.evaluation.comparison import Judged, difference
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.row_hashes import BYTES_PER_ROW, was_seen
+from linserve_core.model import Model
+from linserve_core.options import CRITERION_NAMES, Criterion
+from linserve_core.records import Floats, Mask
+
+_FEWEST_ROWS = 20
+_FEWEST_ROWS_IN_CLASS = 5
+
+
+@dataclass(frozen=True)
+class Rival:
+    """The live version's results on all the new rows."""
+
+    version: int
+    model: Model
+    probabilities: Floats
+    is_seen: Mask
+
+
+def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -> Rival | Promotion:
+    """A verdict at once, if there is nothing that can be compared."""
+    if live is None:
+        return Promotion(promoted=True, reason="No version was live, so this one went live.")
+    try:
+        artifact = load_artifact(live.dump)
+    except ValueError:
+        return _unfair(live.version, "it is damaged")
+    if live.row_hashes is None or len(live.row_hashes) != BYTES_PER_ROW * artifact.n_rows:
+        return _unfair(live.version, "it kept no record of the rows that it learnt")
+    try:
+        matcher = artifact.matcher
+        features = matcher.scoring_set(matcher.name_columns(table), decimal).features
+    except LinserveError as error:
+        return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
+    model = artifact.model
+    is_seen = was_seen(model.encoder, features, live.row_hashes)
+    return Rival(live.version, model, model.predict_proba(features), is_seen)
+
+
+def decide(rival: Rival | Promotion, newcomer: Outcomes, criterion: Criterion) -> Promotion:
+    """`newcomer` has each row as scored by a fit that had not seen it."""
+    if isinstance(rival, Promotion):
+        return rival
+    if newcomer.evaluated_on == "training":
+        return _unfair(rival.version, "the new version was judged only on its own training rows")
+    if repr(rival.model.classes) != repr(newcomer.classes):
+        return _unfair(rival.version, f"it has other classes, {quote_some(rival.model.classes)}")
+    is_seen = rival.is_seen[newcomer.rows]
+    if newcomer.groups is not None:
+        is_seen = np.isin(newcomer.groups, newcomer.groups[is_seen])
+    own = newcomer.take(~is_seen)
+    counts = np.sort(np.bincount(own.actual, minlength=2))
+    if len(own) < _FEWEST_ROWS or counts[-2] < _FEWEST_ROWS_IN_CLASS:
+        return _unfair(
+            rival.version,
+            f"it has learnt the same values as {is_seen.sum():,} of the {len(is_seen):,} rows "
+            f"judged. A comparison needs {_FEWEST_ROWS} rows that are new to it, with "
+            f"{_FEWEST_ROWS_IN_CLASS} in each of two classes",
+        )
+
+    probabilities = rival.probabilities[own.rows]
+    theirs = replace(own, probabilities=probabilities, predicted=rival.model.decide(probabilities))
+    new, live = Judged.of(own), Judged.of(theirs)
+    gap, name = difference(new, live, criterion), CRITERION_NAMES[criterion]
+    if gap is None:
+        return _unfair(rival.version, f"the rows that are new to it give no {name}")
+    is_ahead = (gap.estimate < 0) == (criterion == "log_loss")
+    verdict = "That is within chance, so the live version stays."
+    if gap.is_clear:
+        verdict = "It is clearly better, and went live." if is_ahead else "It is clearly worse."
+    return Promotion(
+        promoted=gap.is_clear and is_ahead,
+        reason=f"On {counted(len(own), 'row')} that neither had learnt, this version's {name} is "
+        f"{new.figure(criterion):.4f}, and version {rival.version}'s is "
+        f"{live.figure(criterion):.4f}. {verdict}",
+        against=rival.version,
+        n_rows=len(own),
+        criterion=criterion,
+        figure=new.figure(criterion),
+        live_figure=live.figure(criterion),
+        difference=gap,
+    )
+
+
+def _unfair(version: int, why: str) -> Promotion:
+    reason = f"Version {version} stays live. It can't be compared fairly, because {why}."
+    return Promotion(promoted=False, reason=reason, against=version)

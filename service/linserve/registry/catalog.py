@@ -1,0 +1,191 @@
+"""Which versions there are and which are live, known without a query for each request.
+
+What a process has read holds for a short lease, counted from before its query began. A write that
+could make any of that wrong answers only when a lease has passed since its commit. So a request
+that starts after the answer finds the old lease expired, in whichever process it lands.
+"""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import sqlalchemy as sa
+from cachetools import LRUCache
+
+from linserve.registry import store
+from linserve.registry.database import Database, unavailable
+from linserve.registry.entries import Identity
+from linserve.registry.schema import models, versions
+from linserve.registry.store import Stored
+from linserve_core.errors import LinserveError, quote
+
+LEASE = 0.1
+
+# Covers timers that fire early, and clocks that run at slightly different rates.
+_MARGIN = 0.02
+# How long a request waits for the database before it is answered from what is loaded.
+_PATIENCE, _PATIENCE_WHEN_AWAY = 2.0, 0.1
+_SECONDS_BETWEEN_WARMINGS = 1
+# An open artifact takes about this many times its stored size.
+_GROWTH_IN_MEMORY = 8
+_NAMES_PER_QUERY = 500
+_RETRIES = 3
+
+
+@dataclass(frozen=True)
+class _Listed:
+    identity: Identity
+    key: tuple[str, int, str]
+    """With the checksum, since a database restored from a backup may use a number again."""
+
+
+@dataclass
+class _Model:
+    stamp: int
+    versions: dict[int | None, _Listed] = field(default_factory=dict)
+    """The live one is also under None."""
+
+
+class Catalog:
+    def __init__(self, database: Database, cache_mb: float) -> None:
+        self._database = database
+        self._models: dict[str, _Model] = {}
+        self._read_at = self._began_at = -math.inf
+        self._reading: asyncio.Task[None] | None = None
+        self._is_away = False
+        room = cache_mb * 2**20
+        self._loaded: LRUCache[tuple[str, int, str], Stored] = LRUCache(
+            room, getsizeof=lambda stored: min(stored.size * _GROWTH_IN_MEMORY, room)
+        )
+        self._loading: dict[tuple[str, int, str], asyncio.Task[Stored]] = {}
+
+    async def get(self, name: str, version: int | None) -> Stored:
+        arrived = time.monotonic()
+        if arrived - self._read_at > LEASE / 2:
+            # Renewed early, so that under steady load no request waits for it.
+            self._start_reading()
+            await self._know_as_of(arrived - LEASE)
+        listed = self._find(name, version) or await self._find_afresh(name, version)
+        for _ in range(_RETRIES):
+            try:
+                return await self._open(listed)
+            except LinserveError as error:
+                if not error.code.endswith("not_found"):
+                    raise
+            # It was replaced and deleted before it could be loaded.
+            listed = await self._find_afresh(name, version)
+        return await self._open(listed)
+
+    async def is_reachable(self) -> bool:
+        return await self._know_as_of(time.monotonic())
+
+    def live_identities(self) -> list[Identity]:
+        return [listed.identity for listed in self._live()]
+
+    async def keep_warm(self) -> None:
+        """Loads the live versions that there is room for, so that they outlast the database."""
+        tried: set[tuple[str, int, str]] = set()
+        while True:
+            if await self._know_as_of(time.monotonic() - LEASE):
+                live = self._live()
+                tried &= {listed.key for listed in live}
+                for listed in live:
+                    if listed.key not in tried and self._loaded.currsize < self._loaded.maxsize / 2:
+                        tried.add(listed.key)
+                        with suppress(LinserveError):
+                            await self._open(listed)
+            await asyncio.sleep(_SECONDS_BETWEEN_WARMINGS)
+
+    def _live(self) -> list[_Listed]:
+        return [model.versions[None] for model in self._models.values() if None in model.versions]
+
+    def _find(self, name: str, version: int | None) -> _Listed | None:
+        model = self._models.get(name)
+        return model.versions.get(version) if model else None
+
+    async def _find_afresh(self, name: str, version: int | None) -> _Listed:
+        """An absence is never taken on trust, so a write that only adds needn't wait."""
+        if not await self._know_as_of(time.monotonic()):
+            raise unavailable()
+        if listed := self._find(name, version):
+            return listed
+        if name not in self._models or not self._models[name].versions:
+            store.no_model(name)
+        if version is not None:
+            store.no_version(name, version)
+        raise LinserveError(
+            "no_live_version",
+            f"No version of {quote(name)} is live yet. Name one as ?version=N, or PUT …/live.",
+        )
+
+    async def _open(self, listed: _Listed) -> Stored:
+        stored = self._loaded.get(listed.key)
+        if stored is None:
+            if listed.key not in self._loading:
+                self._loading[listed.key] = asyncio.create_task(self._load(listed.key))
+            stored = await asyncio.shield(self._loading[listed.key])
+        if stored.identity is not listed.identity:
+            stored = self._loaded[listed.key] = replace(stored, identity=listed.identity)
+        return stored
+
+    async def _load(self, key: tuple[str, int, str]) -> Stored:
+        try:
+            return await self._database.read(store.open_version, key[0], key[1])
+        finally:
+            del self._loading[key]
+
+    async def _know_as_of(self, moment: float) -> bool:
+        """Waits for a reading begun no earlier, and tells whether the database gave it."""
+        while self._read_at < moment:
+            reading = self._start_reading()
+            patience = _PATIENCE_WHEN_AWAY if self._is_away else _PATIENCE
+            await asyncio.wait([reading], timeout=self._began_at + patience - time.monotonic())
+            if not reading.done():
+                self._is_away = True
+                return False
+            reading.result()
+        return not self._is_away
+
+    def _start_reading(self) -> asyncio.Task[None]:
+        if self._reading is None or self._reading.done():
+            self._began_at = time.monotonic()
+            self._reading = asyncio.create_task(self._read(self._began_at))
+        return self._reading
+
+    async def _read(self, began_at: float) -> None:
+        known = self._models
+        try:
+            self._models = await self._database.watch(lambda connection: _update(connection, known))
+            self._is_away = False
+        except LinserveError:
+            # A failure renews the lease too: no write could have got through at that moment.
+            self._is_away = True
+        self._read_at = began_at
+        if self._models is not known:
+            kept = {listed.key for m in self._models.values() for listed in m.versions.values()}
+            for key in self._loaded.keys() - kept:
+                del self._loaded[key]
+
+
+async def outlast_leases() -> None:
+    """After a commit, waits until no process can still trust what it read before."""
+    await asyncio.sleep(LEASE + _MARGIN)
+
+
+def _update(connection: sa.Connection, known: dict[str, _Model]) -> dict[str, _Model]:
+    total = connection.scalar(sa.select(sa.func.sum(models.c.stamp)))
+    if (total or 0) == sum(model.stamp for model in known.values()):
+        return known
+    stamps = connection.execute(sa.select(models.c.name, models.c.stamp)).all()
+    changed = {n: _Model(s) for n, s in stamps if n not in known or known[n].stamp != s}
+    names = list(changed)
+    for start in range(0, len(names), _NAMES_PER_QUERY):
+        some = versions.c.model.in_(names[start : start + _NAMES_PER_QUERY])
+        query = store.IDENTITIES.add_columns(versions.c.sha256).where(some)
+        for name, number, live, created_at, sha256 in connection.execute(query):
+            identity = Identity(model=name, version=number, live=live, created_at=created_at)
+            listed = _Listed(identity, (name, number, sha256))
+            changed[name].versions |= dict.fromkeys([number, None] if live else [number], listed)
+    return {name: changed.get(name) or known[name] for name, _ in stamps}

@@ -1,0 +1,109 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from linserve_core.errors import LinserveError
+
+_SECONDS_TO_WAIT_FOR_LOCK = 15
+# Any number would do, as long as every replica takes the same one.
+_WRITE_LOCK = int.from_bytes(b"linserve")
+_POSTGRES_DEFAULTS = {
+    "application_name": "linserve",
+    "client_encoding": "utf8",
+    "connect_timeout": "3",
+    # Without these, a query to a host that has vanished waits for a quarter of an hour.
+    "keepalives_idle": "5",
+    "keepalives_interval": "2",
+    "tcp_user_timeout": "10000",
+}
+_POSTGRES_DISK_FULL = "53100"
+
+
+def sqlite_engine(data_dir: Path, connections: int) -> sa.Engine:
+    """It keeps its default rollback journal: WAL has a reported bug with racing writers."""
+    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return sa.create_engine(
+        sa.URL.create("sqlite", database=str(data_dir / "linserve.db")),
+        connect_args={"timeout": _SECONDS_TO_WAIT_FOR_LOCK, "isolation_level": None},
+        pool_size=connections,
+        hide_parameters=True,
+    )
+
+
+def postgres_engine(text: str, connections: int) -> sa.Engine:
+    """No message here repeats the URL, which may hold a password."""
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if (
+        not url
+        or url.get_backend_name() not in ("postgres", "postgresql")
+        or "@" in (url.host or "")
+    ):
+        raise LinserveError(
+            "invalid_setting",
+            "LINSERVE_DATABASE_URL must look like postgresql://user:password@host:5432/database, "
+            "with any @ or / in the password written as %40 or %2F.",
+        )
+    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
+    try:
+        return sa.create_engine(
+            url,
+            # A pooler such as PgBouncer may give each transaction another session.
+            connect_args={"prepare_threshold": None},
+            isolation_level="READ COMMITTED",
+            pool_size=connections,
+            pool_pre_ping=True,
+            pool_use_lifo=True,
+            hide_parameters=True,
+        )
+    except ImportError:
+        raise LinserveError(
+            "invalid_setting", "PostgreSQL needs its driver. Install linserve's extra, [postgres]."
+        ) from None
+
+
+def lock_for_writing(connection: sa.Connection) -> None:
+    """One writer at a time, on both databases, so that no write needs reasoning of its own."""
+    if _is_sqlite(connection):
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return
+    patience = f"'{_SECONDS_TO_WAIT_FOR_LOCK}s'"
+    connection.exec_driver_sql(
+        f"SET LOCAL lock_timeout = {patience}; "
+        # A replica that freezes while it holds the lock must not stop the others for good.
+        f"SET LOCAL idle_in_transaction_session_timeout = {patience}; "
+        f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+    )
+
+
+def clock(connection: sa.Connection) -> float:
+    """Unix time by the database's clock, since the replicas' own may differ."""
+    query = "SELECT extract(epoch FROM clock_timestamp())"
+    if _is_sqlite(connection):
+        query = "SELECT (julianday('now') - julianday('1970-01-01')) * 86400"
+    return float(connection.exec_driver_sql(query).scalar_one())
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def undecoded(connection: sa.Connection, column: sa.Column[Any]) -> sa.ColumnElement[Any]:
+    """SQLite keeps anything in any column. Damage must fail our checks, not the driver's."""
+    return sa.cast(column, sa.LargeBinary).label(column.name) if _is_sqlite(connection) else column
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """SQLite reports a quota or a limit on file size as a failed write."""
+    is_sqlite_full = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
+    return is_sqlite_full or getattr(error, "sqlstate", "") == _POSTGRES_DISK_FULL
+
+
+def _is_sqlite(connection: sa.Connection) -> bool:
+    return connection.dialect.name == "sqlite"

@@ -1,0 +1,157 @@
+"""Jobs as the database knows them, which is how every replica can see and cancel them.
+
+The process that runs a job reports on it twice a second. A job that has gone unheard has lost its
+process, and reads as failed with no need for anyone to write that.
+"""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from linserve.problems import Problem
+from linserve.registry.dialects import clock, timestamp
+from linserve.registry.schema import jobs
+from linserve_core.errors import LinserveError
+from linserve_core.records import Record
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+# Its own process gives a job up a little sooner, so one that has read as failed stays failed.
+_SILENCE_TO_GIVE_UP, _SILENCE_TO_FAIL = 10, 12
+_SECONDS_KEPT = 7 * 86_400
+_MOST_LISTED = 100
+_UNFINISHED = ("queued", "running")
+
+
+class JobSummary(Record):
+    """A training, as every replica sees it."""
+
+    id: str
+    """The job's ID."""
+    model: str
+    """The model that it trains."""
+    created_at: str
+    """When it was accepted, in ISO 8601 and UTC."""
+    status: Status
+    """Where it stands. The last three are final."""
+    progress: float
+    """The share of the work that is done, from 0 to 1."""
+    version: int | None
+    """The version that it made; null until it has succeeded."""
+    error: Problem | None
+    """Why it failed; null unless it did."""
+
+    @property
+    def is_finished(self) -> bool:
+        return self.status not in _UNFINISHED
+
+
+@dataclass(frozen=True)
+class Claim:
+    """An Idempotency-Key, and the request that it was sent with."""
+
+    key_hash: str
+    request_hash: str
+
+
+def lost() -> LinserveError:
+    return LinserveError(
+        "training_stopped",
+        "The server that ran this training stopped, or lost its database, and nothing was stored. "
+        "Send it again.",
+    )
+
+
+def open_job(connection: sa.Connection, name: str, claim: Claim | None) -> tuple[JobSummary, bool]:
+    """The job, and whether it is new, not the one that already holds the claim."""
+    if claim and (earlier := claimed(connection, name, claim)):
+        return earlier, False
+    now, id = clock(connection), secrets.token_hex(16)
+    connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
+    row = {"id": id, "model": name, "created_at": timestamp(now), "status": "queued", "progress": 0}
+    connection.execute(
+        sa.insert(jobs).values(**row, last_heard=now, **vars(claim) if claim else {})
+    )
+    return read(connection, id), True
+
+
+def claimed(connection: sa.Connection, name: str, claim: Claim) -> JobSummary | None:
+    """A job that came to nothing gives its key up."""
+    query = sa.select(jobs).where(jobs.c.key_hash == claim.key_hash, jobs.c.model == name)
+    now = clock(connection)
+    for row in connection.execute(query).mappings().all():
+        if (job := _summary(row, now)).status not in ("failed", "cancelled"):
+            if row["request_hash"] != claim.request_hash:
+                raise LinserveError(
+                    "idempotency_key_reused",
+                    "That Idempotency-Key was used for other rows or options. Send a new one.",
+                )
+            return job
+    return None
+
+
+def read(connection: sa.Connection, id: str) -> JobSummary:
+    now = clock(connection)
+    is_an_id = id.isascii() and id.isalnum()
+    query = sa.select(jobs).where(jobs.c.id == id if is_an_id else sa.false())
+    for row in connection.execute(query).mappings().all():
+        return _summary(row, now)
+    raise LinserveError(
+        "job_not_found", "There is no such job. One is kept for 7 days, or until its version goes."
+    )
+
+
+def latest(connection: sa.Connection) -> list[JobSummary]:
+    now = clock(connection)
+    query = sa.select(jobs).order_by(jobs.c.last_heard.desc()).limit(_MOST_LISTED)
+    return [_summary(row, now) for row in connection.execute(query).mappings()]
+
+
+def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]) -> list[str]:
+    """Returns the jobs that are no longer wanted."""
+    return [
+        id
+        for id, (status, progress) in states.items()
+        if not _update(connection, id, status=status, progress=progress)
+    ]
+
+
+def succeed(connection: sa.Connection, id: str, version: int) -> None:
+    """Raises, and so undoes the transaction that stores the version, if the job has ended."""
+    if not _update(connection, id, status="succeeded", progress=1, version=version):
+        raise why_ended(read(connection, id))
+
+
+def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
+    _update(connection, id, status="failed", error=Problem.of(error).model_dump_json())
+
+
+def cancel(connection: sa.Connection, id: str) -> JobSummary:
+    if not read(connection, id).is_finished:
+        connection.execute(sa.update(jobs).where(jobs.c.id == id).values(status="cancelled"))
+    return read(connection, id)
+
+
+def why_ended(job: JobSummary) -> LinserveError:
+    if job.status == "cancelled":
+        return LinserveError("job_cancelled", "This training was cancelled. Nothing was stored.")
+    return job.error.as_error() if job.error else lost()
+
+
+def _update(connection: sa.Connection, id: str, **changes: object) -> bool:
+    now = clock(connection)
+    is_alive = jobs.c.status.in_(_UNFINISHED) & (jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP)
+    update = sa.update(jobs).where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
+    return bool(connection.execute(update).rowcount)
+
+
+def _summary(row: sa.RowMapping, now: float) -> JobSummary:
+    fields = {name: row[name] for name in JobSummary.model_fields}
+    if row["status"] in _UNFINISHED and now - row["last_heard"] > _SILENCE_TO_FAIL:
+        return JobSummary(**fields | {"status": "failed", "error": Problem.of(lost())})
+    return JobSummary(
+        **fields | {"error": row["error"] and Problem.model_validate_json(row["error"])}
+    )

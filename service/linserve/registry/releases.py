@@ -1,0 +1,91 @@
+"""Moving a model's live pointer, and the history of its moves."""
+
+from dataclasses import dataclass, replace
+
+import sqlalchemy as sa
+
+from linserve.registry import store
+from linserve.registry.artifact import Artifact
+from linserve.registry.dialects import clock, timestamp
+from linserve.registry.entries import Action, Identity, Promotion, Release
+from linserve.registry.schema import releases
+from linserve.registry.store import Stored
+from linserve.registry.trained import Trained
+from linserve_core.errors import LinserveError, quote
+
+
+@dataclass(frozen=True)
+class Added:
+    stored: Stored
+    replaced_live: bool
+
+
+def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifact) -> Added:
+    """Takes the next number, stores the version, and makes it live if it is to be."""
+    live = store.live_number(connection, name)
+    promotion = trained.promotion if isinstance(trained.promotion, Promotion) else None
+    if promotion and promotion.promoted and promotion.against != live:
+        reason = "The live version changed during this training, so the two were not compared."
+        promotion = Promotion(promoted=False, reason=reason, against=live)
+    goes_live = promotion.promoted if promotion else trained.promotion is True
+    created_at = timestamp(clock(connection))
+    number = store.add_version(
+        connection,
+        name,
+        artifact.summary(),
+        created_at=created_at,
+        sha256=trained.sha256,
+        artifact=trained.dump,
+        promotion=promotion and promotion.model_dump_json(),
+        row_hashes=trained.row_hashes,
+    )
+    if goes_live:
+        _move(connection, name, number, "train")
+    identity = Identity(model=name, version=number, live=goes_live, created_at=created_at)
+    stored = Stored(identity, artifact, promotion, len(trained.dump))
+    return Added(stored, replaced_live=goes_live and live is not None)
+
+
+def promote(
+    connection: sa.Connection, name: str, number: int, action: Action = "promote"
+) -> Stored:
+    # Opened first, so that nothing goes live that can't be served.
+    stored = store.open_version(connection, name, number)
+    if not stored.identity.live:
+        _move(connection, name, number, action)
+    return replace(stored, identity=stored.identity.model_copy(update={"live": True}))
+
+
+def roll_back(connection: sa.Connection, name: str) -> Stored:
+    """Each rollback goes further back, so a second one can't bring back what the first undid."""
+    trail: list[int] = []
+    for release in history(connection, name):
+        if release.action == "rollback":
+            del trail[len(trail) - trail[::-1].index(release.version) :]
+        else:
+            trail.append(release.version)
+    others = store.numbers_of(connection, name) - set(trail[-1:])
+    for number in filter(others.__contains__, reversed(trail)):
+        return promote(connection, name, number, "rollback")
+    raise LinserveError(
+        "no_earlier_version",
+        f"{quote(name)} has no version left that was live before. PUT …/live picks any version.",
+    )
+
+
+def history(connection: sa.Connection, name: str) -> list[Release]:
+    store.numbers_of(connection, name)  # Says so if there is no such model.
+    query = sa.select(releases.c.version, releases.c.action, releases.c.at)
+    rows = connection.execute(query.where(releases.c.model == name).order_by(releases.c.number))
+    return [Release(**row) for row in rows.mappings()]
+
+
+def _move(connection: sa.Connection, name: str, number: int, action: Action) -> None:
+    store.touch(connection, name, live_version=number)
+    last = connection.scalar(
+        sa.select(sa.func.max(releases.c.number)).where(releases.c.model == name)
+    )
+    release = Release(version=number, action=action, at=timestamp(clock(connection)))
+    connection.execute(
+        sa.insert(releases).values(model=name, number=(last or 0) + 1, **dict(release))
+    )

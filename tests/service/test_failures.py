@@ -1,0 +1,179 @@
+"""What happens when processes die, queues fill, memory or disk runs out, or the database goes."""
+
+import resource
+import signal
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+from tests.calls import ModelCalls, job_in, ok, problem
+from tests.databases import PASSWORD, Storage
+from tests.datasets import ENDLESS, FLIPPED_B, B
+from tests.servers import is_alive, running, wait_until
+from tests.trials import ROW
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    limits = {"LINSERVE_TRAINERS": "1", "LINSERVE_QUEUE": "1", "LINSERVE_TRAINING_MEMORY_MB": "350"}
+    with running(tmp_path_factory.mktemp("limited") / "data", **limits) as started:
+        yield started
+
+
+def test_a_full_queue_answers_429_and_holds_up_no_scoring(server, model):
+    model.submit(B, "first", wait=True)
+    endless, waiting = ok(model.submit(ENDLESS)), ok(model.submit(FLIPPED_B))
+    for refused in (
+        model.submit(B),
+        model.submit(B, "new"),
+        server.client.post("/compare", json=B),
+    ):
+        problem(refused, 429, "queue_full")
+        assert int(refused.headers["retry-after"]) > 0
+    assert ok(model.submit(B, "first", wait=True))["version"] == 1
+    job_in(server.client, endless, "running")
+    assert ok(server.client.get(f"/jobs/{waiting['id']}"))["status"] == "queued"
+    assert model.score(ROW)["version"] == 1
+    server.client.delete(f"/jobs/{endless['id']}")
+    assert job_in(server.client, waiting, "succeeded")["version"] == 2
+
+
+def test_a_killed_or_abandoned_training_stores_nothing(server, model):
+    model.train(B)
+    (trainer,) = filter(is_alive, server.children())
+    assert trainer.nice() > psutil.Process(server.process.pid).nice()
+    job = job_in(server.client, ok(model.submit(ENDLESS)), "running")
+    trainer.kill()
+    assert job_in(server.client, job, "failed")["error"]["code"] == "training_stopped"
+    assert model.train(B)["version"] == 2
+
+    (trainer,) = filter(is_alive, server.children())
+    with pytest.raises(httpx.ReadTimeout):
+        server.client.post(f"/models/{model.name}/train", json=ENDLESS, timeout=0.5)
+    wait_until(lambda: not is_alive(trainer))
+    assert model.train(B)["version"] == 3
+
+
+def test_with_a_key_a_training_outlives_its_caller_for_the_retry_to_find(server, model):
+    model.train(B)
+    (trainer,) = filter(is_alive, server.children())
+    trainer.suspend()
+    path, key = f"/models/{model.name}/train", {"idempotency-key": "k"}
+    with pytest.raises(httpx.ReadTimeout):
+        server.client.post(path, json=B, headers=key, timeout=0.3)
+    retry = model.submit(B, "k")
+    trainer.resume()
+    assert retry.headers["idempotent-replayed"] == "true"
+    assert job_in(server.client, ok(retry), "succeeded")["version"] == 2
+
+
+def test_a_fit_that_runs_out_of_memory_takes_nothing_else_down(server, model):
+    model.train(B)
+    # A small body, whose covariance matrices take hundreds of megabytes each.
+    rows = np.random.default_rng(0).integers(0, 9, (8, 4900)).tolist()
+    refusal = problem(model.post("train", B | {"rows": rows, "kind": "lda"}), 503, "out_of_memory")
+    assert "350 MB" in refusal["detail"]
+    assert model.score(ROW)["version"] == 1
+    assert model.train(B)["version"] == 2
+
+
+def test_a_full_disk_gives_a_clear_error_and_harms_nothing(server, model):
+    model.train(B)
+    process, size = (
+        psutil.Process(server.process.pid),
+        (server.data_dir / "linserve.db").stat().st_size,
+    )
+    rows = np.random.default_rng(0).random((8, 1000)).tolist()
+    # No file may grow past the database's present size.
+    process.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+    refused = model.post("train", B | {"rows": rows, "folds": 0})
+    scores = model.score(ROW)
+    process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert "disk is full" in problem(refused, 507, "storage_full")["detail"]
+    assert (scores["version"], model.train(B)["version"]) == (1, 2)
+    assert Storage(server.data_dir, None).sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_sigterm_finishes_what_is_in_hand_and_a_killed_servers_job_ends_as_failed(tmp_path):
+    storage = Storage(tmp_path / "data", None)
+    with storage.serving(LINSERVE_TRAINERS="1") as server, ThreadPoolExecutor(1) as pool:
+        model = ModelCalls(server.client, "m")
+        model.train(B)
+        (trainer,) = server.children()
+        trainer.suspend()
+        waited_for = pool.submit(model.train, B)
+        wait_until(lambda: len(ok(server.client.get("/jobs"))["jobs"]) == 2)
+        queued = ok(model.submit(FLIPPED_B))
+        server.process.terminate()
+        wait_until(lambda: "Shutting down" in server.log.read_text())
+        trainer.resume()
+        assert waited_for.result()["version"] == 2
+        assert server.process.wait(30) in (0, -signal.SIGTERM)
+
+    with storage.serving() as other, storage.serving() as doomed:
+        assert job_in(other.client, queued, "succeeded")["version"] == 3
+        job = ok(ModelCalls(doomed.client, "m").submit(ENDLESS, "k"))
+        wait_until(lambda: job_in(other.client, job, "running")["progress"])
+        (trainer,) = doomed.children()
+        doomed.process.kill()
+        wait_until(lambda: not is_alive(trainer))
+        storage.sql("UPDATE jobs SET last_heard = last_heard - 11")  # Spares most of the wait.
+        assert job_in(other.client, job, "failed")["error"]["code"] == "training_stopped"
+        assert ok(ModelCalls(other.client, "m").submit(B, "k", wait=True))["version"] == 4
+
+
+def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres, tmp_path):
+    with Storage(tmp_path / "data", postgres.new_database()).serving() as server:
+        model = ModelCalls(server.client, "m")
+        model.train(B)
+        model.score(ROW)
+        postgres.stop()
+        try:
+            for write in (model.post("train", B), model.rollback(), model.delete()):
+                problem(write, 503, "storage_unavailable")
+            problem(server.client.get("/ready"), 503, "storage_unavailable")
+            problem(ModelCalls(server.client, "other").get(), 503, "storage_unavailable")
+            assert "linserve_database_up 0" in server.client.get("/metrics").text
+            assert model.score(ROW)["version"] == 1
+        finally:
+            postgres.start()
+        assert model.train(FLIPPED_B)["version"] == model.score(ROW)["version"] == 2
+
+        postmaster = psutil.Process(postgres.pid)
+        frozen = [postmaster, *postmaster.children()]
+        for process in frozen:
+            process.suspend()
+        try:
+            problem(server.client.get("/ready"), 503, "storage_unavailable")
+            assert [model.score(ROW)["version"] for _ in range(20)] == [2] * 20
+        finally:
+            for process in frozen:
+                process.resume()
+        wait_until(lambda: server.client.get("/ready").is_success)
+        assert ok(model.rollback())["version"] == model.score(ROW)["version"] == 1
+    assert PASSWORD not in server.log.read_text()
+    assert not (tmp_path / "data").exists()
+
+
+def test_a_backup_taken_while_serving_restores_whole(new_storage, request):
+    source, target = new_storage(), new_storage()
+    with source.serving() as server:
+        model = ModelCalls(server.client, "m")
+        versions = [model.train(B), model.train(FLIPPED_B)]
+        if source.url:
+            postgres = request.getfixturevalue("postgres")
+            postgres.run("pg_dump", "--format=custom", "--file=backup", source.url)
+            postgres.run("pg_restore", "--no-owner", f"--dbname={target.url}", "backup")
+        else:
+            target.data_dir.mkdir()
+            files = (sqlite3.connect(own.data_dir / "linserve.db") for own in (source, target))
+            with closing(next(files)) as live, closing(next(files)) as copy:
+                live.backup(copy)
+    with target.serving() as server:
+        model = ModelCalls(server.client, "m")
+        assert [ok(model.get()), ok(model.rollback())] == versions[::-1]
