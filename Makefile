@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+BENCH ?= serving fitting large_csv resilience
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
@@ -18,9 +19,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# One at a time, as in: make bench BENCH=serving
 bench: $(VENV)/installed-dev
-	$(BIN)/python -m benchmarks.large_csv
-	$(BIN)/python -m benchmarks.resilience
+	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name || exit; done
 
 # Pins the newest versions. Run it with the oldest supported Python.
 constraints:

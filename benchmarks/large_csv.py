@@ -1,61 +1,26 @@
-"""Memory and time to train from a large CSV, beside pandas and scikit-learn doing the same.
-
-Run from the project's root with `make bench`, while nothing else runs.
-"""
+"""Memory and time to train from a large CSV, beside pandas and scikit-learn doing the same."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import psutil
 
+from benchmarks.environments import PEERS, print_header, print_row, programs_of
+from benchmarks.tables import make_table
 from tests.calls import ModelCalls
 from tests.servers import running
 
-# Name: (number columns, levels in each of the 10 category columns, letters before a level's number)
+# Name: (rows, number columns, category columns, levels in each, letters before a level's number)
 TABLES = {
-    "10 numbers, 10 categories of 20 levels": (10, 20, "level"),
-    "10 categories of 100 levels, short codes": (0, 100, "c"),
+    "30 numbers": (200_000, 30),
+    "10 numbers, 10 categories of 20 levels": (600_000, 10, 10),
+    "10 categories of 100 levels": (2_400_000, 0, 10, 100, "c"),
 }
-PEER = """
-import sys
-import pandas as pd
-from sklearn.compose import make_column_selector, make_column_transformer
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-X = pd.read_csv(sys.argv[1])
-y = X.pop("y")
-numbers = make_column_selector(dtype_include="number")
-columns = make_column_transformer((StandardScaler(), numbers), remainder=OneHotEncoder())
-pipeline = make_pipeline(columns, LogisticRegression(max_iter=1000))
-folds = StratifiedKFold(5, shuffle=True, random_state=0)
-print(roc_auc_score(y, cross_val_predict(pipeline, X, y, cv=folds, method="predict_proba")[:, 1]))
-pipeline.fit(X, y)
-"""
-
-
-def make_csv(n_rows, n_numbers, n_levels, prefix):
-    rng = np.random.default_rng(0)
-    slopes, effects = rng.normal(0, 0.3, n_numbers), rng.normal(0, 0.3, n_levels)
-    numbers = rng.normal(size=(n_rows, n_numbers)) + rng.normal(size=(n_rows, 1))
-    codes = rng.integers(0, n_levels, (n_rows, 10))
-    score = numbers @ slopes + effects[codes].sum(axis=1)
-    frame = pd.DataFrame(numbers.round(4)).add_prefix("n")
-    levels = [f"{prefix}{level}" for level in range(n_levels)]
-    for place in range(10):
-        frame[f"c{place}"] = pd.Categorical.from_codes(codes[:, place], levels)
-    frame["y"] = (score + rng.logistic(size=n_rows) > 0).astype(int)
-    return frame.to_csv(index=False).encode()
+RUNS = 3
 
 
 def watch(pid, work):
@@ -68,43 +33,51 @@ def watch(pid, work):
             with suppress(psutil.NoSuchProcess):
                 family = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.02)
+            time.sleep(0.05)
     return *future.result(), peak / 1e6
 
 
 def run_linserve(body, folder):
+    """On a server that has just started, so the time includes starting a training process."""
     with running(folder / "data") as server:
         model = ModelCalls(server.client, "benchmark")
-        # Starts the training process, so that the smaller run isn't flattering the ratio.
-        model.train("x,y\n1,0\n2,1\n", target="y")
         return watch(server.process.pid, lambda: model.train(body, target="y")["metrics"]["auc"])
 
 
 def run_peer(body, folder):
     (folder / "table.csv").write_bytes(body)
-    with subprocess.Popen(
-        [sys.executable, "-c", PEER, folder / "table.csv"], stdout=subprocess.PIPE
-    ) as process:
+    command = [programs_of("fitting") / "python", PEERS / "train.py", "validated", "table.csv"]
+    with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE) as process:
         return watch(process.pid, lambda: float(process.communicate()[0]))
 
 
+def quickest(run, body):
+    results = []
+    for _ in range(RUNS):
+        with tempfile.TemporaryDirectory() as folder:
+            results.append(run(body, Path(folder)))
+    return min(results, key=lambda result: result[1])
+
+
 def main():
-    print("| Table | MB | Rows | Trained by | Seconds | Peak MB | AUC |\n" + "|---" * 7 + "|")
+    print_header(
+        "Table", "Rows", "MB", "linserve, s", "Peer, s", "Ratio", "linserve, MB", "Peer, MB"
+    )
     for name, shape in TABLES.items():
-        n_rows = round(100e6 / len(make_csv(10_000, *shape)) * 10_000, -4)
-        runs = [
-            ("linserve", run_linserve, 10),
-            ("linserve", run_linserve, 1),
-            ("peer", run_peer, 1),
-        ]
-        for who, run, divisor in runs:
-            body = make_csv(int(n_rows) // divisor, *shape)
-            with tempfile.TemporaryDirectory() as folder:
-                auc, seconds, peak = run(body, Path(folder))
-            size = f"{len(body) / 1e6:.0f} | {n_rows / divisor:,.0f}"
-            print(
-                f"| {name} | {size} | {who} | {seconds:.1f} | {peak:,.0f} | {auc:.4f} |", flush=True
-            )
+        body = make_table(*shape).to_csv(index=False).encode()
+        (auc, seconds, peak), (their_auc, their_seconds, their_peak) = (
+            quickest(run, body) for run in (run_linserve, run_peer)
+        )
+        assert abs(auc - their_auc) < 1e-3
+        times = f"{seconds:.1f}", f"{their_seconds:.1f}", f"{their_seconds / seconds:.1f}×"
+        print_row(
+            name,
+            f"{shape[0]:,}",
+            f"{len(body) / 1e6:.0f}",
+            *times,
+            f"{peak:,.0f}",
+            f"{their_peak:,.0f}",
+        )
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import httpx
 import numpy as np
-import pandas as pd
 
+from benchmarks.tables import make_table
 from tests.calls import ModelCalls
 from tests.databases import Postgres, Storage
 from tests.datasets import B
@@ -31,9 +31,7 @@ def latencies(url, keep_going):
 
 
 def score_beside_training(storage):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.normal(size=(400_000, 30)).round(5)).add_prefix("x")
-    file = frame.assign(y=frame.x0 + rng.logistic(size=len(frame)) > 0).to_csv(index=False).encode()
+    file = make_table(400_000, 30).to_csv(index=False).encode()
     with storage.serving() as server, ThreadPoolExecutor(2) as pool:
         ModelCalls(server.client, "scored").train(B)
         print("  idle:", latencies(server.url, lambda count: count < 1000))

@@ -14,10 +14,10 @@ __all__ = ["LinserveError", "Model", "fit"]
 
 
 def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **options: Any) -> Model:
-    """Fit a classifier to a matrix of numbers, in which NaN is a blank, and a label per row.
+    """Fit a classifier to a matrix of numbers or a pandas frame, and a label per row.
 
-    `weights` has a number for each row, and the other options are those of `FitOptions`. Bad input
-    raises `LinserveError`, a `ValueError`.
+    NaN is a blank. `weights` has a number for each row, and the other options are those of
+    `FitOptions`. Bad input raises `LinserveError`, a `ValueError`.
     """
     # Imported here so that a process that only scores never loads SciPy.
     from linserve_core.fitting import fit_model

@@ -47,9 +47,8 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
         # A level never seen scores as the average, so its part is 0.
         parts = np.vstack([known - np.array(encoding.shares) @ known, np.zeros(len(weights))])
         values[:, count + place] = parts[encoding.lookup(column)[column.codes], explained]
-    names = [number.name for number in encoder.numbers] + [c.name for c in encoder.categories]
     # Adding 0 turns the −0.0 of a dropped column into 0.0.
-    return Contributions(names, (weights @ average)[explained], values + 0.0)
+    return Contributions(encoder.columns, (weights @ average)[explained], values + 0.0)
 
 
 def _average_row(encoder: Encoder) -> Floats:

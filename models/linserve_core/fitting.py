@@ -16,6 +16,7 @@ from linserve_core.errors import LinserveError, Notice
 from linserve_core.labels import label_text
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
+from linserve_core.parallel import one_blas_thread
 from linserve_core.preparing import prepare
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
@@ -69,6 +70,11 @@ def check_tunable(sample: Sample, options: FitOptions) -> None:
 
 def run_pipeline(sample: Sample, options: FitOptions) -> Model:
     """Takes options that are already resolved, so that a fold can't choose other defaults."""
+    with one_blas_thread():
+        return _run_pipeline(sample, options)
+
+
+def _run_pipeline(sample: Sample, options: FitOptions) -> Model:
     started = time.perf_counter()
     splits = _tuning_folds(sample, options) if options.tuned else None
     penalty = Penalty(

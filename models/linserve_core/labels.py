@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
@@ -24,9 +25,14 @@ class Labels:
     @classmethod
     def from_array(cls, y: ArrayLike) -> Self:
         # Left to itself, numpy would turn [True, 1, "1"] into three strings.
-        array = y if isinstance(y, np.ndarray) else np.asarray(y, dtype=object)
+        array = np.asarray(y, dtype=None if hasattr(y, "dtype") else object)
         if array.ndim != 1:
             raise LinserveError("invalid_labels", "The labels must be a flat list, one per row.")
+        if array.dtype.kind in "biu" and len(array) and 0 <= array.min() <= array.max() < 2**16:
+            # Small whole numbers are counted, which is many times quicker than sorting them.
+            is_present = np.bincount(array.astype(np.intp, copy=False)) > 0
+            classes = np.flatnonzero(is_present).astype(array.dtype).tolist()
+            return cls(classes, (np.cumsum(is_present, dtype=np.int32) - 1).take(array))
         if array.dtype != object:
             distinct, codes = np.unique(array, return_inverse=True)
             return cls.from_values(distinct.tolist(), codes)
@@ -51,7 +57,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    @property
+    @cached_property
     def counts(self) -> Indices:
         return np.bincount(self.codes, minlength=len(self.classes))
 

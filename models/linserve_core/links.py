@@ -8,6 +8,8 @@ from linserve_core.records import Floats
 
 Link = Literal["sigmoid", "softmax", "one_vs_rest"]
 
+_BOTH_SIDES = np.array([-1.0, 1.0])
+
 
 def log_sigmoid(scores: Floats) -> Floats:
     result: Floats = np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
@@ -36,8 +38,10 @@ def class_log_odds(scores: Floats, link: Link) -> Floats:
 def probabilities(scores: Floats, link: Link) -> Floats:
     if link == "sigmoid":
         # Each side is worked out on its own, since 1 − p would round a small probability to 0.
-        scores = np.hstack([np.zeros_like(scores), scores])
-    elif link == "one_vs_rest":
+        sides: Floats = np.exp(np.minimum(scores * _BOTH_SIDES, 0))
+        sides /= sides + sides[:, ::-1]
+        return sides
+    if link == "one_vs_rest":
         scores = log_sigmoid(scores)
     odds: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     odds /= odds.sum(axis=1, keepdims=True)

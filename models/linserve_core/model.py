@@ -1,5 +1,6 @@
 """The one fitted model. Logistic regression, softmax and LDA all end as this."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,11 @@ from linserve_core import links
 from linserve_core.calibrator import Calibrator
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, quote_some
-from linserve_core.features.columns import Features
-from linserve_core.features.encoder import Encoder
+from linserve_core.features.columns import Features, check_magnitudes
+from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.options import Kind, Share
 from linserve_core.records import Array, Floats, Indices, Label, Record
+from linserve_core.scorer import Scorer
 
 
 class FitSummary(Record):
@@ -80,20 +82,20 @@ class Model(Record):
             raise ValueError("the model's parts don't agree")
         return self
 
-    @property
+    @cached_property
     def positive_place(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
 
-    def predict_proba(self, X: ArrayLike | Features) -> Floats:
+    def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
         """Rows × classes, in the order of `classes`."""
-        features = self._features(X)
-        if self.calibrator is not None:
-            return self.calibrator.probabilities(self.log_odds(features))
-        return links.probabilities(self.encoder.apply(features, self.weights), self.link)
+        scores = self._scorer(X if isinstance(X, Coded) else self._coded(X))
+        if self.calibrator is None:
+            return links.probabilities(scores, self.link)
+        return self.calibrator.probabilities(links.class_log_odds(scores, self.link))
 
     def log_odds(self, features: Features) -> Floats:
         """Rows × classes: each class against the rest, before any calibration."""
-        return links.class_log_odds(self.encoder.apply(features, self.weights), self.link)
+        return links.class_log_odds(self._scorer(self._coded(features)), self.link)
 
     def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
         return np.array(self.classes)[self.decide(self.predict_proba(X))]
@@ -104,7 +106,9 @@ class Model(Record):
         if positive is None or self.threshold is None:
             likeliest: Indices = probabilities.argmax(axis=1)
             return likeliest
-        return np.where(probabilities[:, positive] >= self.threshold, positive, 1 - positive)
+        if positive:
+            return (probabilities[:, 1] >= self.threshold).astype(np.intp)
+        return (probabilities[:, 0] < self.threshold).astype(np.intp)
 
     def with_threshold(self, threshold: float | None) -> Self:
         """None keeps the model's own."""
@@ -123,10 +127,17 @@ class Model(Record):
                 "Train with `kind` set to 'lda'.",
             )
         weights = self.discriminants.weights.reshape(-1, self.weights.shape[1])
-        return self.encoder.apply(self._features(X), weights)
+        return Scorer(self.encoder, weights)(self._coded(X))
 
-    def _features(self, X: ArrayLike | Features) -> Features:
-        features = X if isinstance(X, Features) else Features.from_array(X)
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.encoder, self.weights)
+
+    def _coded(self, X: ArrayLike | Features) -> Coded:
+        if isinstance(X, Features):
+            return self.encoder.coded(X)
+        features = Features.from_array(X)
+        check_magnitudes(features.numbers)
         expected = len(self.encoder.numbers), len(self.encoder.categories)
         if (len(features.number_names), len(features.categories)) != expected:
             raise LinserveError(
@@ -134,13 +145,10 @@ class Model(Record):
                 f"X has {len(features.number_names)} columns of numbers, but the model was fitted "
                 f"on {expected[0]} of numbers and {expected[1]} of categories.",
             )
-        names = [number.name for number in self.encoder.numbers]
-        if (
-            hasattr(X, "columns")
-            and names != features.number_names
-            and set(names) == set(features.number_names)
-        ):
+        names = self.encoder.columns
+        given = [*features.number_names, *(column.name for column in features.categories)]
+        if hasattr(X, "columns") and names != given and set(names) == set(given):
             raise LinserveError(
                 "invalid_rows", f"X's columns must be in the order {quote_some(names)}."
             )
-        return features
+        return self.encoder.coded(features)

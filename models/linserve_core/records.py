@@ -30,6 +30,8 @@ class Record(BaseModel):
     """Immutable, validated data. The docstring under a field is its OpenAPI description."""
 
     model_config = ConfigDict(
+        # A process uses few of the records, and building them all would slow its start.
+        defer_build=True,
         frozen=True,
         extra="forbid",
         allow_inf_nan=False,

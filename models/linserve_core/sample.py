@@ -1,6 +1,7 @@
 """Labelled rows, with all that is known about each besides its columns."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -44,7 +45,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.labels)
 
-    @property
+    @cached_property
     def class_totals(self) -> Floats:
         """Each class's weight."""
         totals = np.bincount(self.labels.codes, self.weights, len(self.labels.classes))

@@ -1,12 +1,18 @@
 """All the wiring."""
 
 import asyncio
+import gc
+import multiprocessing
+import os
+import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from threading import Thread
 
 from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
+from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from linserve.api import (
@@ -22,6 +28,8 @@ from linserve.api.context import Services
 from linserve.api.observing import Observer
 from linserve.api.openapi import KEY, PROBLEMS, add_problem_schema
 from linserve.api.problems import handle_errors
+from linserve.api.shortcut import Shortcut
+from linserve.api.v2 import routes as v2_routes
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.monitoring import Monitor
@@ -59,15 +67,24 @@ def create_app(settings: Settings) -> FastAPI:
         lifespan=lifespan,
         redoc_url=None,
         static_url=ASSETS_PATH,
-        responses=PROBLEMS,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state.services = Services(settings, database, catalog, trainer, monitor)
-    for routes in (training_routes, scoring_routes, release_routes, model_routes, job_routes):
-        app.include_router(routes.router, dependencies=[Depends(KEY)])
-    app.include_router(health_routes.router)
+    # In the order in which the page's examples can be run.
+    routers = [training_routes, scoring_routes, release_routes, v2_routes, model_routes, job_routes]
+    for routes in [*routers, health_routes]:
+        has_open_routes = routes in (v2_routes, health_routes)
+        keyed = [] if has_open_routes else [Depends(KEY)]
+        app.include_router(
+            routes.router, dependencies=keyed, responses={} if routes is v2_routes else PROBLEMS
+        )
     app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
+    candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
+    app.add_middleware(
+        Shortcut, routes=[r for r in candidates if isinstance(r, APIRoute) and r.endpoint in hot]
+    )
     app.add_middleware(AccessControl, settings=settings)
     app.add_middleware(Observer, monitor=monitor)
     handle_errors(app)
@@ -76,4 +93,15 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def app_from_environment() -> FastAPI:
-    return create_app(Settings.from_environment())
+    app = create_app(Settings.from_environment())
+    # All that exists now lasts as long as the process, so the collector needn't walk it again.
+    gc.freeze()
+    if supervisor := multiprocessing.parent_process():
+        Thread(target=_stop_with, args=[supervisor], daemon=True).start()
+    return app
+
+
+def _stop_with(supervisor: multiprocessing.process.BaseProcess) -> None:
+    """Left to themselves, the workers of a server that was killed would keep its port."""
+    supervisor.join()
+    os.kill(os.getpid(), signal.SIGTERM)

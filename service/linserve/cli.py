@@ -96,6 +96,7 @@ def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
             workers=workers,
             log_config=LIBRARY_LOGGING,
             access_log=False,
+            server_header=False,
         )
 
 

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, generate_latest
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    disable_created_metrics,
+    generate_latest,
+)
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
@@ -52,6 +59,7 @@ class _Figures:
 
 class Monitor:
     def __init__(self, catalog: Catalog) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
         self._catalog = catalog
         self._registry = CollectorRegistry()
         self._figures: dict[Identity, _Figures] = {}
@@ -79,14 +87,14 @@ class Monitor:
         self._latency[route,].observe(seconds)
 
     def count_rows(self, stored: Stored, posted: Posted, predicted: Indices | None) -> None:
-        name, rows = stored.identity.model, posted.rows
-        self._rows[name,].inc(len(rows.features))
+        name = stored.identity.model
+        self._rows[name,].inc(posted.n_rows)
         if predicted is not None:
             classes = stored.artifact.model.classes
             for place, count in enumerate(np.bincount(predicted).tolist()):
                 if count:
                     self._predictions[name, _class_label(classes, place)].inc(count)
-        for series, counts in ((self._blanks, rows.blanks), (self._unseen, rows.unseen)):
+        for series, counts in ((self._blanks, posted.blanks), (self._unseen, posted.unseen)):
             for column, count in counts.items():
                 series[name, column].inc(count)
 

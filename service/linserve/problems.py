@@ -22,6 +22,7 @@ _STATUSES = {
     "no_live_version": 404,
     "job_not_found": 404,
     "method_not_allowed": 405,
+    "body_stalled": 408,
     "damaged_artifact": 409,
     "version_is_live": 409,
     "no_earlier_version": 409,

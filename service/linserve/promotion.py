@@ -4,17 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linserve.registry.artifact import load_artifact
+from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.trained import Incumbent
+from linserve.tables.spelling import header_key
 from linserve.tables.table import DecimalMark, Table
-from linserve_core.errors import LinserveError, counted, quote_some
+from linserve_core.errors import LinserveError, counted, quote, quote_some
 from linserve_core.evaluation.comparison import Judged, difference
 from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.row_hashes import BYTES_PER_ROW, was_seen
-from linserve_core.model import Model
+from linserve_core.evaluation.row_hashes import (
+    BYTES_PER_ROW,
+    Hashes,
+    are_among,
+    are_repeated,
+    row_hashes,
+)
 from linserve_core.options import CRITERION_NAMES, Criterion
-from linserve_core.records import Floats, Mask
+from linserve_core.records import Floats, Indices, Mask
 
 _FEWEST_ROWS = 20
 _FEWEST_ROWS_IN_CLASS = 5
@@ -25,8 +31,9 @@ class Rival:
     """The live version's results on all the new rows."""
 
     version: int
-    model: Model
+    artifact: Artifact
     probabilities: Floats
+    hashes: Hashes
     is_seen: Mask
 
 
@@ -46,33 +53,45 @@ def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -
     except LinserveError as error:
         return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
     model = artifact.model
-    is_seen = was_seen(model.encoder, features, live.row_hashes)
-    return Rival(live.version, model, model.predict_proba(features), is_seen)
+    hashes = row_hashes(model.encoder, features)
+    is_seen = are_among(hashes, live.row_hashes)
+    return Rival(live.version, artifact, model.predict_proba(features), hashes, is_seen)
 
 
-def decide(rival: Rival | Promotion, newcomer: Outcomes, criterion: Criterion) -> Promotion:
-    """`newcomer` has each row as scored by a fit that had not seen it."""
+def decide(
+    rival: Rival | Promotion,
+    artifact: Artifact,
+    hashes: Hashes,
+    groups: Indices | None,
+    newcomer: Outcomes,
+    criterion: Criterion,
+) -> Promotion:
+    """`newcomer` has each row as scored by a fit of `artifact`'s pipeline that had not seen it."""
     if isinstance(rival, Promotion):
         return rival
     if newcomer.evaluated_on == "training":
         return _unfair(rival.version, "the new version was judged only on its own training rows")
-    if repr(rival.model.classes) != repr(newcomer.classes):
-        return _unfair(rival.version, f"it has other classes, {quote_some(rival.model.classes)}")
+    if why := _mismatch(rival.artifact, artifact):
+        return _unfair(rival.version, why)
     is_seen = rival.is_seen[newcomer.rows]
     if newcomer.groups is not None:
         is_seen = np.isin(newcomer.groups, newcomer.groups[is_seen])
+    # A row's copy in another fold has taught it to the newcomer.
+    is_seen |= are_repeated(rival.hashes, hashes, groups)[newcomer.rows]
     own = newcomer.take(~is_seen)
     counts = np.sort(np.bincount(own.actual, minlength=2))
     if len(own) < _FEWEST_ROWS or counts[-2] < _FEWEST_ROWS_IN_CLASS:
         return _unfair(
             rival.version,
-            f"it has learnt the same values as {is_seen.sum():,} of the {len(is_seen):,} rows "
-            f"judged. A comparison needs {_FEWEST_ROWS} rows that are new to it, with "
+            f"{is_seen.sum():,} of the {len(is_seen):,} rows judged repeat its training rows, or "
+            f"each other. A comparison needs {_FEWEST_ROWS} rows that are new to both, with "
             f"{_FEWEST_ROWS_IN_CLASS} in each of two classes",
         )
 
     probabilities = rival.probabilities[own.rows]
-    theirs = replace(own, probabilities=probabilities, predicted=rival.model.decide(probabilities))
+    theirs = replace(
+        own, probabilities=probabilities, predicted=rival.artifact.model.decide(probabilities)
+    )
     new, live = Judged.of(own), Judged.of(theirs)
     gap, name = difference(new, live, criterion), CRITERION_NAMES[criterion]
     if gap is None:
@@ -81,6 +100,8 @@ def decide(rival: Rival | Promotion, newcomer: Outcomes, criterion: Criterion) -
     verdict = "That is within chance, so the live version stays."
     if gap.is_clear:
         verdict = "It is clearly better, and went live." if is_ahead else "It is clearly worse."
+    if gap.is_clear and is_ahead and (added := _added_columns(rival.artifact, artifact)):
+        verdict += f" Callers must now send {quote_some(added)} too."
     return Promotion(
         promoted=gap.is_clear and is_ahead,
         reason=f"On {counted(len(own), 'row')} that neither had learnt, this version's {name} is "
@@ -93,6 +114,24 @@ def decide(rival: Rival | Promotion, newcomer: Outcomes, criterion: Criterion) -
         live_figure=live.figure(criterion),
         difference=gap,
     )
+
+
+def _mismatch(live: Artifact, new: Artifact) -> str | None:
+    targets = live.layout.target, new.layout.target
+    if targets[0] and targets[1] and header_key(targets[0]) != header_key(targets[1]):
+        return f"it predicts another column, {quote(targets[0])}"
+    # As text, since True is 1 to Python.
+    if repr(live.model.classes) != repr(new.model.classes):
+        return f"it has other classes, {quote_some(live.model.classes)}"
+    leaking = {notice.column for notice in new.warnings if notice.code == "leakage"}
+    for column in filter(leaking.__contains__, _added_columns(live, new)):
+        return f"the new version also learnt from {quote(column)}, which gives the label away"
+    return None
+
+
+def _added_columns(live: Artifact, new: Artifact) -> list[str]:
+    known = set(map(header_key, live.layout.features))
+    return [column for column in new.layout.features if header_key(column) not in known]
 
 
 def _unfair(version: int, why: str) -> Promotion:

@@ -1,7 +1,7 @@
 """Using a stored model on posted rows."""
 
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,31 +15,42 @@ from linserve.requests import (
     read_upload,
 )
 from linserve.tables.cells import Value
-from linserve.tables.columns.matching import ScoringSet
+from linserve.tables.columns.plain_rows import PlainRows
 from linserve.tables.columns.target import match_labels, split_labels
 from linserve.tables.columns.weights import weigh
-from linserve.tables.table import Reading
+from linserve.tables.readers.formats import may_be_json
+from linserve.tables.table import Reading, Table
 from linserve_core.defaults import refuse_many_classes
+from linserve_core.errors import Notice
 from linserve_core.evaluation.metrics import at_threshold, measure
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import Metrics
 from linserve_core.explanations import Contributions, contributions
+from linserve_core.features.columns import Features
+from linserve_core.features.encoder import Coded
 from linserve_core.labels import Labels, find_class
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
 from linserve_core.options import refuse_option
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 
-Scoring = TypeVar("Scoring", bound=TransformOptions)
+_PLAIN_OPTIONS = {"version", "threshold"}
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Posted:
-    rows: ScoringSet
+    """What there is to say about the rows, apart from their scores."""
+
+    n_rows: int
     ids: tuple[str, list[Value]] | None
+    blanks: Mapping[str, int]
+    unseen: Mapping[str, int] = field(default_factory=dict)
+    notices: Sequence[Notice] = ()
+    reading: Reading | None = None
+    gaps: Indices | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scores:
     posted: Posted
     values: Floats
@@ -66,20 +77,49 @@ class PostedMetrics(Metrics):
 
 
 def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
-    options, posted = _read(artifact, upload)
+    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    return predict_table(artifact, table, options)
+
+
+def predict_if_plain(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores | None:
+    """What `predict` would give, several times sooner; or None, unless the JSON is plain."""
+    options = upload.options
+    if not (
+        may_be_json(upload.media_type, upload.filename)
+        and options.model_fields_set <= _PLAIN_OPTIONS
+    ):
+        return None
+    rows = artifact.plain_reader.read(upload.body)
+    return predict_plain(artifact, rows, options) if rows else None
+
+
+def predict_table(artifact: Artifact, table: Table, options: ScoreOptions) -> Scores:
+    return _predict(artifact, *_match(artifact, table, options), options)
+
+
+def predict_plain(artifact: Artifact, rows: PlainRows, options: ScoreOptions) -> Scores:
+    check_probabilities(len(rows.coded), len(artifact.model.classes))
+    return _predict(artifact, rows.coded, Posted(len(rows.coded), rows.ids, rows.blanks), options)
+
+
+def _predict(
+    artifact: Artifact, rows: Features | Coded, posted: Posted, options: ScoreOptions
+) -> Scores:
     model = artifact.model.with_threshold(options.threshold)
-    probabilities = model.predict_proba(posted.rows.features)
+    probabilities = model.predict_proba(rows)
     return Scores(posted, probabilities, model.decide(probabilities))
 
 
 def transform(artifact: Artifact, upload: Upload[TransformOptions]) -> Scores:
-    _, posted = _read(artifact, upload)
-    return Scores(posted, artifact.model.transform(posted.rows.features))
+    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    features, posted = _match(artifact, table, options)
+    return Scores(posted, artifact.model.transform(features))
 
 
 def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
-    options, posted = _read(artifact, upload)
-    model, features = artifact.model.with_threshold(options.threshold), posted.rows.features
+    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    features, posted = _match(artifact, table, options)
+    model = artifact.model.with_threshold(options.threshold)
     n_parts = len(features) * len(artifact.layout.features)
     check_limit(n_parts, MAX_CONTRIBUTIONS, "contributions (rows × columns)", "Send fewer rows.")
     probabilities = model.predict_proba(features)
@@ -128,10 +168,12 @@ def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
     return at_threshold(artifact.metrics, artifact.threshold_counts, threshold)
 
 
-def _read(artifact: Artifact, upload: Upload[Scoring]) -> tuple[Scoring, Posted]:
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
+def _match(artifact: Artifact, table: Table, options: TransformOptions) -> tuple[Features, Posted]:
     check_probabilities(len(table), len(artifact.model.classes))
     matcher = artifact.matcher
     table = matcher.name_columns(table)
-    rows = matcher.scoring_set(table, options.decimal)
-    return options, Posted(rows, matcher.ids(table, options.id_column))
+    rows, ids = matcher.scoring_set(table, options.decimal), matcher.ids(table, options.id_column)
+    posted = Posted(
+        len(table), ids, rows.blanks, rows.unseen, rows.notices, rows.reading, rows.gaps
+    )
+    return rows.features, posted

@@ -15,7 +15,7 @@ from linserve_core.errors import Notice, quote
 from linserve_core.evaluation.drift import profile
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import measure, threshold_counts
-from linserve_core.evaluation.row_hashes import hash_rows
+from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.fitting import check_tunable, run_pipeline
 from linserve_core.limits import check_probabilities
@@ -48,17 +48,19 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
         model=model,
         layout=data.layout,
         n_rows=len(sample),
-        options=_as_stored(options),
+        options=_stored_options(options),
         metrics=metrics,
         profile=profile(model, sample.features, sample.weights),
         threshold_counts=threshold_counts(trial.outcomes),
         warnings=warnings + doubt_positive(sample, given) + metrics.warnings,
     )
-    dump = dump_artifact(artifact)
+    dump, hashes = dump_artifact(artifact), row_hashes(model.encoder, sample.features)
     promotion: bool | Promotion = given.promote is not False
     if rival is not None:
-        promotion = decide(rival, trial.outcomes, given.promote_by or "auc")
-    return Trained(dump, checksum(dump), hash_rows(model.encoder, sample.features), promotion)
+        promotion = decide(
+            rival, artifact, hashes, sample.groups, trial.outcomes, given.promote_by or "auc"
+        )
+    return Trained(dump, checksum(dump), as_stored(hashes), promotion)
 
 
 def plan_validation(sample: Sample, options: LearnOptions) -> Validation:
@@ -96,7 +98,7 @@ def _read(
     return options, data, size_up(server.live_version(), learnt, options.decimal)
 
 
-def _as_stored(options: TrainOptions) -> dict[str, Any]:
+def _stored_options(options: TrainOptions) -> dict[str, Any]:
     """A list of weights belongs to the rows, which are not kept."""
     of_rows = {"weights"} if isinstance(options.weights, list) else set()
     return options.model_dump(exclude_none=True, exclude=of_rows)

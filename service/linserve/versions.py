@@ -30,7 +30,7 @@ class Version(Identity):
     warnings: list[Notice]
     """What to know before trusting this version."""
     promotion: Promotion | None
-    """With `promote: "if_better"`, why this version did or didn't go live; else null."""
+    """With `promote: "if_better"`, or if it was held back, why it did or didn't go live."""
     target: str | None
     """The column that held the labels; null if they were sent as `labels`."""
     id_column: str | None

@@ -106,15 +106,15 @@ def test_each_key_opens_only_its_own_routes(tmp_path):
             for method, operation in operations.items()
         }
         refusal = 401 if key == "wrong" else 403
-        return {name for name, status in statuses.items() if status != refusal} - {
-            "health",
-            "ready",
-        }
+        opened = {name for name, status in statuses.items() if status != refusal}
+        return opened - {"health", "ready", "v2_live", "v2_ready"}
 
     async def check():
+        scoring = {"predict", "predict_proba", "explain", "transform"}
         async with app.router.lifespan_context(app):
             assert await opened_by("wrong") == set()
-            assert await opened_by("p") == {"predict", "predict_proba", "explain", "transform"}
+            assert {name for name in await opened_by("p") if not name.startswith("v2_")} == scoring
+            assert {"v2_infer", "v2_metadata"} < await opened_by("p")
             assert await opened_by("m") == {"prometheus"}
             assert {"predict", "prometheus", "train", "rollback"} < await opened_by("a")
 

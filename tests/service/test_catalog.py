@@ -41,20 +41,20 @@ def test_within_a_lease_a_loaded_model_costs_no_query(model, watched, monkeypatc
     asyncio.run(check())
 
 
-def test_the_cache_drops_what_was_used_longest_ago(model, watched):
-    for _ in range(3):
-        model.train(B, promote=False)
+def test_the_cache_drops_what_was_used_longest_ago_but_spares_the_live_version(model, watched):
+    for promote in (False, False, False, True):
+        model.train(B, promote=promote)
     database, statements = watched
 
     async def check():
         size = (await Catalog(database, 1).get(model.name, 1)).size
-        room_for_two = Catalog(database, 2.5 * size * catalog._GROWTH_IN_MEMORY / 2**20)
+        room_for_two = Catalog(database, 4 * 2.5 * size * catalog._GROWTH_IN_MEMORY / 2**20)
         loads = []
-        for version in (1, 2, 1, 3, 1, 2):
+        for version in (4, 1, 2, 1, 3, 1, 2, 4):
             statements.clear()
             assert (await room_for_two.get(model.name, version)).identity.version == version
             loads.append(any("artifact" in statement for statement in statements))
-        assert loads == [True, True, False, True, False, True]
+        assert loads == [True, True, True, False, True, False, True, False]
 
     asyncio.run(check())
 

@@ -115,16 +115,17 @@ def test_sigterm_finishes_what_is_in_hand_and_a_killed_servers_job_ends_as_faile
         assert waited_for.result()["version"] == 2
         assert server.process.wait(30) in (0, -signal.SIGTERM)
 
-    with storage.serving() as other, storage.serving() as doomed:
+    with storage.serving() as other, storage.serving(LINSERVE_TRAINERS="1") as doomed:
         assert job_in(other.client, queued, "succeeded")["version"] == 3
-        job = ok(ModelCalls(doomed.client, "m").submit(ENDLESS, "k"))
-        wait_until(lambda: job_in(other.client, job, "running")["progress"])
+        endless = ok(ModelCalls(doomed.client, "m").submit(ENDLESS))
+        job = ok(ModelCalls(doomed.client, "m").submit(B, "k"))
+        wait_until(lambda: job_in(other.client, endless, "running")["progress"])
         (trainer,) = doomed.children()
         doomed.process.kill()
         wait_until(lambda: not is_alive(trainer))
         storage.sql("UPDATE jobs SET last_heard = last_heard - 11")  # Spares most of the wait.
-        assert job_in(other.client, job, "failed")["error"]["code"] == "training_stopped"
         assert ok(ModelCalls(other.client, "m").submit(B, "k", wait=True))["version"] == 4
+        assert job_in(other.client, job, "failed")["error"]["code"] == "training_stopped"
 
 
 def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres, tmp_path):
@@ -132,7 +133,11 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
         model = ModelCalls(server.client, "m")
         model.train(B)
         model.score(ROW)
+        (trainer,) = server.children()
+        trainer.suspend()
+        job = ok(model.submit(B | {"promote": False}))
         postgres.stop()
+        trainer.resume()
         try:
             for write in (model.post("train", B), model.rollback(), model.delete()):
                 problem(write, 503, "storage_unavailable")
@@ -142,7 +147,8 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
             assert model.score(ROW)["version"] == 1
         finally:
             postgres.start()
-        assert model.train(FLIPPED_B)["version"] == model.score(ROW)["version"] == 2
+        assert job_in(server.client, job, "succeeded", "failed")["version"] == 2
+        assert model.train(FLIPPED_B)["version"] == model.score(ROW)["version"] == 3
 
         postmaster = psutil.Process(postgres.pid)
         frozen = [postmaster, *postmaster.children()]
@@ -150,7 +156,7 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
             process.suspend()
         try:
             problem(server.client.get("/ready"), 503, "storage_unavailable")
-            assert [model.score(ROW)["version"] for _ in range(20)] == [2] * 20
+            assert [model.score(ROW)["version"] for _ in range(20)] == [3] * 20
         finally:
             for process in frozen:
                 process.resume()

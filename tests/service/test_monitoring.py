@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from linserve import monitoring
 from linserve.logs import fault_fields
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.datasets import noisy_classes
-from tests.servers import running, wait_until
+from tests.servers import is_alive, running, wait_until
 
 KEYS = {"LINSERVE_ADMIN_KEY": "admin-s3cret", "LINSERVE_PREDICT_KEY": "predict-s3cret"}
 
@@ -173,3 +174,25 @@ def test_drift_sees_new_blanks_new_levels_and_a_constant_that_moves_but_not_mere
     few = ok(model.post("drift", accounts(2, 15).assign(fee=5).to_csv()))
     assert (few["score"]["psi"] > 0.1, few["score"]["level"]) == (True, "stable")
     assert ("few_examples", None) in warned(few)
+
+
+def test_drift_sees_a_code_beyond_a_columns_end_and_allows_for_weights(model):
+    then, now = (
+        accounts(seed).assign(w=np.random.default_rng(seed).lognormal(0, 2.5, 2000))
+        for seed in (0, 1)
+    )
+    model.train(then.to_csv(index=False), target="y", weights="w")
+    answer = ok(
+        model.post("drift", now.assign(calls=now.calls.replace(0, -999)).to_csv(), weights="w")
+    )
+    levels = {shift["column"]: shift["level"] for shift in answer["columns"]}
+    assert levels == {"spend": "stable", "calls": "large", "plan": "stable"}
+
+
+def test_the_workers_of_a_killed_server_stop_too(keyed):
+    """Last, since it ends the module's server."""
+    family = keyed.children()
+    counts = family[-1].environ()["PROMETHEUS_MULTIPROC_DIR"]
+    keyed.process.kill()
+    wait_until(lambda: not any(map(is_alive, family)))
+    shutil.rmtree(counts)

@@ -17,7 +17,8 @@ def document(server):
 def fields(node):
     if isinstance(node, dict):
         yield from node.get("properties", {}).items()
-        yield from ((parameter["name"], parameter) for parameter in node.get("parameters", []))
+        if "operationId" in node:
+            yield from ((parameter["name"], parameter) for parameter in node.get("parameters", []))
     for child in (
         node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     ):
@@ -38,12 +39,16 @@ def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
                 continue
             schemas = {p["name"]: p["schema"] for p in operation.get("parameters", [])}
             name = schemas.pop("name", {}).get("example")
+            version = schemas.pop("version")["example"] if "{version}" in path else None
             defaults = {
                 key: schema["default"] for key, schema in schemas.items() if "default" in schema
             }
             body = operation.get("requestBody", {}).get("content", {}).get("application/json", {})
             response = server.client.request(
-                method, path.format(name=name), params=defaults, json=body.get("example")
+                method,
+                path.format(name=name, version=version),
+                params=defaults,
+                json=body.get("example"),
             )
             assert response.is_success, (path, response.text)
             executed.append(operation["operationId"])

@@ -10,7 +10,7 @@ from linserve.registry import releases
 from linserve.registry.artifact import checksum, load_artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.trained import Trained
-from linserve_core.evaluation.row_hashes import hash_rows
+from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.features.columns import Category, Features
 from linserve_core.features.learning import learn_encoder
 from tests.calls import ok, problem, warned
@@ -45,6 +45,7 @@ def test_a_better_version_goes_live_judged_only_on_rows_that_the_live_one_never_
     assert promotion["live_figure"] == pytest.approx(live_loss)
     assert promotion["difference"]["interval"][1] < 0
     assert "clearly better" in promotion["reason"]
+    assert "must now send 'b'" in promotion["reason"]
     assert ok(model.get()) == version
 
 
@@ -57,6 +58,10 @@ def test_a_better_version_goes_live_judged_only_on_rows_that_the_live_one_never_
         (rows(0), {}, "400 of the 400 rows"),
         (rows(0).assign(y=lambda f: f.y.map({"y": "n", "n": "y"})), {}, "400 of the 400 rows"),
         (pd.concat([rows(0), rows(1)]).assign(g=[*range(400)] * 2), {"group_by": "g"}, "800 of"),
+        (pd.concat([rows(1, 100)] * 4), {}, "400 of the 400 rows"),
+        (rows(0).astype({"a": "float32"}).round({"b": 10}), {}, "of the 400 rows judged repeat"),
+        (rows(1).assign(z=lambda f: f.y), {}, "'z', which gives the label away"),
+        (rows(1).rename(columns={"y": "z"}), {"target": "z"}, "another column, 'y'"),
         (rows(1), {"folds": 0}, "its own training rows"),
         (rows(1).drop(columns="a"), {}, "no column 'a'"),
         (rows(1).assign(y=lambda f: f.y == "y"), {}, "other classes"),
@@ -68,6 +73,10 @@ def test_a_better_version_goes_live_judged_only_on_rows_that_the_live_one_never_
         "same",
         "relabelled",
         "groups",
+        "copies",
+        "rounded",
+        "leak",
+        "target",
         "unsplit",
         "columns",
         "classes",
@@ -75,7 +84,7 @@ def test_a_better_version_goes_live_judged_only_on_rows_that_the_live_one_never_
 )
 def test_otherwise_the_live_version_stays_and_the_answer_says_why(model, newcomer, options, words):
     model.train(csv(rows(0)), target="y")
-    version = model.train(csv(newcomer), **IF_BETTER, **options)
+    version = model.train(csv(newcomer), **IF_BETTER | options)
     assert (version["version"], version["live"], ok(model.get())["version"]) == (2, False, 1)
     assert words in version["promotion"]["reason"]
     assert ("not_promoted", None) in warned(version)
@@ -94,8 +103,8 @@ def test_a_verdict_against_a_version_that_is_no_longer_live_is_void(server, mode
                 database.write(releases.add, model.name, trained, load_artifact(dump))
             )
 
-    assert "changed during" in store(against=1).stored.promotion.reason
-    assert store(against=2).replaced_live
+    assert "changed during" in store(against=1).promotion.reason
+    assert store(against=2).identity.live
     assert [release["version"] for release in ok(model.get("history"))["history"]] == [1, 2, 4]
 
 
@@ -111,4 +120,6 @@ def test_options_of_release_are_checked(model):
 def test_the_hashes_that_are_stored_never_change():
     numbers = np.array([[1.5, 0], [np.nan, 2], [-3, 2]])
     features = Features("xz", numbers, [Category("c", "ab", np.array([0, 1, 1]))])
-    assert hash_rows(learn_encoder(features), features).hex() == "246cccb1ae6fd9c80a08f6dc"
+    assert (
+        as_stored(row_hashes(learn_encoder(features), features)).hex() == "a4eb267e54c19c98765d5ef1"
+    )

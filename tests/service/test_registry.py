@@ -11,7 +11,7 @@ from alembic.migration import MigrationContext
 from numpy.testing import assert_allclose
 
 from linserve.registry.artifact import checksum
-from linserve.registry.schema import metadata
+from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
 from tests.calls import ModelCalls, ok, problem
 from tests.datasets import WATERMELON
@@ -120,6 +120,7 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
         database.migrate()
         with database.engine.connect() as connection:
             assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert storage.sql("SELECT version_num FROM alembic_version") == [(REVISION,)]
         storage.sql("UPDATE alembic_version SET version_num = '9999'")
         with pytest.raises(LinserveError, match="newer linserve"):
             database.migrate()

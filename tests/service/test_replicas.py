@@ -111,6 +111,39 @@ def test_a_job_is_cancelled_from_another_server(servers, both):
     problem(first.get(), 404, "model_not_found")
 
 
+def test_a_training_that_races_a_deletion_leaves_no_stale_answer(both):
+    first, second = both
+    first.train(B)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(3):
+            second.score(ROW)
+            deleting = pool.submit(first.delete)
+            wait_until(lambda: first.get("versions").is_error)
+            assert first.train(B, folds=0)["version"] == second.score(ROW)["version"]
+            deleting.result()
+
+
+def test_a_training_in_hand_undoes_no_rollback_and_no_deletion(servers, both):
+    first, second = both
+    first.train(B)
+    first.train(B)
+
+    def overtaken(change, ending):
+        trainers = list(filter(is_alive, servers[0].children()))
+        for trainer in trainers:
+            trainer.suspend()
+        job = ok(first.submit(B))
+        assert change().is_success
+        for trainer in filter(is_alive, trainers):
+            trainer.resume()
+        return job_in(second.client, job, ending)["result"]
+
+    result = overtaken(second.rollback, "succeeded")
+    assert (result["live"], result["warnings"][0]["code"]) == (False, "not_promoted")
+    assert first.score(ROW)["version"] == 1
+    assert overtaken(second.delete, "cancelled") is None
+
+
 def test_kills_during_training_lose_nothing_acknowledged_and_leave_nothing_half_written(
     new_storage,
 ):

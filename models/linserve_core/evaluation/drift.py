@@ -12,6 +12,7 @@ from linserve_core.records import Array, Floats, Indices, Label, Record
 
 _ROWS_PROFILED = 20_000
 _BINS = 10
+_COMMON = 0.01
 _MODERATE, _LARGE = 0.1, 0.25
 # Many columns are tested at once, so chance must be beaten at 99%.
 _Z_99_ONE_SIDED = 2.326
@@ -33,14 +34,15 @@ class Histogram(Record):
         """In tenths. An edge lies between two values, so that equal ones share a bin."""
         is_filled = ~np.isnan(values)
         distinct, codes = np.unique(values[is_filled], return_inverse=True)
+        totals = np.bincount(codes, None if weights is None else weights[is_filled])
         edges = distinct[:-1] / 2 + distinct[1:] / 2
         if len(distinct) > _BINS:
-            totals = np.cumsum(np.bincount(codes, None if weights is None else weights[is_filled]))
-            tenths = totals[-1] * np.arange(1, _BINS) / _BINS
-            edges = np.unique(edges[np.minimum(np.searchsorted(totals, tenths), len(edges) - 1)])
-        elif len(distinct) == 1:
-            edges = np.nextafter(distinct, [-np.inf, distinct[0]])
-            edges[1] = np.nextafter(edges[1], np.inf)
+            places = np.searchsorted(totals.cumsum(), totals.sum() * np.arange(1, _BINS) / _BINS)
+            edges = edges[np.minimum(places, len(edges) - 1)]
+        # Where many rows sit on an end, such as 0, a value beyond it is something new.
+        is_common = (totals >= _COMMON * totals.sum()) & (np.bincount(codes) > 1)
+        below = np.nextafter(distinct[:1][is_common[:1]], -np.inf)
+        edges = np.unique(np.concatenate([below, edges, distinct[-1:][is_common[-1:]]]))
         return cls(edges=edges, shares=_shares(_bins(edges, values), weights, len(edges) + 2))
 
     def shares_of(self, values: Floats, weights: Floats | None) -> Floats:
@@ -50,7 +52,8 @@ class Histogram(Record):
 class Profile(Record):
     """The training rows in outline. The encoder already has the categories' shares."""
 
-    n_rows: int
+    n_rows: float
+    """As `_observations` counts them."""
     numbers: list[Histogram]
     scores: list[Histogram]
     """Of the positive class's probability, or else of each class's."""
@@ -84,7 +87,7 @@ def profile(model: Model, features: Features, weights: Floats | None) -> Profile
         rows = np.random.RandomState(0).choice(len(features), _ROWS_PROFILED, replace=False)
         features, weights = features.take(rows), None if weights is None else weights[rows]
     return Profile(
-        n_rows=len(features),
+        n_rows=_observations(features, weights),
         numbers=[Histogram.of(column, weights) for column in features.numbers.T],
         scores=[Histogram.of(column, weights) for column in _scores(model, features).T],
     )
@@ -94,6 +97,7 @@ def column_shifts(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> list[ColumnShift]:
     """The largest first."""
+    n_now = _observations(features, weights)
     shares = {
         name: (histogram.shares, histogram.shares_of(column, weights))
         for name, histogram, column in zip(
@@ -106,7 +110,7 @@ def column_shifts(
         posted = _shares(encoding.lookup(column)[column.codes], weights, len(trained))
         shares[column.name] = trained, posted
     shifts = [
-        ColumnShift(column=name, **dict(_shift(trained, then.n_rows, posted, len(features))))
+        ColumnShift(column=name, **dict(_shift(trained, then.n_rows, posted, n_now)))
         for name, (trained, posted) in shares.items()
     ]
     return sorted(shifts, key=lambda shift: -shift.psi)
@@ -116,14 +120,22 @@ def score_shift(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> ScoreShift:
     labels = model.classes if model.positive is None else [model.positive]
+    n_now = _observations(features, weights)
     shifts = [
         ScoreShift(
             label=label,
-            **dict(_shift(old.shares, then.n_rows, old.shares_of(column, weights), len(features))),
+            **dict(_shift(old.shares, then.n_rows, old.shares_of(column, weights), n_now)),
         )
         for label, old, column in zip(labels, then.scores, _scores(model, features).T, strict=True)
     ]
     return max(shifts, key=lambda shift: shift.psi)
+
+
+def _observations(features: Features, weights: Floats | None) -> float:
+    """Whole weights count copies. Others make the rows worth fewer, by Kish's formula."""
+    if weights is None:
+        return len(features)
+    return float(weights.sum() ** 2 / (weights @ weights) if (weights % 1).any() else weights.sum())
 
 
 def _scores(model: Model, features: Features) -> Floats:
@@ -141,7 +153,7 @@ def _shares(bins: Indices, weights: Floats | None, size: int) -> Floats:
     return shares
 
 
-def _shift(then: Floats, n_then: int, now: Floats, n_now: int) -> Shift:
+def _shift(then: Floats, n_then: float, now: Floats, n_now: float) -> Shift:
     is_used = (then > 0) | (now > 0)
     then, now = then[is_used], now[is_used]
     # An empty bin would make the index infinite, so it counts as half a row.

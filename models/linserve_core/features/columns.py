@@ -1,13 +1,15 @@
 """Typed columns: what every input becomes before it is fitted or scored."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from linserve_core.errors import LinserveError
+from linserve_core.labels import label_text
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices
 
@@ -33,22 +35,27 @@ class Features:
     categories: Sequence[Category] = ()
 
     @classmethod
-    def from_array(cls, X: ArrayLike) -> Self:
+    def from_array(cls, X: Any) -> Self:
+        """A matrix of numbers, or a pandas frame, whose categorical and text columns are levels."""
+        names, categories = list(map(str, getattr(X, "columns", []))), []
+        if len(set(names)) == len(names) and hasattr(X, "select_dtypes"):
+            categories = [
+                _category(str(n), column) for n, column in X.items() if _has_levels(column)
+            ]
+        if categories:
+            is_number = ~np.isin(names, [category.name for category in categories])
+            X, names = X.loc[:, is_number], list(compress(names, is_number))
         try:
             numbers = np.asarray(X, dtype=np.float64)
         except (TypeError, ValueError, OverflowError) as error:
             raise LinserveError("invalid_rows", "X must be a matrix of numbers.") from error
-        if numbers.ndim != 2 or numbers.size == 0:
+        if numbers.ndim != 2 or not (len(numbers) and numbers.shape[1] + len(categories)):
             raise LinserveError(
                 "invalid_rows", f"X must have rows and columns, but its shape is {numbers.shape}."
             )
-        low, high = np.fmin.reduce(numbers, axis=None), np.fmax.reduce(numbers, axis=None)
-        if max(-low, high) > MAX_MAGNITUDE:
-            raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
-        names = list(map(str, getattr(X, "columns", [])))
         if len(set(names)) != numbers.shape[1]:
             names = [f"x{place}" for place in range(numbers.shape[1])]
-        return cls(names, numbers)
+        return cls(names, numbers, categories)
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -57,8 +64,38 @@ class Features:
         categories = [Category(c.name, c.levels, c.codes[rows]) for c in self.categories]
         return Features(self.number_names, self.numbers[rows], categories)
 
-    def row_blocks(self, extra_columns: int = 0) -> Iterator[slice]:
-        """Runs of rows small enough that the arrays made from one stay in the processor's cache."""
-        columns = len(self.number_names) + len(self.categories) + extra_columns
-        size = max(CELLS_PER_BLOCK // max(columns, 1), _FEWEST_ROWS_PER_BLOCK)
-        return (slice(start, start + size) for start in range(0, len(self), size))
+    def row_blocks(self, extra_columns: int = 0) -> list[slice]:
+        return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)
+
+
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Runs of rows small enough that the arrays made from one stay in the processor's cache."""
+    size = max(CELLS_PER_BLOCK // (n_columns or 1), _FEWEST_ROWS_PER_BLOCK)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def check_magnitudes(numbers: Floats) -> None:
+    if is_too_large(numbers):
+        raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
+
+
+def is_too_large(numbers: Floats) -> bool:
+    flat = numbers.ravel(order="K")
+    # A finite sum of squares settles it in one quick pass. A blank or a huge number needs two more.
+    if math.isfinite(np.vdot(flat, flat)):
+        return False
+    return bool(max(-np.fmin.reduce(flat), np.fmax.reduce(flat)) > MAX_MAGNITUDE)
+
+
+def _has_levels(column: Any) -> bool:
+    if column.dtype.kind != "O":
+        return False
+    return column.dtype.name == "category" or any(isinstance(v, str) for v in column.unique())
+
+
+def _category(name: str, column: Any) -> Category:
+    codes, levels = column.factorize()
+    texts = [*map(label_text, levels.tolist()), BLANK_LEVEL]
+    # A blank's code of −1 wraps round to the last level.
+    distinct, merged = np.unique(texts, return_inverse=True)
+    return Category(name, distinct.tolist(), merged.astype(np.min_scalar_type(len(texts)))[codes])

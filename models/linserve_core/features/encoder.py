@@ -62,9 +62,25 @@ class Term:
     is_first_level: bool = False
 
 
+@dataclass(slots=True)
+class Coded:
+    """Rows whose levels have been looked up."""
+
+    numbers: Floats
+    levels: Indices
+    """Rows × categories: each level's term within its category; one past the last if unseen."""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
 class Encoder(Record):
     numbers: list[NumberEncoding]
     categories: list[CategoryEncoding]
+
+    @property
+    def columns(self) -> list[str]:
+        return [number.name for number in self.numbers] + [c.name for c in self.categories]
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -102,7 +118,7 @@ class Encoder(Record):
         """The numbers that have a flag."""
         return np.flatnonzero([n.has_blanks for n in self.numbers])
 
-    @property
+    @cached_property
     def dense_width(self) -> int:
         return len(self.numbers) + len(self.with_blanks)
 
@@ -111,39 +127,42 @@ class Encoder(Record):
         """Where each category's terms start among all the level terms, and where the last ends."""
         return np.cumsum([0] + [len(c.shares) for c in self.categories], dtype=np.int32)
 
+    def coded(self, features: Features) -> Coded:
+        # A category has at most 101 terms.
+        levels = np.empty((len(features), len(self.categories)), dtype=np.int16)
+        for place, (encoding, column) in enumerate(
+            zip(self.categories, features.categories, strict=True)
+        ):
+            levels[:, place] = encoding.lookup(column).take(column.codes)
+        return Coded(features.numbers, levels)
+
     def dense_terms(self, numbers: Floats) -> Floats:
         """A column of ones for the intercept, the standardised numbers, and the blank flags."""
-        count = len(self.numbers)
-        dense = np.empty((len(numbers), 1 + self.dense_width))
-        dense[:, 0] = 1
-        standardised = numbers - self.centres[:count]
-        standardised *= self.multipliers[:count]
-        blank = np.isnan(numbers)
-        if blank.any():
-            np.copyto(standardised, self.standardised_means, where=blank)
-        dense[:, 1 : 1 + count] = standardised
-        dense[:, 1 + count :] = blank[:, self.with_blanks]
-        return dense
+        return self._dense_terms(numbers)[0]
 
+    @np.errstate(over="ignore")
     def bounded_terms(self, numbers: Floats) -> Floats:
         """`dense_terms` for rows that may lie any distance from the training rows."""
-        with np.errstate(over="ignore"):
-            dense = self.dense_terms(numbers)
-        return np.clip(dense, -_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=dense)
+        dense, is_ordinary = self._dense_terms(numbers)
+        return dense if is_ordinary else dense.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
 
-    def apply(self, features: Features, weights: Floats) -> Floats:
-        """Rows × outputs: the terms times `weights`, whose rows each start with an intercept."""
-        dense_weights, level_weights = np.hsplit(weights, [1 + self.dense_width])
-        result = np.empty((len(features), len(weights)))
-        for rows in features.row_blocks():
-            dense = self.bounded_terms(features.numbers[rows])
-            # A matrix product rounds a row differently according to its place in the batch, which
-            # would break ties between equal rows. One dot product per row doesn't.
-            result[rows] = np.vecdot(dense[:, None, :], dense_weights)
-        for encoding, column, start in zip(
-            self.categories, features.categories, self.level_starts[:-1], strict=True
-        ):
-            known = level_weights[:, start : start + len(encoding.shares)].T
-            with_average = np.vstack([known, np.array(encoding.shares) @ known])
-            result += with_average[encoding.lookup(column)][column.codes]
-        return result
+    @cached_property
+    def _standardising(self) -> tuple[Floats, Floats]:
+        return self.centres[: len(self.numbers)], self.multipliers[: len(self.numbers)]
+
+    def _dense_terms(self, numbers: Floats) -> tuple[Floats, bool]:
+        """And whether they are all filled in and of ordinary size, which one sum can tell."""
+        centres, multipliers = self._standardising
+        standardised = numbers - centres
+        standardised *= multipliers
+        is_ordinary = bool(np.vdot(standardised, standardised) < _LARGEST_STANDARDISED**2)
+        dense = np.empty((len(numbers), 1 + self.dense_width))
+        dense[:, 0] = 1
+        if not is_ordinary:
+            blank = np.isnan(numbers)
+            np.copyto(standardised, self.standardised_means, where=blank)
+            dense[:, 1 + len(centres) :] = blank[:, self.with_blanks]
+        elif self.dense_width > len(centres):
+            dense[:, 1 + len(centres) :] = 0
+        dense[:, 1 : 1 + len(centres)] = standardised
+        return dense, is_ordinary

@@ -1,16 +1,21 @@
 """Learning an encoder from training rows."""
 
+from functools import reduce
+
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
-from linserve_core.features.columns import BLANK_LEVEL, Category, Features
+from linserve_core.features.columns import BLANK_LEVEL, Category, Features, check_magnitudes
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
 from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
-from linserve_core.records import Floats
+from linserve_core.parallel import in_parallel
+from linserve_core.records import Floats, Indices, Mask
 
 # Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
 _ROUNDING = 4 * np.finfo(np.float64).eps
 _ROWS_FOR_MEDIAN = 1_000
+_LEAST_LEFT = 1e-3
+_MOST_DIGITS = 200
 
 
 def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
@@ -39,15 +44,62 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
 
 
 def _learn_numbers(features: Features, weights: Floats | None) -> list[NumberEncoding]:
-    low = np.nan_to_num(np.fmin.reduce(features.numbers, axis=0))
-    high = np.nan_to_num(np.fmax.reduce(features.numbers, axis=0))
+    means, scales, is_sure = _moments_in_one_pass(features, weights)
+    blank_shares = np.zeros_like(means)
+    if len(unsure := np.flatnonzero(~is_sure)):
+        means[unsure], scales[unsure], blank_shares[unsure] = _moments(features, unsure, weights)
+    sample = features.numbers[:: len(features) // _ROWS_FOR_MEDIAN + 1]
+    centres = np.median(np.where(np.isnan(sample), means, sample), axis=0)
+    # A true median is within one deviation of the mean; that of an unlucky sample may not be.
+    centres = np.clip(centres, means - scales, means + scales)
+    return [
+        NumberEncoding(
+            name=name,
+            centre=centres[place],
+            mean=means[place],
+            scale=scales[place],
+            has_blanks=bool(blank_shares[place]),
+            blank_share=blank_shares[place],
+        )
+        for place, name in enumerate(features.number_names)
+    ]
+
+
+@np.errstate(all="ignore")
+def _moments_in_one_pass(features: Features, weights: Floats | None) -> tuple[Floats, Floats, Mask]:
+    """Means and deviations from plain sums, and the columns for which those are accurate."""
+
+    def sums(rows: slice) -> Floats:
+        numbers = features.numbers[rows]
+        weighted = numbers if weights is None else numbers * weights[rows, None]
+        return np.array(
+            [np.ones(len(numbers)) @ weighted, np.einsum("ij,ij->j", weighted, numbers)]
+        )
+
+    total, squares = reduce(np.add, in_parallel(sums, features.row_blocks()))
+    count = len(features) if weights is None else weights.sum()
+    means, variances = total / count, squares / count - (total / count) ** 2
+    is_sure = (variances > _LEAST_LEFT * means**2) & (np.abs(np.log10(variances)) < _MOST_DIGITS)
+    return means, np.sqrt(variances), is_sure
+
+
+def _moments(
+    features: Features, columns: Indices, weights: Floats | None
+) -> tuple[Floats, Floats, Floats]:
+    """Means, deviations and shares of blanks, whatever the columns' offsets and sizes."""
+    low, high = np.full((2, len(columns)), np.nan)
+    for rows in features.row_blocks():
+        numbers = features.numbers[rows, columns]
+        low, high = np.fmin(low, np.fmin.reduce(numbers)), np.fmax(high, np.fmax.reduce(numbers))
+    check_magnitudes(np.array([low, high]))
+    low, high = np.nan_to_num(low), np.nan_to_num(high)
     varies = high - low > np.maximum(_ROUNDING * np.maximum(-low, high), 1 / MAX_MAGNITUDE)
     span = np.where(varies, high - low, np.inf)
 
     # Summed on a scale of 0 to 1, where squares neither overflow nor cancel against an offset.
     blanks, filled, total, squares = np.zeros((4, len(low)))
     for rows in features.row_blocks():
-        unit = (features.numbers[rows] - low) / span
+        unit = (features.numbers[rows, columns] - low) / span
         own = np.ones(len(unit)) if weights is None else weights[rows]
         blank = np.isnan(unit)
         if blank.any():
@@ -62,22 +114,7 @@ def _learn_numbers(features: Features, weights: Floats | None) -> list[NumberEnc
     deviation = np.sqrt(np.maximum(squares - total * mean, 0) / (filled + blanks))
 
     span[~varies] = 0
-    means, scales = low + span * mean, span * deviation
-    sample = features.numbers[:: len(features) // _ROWS_FOR_MEDIAN + 1]
-    centres = np.median(np.where(np.isnan(sample), means, sample), axis=0)
-    # A true median is within one deviation of the mean; that of an unlucky sample may not be.
-    centres = np.clip(centres, means - scales, means + scales)
-    return [
-        NumberEncoding(
-            name=name,
-            centre=centres[place],
-            mean=means[place],
-            scale=scales[place],
-            has_blanks=bool(blanks[place]),
-            blank_share=blanks[place] / (blanks[place] + filled[place]),
-        )
-        for place, name in enumerate(features.number_names)
-    ]
+    return low + span * mean, span * deviation, blanks / (blanks + filled)
 
 
 def _learn_category(column: Category, weights: Floats | None) -> CategoryEncoding:

@@ -1,45 +1,69 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from functools import cached_property, reduce
 
 import numpy as np
 from scipy import sparse
 
 from linserve_core.features.columns import CELLS_PER_BLOCK
 from linserve_core.features.encoder import Encoder
+from linserve_core.parallel import in_parallel
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
+from linserve_core.solvers.thinning import thin
 
 # Keeps the fourth power of a column's size finite.
 _LARGEST_SIZE = 1e60
+# Left in the numbers, an offset of this many deviations costs four of the sixteen digits.
+_LARGEST_OFFSET = 1e4
+_ROWS_FOR_SPREAD = 1_000
 
 
-@dataclass(frozen=True)
 class Block:
     """Some rows of the design matrix X = [dense | levels], with their classes and weights.
 
     The levels stay sparse, so that a category costs the same however many levels it has.
     """
 
-    dense: Floats
-    levels: sparse.csr_array | None
-    classes: Indices
-    weights: Floats | None
+    def __init__(
+        self,
+        dense: Floats,
+        levels: sparse.csr_array | None,
+        classes: Indices,
+        weights: Floats | None,
+    ) -> None:
+        self._dense = dense
+        self.levels, self.classes, self.weights = levels, classes, weights
 
     def __len__(self) -> int:
-        return len(self.dense)
+        return len(self.classes)
+
+    @property
+    def dense(self) -> Floats:
+        return self._dense
 
     def times(self, weights: Floats) -> Floats:
         """X · weights"""
-        split = self.dense.shape[1]
-        product = self.dense @ weights[:split]
-        return product if self.levels is None else product + self.levels @ weights[split:]
+        if self.levels is None:
+            return self._dense_times(weights)
+        split = len(weights) - self.levels.shape[1]
+        product = self._dense_times(weights[:split])
+        product += self.levels @ weights[split:]
+        return product
 
     def transposed_times(self, values: Floats) -> Floats:
         """Xᵀ · values"""
-        product = self.dense.T @ values
+        product = self._dense_transposed_times(values)
         return product if self.levels is None else np.vstack([product, self.levels.T @ values])
+
+    @property
+    def as_held(self) -> Floats:
+        """`dense`, or in an unscaled block, the numbers as they were sent."""
+        return self._dense
+
+    def with_dense(self, dense: Floats) -> "Block":
+        return Block(dense, self.levels, self.classes, self.weights)
 
     def weighted(self, values: Floats) -> Floats:
         """Each row of `values` times that row's weight."""
@@ -47,7 +71,7 @@ class Block:
 
     def squared(self) -> "Block":
         """Each entry squared, which leaves the 0/1 levels as they are."""
-        return replace(self, dense=self.dense**2)
+        return self.with_dense(self.dense**2)
 
     def split(self, size: int) -> Iterator["Block"]:
         """Small pieces are all dense, since slicing a sparse matrix costs more than using it."""
@@ -62,6 +86,48 @@ class Block:
             weights = None if self.weights is None else self.weights[rows]
             yield Block(whole[rows], None, self.classes[rows], weights)
 
+    def _dense_times(self, weights: Floats) -> Floats:
+        # Laid out score after score, which makes a sum over a row's scores several times quicker.
+        return (weights.T @ self._dense.T).T
+
+    def _dense_transposed_times(self, values: Floats) -> Floats:
+        return (values.T @ self._dense).T
+
+
+class UnscaledBlock(Block):
+    """Multiplies the numbers where they lie, and standardises the weights in their place.
+
+    To write a standardised copy would take longer than the products do.
+    """
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        numbers: Floats,
+        levels: sparse.csr_array | None,
+        classes: Indices,
+        weights: Floats | None,
+    ) -> None:
+        super().__init__(numbers, levels, classes, weights)
+        self._encoder = encoder
+        self._centres = encoder.centres[: numbers.shape[1]]
+        self._multipliers = encoder.multipliers[: numbers.shape[1], None]
+
+    @cached_property
+    def dense(self) -> Floats:
+        return self._encoder.dense_terms(self._dense)
+
+    def _dense_times(self, weights: Floats) -> Floats:
+        own = weights[1:] * self._multipliers
+        product = super()._dense_times(own)
+        product += weights[0] - self._centres @ own
+        return product
+
+    def _dense_transposed_times(self, values: Floats) -> Floats:
+        totals = values.sum(axis=0)
+        product = super()._dense_transposed_times(values) - np.outer(self._centres, totals)
+        return np.vstack([totals, product * self._multipliers])
+
 
 class Gram:
     """Xᵀ · diag(row weights) · X, summed over the blocks that are added."""
@@ -71,8 +137,13 @@ class Gram:
 
     def add(self, block: Block, row_weights: Floats | None = None) -> None:
         n_rows, split = block.dense.shape
-        weighted = block.dense if row_weights is None else block.dense * row_weights[:, None]
-        self._upper[:split, :split] += block.dense.T @ weighted
+        dense = block.dense
+        column = None if row_weights is None else row_weights[:, None].astype(dense.dtype)
+        if block.levels is None and column is not None and column.min() >= 0:
+            # A matrix times its own transpose takes half the work.
+            dense, column = dense * np.sqrt(column), None
+        weighted = dense if column is None else dense * column
+        self._upper[:split, :split] += dense.T @ weighted
         if block.levels is None:
             return
         n_levels = block.levels.shape[1]
@@ -116,7 +187,10 @@ class Design:
                 strict=True,
             )
         ]
-        self._runs = list(sample.features.row_blocks(extra_columns=len(self.class_totals)))
+        self._runs = sample.features.row_blocks(extra_columns=len(self.class_totals))
+        self.is_unscaled = len(self._runs) > 1 and _can_stay_unscaled(
+            encoder, sample.features.numbers
+        )
         self._only_block = self._block(self._runs[0]) if len(self._runs) == 1 else None
 
     def __iter__(self) -> Iterator[Block]:
@@ -124,11 +198,24 @@ class Design:
             map(self._block, self._runs) if self._only_block is None else iter([self._only_block])
         )
 
+    def sum(self, of_block: Callable[[Block], Floats]) -> Floats:
+        if self._only_block is not None:
+            return of_block(self._only_block)
+        return reduce(np.add, in_parallel(lambda rows: of_block(self._block(rows)), self._runs))
+
     def batches(self, order: Indices, size: int) -> Iterator[Block]:
         """The rows in this order, `size` at a time."""
         at_once = size * max(CELLS_PER_BLOCK // (size * self.width), 1)
-        for start in range(0, self.n_rows, at_once):
+        for start in range(0, len(order), at_once):
             yield from self._block(order[start : start + at_once]).split(size)
+
+    def thinned(self, share: float) -> "Design":
+        return Design(self.encoder, thin(self._sample, share))
+
+    @property
+    def is_bare_matrix(self) -> bool:
+        """Whether the blocks hold unscaled numbers, and no levels or weights."""
+        return self.is_unscaled and not self._lookups and self._sample.weights is None
 
     def term_sizes(self, standardize: bool) -> Floats:
         """How large a unit of each term looks to a penalty.
@@ -144,17 +231,30 @@ class Design:
 
     def _block(self, rows: slice | Indices) -> Block:
         sample = self._sample
-        dense = self.encoder.dense_terms(sample.features.numbers[rows])
+        numbers, classes = sample.features.numbers[rows], sample.labels.codes[rows]
         weights = None if sample.weights is None else sample.weights[rows]
-        levels = self._levels(rows, len(dense)) if self._lookups else None
-        return Block(dense, levels, sample.labels.codes[rows], weights)
+        levels = self._levels(rows, len(numbers)) if self._lookups else None
+        if self.is_unscaled:
+            return UnscaledBlock(self.encoder, numbers, levels, classes, weights)
+        return Block(self.encoder.dense_terms(numbers), levels, classes, weights)
 
     def _levels(self, rows: slice | Indices, n_rows: int) -> sparse.csr_array:
         terms = np.empty((n_rows, len(self._lookups)), dtype=np.int32)
         for place, column in enumerate(self._sample.features.categories):
-            terms[:, place] = self._lookups[place][column.codes[rows]]
+            terms[:, place] = self._lookups[place].take(column.codes[rows])
         row_starts = np.arange(n_rows + 1, dtype=np.int32) * len(self._lookups)
         return sparse.csr_array(
             (np.ones(terms.size), terms.ravel(), row_starts),
             shape=(n_rows, self.encoder.level_starts[-1]),
         )
+
+
+def _can_stay_unscaled(encoder: Encoder, numbers: Floats) -> bool:
+    if not encoder.numbers or len(encoder.with_blanks):
+        return False
+    centres, scales = np.array([(n.centre, n.scale) for n in encoder.numbers]).T
+    # Judged on typical rows, since one far value inflates the deviation.
+    spreads = np.abs(numbers[:: len(numbers) // _ROWS_FOR_SPREAD + 1] - centres).mean(axis=0)
+    is_near = np.abs(centres) <= _LARGEST_OFFSET * np.minimum(spreads, scales)
+    is_moderate = np.abs(centres) + scales < _LARGEST_SIZE
+    return bool((is_moderate & ((scales == 0) | (is_near & (scales > 1 / _LARGEST_SIZE)))).all())

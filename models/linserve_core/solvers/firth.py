@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import linalg, optimize
+import scipy
+from scipy import linalg
 
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
@@ -56,7 +57,7 @@ class FirthObjective(Objective):
             return value, gradient @ axes
 
         with np.errstate(over="ignore", invalid="ignore"):
-            found = optimize.minimize(on_axes, np.zeros(len(start)), jac=True, tol=1e-8).x
+            found = scipy.optimize.minimize(on_axes, np.zeros(len(start)), jac=True, tol=1e-8).x
         last = minimise(self, first.point + axes @ found, most_steps=_NEWTON_STEPS)
         return replace(last, values=first.values + last.values)
 

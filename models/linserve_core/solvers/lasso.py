@@ -1,7 +1,7 @@
 """Minimising under an l1 penalty, so that a weight which should be 0 is exactly that."""
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from linserve_core.records import Floats
 from linserve_core.solvers.linear_systems import TINY, solve_semidefinite
@@ -83,16 +83,16 @@ def minimise_without_hessian(objective: Objective, start: Floats, good_enough: f
         slopes = np.array([objective.l1 + slope, objective.l1 - slope]) * scale
         return total / value, slopes.ravel() / value
 
-    def record(intermediate_result: optimize.OptimizeResult) -> None:
+    def record(intermediate_result: "scipy.optimize.OptimizeResult") -> None:
         values.append(float(intermediate_result.fun * value))
 
     values = [value]
-    result = optimize.minimize(
+    result = scipy.optimize.minimize(
         value_and_gradient,
         np.maximum([start / scale, -start / scale], 0).ravel(),
         jac=True,
         method="L-BFGS-B",
-        bounds=optimize.Bounds(0, np.inf),
+        bounds=scipy.optimize.Bounds(0, np.inf),
         callback=record,
         options={"maxiter": _MAX_ITERATIONS, "ftol": max(good_enough**2, 1e-15), "gtol": 1e-9},
     )

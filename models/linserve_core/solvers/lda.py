@@ -1,7 +1,6 @@
 """Linear discriminant analysis: normal classes that share one covariance."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,7 +10,7 @@ from linserve_core.errors import Notice
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Design, Gram
-from linserve_core.solvers.losses import SoftmaxLoss
+from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
 from linserve_core.solvers.rank import (
     check_full_matrix,
     estimable_terms,
@@ -27,6 +26,7 @@ _LEAST_SHRINKAGE_WHEN_WIDE = 0.01
 # The terms have a variance of about 1 at most, so less than this within the classes is rounding.
 _NO_VARIANCE = 1e-24
 _NO_VARIANCE_LEFT = 1e-13
+_LEAST_LEFT = 1e-5
 
 _SEPARATION = Notice(
     code="separation",
@@ -52,8 +52,8 @@ def fit_lda(
     free, notices = estimable_terms(design) if unshrunk else (free, redundant_numbers(design))
     free[0] = False
 
-    means = _class_means(design)
-    scatter = _within_scatter(design, means)[np.ix_(free, free)]
+    means, scatter = _moments_in_one_pass(design, free) or _moments(design)
+    scatter = scatter[np.ix_(free, free)]
     sizes = design.term_sizes(standardize)
     if shrinkage == "auto" or too_wide:
         shrinkage = _ledoit_wolf(design, means, scatter * sizes[free] * sizes[free, None], sizes)
@@ -76,10 +76,11 @@ def fit_lda(
     weights = _as_weights(whitened, factor, centre, free)
     weights[:, 0] += np.log(priors) - np.vecdot(whitened, whitened) / 2
     axes, explained = _fisher_axes(whitened, priors)
+    weights = weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0)
     return Solution(
-        weights=weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0),
+        weights=weights,
         link="sigmoid" if len(counts) == 2 else "softmax",
-        log_likelihood=sum(_log_likelihood(block, weights) for block in design),
+        log_likelihood=_log_likelihood(design, weights),
         notices=notices,
         drops_first_levels=unshrunk,
         discriminants=Discriminants(
@@ -95,16 +96,47 @@ def _observations(design: Design) -> float:
     return max(design.total_weight, design.n_rows)
 
 
-def _log_likelihood(block: Block, weights: Floats) -> float:
-    losses, _ = SoftmaxLoss().values_and_slopes(block.times(weights.T), block.classes)
-    return -float(block.weighted(losses).sum())
+def _log_likelihood(design: Design, weights: Floats) -> float:
+    loss = BinomialLoss(1) if len(weights) == 1 else SoftmaxLoss()
+
+    def of_block(block: Block) -> Floats:
+        losses, _ = loss.values_and_slopes(block.times(weights.T), block.classes)
+        return np.array(block.weighted(losses).sum())
+
+    return -float(design.sum(of_block))
+
+
+def _moments(design: Design) -> tuple[Floats, Floats]:
+    """The class means, and the scatter about them."""
+    means = _class_means(design)
+    return means, _within_scatter(design, means)
+
+
+def _moments_in_one_pass(design: Design, free: Mask) -> tuple[Floats, Floats] | None:
+    """From plain sums of products; None if taking the means out of those leaves too few digits."""
+    if not design.is_bare_matrix:
+        return None
+    counts = design.class_totals
+
+    def of_block(block: Block) -> Floats:
+        numbers, memberships = block.as_held, block.classes == np.arange(len(counts))[:, None]
+        return np.vstack([memberships @ numbers, numbers.T @ numbers])
+
+    sums, products = np.vsplit(design.sum(of_block), [len(counts)])
+    within, used = products - sums.T / counts @ sums, np.ix_(free[1:], free[1:])
+    factor = _cholesky(within[used])
+    if factor is None or (factor.diagonal() ** 2 < _LEAST_LEFT * products[used].diagonal()).any():
+        return None
+    centres, multipliers = design.encoder.centres, design.encoder.multipliers
+    means = np.pad(
+        (sums / counts[:, None] - centres) * multipliers, [(0, 0), (1, 0)], constant_values=1
+    )
+    return means, np.pad(within * multipliers * multipliers[:, None], (1, 0))
 
 
 def _class_means(design: Design) -> Floats:
     memberships = np.eye(len(design.class_totals))
-    sums = np.zeros((design.width, len(memberships)))
-    for block in design:
-        sums += block.transposed_times(block.weighted(memberships[block.classes]))
+    sums = design.sum(lambda b: b.transposed_times(b.weighted(memberships[b.classes])))
     return (sums / design.class_totals).T
 
 
@@ -112,7 +144,7 @@ def _centred_blocks(design: Design, means: Floats) -> Iterator[Block]:
     """With the dense terms centred on their class's mean. The levels must stay sparse."""
     dense_means = means[:, : 1 + design.encoder.dense_width]
     for block in design:
-        yield replace(block, dense=block.dense - dense_means[block.classes])
+        yield block.with_dense(block.dense - dense_means[block.classes])
 
 
 def _within_scatter(design: Design, means: Floats) -> Floats:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from linserve_core.links import log_sigmoid, log_softmax
+from linserve_core.links import log_softmax
 from linserve_core.records import Floats, Indices
 
 # Where focal loss bends the wrong way, this share of the ordinary curvature stands in for it.
@@ -59,10 +59,12 @@ class BinomialLoss:
         return np.array([np.log(class_totals[self.target] / others)])
 
     def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
-        sign = np.where(classes == self.target, 1.0, -1.0)[:, None]
-        log_right = log_sigmoid(sign * scores)
-        # expm1 keeps the slope exact where the row is all but certain.
-        return -log_right[:, 0], sign * np.expm1(log_right)
+        # Written with no branch and no difference of near numbers: quick, and exact at any score.
+        away = 1 - 2.0 * (classes == self.target)
+        margin = away * scores[:, 0]
+        odds = np.exp(-np.abs(margin))
+        wrong = np.maximum(odds, margin > 0) / (1 + odds)
+        return np.maximum(margin, 0) + np.log1p(odds), (away * wrong)[:, None]
 
     def curvature(self, scores: Floats, classes: Indices) -> Curvature:
         odds = np.exp(-np.abs(scores))
@@ -78,11 +80,15 @@ class SoftmaxLoss:
         return logs
 
     def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
-        logs = log_softmax(scores)
         actual = np.arange(len(scores)), classes
-        slope = np.exp(logs)
-        slope[actual] = np.expm1(logs[actual])
-        return -logs[actual], slope
+        slope = scores - scores.max(axis=1, keepdims=True)
+        own = slope[actual]
+        totals = np.exp(slope, out=slope).sum(axis=1)
+        slope /= totals[:, None]
+        # Minus the others' sum, which stays exact where the row is all but certain.
+        slope[actual] = 0
+        slope[actual] = -slope.sum(axis=1)
+        return np.log(totals) - own, slope
 
     def curvature(self, scores: Floats, classes: Indices) -> Curvature:
         probabilities = np.exp(log_softmax(scores))

@@ -12,6 +12,7 @@ from linserve_core.records import Floats
 from linserve_core.solvers.lasso import lasso_step, minimise_without_hessian
 from linserve_core.solvers.linear_systems import conjugate_gradients, solve_semidefinite
 from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.quasi_newton import refine, sampled
 from linserve_core.solvers.solution import Minimum
 
 _MAX_ITERATIONS = 200
@@ -21,6 +22,8 @@ _TOLERANCE = 1e-11
 # With a Hessian that is only approximate, the digits come at a steady rate and don't double.
 _STEADY_TOLERANCE = 1e-15
 _QUADRATIC_FALL = 1e-3
+_GOOD_ENOUGH_START = 3e-3
+_WILDEST_START = 50
 
 
 # A step that overflows is turned down by the line search.
@@ -39,10 +42,18 @@ def minimise(
     point = objective.start if start is None else start
     if objective.is_wide and objective.l1.any():
         return minimise_without_hessian(objective, point, good_enough)
-    value, gradient = objective.value_and_gradient(point)
-    values = [value]
+    near = _get_near(objective, start, good_enough)
+    if near is None:
+        value, gradient = objective.value_and_gradient(point)
+        values = [value]
+    elif near.converged and (good_enough or objective.is_penalised):
+        return near
+    else:
+        # With no penalty, only the exact Hessian can tell a minimum from separation.
+        point, values = near.point, near.values
+        value, gradient = objective.value_and_gradient(point)
     # Separated classes take the value to 0, so the scale has a floor: one row's loss at the start.
-    least_scale = abs(value) / objective.design.n_rows
+    least_scale = abs(values[0]) / objective.design.n_rows
     remaining, is_done = 1.0, False
     while not is_done and len(values) <= (most_steps or _MAX_ITERATIONS):
         step = newton_step(objective, point, gradient, accuracy=min(0.1, remaining**0.25))
@@ -63,6 +74,18 @@ def minimise(
         point, value, gradient = trial, trial_value, trial_gradient
         values.append(value)
     return Minimum(point, gradient, remaining <= _TOLERANCE, values)
+
+
+def _get_near(objective: Objective, start: Floats | None, good_enough: float) -> Minimum | None:
+    rough = sampled(objective)
+    if rough is None:
+        return None
+    if start is None:
+        start = minimise(rough, good_enough=_GOOD_ENOUGH_START).point
+        # A sample can separate where all the rows don't, and then its fit is no start at all.
+        if np.abs(start).max() > _WILDEST_START:
+            return None
+    return refine(objective, rough, start, good_enough or _TOLERANCE, settle=not good_enough)
 
 
 def newton_step(objective: Objective, point: Floats, gradient: Floats, accuracy: float) -> Floats:

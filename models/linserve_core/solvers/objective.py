@@ -1,7 +1,9 @@
 """A loss summed over blocks of rows, with the penalty added once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -14,6 +16,8 @@ from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
+_ROUGHNESS = 1e-5
+_CELLS_AT_ONCE = 2**20
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -38,6 +42,8 @@ class Objective:
         self.design = design
         self.free = free
         self._loss = loss
+        self._is_rough = False
+        self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
         self._n_scores = len(intercepts)
@@ -59,6 +65,12 @@ class Objective:
         )
         self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN or has_cheaper_products
 
+    def roughly_on(self, design: Design) -> "Objective":
+        """The same on other rows, with a Hessian in single precision."""
+        rough = copy(self)
+        rough.design, rough._is_rough = design, True
+        return rough
+
     def as_weights(self, point: Floats) -> Floats:
         """Terms × scores, the intercept first."""
         weights = np.zeros((self.design.width, self._n_scores))
@@ -72,50 +84,75 @@ class Objective:
         return float(self._l2 @ point**2 / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        value, gradient = self._sums(self.design, point)
-        return value + self.penalty(point), gradient + self._l2 * point
+        sums = self.design.sum(partial(self._loss_and_slopes, self.as_weights(point)))
+        return float(sums[0]) + self.penalty(point), sums[1:] + self._l2 * point
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
         """From a batch of rows that stands for them all."""
-        return self._sums([batch], point)[1] * (self.design.n_rows / len(batch)) + self._l2 * point
+        slopes = self._loss_and_slopes(self.as_weights(point), batch)[1:]
+        return slopes * (self.design.n_rows / len(batch)) + self._l2 * point
 
     def hessian(self, point: Floats) -> Floats:
-        size = int(self.free.sum())
-        free = np.ix_(self.free, self.free)
-        pairs = combinations_with_replacement(range(self._n_scores), 2)
-        grams = {pair: Gram(self.design.width) for pair in pairs}
-        for block, curvature in self.curvatures(point):
-            for pair, gram in grams.items():
-                gram.add(block, curvature.entry(*pair))
-        hessian = np.empty((self._n_scores, size, self._n_scores, size))
-        for (first, second), gram in grams.items():
-            hessian[first, :, second] = hessian[second, :, first] = gram.total()[free]
-        return hessian.reshape(len(point), len(point)) + np.diag(self._l2)
+        hessian = self.design.sum(partial(self._hessian_of_block, self.as_weights(point)))
+        # Rounding in single precision must not leave it indefinite.
+        return hessian + np.diag(self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal())
 
     def hessian_diagonal(self, point: Floats) -> Floats:
-        diagonal = np.zeros((self.design.width, self._n_scores))
-        for block, curvature in self.curvatures(point):
-            diagonal += block.squared().transposed_times(curvature.diagonal())
+        weights = self.as_weights(point)
+        diagonal = self.design.sum(
+            lambda block: block.squared().transposed_times(
+                self._curvature(weights, block).diagonal()
+            )
+        )
         return self.as_vector(diagonal) + self._l2
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
-        change = self.as_weights(direction)
-        product = np.zeros_like(change)
-        for block, curvature in self.curvatures(point):
-            product += block.transposed_times(curvature.times(block.times(change)))
+        weights, change = self.as_weights(point), self.as_weights(direction)
+        product = self.design.sum(
+            lambda b: b.transposed_times(self._curvature(weights, b).times(b.times(change)))
+        )
         return self.as_vector(product) + self._l2 * direction
 
     def curvatures(self, point: Floats) -> Iterator[tuple[Block, Curvature]]:
         weights = self.as_weights(point)
-        for block in self.design:
-            curvature = self._loss.curvature(block.times(weights), block.classes)
-            yield block, curvature if block.weights is None else curvature.scaled(block.weights)
+        return ((block, self._curvature(weights, block)) for block in self.design)
 
-    def _sums(self, blocks: Iterable[Block], point: Floats) -> tuple[float, Floats]:
-        weights = self.as_weights(point)
-        value, gradient = 0.0, np.zeros_like(weights)
-        for block in blocks:
-            losses, slopes = self._loss.values_and_slopes(block.times(weights), block.classes)
-            value += float(block.weighted(losses).sum())
-            gradient += block.transposed_times(block.weighted(slopes))
-        return value, self.as_vector(gradient)
+    def _loss_and_slopes(self, weights: Floats, block: Block) -> Floats:
+        losses, slopes = self._loss.values_and_slopes(block.times(weights), block.classes)
+        gradient = self.as_vector(block.transposed_times(block.weighted(slopes)))
+        return np.concatenate([[block.weighted(losses).sum()], gradient])
+
+    def _curvature(self, weights: Floats, block: Block) -> Curvature:
+        curvature = self._loss.curvature(block.times(weights), block.classes)
+        return curvature if block.weights is None else curvature.scaled(block.weights)
+
+    def _hessian_of_block(self, weights: Floats, block: Block) -> Floats:
+        curvature, size = self._curvature(weights, block), int(self.free.sum())
+        if self._is_rough:
+            block = block.with_dense(block.dense.astype(np.float32))
+        hessian = np.zeros((self._n_scores * size,) * 2)
+        if block.levels is None and curvature.outer:
+            hessian = _outer_part(block.dense[:, self.free], curvature)
+            curvature = Curvature(curvature.own)
+        by_score = hessian.reshape(self._n_scores, size, self._n_scores, size)
+        for first, second in combinations_with_replacement(range(self._n_scores), 2):
+            if first == second or curvature.outer:
+                gram = Gram(self.design.width)
+                gram.add(block, curvature.entry(first, second))
+                by_score[first, :, second] += gram.total()[self.free][:, self.free]
+                by_score[second, :, first] = by_score[first, :, second].T
+        return hessian
+
+
+def _outer_part(terms: Floats, curvature: Curvature) -> Floats:
+    """As one large product, which is quicker than a small one for each pair of scores."""
+    size = terms.shape[1] * curvature.own.shape[1]
+    total, at_once = np.zeros((size, size)), _CELLS_AT_ONCE // size
+    for factors, vectors in curvature.outer:
+        scaled = (vectors * np.sqrt(np.abs(factors))[:, None]).astype(terms.dtype)
+        for sign in (1, -1):
+            rows = np.flatnonzero(sign * factors > 0)
+            for some in np.array_split(rows, len(rows) // at_once + 1) if len(rows) else ():
+                spread = (scaled[some, :, None] * terms[some, None, :]).reshape(-1, size)
+                total += sign * (spread.T @ spread)
+    return total

@@ -1,17 +1,20 @@
 """Which terms the data can give a weight of their own."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import linalg
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Design, Gram
+from linserve_core.solvers.blocks import Block, Design, Gram
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
 # The relative rounding error allowed in a sum of products over the rows.
 _ROUNDING = 1e-13
 _SURELY_INDEPENDENT = 1e-8
+_FEW_ROWS, _ROWS_PER_TERM = 2_000, 4
 
 
 def varying_terms(design: Design) -> Mask:
@@ -27,10 +30,7 @@ def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
     check_full_matrix(design, "an unpenalised fit")
     first_levels = np.array([False] + [term.is_first_level for term in design.encoder.terms])
     candidates = varying_terms(design) & ~first_levels
-    gram = Gram(design.width)
-    for block in design:
-        gram.add(block)
-    free = _independent(gram.total(), candidates, design.n_rows)
+    free = _independent_terms(design, candidates)
     return free, _collinear(design, candidates & ~free, "so its coefficient is held at 0")
 
 
@@ -40,11 +40,7 @@ def redundant_numbers(design: Design) -> list[Notice]:
     if count > min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN):
         return []
     candidates = varying_terms(design)[:count]
-    gram = np.zeros((count, count))
-    for block in design:
-        numbers = block.dense[:, :count]
-        gram += numbers.T @ numbers
-    redundant = candidates & ~_independent(gram, candidates, design.n_rows)
+    redundant = candidates & ~_independent_terms(design, candidates)
     return _collinear(design, redundant, "so they share one effect among their coefficients")
 
 
@@ -55,6 +51,27 @@ def check_full_matrix(design: Design, what: str) -> None:
         f"terms (numbers and levels) for {what}",
         "Use logistic or softmax with `l2` above 0, or fewer columns.",
     )
+
+
+def _independent_terms(design: Design, candidates: Mask) -> Mask:
+    """Terms that are independent in some of the rows are so in all, which mostly spares a pass."""
+    size, few = len(candidates), _FEW_ROWS + _ROWS_PER_TERM * len(candidates)
+
+    def among(blocks: Iterable[Block], n_rows: int) -> Mask:
+        gram = Gram(size)
+        for block in blocks:
+            gram.add(
+                block
+                if size == design.width
+                else Block(block.dense[:, :size], None, block.classes, None)
+            )
+        return _independent(gram.total(), candidates, n_rows)
+
+    if design.n_rows > _ROWS_PER_TERM * few:
+        some = np.arange(0, design.n_rows, design.n_rows // few)
+        if (among(design.batches(some, len(some)), len(some)) == candidates).all():
+            return candidates
+    return among(design, design.n_rows)
 
 
 def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from linserve_core.calibrator import Calibrator, Isotonic, Platt
 from linserve_core.errors import Notice, quote_some
@@ -77,7 +77,7 @@ def _curve(method: Method, scores: Floats, is_own: Mask, weights: Floats) -> Pla
         return _platt(scores, weights * (1 - targets), weights * targets)
     distinct, codes = np.unique(scores, return_inverse=True)
     totals = np.bincount(codes, weights)
-    fit = optimize.isotonic_regression(
+    fit = scipy.optimize.isotonic_regression(
         np.bincount(codes, weights * is_own) / totals, weights=totals
     )
     ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)

@@ -8,6 +8,7 @@ from linserve_core.options import FitOptions
 from linserve_core.preparing import prepare
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
+from linserve_core.scorer import Scorer
 from linserve_core.solvers.blocks import Design
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
@@ -81,7 +82,7 @@ def _held_out_losses(
     places = sample.labels.places(known.labels.classes)
     held = held[np.isin(sample.labels.codes[held], places)]
     classes = np.searchsorted(places, sample.labels.codes[held])
-    features = sample.features.take(held)
+    rows = design.encoder.coded(sample.features.take(held))
     weights = (design.class_totals / known.class_totals)[classes]
     if sample.weights is not None:
         weights *= sample.weights[held]
@@ -92,6 +93,6 @@ def _held_out_losses(
         for step, penalty in enumerate(path):
             objective = Objective(design, loss, penalty, free)
             point = minimise(objective, point, _GOOD_ENOUGH).point
-            scores = design.encoder.apply(features, objective.as_weights(point).T)
+            scores = Scorer(design.encoder, objective.as_weights(point).T)(rows)
             totals[step] += weights @ loss.values_and_slopes(scores, classes)[0]
     return totals

@@ -3,12 +3,13 @@
 import hashlib
 import hmac
 import re
+from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
@@ -17,8 +18,16 @@ ASSETS_PATH = "/static"
 
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 # Probes and the page with the Authorize button can't send a key, and hold nothing of the user's.
-_OPEN_PATHS = {"/", "/health", "/ready", "/docs", "/openapi.json"}
-_SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transform)")
+_OPEN_PATHS = {
+    "/",
+    "/health",
+    "/ready",
+    "/docs",
+    "/openapi.json",
+    "/v2/health/live",
+    "/v2/health/ready",
+}
+_SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transform)|/v2(/.*)?")
 
 
 class AccessControl:
@@ -33,24 +42,25 @@ class AccessControl:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
-        await (problem_response(refusal) if refusal else self._app)(scope, receive, send)
+        await (problem_response(scope, refusal) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> LinserveError | None:
-        headers = Headers(scope=scope)
-        if not self._digests and not _is_local(scope, headers):
+        if not self._digests and not _is_local(
+            (scope.get("client") or [""])[0], header(scope, b"host")
+        ):
             return LinserveError(
                 "not_local",
                 "No key is set, so only this machine is served, as localhost or 127.0.0.1. "
                 "Set LINSERVE_ADMIN_KEY to serve others.",
             )
-        if scope["method"] not in _SAFE_METHODS and _is_cross_site(headers):
+        if scope["method"] not in _SAFE_METHODS and _is_cross_site(scope):
             return LinserveError(
                 "cross_site", "A page on another site may not post here. Call from a server."
             )
         path = scope["path"]
         if not self._digests or path in _OPEN_PATHS or path.startswith(f"{ASSETS_PATH}/"):
             return None
-        role = self._role(headers)
+        role = self._role(scope)
         if role is None:
             return LinserveError(
                 "unauthorized",
@@ -63,9 +73,9 @@ class AccessControl:
             return LinserveError("forbidden", "This key may only read /metrics. Use the admin key.")
         return None
 
-    def _role(self, headers: Headers) -> str | None:
+    def _role(self, scope: Scope) -> str | None:
         """Digests are compared, so that the time taken says nothing even of a key's length."""
-        scheme, _, key = headers.get("authorization", "").partition(" ")
+        scheme, _, key = header(scope, b"authorization").partition(" ")
         sent = _digest(key.strip().encode("latin-1"))
         roles = [
             role for role, digest in self._digests.items() if hmac.compare_digest(sent, digest)
@@ -81,21 +91,22 @@ def is_loopback(host: str) -> bool:
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
-def _is_local(scope: Scope, headers: Headers) -> bool:
+@lru_cache(maxsize=64)
+def _is_local(peer: str, named_host: str) -> bool:
     """The Host matters too: any site can point its own name at 127.0.0.1."""
     try:
-        host = urlsplit(f"//{headers.get('host', '')}").hostname or ""
+        host = urlsplit(f"//{named_host}").hostname or ""
     except ValueError:
         return False
-    return bool(scope.get("client")) and is_loopback(scope["client"][0]) and is_loopback(host)
+    return is_loopback(peer) and is_loopback(host)
 
 
-def _is_cross_site(headers: Headers) -> bool:
+def _is_cross_site(scope: Scope) -> bool:
     # The browser's own verdict holds behind a proxy that rewrites Host. Old ones send Origin.
-    if site := headers.get("sec-fetch-site"):
+    if site := header(scope, b"sec-fetch-site"):
         return site not in ("same-origin", "none")
-    origin = headers.get("origin")
-    return origin is not None and origin.partition("://")[2] != headers.get("host")
+    origin = header(scope, b"origin")
+    return bool(origin) and origin.partition("://")[2] != header(scope, b"host")
 
 
 def _digest(key: bytes) -> bytes:

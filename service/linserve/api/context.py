@@ -1,10 +1,14 @@
 """What every route needs from its request."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from functools import lru_cache
+from typing import Annotated, TypeVar, cast
 
+from anyio import to_thread
 from fastapi import Depends, Path, Request, Response
+from starlette.datastructures import QueryParams
 
 from linserve.api import examples
 from linserve.jobs.trainer import Trainer
@@ -15,10 +19,17 @@ from linserve.registry.database import Database
 from linserve.registry.names import NAME_RULE, model_name
 from linserve.registry.store import Stored
 from linserve.requests import parse_query
+from linserve.scoring import Posted
 from linserve.settings import Settings
 from linserve.versions import describe
 from linserve_core.options import Options
-from linserve_core.records import Record
+from linserve_core.records import Indices, Record
+
+Result = TypeVar("Result")
+
+_LONGEST_QUERY_REMEMBERED = 200
+# Each is a few milliseconds of work: for numbers read in bulk, and for anything else.
+_BULK_BYTES_ON_LOOP, _BYTES_ON_LOOP = 2**20, 2**16
 
 
 @dataclass(frozen=True)
@@ -31,13 +42,44 @@ class Services:
 
 
 def services(request: Request) -> Services:
-    found: Services = request.app.state.services
+    found: Services = request.scope["app"].state.services
     return found
 
 
 def query_options(request: Request, schema: type[Options]) -> Options:
     """Refuses unknown parameters: a misspelt `version` must not get the live one's answer."""
-    return parse_query(schema, request.query_params.multi_items())
+    query = request.scope["query_string"]
+    parse = _remembered_options if len(query) <= _LONGEST_QUERY_REMEMBERED else _options
+    return cast(Options, parse(schema, query))
+
+
+def _options(schema: type[Record], query: bytes) -> Record:
+    return parse_query(schema, QueryParams(query).multi_items())
+
+
+_remembered_options = lru_cache(maxsize=256)(_options)
+
+
+async def answer_off_loop_if_slow(
+    answer: Callable[[], Result],
+    stored: Stored,
+    size: int,
+    is_bulk: bool,
+    *,
+    is_packed: bool = False,
+) -> Result:
+    """A hop to a thread takes longer than a small request does. A large one must not block."""
+    most = _BULK_BYTES_ON_LOOP if is_bulk else _BYTES_ON_LOOP
+    if size * len(stored.artifact.model.weights) <= most and not is_packed:
+        return answer()
+    return await to_thread.run_sync(answer)
+
+
+def count_scored(
+    request: Request, stored: Stored, posted: Posted, predicted: Indices | None
+) -> None:
+    services(request).monitor.count_rows(stored, posted, predicted)
+    note(version=stored.identity.version, rows=posted.n_rows)
 
 
 def json_response(record: Record, status: int = 200) -> Response:

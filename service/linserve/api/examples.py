@@ -20,6 +20,7 @@ COMPARE = {key: value for key, value in TRAIN.items() if key != "kind"} | {
     "candidates": [{"kind": "logistic"}, {"kind": "lda"}]
 }
 LIVE = {"version": 1}
+INFER = {"inputs": [{"name": "input", "datatype": "FP64", "shape": [1, 2], "data": [0.7, 0.4]}]}
 SCORE = {"rows": [{"density": 0.7, "sugar": 0.4}, {"density": 0.3, "sugar": 0.1}]}
 METRICS = {
     "rows": [

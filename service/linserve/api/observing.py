@@ -1,12 +1,13 @@
 """Giving each request an ID, a log line and its counts. No fault gets past here."""
 
 import asyncio
-import os
+import random
 import re
 import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.logs import fault_fields, log, request_fields
 from linserve.monitoring import Monitor
@@ -14,9 +15,9 @@ from linserve.problems import internal_error
 from linserve.registry.job_records import lost
 
 _ID_HEADER = b"x-request-id"
-_USABLE_ID = re.compile(rb"[\w.:=-]{1,128}")
+_USABLE_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 # Logged only when they fail, since they would drown the rest.
-_PROBES = {"/health", "/ready", "/metrics"}
+_PROBES = {"/health", "/ready", "/metrics", "/v2/health/live", "/v2/health/ready"}
 
 
 class Observer:
@@ -28,13 +29,13 @@ class Observer:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         began, id, status = time.perf_counter(), _id_of(scope), 0
-        request_fields.set({"request_id": id.decode()})
+        request_fields.set({"request_id": id})
 
         async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], (_ID_HEADER, id)]
+                message["headers"] = [*message["headers"], (_ID_HEADER, id.encode())]
                 # Before the answer leaves, so that a scrape which follows it has it counted.
                 self._record(scope, status, time.perf_counter() - began)
             await send(message)
@@ -44,11 +45,11 @@ class Observer:
         except asyncio.CancelledError:
             # A second Ctrl-C.
             if not status:
-                await problem_response(lost())(scope, receive, send_with_id)
+                await problem_response(scope, lost())(scope, receive, send_with_id)
         except Exception as error:
             log("A request failed through a fault of linserve's.", "error", **fault_fields(error))
             if not status:
-                await problem_response(internal_error())(scope, receive, send_with_id)
+                await problem_response(scope, internal_error())(scope, receive, send_with_id)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         """By the route's pattern: a path or a query is the caller's text, and may hold anything."""
@@ -65,8 +66,6 @@ class Observer:
             )
 
 
-def _id_of(scope: Scope) -> bytes:
-    for name, value in scope["headers"]:
-        if name == _ID_HEADER and _USABLE_ID.fullmatch(value):
-            return bytes(value)
-    return os.urandom(8).hex().encode()
+def _id_of(scope: Scope) -> str:
+    sent = header(scope, _ID_HEADER)
+    return sent if sent and _USABLE_ID.fullmatch(sent) else f"{random.getrandbits(64):016x}"

@@ -59,7 +59,9 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
 
 
 def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
-    content = {"application/json": {"schema": schema.model_json_schema(), "example": example}}
+    content = {
+        "application/json": {"schema": _inlined(schema.model_json_schema()), "example": example}
+    }
     return {"requestBody": {"required": True, "content": content}}
 
 
@@ -73,6 +75,18 @@ def add_problem_schema(app: FastAPI) -> None:
         return document
 
     app.openapi = with_problem  # type: ignore[method-assign]
+
+
+def _inlined(node: Any, definitions: dict[str, Any] | None = None) -> Any:
+    """Pydantic's references point to definitions that the OpenAPI document doesn't hold."""
+    definitions = node.pop("$defs", {}) if definitions is None else definitions
+    if isinstance(node, list):
+        return [_inlined(item, definitions) for item in node]
+    if not isinstance(node, dict):
+        return node
+    if "$ref" in node:
+        return _inlined(definitions[node["$ref"].rpartition("/")[2]], definitions)
+    return {key: _inlined(value, definitions) for key, value in node.items()}
 
 
 def _fields(schema: type[Record]) -> dict[str, dict[str, Any]]:

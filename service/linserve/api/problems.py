@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+import orjson
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
+from starlette.types import Scope
 
 from linserve.logs import note
 from linserve.problems import Problem
@@ -15,35 +17,48 @@ PROBLEM_JSON = "application/problem+json"
 
 _HEADERS = {
     "unauthorized": {"WWW-Authenticate": "Bearer"},
+    "body_stalled": {"Connection": "close"},
     "queue_full": {"Retry-After": "5"},
     "storage_unavailable": {"Retry-After": "5"},
 }
 
 
-def problem_response(error: LinserveError, headers: Mapping[str, str] | None = None) -> Response:
+def problem_response(
+    scope: Scope, error: LinserveError, headers: Mapping[str, str] | None = None
+) -> Response:
     problem = Problem.of(error)
     note(code=error.code)
     headers = headers or _HEADERS.get(error.code)
+    if scope["path"] == "/v2" or scope["path"].startswith("/v2/"):
+        # The Open Inference Protocol has its own form of error, and one status for bad input.
+        status = 400 if problem.status == 422 else problem.status
+        return Response(orjson.dumps({"error": error.detail}), status, headers, "application/json")
     return Response(problem.model_dump_json(), problem.status, headers, PROBLEM_JSON)
+
+
+def hung_up() -> LinserveError:
+    return LinserveError("malformed_body", "The caller hung up early.")
 
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(LinserveError)
     async def refused(request: Request, error: LinserveError) -> Response:
-        return problem_response(error)
+        return problem_response(request.scope, error)
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
         if error.status_code != 405:
             detail = "There is nothing at this path. The routes are listed at /docs."
-            return problem_response(LinserveError("not_found", detail))
+            return problem_response(request.scope, LinserveError("not_found", detail))
         allowed = _allowed_methods(app, request.scope["path"]) or "GET"
         detail = f"This path takes only {allowed}."
-        return problem_response(LinserveError("method_not_allowed", detail), {"Allow": allowed})
+        return problem_response(
+            request.scope, LinserveError("method_not_allowed", detail), {"Allow": allowed}
+        )
 
     @app.exception_handler(ClientDisconnect)
     async def abandoned(request: Request, error: ClientDisconnect) -> Response:
-        return problem_response(LinserveError("malformed_body", "The caller hung up early."))
+        return problem_response(request.scope, hung_up())
 
 
 def _allowed_methods(app: FastAPI, path: str) -> str:

@@ -1,6 +1,7 @@
 """Scores as JSON or CSV, written straight from the arrays."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from linserve_core.records import Floats, Indices, Label
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
 
 
+@lru_cache(maxsize=32)
 def wants_csv(accept: str) -> bool:
     """Whether the Accept header puts CSV above JSON, or first where they are equal."""
     qualities = {}
@@ -85,9 +87,9 @@ def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:
     if posted.ids:
         body["ids"] = posted.ids[1]
     body |= fields
-    body["warnings"] = [notice.model_dump() for notice in posted.rows.notices]
-    if posted.rows.reading.format != "json":
-        body["input"] = posted.rows.reading.model_dump()
+    body["warnings"] = [notice.model_dump() for notice in posted.notices]
+    if posted.reading and posted.reading.format != "json":
+        body["input"] = posted.reading.model_dump()
     content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
     return Response(content, media_type="application/json")
 
@@ -103,8 +105,8 @@ def _csv(
         header, texts = [posted.ids[0], *header], [posted.ids[1], *texts]
     # CSV has no room for these, so they travel as headers.
     headers = {"Linserve-Version": str(stored.identity.version)}
-    if codes := dict.fromkeys(notice.code for notice in posted.rows.notices):
+    if codes := dict.fromkeys(notice.code for notice in posted.notices):
         headers["Linserve-Warnings"] = ", ".join(codes)
     # With no ID to join on, the lines must stay level with the rows that were sent.
-    gaps = None if posted.ids else posted.rows.gaps
+    gaps = None if posted.ids else posted.gaps
     return Response(write_csv(header, texts, numbers, gaps), headers=headers, media_type="text/csv")

@@ -9,7 +9,15 @@ from fastapi import APIRouter, Request, Response
 
 from linserve import scoring
 from linserve.api import examples
-from linserve.api.context import Name, json_response, query_options, services
+from linserve.api.context import (
+    Name,
+    answer_off_loop_if_slow,
+    count_scored,
+    json_response,
+    query_options,
+    services,
+)
+from linserve.api.headers import header
 from linserve.api.openapi import body_of, query_of
 from linserve.api.schemas import (
     Explanations,
@@ -22,7 +30,6 @@ from linserve.api.schemas import (
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
 from linserve.drifting import Drift, drift
-from linserve.logs import note
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import (
@@ -57,9 +64,7 @@ def _documented(schema: type[Record], options: type[Record] = ScoreOptions) -> d
 @router.post("/models/{name}/predict", summary="Predict classes", **_documented(Predictions))
 async def predict(name: Name, request: Request) -> Response:
     """Columns may come in any order, and extra ones are passed over."""
-    return await _score(
-        name, request, ScoreOptions, scoring.predict, partial(scores_response, None)
-    )
+    return await _predict(name, request, None)
 
 
 @router.post(
@@ -67,9 +72,7 @@ async def predict(name: Name, request: Request) -> Response:
 )
 async def predict_proba(name: Name, request: Request) -> Response:
     """The predictions, and each class's probability."""
-    return await _score(
-        name, request, ScoreOptions, scoring.predict, partial(scores_response, "probabilities")
-    )
+    return await _predict(name, request, "probabilities")
 
 
 @router.post(
@@ -139,6 +142,24 @@ async def transform(name: Name, request: Request) -> Response:
     )
 
 
+async def _predict(name: str, request: Request, key: str | None) -> Response:
+    stored, upload = await _receive(name, request, ScoreOptions)
+    artifact, size = stored.artifact, len(upload.body)
+
+    def answer(scores: scoring.Scores) -> Response:
+        count_scored(request, stored, scores.posted, scores.predicted)
+        return scores_response(key, stored, scores, wants_csv(header(request.scope, b"accept")))
+
+    def if_plain() -> Response | None:
+        scores = scoring.predict_if_plain(artifact, upload)
+        return answer(scores) if scores else None
+
+    response = await answer_off_loop_if_slow(
+        if_plain, stored, size, artifact.plain_reader.is_matrix
+    )
+    return response or await to_thread.run_sync(lambda: answer(scoring.predict(artifact, upload)))
+
+
 async def _score(
     name: str,
     request: Request,
@@ -146,13 +167,10 @@ async def _score(
     score: Callable[[Artifact, Upload[Versioned]], Scored],
     respond: Callable[[Stored, Scored, bool], Response],
 ) -> Response:
-    as_csv, monitor = wants_csv(request.headers.get("accept", "")), services(request).monitor
-
     def answer(stored: Stored, upload: Upload[Versioned]) -> Response:
         scored = score(stored.artifact, upload)
-        monitor.count_rows(stored, scored.posted, scored.predicted)
-        note(rows=len(scored.posted.rows.features))
-        return respond(stored, scored, as_csv)
+        count_scored(request, stored, scored.posted, scored.predicted)
+        return respond(stored, scored, wants_csv(header(request.scope, b"accept")))
 
     return await _with_rows(name, request, schema, answer)
 
@@ -163,7 +181,11 @@ async def _with_rows(
     schema: type[Versioned],
     answer: Callable[[Stored, Upload[Versioned]], Response],
 ) -> Response:
+    return await to_thread.run_sync(answer, *await _receive(name, request, schema))
+
+
+async def _receive(
+    name: str, request: Request, schema: type[Versioned]
+) -> tuple[Stored, Upload[Versioned]]:
     upload = await receive_upload(request, schema)
-    stored = await services(request).catalog.get(name, upload.options.version)
-    note(version=stored.identity.version)
-    return await to_thread.run_sync(answer, stored, upload)
+    return await services(request).catalog.get(name, upload.options.version), upload

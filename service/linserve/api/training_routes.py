@@ -52,10 +52,15 @@ async def train(
     trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
-    job, is_new = await trainer.submit(name, await receive_upload(request, TrainOptions), key)
+    upload = await receive_upload(request, TrainOptions)
+    job, is_new = await trainer.submit(name, upload, key)
+    is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
+    if is_waiting and not is_new and await _while_connected(request, trainer.is_lost(job)):
+        job, is_new = await trainer.submit(name, upload, key)
+    del upload
     note(job=job.id)
 
-    if _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))):
+    if not is_waiting:
         response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
         response.headers.update(
             {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}

@@ -12,8 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from linserve.logs import log
 from linserve.problems import internal_error
 from linserve.settings import Settings
@@ -25,6 +23,7 @@ _SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
 _LARGEST_KEPT = 400 * 2**20
 _SECONDS_KEPT_IDLE = 300
 _TRAINERS_SHARE_OF_CONTAINER = 0.7
+_NO_LIMIT = 2**60
 _CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"]
 
 
@@ -56,6 +55,8 @@ class _Process:
 
     @property
     def memory(self) -> int:
+        import psutil  # Slow to load, and a server that only scores never needs it.
+
         try:
             return psutil.Process(self._popen.pid).memory_info().rss
         except psutil.NoSuchProcess:
@@ -197,6 +198,6 @@ def _memory_limit(settings: Settings) -> float | None:
         return settings.training_memory_mb * 2**20
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
-            if (limit := int(Path(path).read_text())) < psutil.virtual_memory().total:
+            if (limit := int(Path(path).read_text())) < _NO_LIMIT:
                 return _TRAINERS_SHARE_OF_CONTAINER * limit / settings.trainers
     return None

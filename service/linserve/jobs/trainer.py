@@ -2,8 +2,9 @@
 
 import asyncio
 import hashlib
+import time
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import sqlalchemy as sa
@@ -15,7 +16,8 @@ from linserve.problems import internal_error
 from linserve.registry import job_records, releases, store
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.catalog import Catalog, outlast_leases
-from linserve.registry.database import Database
+from linserve.registry.database import Database, Unreachable, unavailable
+from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
 from linserve.registry.trained import Incumbent, Trained
@@ -24,6 +26,7 @@ from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 _SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_TO_KEEP_TRYING = 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,14 @@ class Trainer:
         if job.version is None:
             raise job_records.why_ended(job)
         return await self._catalog.get(job.model, job.version)
+
+    async def is_lost(self, job: JobSummary) -> bool:
+        """Waits to see whether the job dies with its process, so that a retry can take over."""
+        try:
+            await self.result(job)
+        except LinserveError as error:
+            return error.code == "training_stopped"
+        return False
 
     async def job(self, id: str) -> JobSummary:
         return await _as_an_answer(await self._database.read(job_records.read, id))
@@ -125,22 +136,34 @@ class Trainer:
             trained = await self.pool.run(task)
             # Opened first, so that nothing is stored that can't be served.
             artifact = await asyncio.to_thread(load_artifact, trained.dump)
-            added = await self._database.write(_store, job, trained, artifact)
+            stored = await self._store_patiently(job, trained, artifact)
         except LinserveError as refusal:
             error = refusal
         except Exception as fault:
             log("A version couldn't be stored.", "error", **fault_fields(fault))
             error = internal_error()
         else:
-            identity = added.stored.identity
+            identity = stored.identity
             log("Stored a version.", job=job.id, **identity.model_dump(exclude={"created_at"}))
-            if added.replaced_live:
+            # Only under a name that is quite new can no process be holding an older answer.
+            if identity.live and identity.version > 1:
                 await outlast_leases()
-            return added.stored
+            return stored
         log("A training failed.", "warning", job=job.id, model=job.model, code=error.code)
         with suppress(LinserveError):
             await self._database.write(job_records.fail, job.id, error)
         return error
+
+    async def _store_patiently(
+        self, job: JobSummary, trained: Trained, artifact: Artifact
+    ) -> Stored:
+        """A finished training outlasts a restart of the database."""
+        deadline = time.monotonic() + _SECONDS_TO_KEEP_TRYING
+        while time.monotonic() < deadline:
+            with suppress(Unreachable):
+                return await self._database.write(_store, job, trained, artifact)
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+        raise unavailable(is_write=True)
 
     async def _report(self) -> None:
         while self._running:
@@ -150,7 +173,11 @@ class Trainer:
                 for id, running in self._running.items()
             }
             with suppress(LinserveError):
-                for id in await self._database.write(job_records.report, states) if states else ():
+                for id in (
+                    await self._database.write_unlocked(job_records.report, states)
+                    if states
+                    else ()
+                ):
                     self._stop(id)
 
 
@@ -180,7 +207,13 @@ def _incumbent(connection: sa.Connection, name: str) -> Incumbent | None:
 
 def _store(
     connection: sa.Connection, job: JobSummary, trained: Trained, artifact: Artifact
-) -> releases.Added:
-    added = releases.add(connection, job.model, trained, artifact)
-    job_records.succeed(connection, job.id, added.stored.identity.version)
-    return added
+) -> Stored:
+    # An earlier try may have been saved just as its connection broke.
+    if (number := job_records.read(connection, job.id).version) is not None:
+        return store.open_version(connection, job.model, number)
+    if trained.promotion and not job_records.may_go_live(connection, job.id):
+        reason = "A version was promoted or rolled back to during this training, and it stays live."
+        trained = replace(trained, promotion=Promotion(promoted=False, reason=reason))
+    stored = releases.add(connection, job.model, trained, artifact)
+    job_records.succeed(connection, job.id, stored.identity.version)
+    return stored

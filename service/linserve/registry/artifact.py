@@ -11,6 +11,7 @@ from pydantic import model_validator
 from linserve.registry.entries import Summary
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.matching import Matcher
+from linserve.tables.columns.plain_rows import PlainReader
 from linserve_core.errors import Notice
 from linserve_core.evaluation.drift import Profile
 from linserve_core.evaluation.metrics import ThresholdCounts
@@ -35,8 +36,7 @@ class Artifact(Record):
     @model_validator(mode="after")
     def _columns_agree(self) -> Self:
         encoder = self.model.encoder
-        encoded = [n.name for n in encoder.numbers] + [c.name for c in encoder.categories]
-        if sorted(encoded) != sorted(self.layout.features):
+        if sorted(encoder.columns) != sorted(self.layout.features):
             raise ValueError("the model's columns are not the layout's")
         if self.profile and (len(self.profile.numbers), len(self.profile.scores)) != (
             len(encoder.numbers),
@@ -52,6 +52,10 @@ class Artifact(Record):
     @cached_property
     def matcher(self) -> Matcher:
         return Matcher(self.layout, self.model.encoder)
+
+    @cached_property
+    def plain_reader(self) -> PlainReader:
+        return PlainReader(self.layout, self.model.encoder)
 
 
 class _DataUnpickler(pickle.Unpickler):

@@ -8,7 +8,6 @@ that starts after the answer finds the old lease expired, in whichever process i
 import asyncio
 import math
 import time
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
@@ -32,12 +31,16 @@ _SECONDS_BETWEEN_WARMINGS = 1
 _GROWTH_IN_MEMORY = 8
 _NAMES_PER_QUERY = 500
 _RETRIES = 3
+_LIVE_SHARE = 0.75
+_SHARE_WARMED = 0.7
+
+_Key = tuple[str, int, str]
 
 
 @dataclass(frozen=True)
 class _Listed:
     identity: Identity
-    key: tuple[str, int, str]
+    key: _Key
     """With the checksum, since a database restored from a backup may use a number again."""
 
 
@@ -55,11 +58,12 @@ class Catalog:
         self._read_at = self._began_at = -math.inf
         self._reading: asyncio.Task[None] | None = None
         self._is_away = False
-        room = cache_mb * 2**20
-        self._loaded: LRUCache[tuple[str, int, str], Stored] = LRUCache(
-            room, getsizeof=lambda stored: min(stored.size * _GROWTH_IN_MEMORY, room)
-        )
-        self._loading: dict[tuple[str, int, str], asyncio.Task[Stored]] = {}
+        # Apart, so that looking through old versions can't push the live ones out.
+        self._loaded = {
+            True: _cache(cache_mb * _LIVE_SHARE),
+            False: _cache(cache_mb * (1 - _LIVE_SHARE)),
+        }
+        self._loading: dict[_Key, asyncio.Task[Stored]] = {}
 
     async def get(self, name: str, version: int | None) -> Stored:
         arrived = time.monotonic()
@@ -81,21 +85,24 @@ class Catalog:
     async def is_reachable(self) -> bool:
         return await self._know_as_of(time.monotonic())
 
+    def numbers_of(self, name: str) -> list[int]:
+        model = self._models.get(name)
+        return sorted(filter(None, model.versions)) if model else []
+
     def live_identities(self) -> list[Identity]:
         return [listed.identity for listed in self._live()]
 
     async def keep_warm(self) -> None:
         """Loads the live versions that there is room for, so that they outlast the database."""
-        tried: set[tuple[str, int, str]] = set()
+        broken, cache = set[_Key](), self._loaded[True]
         while True:
-            if await self._know_as_of(time.monotonic() - LEASE):
-                live = self._live()
-                tried &= {listed.key for listed in live}
-                for listed in live:
-                    if listed.key not in tried and self._loaded.currsize < self._loaded.maxsize / 2:
-                        tried.add(listed.key)
-                        with suppress(LinserveError):
-                            await self._open(listed)
+            for listed in self._live() if await self._know_as_of(time.monotonic() - LEASE) else ():
+                is_wanted = listed.key not in cache and listed.key not in broken
+                if is_wanted and cache.currsize < _SHARE_WARMED * cache.maxsize:
+                    try:
+                        await self._open(listed)
+                    except LinserveError as error:
+                        broken |= {listed.key} if error.code == "damaged_artifact" else set()
             await asyncio.sleep(_SECONDS_BETWEEN_WARMINGS)
 
     def _live(self) -> list[_Listed]:
@@ -121,16 +128,17 @@ class Catalog:
         )
 
     async def _open(self, listed: _Listed) -> Stored:
-        stored = self._loaded.get(listed.key)
+        own, other = self._loaded[listed.identity.live], self._loaded[not listed.identity.live]
+        stored = own.get(listed.key) or other.pop(listed.key, None)
         if stored is None:
             if listed.key not in self._loading:
                 self._loading[listed.key] = asyncio.create_task(self._load(listed.key))
             stored = await asyncio.shield(self._loading[listed.key])
         if stored.identity is not listed.identity:
-            stored = self._loaded[listed.key] = replace(stored, identity=listed.identity)
+            stored = own[listed.key] = replace(stored, identity=listed.identity)
         return stored
 
-    async def _load(self, key: tuple[str, int, str]) -> Stored:
+    async def _load(self, key: _Key) -> Stored:
         try:
             return await self._database.read(store.open_version, key[0], key[1])
         finally:
@@ -160,18 +168,31 @@ class Catalog:
             self._models = await self._database.watch(lambda connection: _update(connection, known))
             self._is_away = False
         except LinserveError:
-            # A failure renews the lease too: no write could have got through at that moment.
+            # A failure renews the lease too: if the database was down, no write got through.
             self._is_away = True
         self._read_at = began_at
         if self._models is not known:
-            kept = {listed.key for m in self._models.values() for listed in m.versions.values()}
-            for key in self._loaded.keys() - kept:
-                del self._loaded[key]
+            self._sort_loaded()
+
+    def _sort_loaded(self) -> None:
+        """Drops the versions that were deleted, and moves those that are no longer live."""
+        for was_live, cache in self._loaded.items():
+            for key in list(cache):
+                listed = self._find(key[0], key[1])
+                if listed is None or listed.key != key:
+                    del cache[key]
+                elif listed.identity.live != was_live:
+                    self._loaded[not was_live][key] = cache.pop(key)
 
 
 async def outlast_leases() -> None:
     """After a commit, waits until no process can still trust what it read before."""
     await asyncio.sleep(LEASE + _MARGIN)
+
+
+def _cache(megabytes: float) -> LRUCache[_Key, Stored]:
+    room = megabytes * 2**20
+    return LRUCache(room, getsizeof=lambda stored: min(stored.size * _GROWTH_IN_MEMORY, room))
 
 
 def _update(connection: sa.Connection, known: dict[str, _Model]) -> dict[str, _Model]:

@@ -7,12 +7,10 @@ from contextvars import copy_context
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
 
 from linserve.logs import log
 from linserve.registry import dialects
+from linserve.registry.schema import REVISION
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
@@ -22,6 +20,10 @@ Work = Callable[Concatenate[sa.Connection, Arguments], Result]
 
 _READERS, _WRITERS = 4, 2
 _SECONDS_TO_ANSWER = 20
+
+
+class Unreachable(LinserveError):
+    """The connection failed, so the same work may well succeed in a moment."""
 
 
 class Database:
@@ -43,21 +45,14 @@ class Database:
         self._last_fault = ""
 
     def migrate(self) -> None:
-        config = Config()
-        config.set_main_option("script_location", "linserve.registry:migrations")
         try:
             with self.engine.connect() as connection:
-                dialects.lock_for_writing(connection)
-                config.attributes["connection"] = connection
-                command.upgrade(config, "head")
-                connection.commit()
-        except CommandError:
-            fault = "a newer linserve wrote it. Upgrade to open it"
+                is_usable = _is_current(connection) or _upgrade(connection)
+            fault = None if is_usable else "a newer linserve wrote it. Upgrade to open it"
         except sa.exc.DBAPIError as error:
             fault = _cause(error)
-        else:
-            return
-        raise LinserveError("storage_unavailable", f"Can't use {self.place}: {fault}.")
+        if fault:
+            raise LinserveError("storage_unavailable", f"Can't use {self.place}: {fault}.")
 
     async def read(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -81,6 +76,18 @@ class Database:
 
         return await self._run(self._writers, locked)
 
+    async def write_unlocked(
+        self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        """For statements that each stand alone, and must not wait for another server's write."""
+
+        def unlocked(connection: sa.Connection) -> Result:
+            result = work(connection, *args, **kwargs)
+            connection.commit()
+            return result
+
+        return await self._run(self._readers, unlocked)
+
     def close(self) -> None:
         for threads in (self._readers, self._writers, self._watcher):
             threads.shutdown(wait=False, cancel_futures=True)
@@ -99,8 +106,13 @@ class Database:
             if (fault := _cause(error)) != self._last_fault:
                 self._last_fault = fault
                 log("The database failed.", "error", cause=fault)
-            is_full = dialects.is_disk_full(getattr(error, "orig", None))
-            raise _full() if is_full else unavailable(is_write=threads is self._writers) from None
+            if dialects.is_disk_full(getattr(error, "orig", None)):
+                raise _full() from None
+            refusal = unavailable(is_write=threads is self._writers)
+            is_cut_off = isinstance(error, sa.exc.DBAPIError) and (
+                error.connection_invalidated or not error.statement
+            )
+            raise Unreachable(*refusal.args) if is_cut_off else refusal from None
         self._last_fault = ""
         return result
 
@@ -111,6 +123,33 @@ def unavailable(*, is_write: bool = False) -> LinserveError:
         "storage_unavailable",
         f"The database can't be used at the moment; the server's log says why.{doubt} Try again.",
     )
+
+
+def _is_current(connection: sa.Connection) -> bool:
+    try:
+        return bool(
+            connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION
+        )
+    except sa.exc.DBAPIError:
+        return False
+    finally:
+        connection.rollback()
+
+
+def _upgrade(connection: sa.Connection) -> bool:
+    # Imported here because most starts have nothing to migrate, and Alembic is slow to load.
+    from alembic import command, config, util
+
+    settings = config.Config()
+    settings.set_main_option("script_location", "linserve.registry:migrations")
+    settings.attributes["connection"] = connection
+    dialects.lock_for_writing(connection)
+    try:
+        command.upgrade(settings, "head")
+    except util.CommandError:
+        return False
+    connection.commit()
+    return True
 
 
 def _full() -> LinserveError:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from linserve_core.errors import LinserveError
 
-_SECONDS_TO_WAIT_FOR_LOCK = 15
+_SECONDS_TO_WAIT_FOR_LOCK, _SECONDS_TO_HOLD_LOCK = 15, 10
 # Any number would do, as long as every replica takes the same one.
 _WRITE_LOCK = int.from_bytes(b"linserve")
 _POSTGRES_DEFAULTS = {
@@ -73,11 +73,10 @@ def lock_for_writing(connection: sa.Connection) -> None:
     if _is_sqlite(connection):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return
-    patience = f"'{_SECONDS_TO_WAIT_FOR_LOCK}s'"
     connection.exec_driver_sql(
-        f"SET LOCAL lock_timeout = {patience}; "
+        f"SET LOCAL lock_timeout = '{_SECONDS_TO_WAIT_FOR_LOCK}s'; "
         # A replica that freezes while it holds the lock must not stop the others for good.
-        f"SET LOCAL idle_in_transaction_session_timeout = {patience}; "
+        f"SET LOCAL idle_in_transaction_session_timeout = '{_SECONDS_TO_HOLD_LOCK}s'; "
         f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
     )
 

@@ -43,7 +43,7 @@ class DamagedEntry(Identity):
 
 
 class Promotion(Record):
-    """What `promote: "if_better"` found, and did."""
+    """Why a version went live or didn't, where that was not simply as asked."""
 
     promoted: bool
     """Whether this version went live when it was stored."""

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 
 from linserve.problems import Problem
 from linserve.registry.dialects import clock, timestamp
-from linserve.registry.schema import jobs
+from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
@@ -23,7 +23,6 @@ Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 _SILENCE_TO_GIVE_UP, _SILENCE_TO_FAIL = 10, 12
 _SECONDS_KEPT = 7 * 86_400
 _MOST_LISTED = 100
-_UNFINISHED = ("queued", "running")
 
 
 class JobSummary(Record):
@@ -46,7 +45,7 @@ class JobSummary(Record):
 
     @property
     def is_finished(self) -> bool:
-        return self.status not in _UNFINISHED
+        return self.status not in UNFINISHED
 
 
 @dataclass(frozen=True)
@@ -119,6 +118,10 @@ def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]
     ]
 
 
+def may_go_live(connection: sa.Connection, id: str) -> bool:
+    return bool(connection.scalar(sa.select(jobs.c.may_go_live).where(jobs.c.id == id)))
+
+
 def succeed(connection: sa.Connection, id: str, version: int) -> None:
     """Raises, and so undoes the transaction that stores the version, if the job has ended."""
     if not _update(connection, id, status="succeeded", progress=1, version=version):
@@ -131,7 +134,9 @@ def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
 
 def cancel(connection: sa.Connection, id: str) -> JobSummary:
     if not read(connection, id).is_finished:
-        connection.execute(sa.update(jobs).where(jobs.c.id == id).values(status="cancelled"))
+        connection.execute(
+            sa.update(jobs).where(jobs.c.id == id, IS_UNFINISHED).values(status="cancelled")
+        )
     return read(connection, id)
 
 
@@ -143,14 +148,14 @@ def why_ended(job: JobSummary) -> LinserveError:
 
 def _update(connection: sa.Connection, id: str, **changes: object) -> bool:
     now = clock(connection)
-    is_alive = jobs.c.status.in_(_UNFINISHED) & (jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP)
+    is_alive = IS_UNFINISHED & (jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP)
     update = sa.update(jobs).where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
     return bool(connection.execute(update).rowcount)
 
 
 def _summary(row: sa.RowMapping, now: float) -> JobSummary:
     fields = {name: row[name] for name in JobSummary.model_fields}
-    if row["status"] in _UNFINISHED and now - row["last_heard"] > _SILENCE_TO_FAIL:
+    if row["status"] in UNFINISHED and now - row["last_heard"] > _SILENCE_TO_FAIL:
         return JobSummary(**fields | {"status": "failed", "error": Problem.of(lost())})
     return JobSummary(
         **fields | {"error": row["error"] and Problem.model_validate_json(row["error"])}

@@ -1,6 +1,6 @@
 """Moving a model's live pointer, and the history of its moves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -8,19 +8,13 @@ from linserve.registry import store
 from linserve.registry.artifact import Artifact
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.entries import Action, Identity, Promotion, Release
-from linserve.registry.schema import releases
+from linserve.registry.schema import IS_UNFINISHED, jobs, releases
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
 from linserve_core.errors import LinserveError, quote
 
 
-@dataclass(frozen=True)
-class Added:
-    stored: Stored
-    replaced_live: bool
-
-
-def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifact) -> Added:
+def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifact) -> Stored:
     """Takes the next number, stores the version, and makes it live if it is to be."""
     live = store.live_number(connection, name)
     promotion = trained.promotion if isinstance(trained.promotion, Promotion) else None
@@ -42,8 +36,7 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
     if goes_live:
         _move(connection, name, number, "train")
     identity = Identity(model=name, version=number, live=goes_live, created_at=created_at)
-    stored = Stored(identity, artifact, promotion, len(trained.dump))
-    return Added(stored, replaced_live=goes_live and live is not None)
+    return Stored(identity, artifact, promotion, len(trained.dump))
 
 
 def promote(
@@ -53,6 +46,10 @@ def promote(
     stored = store.open_version(connection, name, number)
     if not stored.identity.live:
         _move(connection, name, number, action)
+    # A training from before this choice must not undo it.
+    connection.execute(
+        sa.update(jobs).where(jobs.c.model == name, IS_UNFINISHED).values(may_go_live=False)
+    )
     return replace(stored, identity=stored.identity.model_copy(update={"live": True}))
 
 

@@ -2,6 +2,9 @@
 
 import sqlalchemy as sa
 
+# The last migration.
+REVISION = "0002"
+
 metadata = sa.MetaData()
 
 # A row outlives its model, so that a version number is never used twice.
@@ -47,6 +50,10 @@ jobs = sa.Table(
     sa.Column("last_heard", sa.Double, nullable=False, index=True),
     sa.Column("version", sa.Integer),
     sa.Column("error", sa.Text),
+    sa.Column("may_go_live", sa.Boolean, nullable=False, server_default=sa.true()),
     sa.Column("key_hash", sa.Text, index=True),
     sa.Column("request_hash", sa.Text),
 )
+
+UNFINISHED = ("queued", "running")
+IS_UNFINISHED = jobs.c.status.in_(UNFINISHED)

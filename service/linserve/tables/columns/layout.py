@@ -1,5 +1,7 @@
 """What a model remembers about its training table, to read later tables in the same way."""
 
+from functools import cached_property
+
 from pydantic import Field
 
 from linserve.tables.columns.roles import ColumnType
@@ -28,6 +30,6 @@ class Layout(Record):
     id_column: str | None
     reading: Reading
 
-    @property
+    @cached_property
     def features(self) -> list[str]:
         return [column.name for column in self.columns if column.type != "ignored"]

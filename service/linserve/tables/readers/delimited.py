@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from linserve.tables.cells import Cells
-from linserve.tables.limits import check_cells, check_shape
-from linserve.tables.options import FileOptions
+from linserve.tables.limits import MAX_CELLS, check_cells, check_shape
+from linserve.tables.options import ReadOptions
 from linserve.tables.readers.dialect import Dialect, find_dialect, fits_header
 from linserve.tables.table import Reading, Table, sheet_table
-from linserve.tables.text_cells import TextCells
+from linserve.tables.text_cells import TextCells, cells_from_text
 from linserve_core.errors import LinserveError, counted
 from linserve_core.records import Indices
 
@@ -27,7 +27,7 @@ _CELLS_PER_BATCH = 500_000
 _LAST_BYTES = 2**16
 
 
-def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> Table:
+def read_delimited(body: bytes, options: ReadOptions, wanted: Sequence[str]) -> Table:
     encoding = options.encoding or _detect_encoding(body)
     data = _as_utf8(body, encoding)
     dialect = find_dialect(data, options.delimiter, wanted)
@@ -35,7 +35,8 @@ def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> 
         data = data.rstrip()  # Elsewhere an empty line is a blank cell, but not at the end.
     n_lines = _count_lines(data) - dialect.lines_before_rows
     check_shape(n_lines, len(dialect.headers))
-    check_cells(data.count(dialect.delimiter.encode()))
+    if len(data) > MAX_CELLS:
+        check_cells(data.count(dialect.delimiter.encode()))
     if not n_lines:
         raise LinserveError(
             "no_rows",
@@ -45,9 +46,10 @@ def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> 
 
     text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(data, dialect)
     del data
+    as_cells = TextCells.from_arrow if options.decimal else cells_from_text
     columns: list[Cells] = []
     while text:
-        columns.append(TextCells.from_arrow(text.pop(0)))
+        columns.append(as_cells(text.pop(0)))
     # Arrow would keep the text's memory for itself, while fitting needs it.
     pa.default_memory_pool().release_unused()
     reading = Reading(
@@ -61,7 +63,9 @@ def read_delimited(body: bytes, options: FileOptions, wanted: Sequence[str]) -> 
 
 def _detect_encoding(body: bytes) -> str:
     # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
-    words = islice(_WORD_BEYOND_ASCII.finditer(body), _WORDS_TO_DETECT_FROM)
+    words = islice(
+        _WORD_BEYOND_ASCII.finditer(b"" if body.isascii() else body), _WORDS_TO_DETECT_FROM
+    )
     sample = b"".join(dict.fromkeys(word[0] + b" " for word in words))
     found = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, compat_names=False)
     return found["encoding"] or "utf-8"
@@ -82,7 +86,9 @@ def _as_utf8(body: bytes, encoding: str) -> bytes:
 
 
 def _count_lines(data: bytes) -> int:
-    ends = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+    ends = data.count(b"\n")
+    if b"\r" in data:
+        ends += data.count(b"\r") - data.count(b"\r\n")
     return ends + (not data.endswith((b"\n", b"\r")))
 
 

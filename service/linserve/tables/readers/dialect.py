@@ -48,7 +48,11 @@ def find_dialect(data: bytes, delimiter_name: str | None, wanted: Sequence[str])
 
     candidates = []
     for delimiter in delimiters:
-        paddings = [False, True] if delimiter == " " else [f'{delimiter} "'.encode() in data]
+        paddings = (
+            [False, True]
+            if delimiter == " "
+            else [b'"' in data and f'{delimiter} "'.encode() in data]
+        )
         for is_padded in paddings:
             candidates.append(_try(raw_lines, lines, delimiter, is_padded, wanted))
     best = max(candidates, key=lambda dialect: dialect.fit)

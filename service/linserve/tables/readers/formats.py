@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from linserve.tables.options import FileOptions
+from linserve.tables.options import FileOptions, ReadOptions
 from linserve.tables.readers.json_rows import read_json_lines
 from linserve.tables.table import Format, Table
 from linserve_core.errors import LinserveError, quote
@@ -74,13 +74,17 @@ def detect_format(body: bytes, media_type: str, filename: str) -> Format:
     return "json" if start.startswith((b"{", b"[")) else "csv"
 
 
+def may_be_json(media_type: str, filename: str) -> bool:
+    return not filename and (media_type == MEDIA_TYPES["json"] or media_type in _SAYS_NOTHING)
+
+
 def refuse_inapplicable(options: FileOptions, format: Format) -> None:
     for name, applies_to in _OPTION_FORMATS.items():
         if getattr(options, name) is not None and format != applies_to:
             refuse_option(f"`{name}` applies to {applies_to} files, and this is {format}.")
 
 
-def read_file(body: bytes, format: Format, options: FileOptions, wanted: Sequence[str]) -> Table:
+def read_file(body: bytes, format: Format, options: ReadOptions, wanted: Sequence[str]) -> Table:
     """`wanted` are column names that the file should have; they tell its header from a title."""
     if format == "jsonl":
         return read_json_lines(body)

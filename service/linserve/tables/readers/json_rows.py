@@ -55,11 +55,18 @@ def read_json_lines(body: bytes) -> Table:
     return replace(table, lines=np.array(filled) + 1)
 
 
-def _text(body: bytes) -> str:
-    """Windows tools write a byte-order mark, or UTF-16. Sizes are bounded here, before parsing."""
+def check_json_size(body: bytes) -> None:
+    """Before parsing, which could take far more memory than the body does."""
+    if len(body) <= MAX_ROWS:
+        return
     check_cells(body.count(b","))
     containers = body.count(b"[") + body.count(b"{") - len(TABLE_KEYS) - 1
     check_limit(containers, MAX_ROWS, "rows", "Send fewer rows.")
+
+
+def _text(body: bytes) -> str:
+    """Windows tools write a byte-order mark, or UTF-16."""
+    check_json_size(body)
     try:
         return body.decode(json.detect_encoding(body))
     except UnicodeDecodeError as error:

@@ -34,6 +34,7 @@ def upgrade() -> None:
         sa.Column("last_heard", sa.Double, nullable=False, index=True),
         sa.Column("version", sa.Integer),
         sa.Column("error", sa.Text),
+        sa.Column("may_go_live", sa.Boolean, nullable=False, server_default=sa.true()),
         sa.Column("key_hash", sa.Text, index=True),
         sa.Column("request_hash", sa.Text),
     )

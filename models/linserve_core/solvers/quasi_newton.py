@@ -1,0 +1,78 @@
+"""Getting near the minimum of many rows in a few passes over them.
+
+A sample of the rows gives a start and a rough Hessian. BFGS then corrects that Hessian as it goes,
+from gradients that are exact, over all the rows. So what the sample gets wrong costs passes, and
+never accuracy.
+"""
+
+import numpy as np
+
+from linserve_core.records import Floats
+from linserve_core.solvers.linear_systems import solve_semidefinite
+from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.solution import Minimum
+
+_FEWEST_ROWS = 20_000
+_FEWEST_ROWS_PER_WEIGHT = 40
+_SAMPLED_ROWS_PER_WEIGHT = 100
+_LEAST_SHARE_SAMPLED, _MOST_SHARE_SAMPLED = 1 / 16, 1 / 4
+_MOST_STEPS = 30
+_MOST_SLOW_STEPS = 3
+_SLOW_FALL = 0.5
+_LENGTHS = (1, 0.5, 0.1)
+# A rare level's weight hardly moves the objective, so the weights must settle too.
+_SETTLED = 1e-5
+_ROUNDING = 1e-14
+
+
+def sampled(objective: Objective) -> Objective | None:
+    """The objective on a sample of the rows; None where there would be nothing to gain."""
+    n_rows, n_weights = objective.design.n_rows, len(objective.start)
+    is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
+    if not is_plain or n_rows < max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * n_weights):
+        return None
+    share = _SAMPLED_ROWS_PER_WEIGHT * n_weights / n_rows
+    design = objective.design.thinned(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
+    return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
+
+
+def refine(
+    objective: Objective, rough: Objective, point: Floats, tolerance: float, *, settle: bool
+) -> Minimum:
+    """Gives up, unconverged, as soon as it is no longer quicker than Newton's method."""
+    inverse = solve_semidefinite(rough.hessian(point), np.eye(len(point)))
+    value, gradient = objective.value_and_gradient(point)
+    values, previous, slow_steps = [value], np.inf, 0
+    while len(values) <= _MOST_STEPS and slow_steps < _MOST_SLOW_STEPS:
+        step = -inverse @ gradient
+        decrement = -float(gradient @ step)
+        if decrement <= tolerance * value and (not settle or np.abs(step).max() <= _SETTLED):
+            # So short a step needs no pass to check it.
+            return Minimum(point + step, gradient, True, [*values, value - decrement / 2])
+        slow_steps += decrement > _SLOW_FALL * previous
+        for length in _LENGTHS:
+            trial_value, trial_gradient = objective.value_and_gradient(point + length * step)
+            if trial_value <= value * (1 + _ROUNDING):
+                break
+        else:
+            break
+        inverse = _updated(inverse, length * step, trial_gradient - gradient)
+        point, value, gradient, previous = (
+            point + length * step,
+            trial_value,
+            trial_gradient,
+            decrement,
+        )
+        values.append(value)
+    return Minimum(point, gradient, False, values)
+
+
+def _updated(inverse: Floats, move: Floats, change: Floats) -> Floats:
+    """BFGS (Nocedal and Wright, equation 6.17)."""
+    curvature = float(move @ change)
+    if curvature <= 0:
+        return inverse
+    mapped = inverse @ change
+    half = (1 + change @ mapped / curvature) / 2 * move - mapped
+    correction: Floats = np.outer(move, half / curvature)
+    return inverse + correction + correction.T

@@ -1,0 +1,13 @@
+"""Reading a request's headers, in a fraction of the time that Starlette's mapping takes."""
+
+from starlette.types import Scope
+
+
+def header(scope: Scope, name: bytes) -> str:
+    """Empty if it was not sent."""
+    known = scope.get("linserve.headers")
+    if known is None:
+        # Reversed, so that of a repeated header the first counts, as it does in Starlette.
+        known = scope["linserve.headers"] = dict(reversed(scope["headers"]))
+    value: bytes = known.get(name, b"")
+    return value.decode("latin-1")

@@ -1,0 +1,138 @@
+"""The protocol's routes. Each that names a model also takes a version."""
+
+import importlib.metadata
+from typing import Any
+
+from fastapi import APIRouter, Depends, Request, Response
+
+from linserve.api import examples
+from linserve.api.context import (
+    Name,
+    answer_off_loop_if_slow,
+    count_scored,
+    query_options,
+    services,
+)
+from linserve.api.headers import header
+from linserve.api.openapi import FILE, KEY, json_body_of
+from linserve.api.uploads import receive_body
+from linserve.api.v2 import inference
+from linserve.api.v2.schemas import (
+    InferenceRequest,
+    InferenceResponse,
+    Live,
+    ModelMetadata,
+    ModelReady,
+    Ready,
+    ServerMetadata,
+)
+from linserve.api.v2.tensors import JSON_LENGTH, read_request, unpacked
+from linserve.registry.database import unavailable
+from linserve.registry.store import Stored
+from linserve.requests import NoOptions, VersionOption, parse_query
+
+_ERROR = {
+    "type": "object",
+    "required": ["error"],
+    "properties": {"error": {"type": "string", "description": "The cause and the remedy."}},
+}
+_REFUSED = {"description": "Refused.", "content": {"application/json": {"schema": _ERROR}}}
+_VERSION = {
+    "name": "version",
+    "in": "path",
+    "required": True,
+    "description": "The version's number.",
+    "schema": {"type": "integer", "example": 1},
+}
+
+router = APIRouter(
+    prefix="/v2", tags=["Open Inference Protocol"], responses={"4XX": _REFUSED, "503": _REFUSED}
+)
+
+
+@router.get("/health/live", summary="Is the process alive?")
+async def v2_live() -> Live:
+    """Needs no key."""
+    return Live()
+
+
+@router.get("/health/ready", summary="Can it reach its database?")
+async def v2_ready(request: Request) -> Ready:
+    """Needs no key."""
+    if not await services(request).catalog.is_reachable():
+        raise unavailable()
+    return Ready()
+
+
+@router.get("", summary="Describe the server", dependencies=[Depends(KEY)])
+async def v2_server() -> ServerMetadata:
+    """Its name, release and extensions."""
+    release = importlib.metadata.version("linserve")
+    return ServerMetadata(version=release, extensions=["binary_tensor_data"])
+
+
+async def v2_metadata(name: Name, request: Request) -> ModelMetadata:
+    """The tensors that it takes and gives."""
+    stored = await _stored(name, request)
+    return inference.metadata(stored, services(request).catalog.numbers_of(name))
+
+
+async def v2_model_ready(name: Name, request: Request) -> ModelReady:
+    """Loads it, if it wasn't loaded."""
+    await _stored(name, request)
+    return ModelReady(name=name)
+
+
+async def v2_infer(name: Name, request: Request) -> Response:
+    """For clients of KServe, Triton and MLServer. Binary tensors are the quickest way to score in
+    bulk: send the JSON's length as `Inference-Header-Content-Length`, and the data after it."""
+    body, stored = await receive_body(request), await _stored(name, request)
+    encoding = header(request.scope, b"content-encoding").lower()
+    json_length = header(request.scope, JSON_LENGTH.encode()) or None
+
+    def answer() -> Response:
+        plain = unpacked(body, encoding, int(services(request).settings.max_body_mb * 2**20))
+        asked, arrays = read_request(plain, json_length)
+        scores = inference.score(stored.artifact, asked, arrays)
+        count_scored(request, stored, scores.posted, scores.predicted)
+        return inference.respond(stored, asked, scores)
+
+    is_bulk = json_length is not None and stored.artifact.plain_reader.is_matrix
+    return await answer_off_loop_if_slow(
+        answer, stored, len(body), is_bulk, is_packed=bool(encoding)
+    )
+
+
+async def _stored(name: str, request: Request) -> Stored:
+    query_options(request, NoOptions)
+    version = request.path_params.get("version")
+    number = version and parse_query(VersionOption, [("version", version)]).version
+    return await services(request).catalog.get(name, number)
+
+
+def _add_model_routes(path: str, suffix: str, parameters: list[dict[str, Any]]) -> None:
+    of_infer = {
+        "response_model": InferenceResponse,
+        "responses": {200: {"content": {"application/octet-stream": {"schema": FILE}}}},
+    }
+    body = json_body_of(InferenceRequest, examples.INFER)
+    routes: list[tuple[str, str, Any, str, dict[str, Any], dict[str, Any]]] = [
+        ("GET", "", v2_metadata, "Describe a model", {}, {}),
+        ("GET", "/ready", v2_model_ready, "Can a model score?", {}, {}),
+        ("POST", "/infer", v2_infer, "Score tensors", of_infer, body),
+    ]
+    for method, action, endpoint, summary, described, extra in routes:
+        router.add_api_route(
+            path + action,
+            endpoint,
+            methods=[method],
+            name=endpoint.__name__ + suffix,
+            summary=summary,
+            dependencies=[Depends(KEY)],
+            openapi_extra=extra | {"parameters": parameters},
+            **described,
+        )
+
+
+_add_model_routes("/models/{name}", "", [])
+_add_model_routes("/models/{name}/versions/{version}", "_of_version", [_VERSION])

@@ -1,0 +1,125 @@
+"""The protocol's bodies."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import ConfigDict, Field
+
+from linserve_core.records import Record
+
+Datatype = Literal[
+    "BOOL", "UINT8", "UINT16", "UINT32", "UINT64", "INT8", "INT16", "INT32", "INT64",
+    "FP16", "FP32", "FP64", "BYTES",
+]  # fmt: skip
+
+
+class _Sent(Record):
+    # Each client adds fields of its own.
+    model_config = ConfigDict(extra="ignore")
+
+    parameters: dict[str, Any] | None = None
+    """Options, such as those of the binary tensor extension."""
+
+    def parameter(self, name: str) -> Any:
+        return (self.parameters or {}).get(name)
+
+
+class Tensor(_Sent):
+    """A tensor, with its data."""
+
+    name: str
+    """A column's name; or for the one tensor that holds every column, any name."""
+    shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=2)]
+    """[N, D] for all the columns, and [N] or [N, 1] for one."""
+    datatype: Datatype
+    """The type of its elements."""
+    data: Any = None
+    """The elements, row after row, flat or nested. Absent if they are sent in binary."""
+
+
+class WantedOutput(_Sent):
+    """An output to give."""
+
+    name: Literal["predict", "predict_proba"]
+    """Which."""
+
+
+class InferenceRequest(_Sent):
+    """Rows to score. `parameters` may hold a `threshold`."""
+
+    id: str | None = None
+    """Echoed in the answer."""
+    inputs: Annotated[list[Tensor], Field(min_length=1)]
+    """One [N, D] tensor in the order of the feature columns, or one tensor for each column."""
+    outputs: Annotated[list[WantedOutput], Field(max_length=2)] | None = None
+    """Default: both."""
+
+
+class InferenceResponse(_Sent):
+    """The scores. `parameters.warnings` holds any warnings, as JSON text."""
+
+    model_name: str
+    """The model's name."""
+    model_version: str
+    """The version that answered."""
+    id: str | None = None
+    """The request's, if it had one."""
+    outputs: list[Tensor]
+    """`predict` is [N, 1]. `predict_proba` is [N, K], and its `parameters.classes` names the K."""
+
+
+class TensorMetadata(Record):
+    """An input or an output."""
+
+    name: str
+    """Its name."""
+    datatype: Datatype
+    """The type of its elements."""
+    shape: list[int]
+    """With −1 for any number of rows."""
+
+
+class ModelMetadata(Record):
+    """What a version takes and gives."""
+
+    name: str
+    """The model's name."""
+    versions: list[str]
+    """Every version's number."""
+    platform: str = "linserve"
+    """Always `linserve`."""
+    inputs: list[TensorMetadata]
+    """One for each feature column; or for a model of unnamed numbers, one for them all."""
+    outputs: list[TensorMetadata]
+    """`predict` and `predict_proba`."""
+
+
+class ServerMetadata(Record):
+    """The server."""
+
+    name: str = "linserve"
+    """Always `linserve`."""
+    version: str
+    """Its release."""
+    extensions: list[str]
+    """The protocol's extensions that it has."""
+
+
+class Live(Record):
+    """The process is alive."""
+
+    live: bool = True
+    """Always true."""
+
+
+class Ready(Record):
+    """The server can reach its database."""
+
+    ready: bool = True
+    """Always true; otherwise the answer is an error."""
+
+
+class ModelReady(Ready):
+    """The version can score."""
+
+    name: str
+    """The model's name."""

@@ -1,0 +1,156 @@
+"""Requests into arrays, and arrays into answers: as JSON, or by the binary tensor extension."""
+
+import json
+import math
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any, NoReturn
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from linserve.api.v2.schemas import Datatype, InferenceRequest, Tensor
+from linserve.tables.limits import check_cells, check_shape
+from linserve.tables.readers.json_rows import check_json_size
+from linserve_core.errors import LinserveError, quote
+from linserve_core.records import Label
+
+JSON_LENGTH = "inference-header-content-length"
+
+_DTYPES = {
+    "BOOL": "?",
+    **{f"UINT{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
+    **{f"INT{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
+    **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
+}
+_LENGTH_BYTES = 4
+_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
+
+
+def unpacked(body: bytes, encoding: str, most_bytes: int) -> bytes:
+    if encoding in ("", "identity"):
+        return body
+    try:
+        plain = zlib.decompressobj(_ZLIB_OR_GZIP).decompress(body, most_bytes + 1)
+    except zlib.error:
+        _refuse("The body is not compressed with gzip or deflate, as Content-Encoding must say.")
+    if len(plain) > most_bytes:
+        raise LinserveError("body_too_large", "The body unpacks to more than LINSERVE_MAX_BODY_MB.")
+    return plain
+
+
+def read_request(
+    body: bytes, json_length: str | None
+) -> tuple[InferenceRequest, list[NDArray[Any]]]:
+    """With each input's elements, in its shape. Those of JSON and BYTES are Python objects."""
+    if json_length is not None and not (
+        json_length.isdecimal() and len(json_length) < 20 and 0 < int(json_length) <= len(body)
+    ):
+        _refuse("Inference-Header-Content-Length must be the length of the JSON at the start.")
+    end = len(body) if json_length is None else int(json_length)
+    try:
+        request = InferenceRequest.model_validate(_parse(body[:end]), strict=True)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        _refuse(
+            f"In the request, {'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}."
+        )
+    check_cells(sum(math.prod(tensor.shape) for tensor in request.inputs))
+
+    arrays, rest = [], memoryview(body)[end:]
+    for tensor in request.inputs:
+        check_shape(tensor.shape[0], max(math.prod(tensor.shape[1:]), len(request.inputs)))
+        size = tensor.parameter("binary_data_size")
+        if size is not None and not (type(size) is int and 0 <= size <= len(rest)):
+            _refuse(f"The body has not got the `binary_data_size` of {quote(tensor.name)}.")
+        flat = _from_json(tensor) if size is None else _from_binary(tensor, rest[:size])
+        if len(flat) != math.prod(tensor.shape):
+            _wrong_size(tensor)
+        arrays.append(flat.reshape(tensor.shape))
+        rest = rest[size or 0 :]
+    if len(rest):
+        _refuse("The body goes on past the last input's `binary_data_size`.")
+    return request, arrays
+
+
+def label_datatype(classes: Sequence[Label]) -> Datatype:
+    if isinstance(classes[0], str):
+        return "BYTES"
+    return "BOOL" if isinstance(classes[0], bool) else "INT64"
+
+
+def as_binary(values: NDArray[Any], datatype: Datatype) -> bytes:
+    if datatype != "BYTES":
+        return values.astype(_DTYPES[datatype], copy=False).tobytes()
+    texts = values.ravel().tolist()
+    framed = {t: len(t.encode()).to_bytes(_LENGTH_BYTES, "little") + t.encode() for t in set(texts)}
+    return b"".join(map(framed.__getitem__, texts))
+
+
+def _parse(text: bytes) -> Any:
+    check_json_size(text)
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        # Triton's client writes a blank as a bare NaN, which only this parser takes.
+        document = json.loads(text)
+        json.dumps(document, ensure_ascii=False).encode()  # Refuses half a surrogate pair.
+    except (ValueError, RecursionError):
+        _refuse("The body is not valid JSON. If it has binary data, send its JSON's length too.")
+    return document
+
+
+def _from_json(tensor: Tensor) -> NDArray[Any]:
+    cells = tensor.data
+    if type(cells) is not list:
+        _refuse(f"The input {quote(tensor.name)} needs `data`, as a list, or a `binary_data_size`.")
+    if cells and type(cells[0]) is list:
+        if any(type(row) is not list or [len(cells), len(row)] != tensor.shape for row in cells):
+            _wrong_size(tensor)
+        cells = list(chain.from_iterable(cells))
+    types = set(map(type, cells))
+    try:
+        if tensor.datatype.startswith("FP") and types <= {float, int, type(None)}:
+            return np.array(cells, dtype=np.float64)
+        if int in types:
+            float(max(abs(cell) for cell in cells if type(cell) is int))
+    except OverflowError:
+        _refuse(f"The input {quote(tensor.name)} has a number that is too large.")
+    return np.fromiter(cells, dtype=object, count=len(cells))
+
+
+def _from_binary(tensor: Tensor, data: memoryview) -> NDArray[Any]:
+    if tensor.datatype == "BYTES":
+        return np.fromiter(_texts(tensor, data), dtype=object)
+    if len(data) % np.dtype(_DTYPES[tensor.datatype]).itemsize:
+        _wrong_size(tensor)
+    return np.frombuffer(data, _DTYPES[tensor.datatype])
+
+
+def _texts(tensor: Tensor, data: memoryview) -> Iterator[str]:
+    """Each is its length in four bytes, and then its UTF-8."""
+    end = 0
+    for _ in range(math.prod(tensor.shape)):
+        start = end + _LENGTH_BYTES
+        end = start + int.from_bytes(data[end:start], "little")
+        if end > len(data):
+            _wrong_size(tensor)
+        try:
+            yield str(data[start:end], "utf-8")
+        except UnicodeDecodeError:
+            _refuse(f"The input {quote(tensor.name)} has bytes that are not UTF-8 text.")
+    if end < len(data):
+        _wrong_size(tensor)
+
+
+def _wrong_size(tensor: Tensor) -> NoReturn:
+    _refuse(f"The data of {quote(tensor.name)} doesn't fit its shape, {tensor.shape}.")
+
+
+def _refuse(detail: str) -> NoReturn:
+    raise LinserveError("malformed_body", detail)

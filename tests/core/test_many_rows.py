@@ -1,0 +1,114 @@
+"""The quick ways of fitting many rows must end where the plain ones do."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+
+from linserve_core import LinserveError, fit, parallel
+from linserve_core.features import columns
+from linserve_core.solvers import blocks, quasi_newton, rank
+from linserve_core.solvers.objective import Objective
+from tests.core.judging import codes
+from tests.datasets import noisy_classes
+
+N_ROWS = 4_000
+TWISTS = {
+    "sorted by label": lambda X, y: (X.iloc[np.argsort(y)], np.sort(y)),
+    "a rare class": lambda X, y: (X, np.where(np.arange(N_ROWS) % 1000 == 7, 9, y)),
+    "levels, some rare": lambda X, y: (
+        X.assign(c=np.random.default_rng(0).zipf(2, N_ROWS).clip(max=30).astype(str)),
+        y,
+    ),
+    "a flag on three rows": lambda X, y: (X.assign(flag=np.isin(np.arange(N_ROWS), [1, 2, 3])), y),
+    "blanks": lambda X, y: (X.assign(b=X.x0.where(X.x1 > X.x1.median()) ** 2), y),
+    "an offset": lambda X, y: (X.assign(x1=X.x1 / X.x1.std() + 1.7e9), y),
+    "a year": lambda X, y: (X.assign(year=2020 + np.arange(N_ROWS) % 5), y),
+    "a far value": lambda X, y: (X.assign(x2=X.x2.mask(X.index == 5, 1e4 * X.x2.std())), y),
+    "a constant and a copy": lambda X, y: (X.assign(k=0.1, copy=2 * X.x0), y),
+    "the label in disguise": lambda X, y: (X.assign(leak=y == 0), y),
+}
+OPTIONS = [
+    {},
+    {"l2": 0},
+    {"l2": 1e-3},
+    {"class_weight": "balanced"},
+    {"kind": "lda"},
+    {"kind": "logistic"},
+]
+
+
+def fitted(quickly, X, y, **options):
+    """The quick ways are brought down to a size that a test can afford."""
+    with pytest.MonkeyPatch.context() as patch:
+        if quickly:
+            patch.setattr(columns, "CELLS_PER_BLOCK", 1)
+            patch.setattr(quasi_newton, "_FEWEST_ROWS", 1_000)
+            patch.setattr(rank, "_FEW_ROWS", 100)
+        else:
+            patch.setattr(blocks, "_can_stay_unscaled", lambda *_: False)
+            patch.setattr(rank, "_FEW_ROWS", np.inf)
+        return fit(X, y, **options)
+
+
+@settings(max_examples=40)
+@given(
+    st.integers(0, 10_000),
+    st.integers(2, 3),
+    st.lists(st.sampled_from(sorted(TWISTS)), max_size=2, unique=True),
+    st.sampled_from(OPTIONS),
+)
+def test_the_quick_ways_give_the_same_model_and_the_same_warnings(seed, n_classes, twists, options):
+    X, y = noisy_classes(seed, N_ROWS, 4, n_classes)
+    X = pd.DataFrame(X).add_prefix("x")
+    for twist in twists:
+        X, y = TWISTS[twist](X, y)
+    quick, plain = fitted(True, X, y, **options), fitted(False, X, y, **options)
+    assert quick.warnings == plain.warnings
+    assert (quick.std_errors is None) == (plain.std_errors is None)
+    assert_allclose(quick.predict_proba(X), plain.predict_proba(X), atol=2e-6)
+    assert quick.fit.log_likelihood == pytest.approx(plain.fit.log_likelihood, rel=1e-6, abs=1e-5)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_classes, monkeypatch):
+    X, y = noisy_classes(0, 60_000, 8, n_classes)
+    X, sizes, hessian = (X - X.mean(axis=0)) / X.std(axis=0), [], Objective.hessian
+    monkeypatch.setattr(
+        Objective, "hessian", lambda o, p: sizes.append(o.design.n_rows) or hessian(o, p)
+    )
+    model = fit(X, y)
+    oracle = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    assert_allclose(model.predict_proba(X), oracle.predict_proba(X), atol=1e-6)
+    assert (model.fit.converged, codes(model), max(sizes) < len(y) / 4) == (True, [], True)
+    monkeypatch.setattr(parallel, "_THREADS", 3)
+    assert (fit(X, y).weights == model.weights).all()
+
+
+def test_a_huge_number_is_refused_wherever_it_is():
+    X, y = noisy_classes(0)
+    model, X[150, 2] = fit(X, y), 1e305
+    for call in (lambda: fit(X, y), lambda: model.predict(X)):
+        with pytest.raises(LinserveError, match="beyond"):
+            call()
+
+
+def test_a_frames_text_and_categoricals_are_levels():
+    X, y = noisy_classes(0, n_columns=1)
+    X, rng = (X - X.mean()) / X.std(), np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "plan": rng.choice(["a", "b", None], 200),
+            "x": X[:, 0],
+            "rank": pd.Categorical(rng.integers(1, 4, 200)),
+        }
+    )
+    terms = pd.get_dummies(frame.fillna({"plan": "none"}))
+    oracle = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(terms, y)
+    model = fit(frame, pd.Series(y))
+    assert_allclose(model.predict_proba(frame[5:9]), oracle.predict_proba(terms[5:9]), atol=1e-9)
+    with pytest.raises(LinserveError, match="order"):
+        model.predict(frame.iloc[:, ::-1])

@@ -1,0 +1,183 @@
+"""A quick path may decline, but whatever it answers, the ordinary one must answer too."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from linserve import scoring
+from linserve.registry.artifact import load_artifact
+from linserve.requests import ScoreOptions, Upload
+from linserve.tables import text_cells
+from linserve.tables.columns import plain_rows
+from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.roles import infer_role
+from linserve.tables.table import Reading, numbered_table
+from linserve_core import LinserveError
+from tests.calls import ModelCalls
+
+GOOD = {
+    "id": st.sampled_from(["A1", 7, ""]),
+    "age": st.floats(-1e6, 1e6) | st.integers(-(2**63), 2**63),
+    "fee": st.none() | st.floats(-1e300, 1e300),
+    "plan": st.sampled_from(["basic", "Pro", None]),
+    "paid": st.booleans(),
+    "rank": st.sampled_from([1, 2, "1"]),
+    "note": st.sampled_from(["x", [1], {"a": 1}, None]),
+}
+ODD = st.sampled_from(
+    [
+        None,
+        True,
+        1,
+        1.0,
+        -0.0,
+        2**53 + 1,
+        10**30,
+        1e305,
+        "",
+        " ",
+        "1",
+        "1,5",
+        "pro",
+        "true",
+        [],
+        [1],
+        {},
+    ]
+)
+ODD_NAMES = st.sampled_from(["age ", "Age", "ID", "id ", "", "fee", "x0"])
+EXTRA_KEYS = [{"threshold": 0.9}, {"columns": None}, {"labels": [1]}, {"rows": "ab"}, {"rows": {}}]
+
+
+@pytest.fixture(scope="module")
+def artifacts(server):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "id": [f"C{n}" for n in range(90)],
+            "plan": rng.choice(["basic", "Pro", None], 90),
+            "age": rng.normal(40, 9, 90),
+            "fee": np.where(rng.random(90) < 0.2, np.nan, rng.random(90)),
+            "paid": rng.random(90) < 0.5,
+            "rank": rng.integers(1, 3, 90),
+            "y": rng.integers(0, 2, 90),
+        }
+    )
+    trainings = [
+        (frame, {"categorical": "rank", "calibration": "platt"}),
+        (frame[["age", "fee"]].assign(y=np.arange(90) % 3), {}),
+        (frame[["id", "age", "y"]], {"id_column": "age", "features": "age"}),
+        (frame[["plan", "y"]], {}),
+        (frame[["age", "y"]].assign(fee="12%"), {}),
+    ]
+    model, found = ModelCalls(server.client, "quick"), []
+    for table, options in trainings:
+        model.train(table.to_csv(index=False), target="y", **options)
+        found.append(load_artifact(model.get("export").content))
+    return found
+
+
+@st.composite
+def documents(draw, features):
+    def rarely():
+        return draw(st.integers(0, 11)) == 11
+
+    shape, names = draw(st.sampled_from(["records", "columns", "bare"])), features
+    if shape != "bare":
+        names = draw(
+            st.permutations(sorted({*features, *draw(st.sets(st.sampled_from(sorted(GOOD))))}))
+        )
+    rows = [[draw(GOOD[name]) for name in names] for _ in range(draw(st.integers(1, 3)))]
+    while rarely() or rarely():
+        draw(st.sampled_from(rows))[draw(st.integers(0, len(names) - 1))] = draw(ODD)
+    if rarely():
+        names, rows = [*names, draw(ODD_NAMES)], [[*row, draw(ODD)] for row in rows]
+    if rarely():
+        rows[0].append(rows[-1].pop())
+    if shape == "records":
+        rows = [dict(zip(names, row, strict=False)) for row in rows]
+    if rarely():
+        rows.append(draw(ODD))
+    document = {"rows": rows} | ({"columns": names} if shape == "columns" else {})
+    return document | (draw(st.sampled_from(EXTRA_KEYS)) if rarely() else {})
+
+
+def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, monkeypatch):
+    monkeypatch.setattr(plain_rows, "_BYTES_FOR_BULK", 0)
+    taken = []
+
+    @settings(max_examples=500)
+    @given(st.data())
+    def check(data):
+        artifact = data.draw(st.sampled_from(artifacts))
+        body = json.dumps(data.draw(documents(artifact.layout.features))).encode()
+        upload = Upload(body, "application/json", "", ScoreOptions())
+        quick = scoring.predict_if_plain(artifact, upload)
+        taken.append(quick is not None)
+        if quick:
+            ordinary = scoring.predict(artifact, upload)
+            assert quick.values.tolist() == ordinary.values.tolist()
+            assert quick.predicted.tolist() == ordinary.predicted.tolist()
+            assert (ordinary.posted.notices, ordinary.posted.unseen) == ([], {})
+            assert quick.posted.blanks == ordinary.posted.blanks
+            assert repr(quick.posted.ids) == repr(ordinary.posted.ids)
+
+    check()
+    assert 0.25 < np.mean(taken) < 0.9
+
+
+@pytest.mark.parametrize(
+    "rows",
+    ["[[1, [2]], [3, 4]]", "[[1], [2, 3, 4]]", '["ab", "cd"]', "[[1, true]]", '[{"a": 1, "b": 2}]'],
+)
+def test_the_bulk_reader_is_not_fooled_by_numbers_that_flatten_to_the_right_count(artifacts, rows):
+    assert artifacts[1].plain_reader.read(f'{{"rows": {rows}}}'.encode() + b" " * 5000) is None
+
+
+def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
+    monkeypatch.setattr(text_cells, "_FEWEST_ROWS_FOR_DECIMALS", 1)
+    usual = st.floats(-1e9, 1e9).map(repr) | st.sampled_from(["0.5", "1.234", "12", "007", ""])
+    odd = st.text("0123456789.,eE+- ", max_size=8) | st.sampled_from(
+        [
+            "nan",
+            "inf",
+            "NA",
+            "1e999",
+            "1e0001",
+            "0x10",
+            "1_0",
+            "1" * 70 + ".5",
+            "5.",
+            ".5",
+            "$1",
+            "1d2",
+        ]
+    )
+    taken = []
+
+    def outcome(cells):
+        table = numbered_table(
+            ["x"], [cells], len(cells.blanks()), Reading(format="csv", delimiter=";")
+        )
+        try:
+            role, numbers = infer_role(table, "x"), read_numbers(table, ["x"], None, {})
+        except LinserveError as error:
+            return error.args
+        return role, repr(numbers.matrix.tolist()), numbers.decimal, cells.distinct()[0]
+
+    @settings(max_examples=300)
+    @given(st.lists(usual, min_size=2, max_size=6), st.lists(odd, max_size=1))
+    def check(cells, odd_cells):
+        text = pa.chunked_array([cells, odd_cells], pa.string())
+        quick, plain = text_cells.cells_from_text(text), text_cells.TextCells.from_arrow(text)
+        taken.append(isinstance(quick, text_cells.DecimalCells))
+        assert outcome(quick) == outcome(plain)
+        assert outcome(quick.take(np.array([1])))[:3] == outcome(plain.take(np.array([1])))[:3]
+
+    check()
+    assert np.mean(taken) > 0.2
