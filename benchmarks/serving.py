@@ -7,8 +7,10 @@ import signal
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from collections import defaultdict
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -21,7 +23,7 @@ from tests.calls import ModelCalls
 from tests.servers import LINSERVE, environment, free_port, running, wait_until
 
 SERVER_CORE, WRK_CORE = "0", "1"
-ROUNDS, SECONDS, CONNECTIONS = 3, 5, 16
+STARTS, ROUNDS, SECONDS, CONNECTIONS = 5, 9, 2, 16
 ONE_ROW, MANY_ROWS, BINARY = "1 row × 30", "1,000 rows × 30, as lists", "1,000 rows × 30, binary"
 RECORD = "1 record, 10 numbers and 10 categories"
 # The peer that each ratio is to, and what it was sent.
@@ -37,7 +39,8 @@ wrk.body = io.open("body", "rb"):read("*a")
 {headers}
 function done(summary, latency)
   local e = summary.errors
-  local rate, failed = summary.requests / summary.duration * 1e6, e.status + e.read + e.write + e.connect
+  local rate = summary.requests / summary.duration * 1e6
+  local failed = e.status + e.read + e.write + e.connect
   print(string.format("RESULT %f %f %d", rate, latency:percentile(99) / 1e3, failed))
 end
 """
@@ -61,7 +64,7 @@ def as_json(path, body):
     return Call(path, json.dumps(body).encode())
 
 
-def prepare(folder, port):
+def prepare(folder):
     numeric, mixed = make_table(5_000, 30), make_table(5_000, 10, 10)
     with running(folder / "data") as server:
         for name, table in [("numeric", numeric), ("mixed", mixed)]:
@@ -79,7 +82,7 @@ def prepare(folder, port):
         "implementation": "mlserver_sklearn.SKLearnModel",
         "parameters": {"uri": "./bare.joblib"},
     }
-    ports = {"http_port": port, "grpc_port": free_port(), "metrics_port": free_port()}
+    ports = {"grpc_port": free_port(), "metrics_port": free_port()}
     settings = {"parallel_workers": 0, "debug": False, "host": "127.0.0.1", **ports}
     (folder / "model-settings.json").write_text(json.dumps(model))
     (folder / "settings.json").write_text(json.dumps(settings))
@@ -102,7 +105,7 @@ def prepare(folder, port):
         head + matrix.tobytes(),
         {"inference-header-content-length": str(len(head))},
     )
-    address, from_peers = ["--host", "127.0.0.1", "--port", str(port)], {"PYTHONPATH": str(PEERS)}
+    address, from_peers = ["--host", "127.0.0.1", "--port", "{port}"], {"PYTHONPATH": str(PEERS)}
     return {
         "linserve": Contender(
             [LINSERVE, "serve", *address],
@@ -146,35 +149,56 @@ def prepare(folder, port):
 
 
 @contextmanager
-def serving(contender, folder, url):
-    """Yields the process, and the seconds until it first scored."""
+def serving(contender, folder):
+    """Yields its URL, its process, and the seconds until it first scored."""
+    port = str(free_port())
+    url = f"http://127.0.0.1:{port}"
     call, programs = next(iter(contender.calls.values())), Path(contender.command[0]).parent
-    settings = environment(folder / "data", **contender.settings)
+    settings = environment(folder / "data", MLSERVER_HTTP_PORT=port, **contender.settings)
     settings["PATH"] = f"{programs}{os.pathsep}{settings['PATH']}"
-    with httpx.Client(base_url=url, trust_env=False) as client, (folder / "log").open("wb") as log:
+    with (
+        httpx.Client(base_url=url, trust_env=False) as client,
+        (folder / f"{port}.log").open("wb") as log,
+    ):
 
         def scores():
             with suppress(httpx.TransportError):
                 return client.post(call.path, content=call.body, headers=call.headers).is_success
 
         began = time.perf_counter()
-        command = ["taskset", "-c", SERVER_CORE, *contender.command]
+        command = [
+            "taskset",
+            "-c",
+            SERVER_CORE,
+            *(port if part == "{port}" else part for part in contender.command),
+        ]
         process = psutil.Popen(
             command, cwd=folder, env=settings, stdout=log, stderr=log, process_group=0
         )
         try:
             wait_until(lambda: process.poll() is not None or scores())
-            assert process.poll() is None, (folder / "log").read_text()
-            yield process, time.perf_counter() - began
+            assert process.poll() is None, (folder / f"{port}.log").read_text()
+            yield url, process, time.perf_counter() - began
         finally:
-            for member in (
-                [*process.children(recursive=True), process] if process.is_running() else []
-            ):
+            for member in family(process):
                 member.send_signal(signal.SIGKILL)
             process.wait()
 
 
-def load(call, folder, url, seconds):
+def family(process):
+    return [*process.children(recursive=True), process] if process.is_running() else []
+
+
+def is_idle(process):
+    def used():
+        return sum(sum(member.cpu_times()[:2]) for member in family(process))
+
+    before = used()
+    time.sleep(0.1)
+    return used() - before < 0.03
+
+
+def load(call, folder, url):
     (folder / "body").write_bytes(call.body)
     headers = "\n".join(
         f'wrk.headers["{name}"] = "{value}"' for name, value in call.headers.items()
@@ -184,7 +208,7 @@ def load(call, folder, url, seconds):
         "wrk",
         "-t1",
         f"-c{CONNECTIONS}",
-        f"-d{seconds}s",
+        f"-d{SECONDS}s",
         "--timeout",
         "9s",
         "-s",
@@ -197,45 +221,41 @@ def load(call, folder, url, seconds):
     return rate, p99
 
 
-def measure(contender, folder, url):
-    with serving(contender, folder, url) as (process, start):
-        figures = {}
-        for work, call in contender.calls.items():
-            load(call, folder, url, 1)
-            figures[work] = load(call, folder, url, SECONDS)
-        memory = sum(p.memory_info().rss for p in [process, *process.children(recursive=True)])
-        return figures | {"process": (memory / 1e6, start)}
+def seconds_to_start(contender, folder):
+    with serving(contender, folder) as (_, _, seconds):
+        return seconds
+
+
+def ratio(ours, theirs):
+    """Round by round, since the machine's own speed drifts."""
+    return median(own / other for own, other in zip(ours, theirs, strict=True))
 
 
 def main():
-    port = free_port()
-    with tempfile.TemporaryDirectory() as name:
-        folder, url = Path(name), f"http://127.0.0.1:{port}"
-        contenders = prepare(folder, port)
-        # In turns, so that a slow spell of the machine falls on all alike.
-        rounds = [
-            {who: measure(c, folder, url) for who, c in contenders.items()} for _ in range(ROUNDS)
-        ]
-
-    def middle(who, work):
-        return list(map(median, zip(*(figures[who][work] for figures in rounds), strict=True)))
+    with tempfile.TemporaryDirectory() as name, ExitStack() as stack:
+        folder = Path(name)
+        contenders, starts, runs = prepare(folder), defaultdict(list), defaultdict(list)
+        for _, who in product(range(STARTS), contenders):
+            starts[who].append(seconds_to_start(contenders[who], folder))
+        servers = {who: stack.enter_context(serving(c, folder)) for who, c in contenders.items()}
+        for _, work, who in product(range(ROUNDS), BESIDE, contenders):
+            if call := contenders[who].calls.get(work):
+                url, process, _ = servers[who]
+                runs[who, work].append(load(call, folder, url))
+                # It is still answering the requests that wrk left behind.
+                wait_until(lambda process=process: is_idle(process))
+        memory = {who: sum(p.memory_info().rss for p in family(s[1])) for who, s in servers.items()}
 
     print_header("Request", "Server", "Requests a second", "p99, ms", "Ratio")
-    for work, beside in BESIDE.items():
-        for who in (who for who, contender in contenders.items() if work in contender.calls):
-            rate, p99 = middle(who, work)
-            print_row(work, who, f"{rate:,.0f}", f"{p99:.1f}", f"{rate / middle(*beside)[0]:.1f}×")
+    for (who, work), figures in runs.items():
+        rates, p99s = zip(*figures, strict=True)
+        times = ratio(rates, [rate for rate, _ in runs[BESIDE[work]]])
+        print_row(work, who, f"{median(rates):,.0f}", f"{median(p99s):.1f}", f"{times:.1f}×")
     print_header("Server", "Memory, MB", "Ratio", "Seconds to start", "Ratio")
-    their_memory, their_start = middle("MLServer", "process")
     for who in contenders:
-        memory, start = middle(who, "process")
-        print_row(
-            who,
-            f"{memory:.0f}",
-            f"{memory / their_memory:.2f}",
-            f"{start:.2f}",
-            f"{start / their_start:.2f}",
-        )
+        of_memory = f"{memory[who] / 1e6:.0f}", f"{memory[who] / memory['MLServer']:.2f}"
+        of_start = f"{median(starts[who]):.2f}", f"{ratio(starts[who], starts['MLServer']):.2f}"
+        print_row(who, *of_memory, *of_start)
 
 
 if __name__ == "__main__":

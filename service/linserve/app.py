@@ -30,6 +30,7 @@ from linserve.api.openapi import KEY, PROBLEMS, add_problem_schema
 from linserve.api.problems import handle_errors
 from linserve.api.shortcut import Shortcut
 from linserve.api.v2 import routes as v2_routes
+from linserve.batching import Batcher
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.monitoring import Monitor
@@ -65,12 +66,16 @@ def create_app(settings: Settings) -> FastAPI:
         version=version("linserve"),
         description=_DESCRIPTION,
         lifespan=lifespan,
+        # It would look for a provider on every request, and could export what the logs keep back.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redoc_url=None,
         static_url=ASSETS_PATH,
         generate_unique_id_function=lambda route: route.name,
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
-    app.state.services = Services(settings, database, catalog, trainer, monitor)
+    app.state["services"] = Services(
+        settings, database, catalog, trainer, monitor, Batcher(monitor)
+    )
     # In the order in which the page's examples can be run.
     routers = [training_routes, scoring_routes, release_routes, v2_routes, model_routes, job_routes]
     for routes in [*routers, health_routes]:

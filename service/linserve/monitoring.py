@@ -95,7 +95,7 @@ class Monitor:
                 if count:
                     self._predictions[name, _class_label(classes, place)].inc(count)
         for series, counts in ((self._blanks, posted.blanks), (self._unseen, posted.unseen)):
-            for column, count in counts.items():
+            for column, count in counts.items() if counts else ():
                 series[name, column].inc(count)
 
     async def look_at_models(self) -> list[Metric]:

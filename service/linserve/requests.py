@@ -120,7 +120,7 @@ class MetricsOptions(ReadOptions, WeightsOption, TargetOption, ThresholdOptions)
 RowOptions = TypeVar("RowOptions", bound=ReadOptions)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Upload(Generic[RowOptions]):
     body: bytes
     media_type: str

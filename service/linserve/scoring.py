@@ -1,7 +1,7 @@
 """Using a stored model on posted rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,7 +44,7 @@ class Posted:
     n_rows: int
     ids: tuple[str, list[Value]] | None
     blanks: Mapping[str, int]
-    unseen: Mapping[str, int] = field(default_factory=dict)
+    unseen: Mapping[str, int] | None = None
     notices: Sequence[Notice] = ()
     reading: Reading | None = None
     gaps: Indices | None = None
@@ -81,16 +81,12 @@ def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
     return predict_table(artifact, table, options)
 
 
-def predict_if_plain(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores | None:
-    """What `predict` would give, several times sooner; or None, unless the JSON is plain."""
-    options = upload.options
-    if not (
-        may_be_json(upload.media_type, upload.filename)
-        and options.model_fields_set <= _PLAIN_OPTIONS
-    ):
-        return None
-    rows = artifact.plain_reader.read(upload.body)
-    return predict_plain(artifact, rows, options) if rows else None
+def read_if_plain(artifact: Artifact, upload: Upload[ScoreOptions]) -> PlainRows | None:
+    """The rows as `predict` would read them, several times sooner; None unless they are plain."""
+    has_plain_options = upload.options.model_fields_set <= _PLAIN_OPTIONS
+    if has_plain_options and may_be_json(upload.media_type, upload.filename):
+        return artifact.plain_reader.read(upload.body)
+    return None
 
 
 def predict_table(artifact: Artifact, table: Table, options: ScoreOptions) -> Scores:

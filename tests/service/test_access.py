@@ -138,3 +138,13 @@ def test_a_body_is_read_no_further_than_needed_to_refuse_it(call):
     assert not read
     assert "1 MB" in problem(post(), 413, "body_too_large")["detail"]
     assert len(read) == 5
+
+
+def test_a_body_that_stalls_is_given_up(call, monkeypatch):
+    monkeypatch.setattr("linserve.api.bodies._SECONDS_OF_SILENCE", 0.05)
+
+    async def stalling():
+        yield b"{"
+        await anyio.sleep_forever()
+
+    problem(call("POST", "/models/m/predict", content=stalling()), 408, "body_stalled")

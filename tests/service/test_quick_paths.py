@@ -1,7 +1,9 @@
 """A quick path may decline, but whatever it answers, the ordinary one must answer too."""
 
+import asyncio
 import json
 
+import httpx
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -10,15 +12,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve import scoring
+from linserve.app import create_app
 from linserve.registry.artifact import load_artifact
 from linserve.requests import ScoreOptions, Upload
+from linserve.settings import Settings
 from linserve.tables import text_cells
 from linserve.tables.columns import plain_rows
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.roles import infer_role
 from linserve.tables.table import Reading, numbered_table
 from linserve_core import LinserveError
-from tests.calls import ModelCalls
+from tests.calls import ModelCalls, ok
+from tests.datasets import noisy_classes
 
 GOOD = {
     "id": st.sampled_from(["A1", 7, ""]),
@@ -117,9 +122,10 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
         artifact = data.draw(st.sampled_from(artifacts))
         body = json.dumps(data.draw(documents(artifact.layout.features))).encode()
         upload = Upload(body, "application/json", "", ScoreOptions())
-        quick = scoring.predict_if_plain(artifact, upload)
-        taken.append(quick is not None)
-        if quick:
+        rows = scoring.read_if_plain(artifact, upload)
+        taken.append(rows is not None)
+        if rows:
+            quick = scoring.predict_plain(artifact, rows, upload.options)
             ordinary = scoring.predict(artifact, upload)
             assert quick.values.tolist() == ordinary.values.tolist()
             assert quick.predicted.tolist() == ordinary.predicted.tolist()
@@ -137,6 +143,33 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
 )
 def test_the_bulk_reader_is_not_fooled_by_numbers_that_flatten_to_the_right_count(artifacts, rows):
     assert artifacts[1].plain_reader.read(f'{{"rows": {rows}}}'.encode() + b" " * 5000) is None
+
+
+def test_requests_that_are_scored_together_each_get_their_own_answer(server, model):
+    X, y = noisy_classes(0)
+    for labels in (y, 1 - y):
+        model.train({"rows": X.tolist(), "labels": labels.tolist()})
+    calls = [
+        (
+            {"rows": X[n : n + 1 + n % 3].tolist()},
+            [{}, {"threshold": 0.9}, {"version": 1}][n % 4 % 3],
+        )
+        for n in range(40)
+    ]
+    app = create_app(Settings(data_dir=server.data_dir))
+
+    async def together():
+        # In process, where they are sure to arrive in one turn of the event loop.
+        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost")
+        path = f"/models/{model.name}/predict_proba"
+        async with app.router.lifespan_context(app):
+            answers = await asyncio.gather(*(client.post(path, json=b, params=q) for b, q in calls))
+            return list(map(ok, answers)), (await client.get("/metrics")).text
+
+    answers, metrics = asyncio.run(together())
+    # `decimal` sends them the ordinary way.
+    assert answers == [model.score(body, **query, decimal=".") for body, query in calls]
+    assert f'rows_scored_total{{model="{model.name}"}} 79.0' in metrics
 
 
 def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, TypeVar, cast
+from typing import Annotated, TypeVar
 
 from anyio import to_thread
 from fastapi import Depends, Path, Request, Response
 from starlette.datastructures import QueryParams
 
 from linserve.api import examples
+from linserve.batching import Batcher
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
 from linserve.monitoring import Monitor
@@ -39,10 +40,11 @@ class Services:
     catalog: Catalog
     trainer: Trainer
     monitor: Monitor
+    batcher: Batcher
 
 
 def services(request: Request) -> Services:
-    found: Services = request.scope["app"].state.services
+    found: Services = request.scope["app"].state["services"]
     return found
 
 
@@ -50,7 +52,7 @@ def query_options(request: Request, schema: type[Options]) -> Options:
     """Refuses unknown parameters: a misspelt `version` must not get the live one's answer."""
     query = request.scope["query_string"]
     parse = _remembered_options if len(query) <= _LONGEST_QUERY_REMEMBERED else _options
-    return cast(Options, parse(schema, query))
+    return parse(schema, query)  # type: ignore[return-value]
 
 
 def _options(schema: type[Record], query: bytes) -> Record:

@@ -30,6 +30,7 @@ from linserve.api.schemas import (
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
 from linserve.drifting import Drift, drift
+from linserve.logs import note
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import (
@@ -48,6 +49,8 @@ Versioned = TypeVar(
     "Versioned", ScoreOptions, TransformOptions, ExplainOptions, MetricsOptions, DriftOptions
 )
 Scored = TypeVar("Scored", scoring.Scores, scoring.Reasons)
+
+_BYTES_BATCHED = 4_000
 
 router = APIRouter(tags=["Score and judge"])
 
@@ -143,21 +146,28 @@ async def transform(name: Name, request: Request) -> Response:
 
 
 async def _predict(name: str, request: Request, key: str | None) -> Response:
-    stored, upload = await _receive(name, request, ScoreOptions)
-    artifact, size = stored.artifact, len(upload.body)
+    """By the quickest of three ways that the rows allow. All give the same answer."""
+    upload, found = await receive_upload(request, ScoreOptions), services(request)
+    stored, options = await found.catalog.get(name, upload.options.version), upload.options
+    artifact, as_csv = stored.artifact, wants_csv(header(request.scope, b"accept"))
 
     def answer(scores: scoring.Scores) -> Response:
         count_scored(request, stored, scores.posted, scores.predicted)
-        return scores_response(key, stored, scores, wants_csv(header(request.scope, b"accept")))
+        return scores_response(key, stored, scores, as_csv)
 
     def if_plain() -> Response | None:
-        scores = scoring.predict_if_plain(artifact, upload)
-        return answer(scores) if scores else None
+        rows = scoring.read_if_plain(artifact, upload)
+        return answer(scoring.predict_plain(artifact, rows, options)) if rows else None
 
-    response = await answer_off_loop_if_slow(
-        if_plain, stored, size, artifact.plain_reader.is_matrix
-    )
-    return response or await to_thread.run_sync(lambda: answer(scoring.predict(artifact, upload)))
+    if len(upload.body) > _BYTES_BATCHED:
+        is_bulk = artifact.plain_reader.is_matrix
+        if response := await answer_off_loop_if_slow(if_plain, stored, len(upload.body), is_bulk):
+            return response
+    elif rows := scoring.read_if_plain(artifact, upload):
+        scores = await found.batcher.score(stored, rows, options.threshold)
+        note(version=stored.identity.version, rows=scores.posted.n_rows)
+        return scores_response(key, stored, scores, as_csv)
+    return await to_thread.run_sync(lambda: answer(scoring.predict(artifact, upload)))
 
 
 async def _score(
@@ -181,11 +191,6 @@ async def _with_rows(
     schema: type[Versioned],
     answer: Callable[[Stored, Upload[Versioned]], Response],
 ) -> Response:
-    return await to_thread.run_sync(answer, *await _receive(name, request, schema))
-
-
-async def _receive(
-    name: str, request: Request, schema: type[Versioned]
-) -> tuple[Stored, Upload[Versioned]]:
     upload = await receive_upload(request, schema)
-    return await services(request).catalog.get(name, upload.options.version), upload
+    stored = await services(request).catalog.get(name, upload.options.version)
+    return await to_thread.run_sync(answer, stored, upload)

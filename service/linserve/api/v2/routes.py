@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import APIRouter, Depends, Request, Response
 
 from linserve.api import examples
+from linserve.api.bodies import Body
 from linserve.api.context import (
     Name,
     answer_off_loop_if_slow,
@@ -15,7 +16,6 @@ from linserve.api.context import (
 )
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
-from linserve.api.uploads import receive_body
 from linserve.api.v2 import inference
 from linserve.api.v2.schemas import (
     InferenceRequest,
@@ -86,7 +86,7 @@ async def v2_model_ready(name: Name, request: Request) -> ModelReady:
 async def v2_infer(name: Name, request: Request) -> Response:
     """For clients of KServe, Triton and MLServer. Binary tensors are the quickest way to score in
     bulk: send the JSON's length as `Inference-Header-Content-Length`, and the data after it."""
-    body, stored = await receive_body(request), await _stored(name, request)
+    body, stored = await Body(request).whole(), await _stored(name, request)
     encoding = header(request.scope, b"content-encoding").lower()
     json_length = header(request.scope, JSON_LENGTH.encode()) or None
 

@@ -109,15 +109,18 @@ class PlainReader:
             plan = self._plan(tuple(columns), False)
         else:
             return None
-        if plan is None or any(type(row) is not shape or len(row) != plan.width for row in rows):
+        if plan is None:
             return None
-        for row in rows[1:] if shape is dict else ():
-            plan.keys(row)
-
-        cells = list(chain.from_iterable(map(plan.numbers, rows)))
+        cells: list[Any] = []
+        for row in rows:
+            if type(row) is not shape or len(row) != plan.width:
+                return None
+            if shape is dict and row is not rows[0]:
+                plan.keys(row)
+            cells += plan.numbers(row)
         if not _NUMBER_TYPES.issuperset(map(type, cells)):
             return None
-        numbers = np.array(cells, dtype=np.float64).reshape(len(rows), -1)
+        numbers = np.array(cells, np.float64).reshape(len(rows), -1)
         blanks: dict[str, int] = {}
         ids = plan.id and (plan.id[0], [_as_id(plan.id[1](row)[0]) for row in rows])
         return self._checked(numbers, self._levels(rows, plan, blanks), ids, blanks)

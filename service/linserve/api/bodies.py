@@ -1,0 +1,74 @@
+"""Receiving a request's bytes, within the size limit and a limit on silence."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+
+from fastapi import Request
+from starlette.requests import ClientDisconnect
+
+from linserve.api.context import services
+from linserve.api.headers import header
+from linserve_core.errors import LinserveError
+
+_SECONDS_OF_SILENCE = 20
+# Copying a large body would hold up every other request.
+_CHUNKS_JOINED_IN_PLACE = 16
+
+
+class Body:
+    """Starlette's own limit answers in plain text, and says neither the limit nor the remedy."""
+
+    def __init__(self, request: Request) -> None:
+        self._receive = request.receive
+        self._max_mb = services(request).settings.max_body_mb
+        self._allowance = self._max_mb * 2**20
+        self._has_more, self._has_stalled = True, False
+        if int(header(request.scope, b"content-length") or 0) > self._allowance:
+            raise self._too_large()
+
+    async def whole(self) -> bytes:
+        parts = []
+        while self._has_more:
+            parts.append(await self._next())
+        if len(parts) < _CHUNKS_JOINED_IN_PLACE:
+            return b"".join(parts)
+        return await asyncio.to_thread(b"".join, parts)
+
+    async def chunks(self) -> AsyncGenerator[bytes, None]:
+        while self._has_more:
+            yield await self._next()
+
+    async def _next(self) -> bytes:
+        # A caller that has stalled would hold up a shutdown for ever. This is asyncio.timeout by
+        # hand, since that would add a tenth to the time of a small request.
+        task = asyncio.current_task()
+        assert task
+        timer = task.get_loop().call_later(_SECONDS_OF_SILENCE, self._give_up, task)
+        try:
+            message = await self._receive()
+        except asyncio.CancelledError:
+            if not self._has_stalled or task.uncancel():
+                raise
+            detail = f"Nothing more of the body came for {_SECONDS_OF_SILENCE} seconds."
+            raise LinserveError("body_stalled", detail) from None
+        finally:
+            timer.cancel()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunk: bytes = message.get("body", b"")
+        self._has_more = message.get("more_body", False)
+        self._allowance -= len(chunk)
+        if self._allowance < 0:
+            raise self._too_large()
+        return chunk
+
+    def _give_up(self, task: asyncio.Task[object]) -> None:
+        self._has_stalled = True
+        task.cancel()
+
+    def _too_large(self) -> LinserveError:
+        return LinserveError(
+            "body_too_large",
+            f"The body is over the limit of {self._max_mb:g} MB. Send fewer rows, or raise "
+            "LINSERVE_MAX_BODY_MB.",
+        )
