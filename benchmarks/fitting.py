@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -18,6 +19,7 @@ CASES = {
     "LDA, 1,000,000 × 50": ("lda", 1_000_000, 50, 2, 0),
     "logistic, 500,000 × 10 numbers and 10 categories": ("logistic", 500_000, 10, 2, 10),
 }
+ROUNDS = 3
 LEVELS = 20
 NEIGHBOURS_CORRELATION = 0.9
 
@@ -41,15 +43,18 @@ def make_rows(n_rows, n_numbers, n_classes, n_categories):
     }
 
 
-def run(who, kind, folder):
+def run(who, kind, folder, *solver):
     python = sys.executable if who == "linserve" else programs_of("fitting") / "python"
-    return json.loads(subprocess.check_output([python, PEERS / "fit.py", who, kind, folder]))
+    return json.loads(
+        subprocess.check_output([python, PEERS / "fit.py", who, kind, folder, *map(str, solver)])
+    )
 
 
 def main():
     print_header("Fit", "Rows", "linserve, s", "Peer, s", "Peer", "Ratio", "Excess", "Extra memory")
     for name, (kind, *shape) in CASES.items():
         rows = make_rows(*shape)
+        solver = best = None
         for order in ("shuffled", "sorted by label"):
             if order != "shuffled":
                 rows = {
@@ -59,16 +64,25 @@ def main():
             with tempfile.TemporaryDirectory() as folder:
                 for key, values in rows.items():
                     np.save(Path(folder, key), values)
-                run("reference", kind, folder)
-                ours, peer = run("linserve", kind, folder), run("peers", kind, folder)
+                # The order of the rows changes neither the minimum nor who reaches it first.
+                if solver is None:
+                    solver = run("search", kind, folder)
+                    best = np.load(Path(folder, "best.npy"))
+                np.save(Path(folder, "best.npy"), best)
+                # In turns, since the machine's own speed drifts.
+                rounds = [
+                    (run("linserve", kind, folder), run("peer", kind, folder, *solver))
+                    for _ in range(ROUNDS)
+                ]
+            ours, _ = rounds[0]
             size = 8 * (rows["numbers"].size + rows["codes"].size)
             print_row(
                 name,
                 order,
-                f"{ours['seconds']:.2f}",
-                f"{peer['seconds']:.2f}",
-                peer["solver"],
-                f"{peer['seconds'] / ours['seconds']:.1f}×",
+                f"{median(own['seconds'] for own, _ in rounds):.2f}",
+                f"{median(peer for _, peer in rounds):.2f}",
+                solver[0],
+                f"{median(peer / own['seconds'] for own, peer in rounds):.1f}×",
                 f"{ours['excess']:.0e}",
                 f"{ours['memory'] / size:.0%}",
             )

@@ -5,7 +5,9 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import psutil
 
@@ -14,13 +16,13 @@ from benchmarks.tables import make_table
 from tests.calls import ModelCalls
 from tests.servers import running
 
-# Name: (rows, number columns, category columns, levels in each, letters before a level's number)
+# Name: (rows, number columns, category columns)
 TABLES = {
     "30 numbers": (200_000, 30),
     "10 numbers, 10 categories of 20 levels": (600_000, 10, 10),
-    "10 categories of 100 levels": (2_400_000, 0, 10, 100, "c"),
 }
-RUNS = 3
+ROUNDS = 3
+SECONDS_TO_SETTLE = 2
 
 
 def watch(pid, work):
@@ -33,14 +35,17 @@ def watch(pid, work):
             with suppress(psutil.NoSuchProcess):
                 family = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.05)
+            time.sleep(0.1)
     return *future.result(), peak / 1e6
 
 
-def run_linserve(body, folder):
-    """On a server that has just started, so the time includes starting a training process."""
+def run_linserve(body, folder, *, is_first=False):
+    """A server's first training also waits for a training process to start."""
     with running(folder / "data") as server:
         model = ModelCalls(server.client, "benchmark")
+        if not is_first:
+            model.train(body, target="y")
+            time.sleep(SECONDS_TO_SETTLE)
         return watch(server.process.pid, lambda: model.train(body, target="y")["metrics"]["auc"])
 
 
@@ -51,33 +56,29 @@ def run_peer(body, folder):
         return watch(process.pid, lambda: float(process.communicate()[0]))
 
 
-def quickest(run, body):
-    results = []
-    for _ in range(RUNS):
-        with tempfile.TemporaryDirectory() as folder:
-            results.append(run(body, Path(folder)))
-    return min(results, key=lambda result: result[1])
+def in_new_folder(run, body):
+    with tempfile.TemporaryDirectory() as folder:
+        return run(body, Path(folder))
 
 
 def main():
-    print_header(
-        "Table", "Rows", "MB", "linserve, s", "Peer, s", "Ratio", "linserve, MB", "Peer, MB"
-    )
+    runs = {
+        "linserve": run_linserve,
+        "linserve, first training": partial(run_linserve, is_first=True),
+        "peer": run_peer,
+    }
+    print_header("Table", "Trained by", "Seconds", "Ratio", "Peak MB")
     for name, shape in TABLES.items():
         body = make_table(*shape).to_csv(index=False).encode()
-        (auc, seconds, peak), (their_auc, their_seconds, their_peak) = (
-            quickest(run, body) for run in (run_linserve, run_peer)
-        )
-        assert abs(auc - their_auc) < 1e-3
-        times = f"{seconds:.1f}", f"{their_seconds:.1f}", f"{their_seconds / seconds:.1f}×"
-        print_row(
-            name,
-            f"{shape[0]:,}",
-            f"{len(body) / 1e6:.0f}",
-            *times,
-            f"{peak:,.0f}",
-            f"{their_peak:,.0f}",
-        )
+        rounds = [
+            {who: in_new_folder(run, body) for who, run in runs.items()} for _ in range(ROUNDS)
+        ]
+        for who in runs:
+            assert all(abs(results[who][0] - results["peer"][0]) < 1e-3 for results in rounds)
+            _, seconds, peak = map(median, zip(*(results[who] for results in rounds), strict=True))
+            ratio = median(results["peer"][1] / results[who][1] for results in rounds)
+            table = f"{shape[0]:,} rows of {name}, {len(body) / 1e6:.0f} MB"
+            print_row(table, who, f"{seconds:.1f}", f"{ratio:.1f}×", f"{peak:,.0f}")
 
 
 if __name__ == "__main__":

@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 
 
-def make_table(n_rows, n_numbers, n_categories=0, n_levels=20, prefix="level"):
+def make_table(n_rows, n_numbers, n_categories=0, n_levels=20):
     rng = np.random.default_rng(0)
     slopes, effects = rng.normal(0, 0.3, n_numbers), rng.normal(0, 0.3, n_levels)
     numbers = rng.normal(size=(n_rows, n_numbers)) + rng.normal(size=(n_rows, 1))
     codes = rng.integers(0, n_levels, (n_rows, n_categories))
     score = numbers @ slopes + effects[codes].sum(axis=1)
     frame = pd.DataFrame(numbers.round(6)).add_prefix("n")
-    levels = [f"{prefix}{level}" for level in range(n_levels)]
+    levels = [f"level{level}" for level in range(n_levels)]
     for place in range(n_categories):
         frame[f"c{place}"] = pd.Categorical.from_codes(codes[:, place], levels)
     return frame.assign(y=(score + rng.logistic(size=n_rows) > 0).astype(int))

@@ -1,17 +1,19 @@
-"""Times one library on the saved rows, and prints each solver's seconds and weights as JSON."""
+"""Times linserve or a peer on the saved rows, or finds the quickest peer. Prints JSON."""
 
 import json
 import sys
 import time
 import tracemalloc
 import warnings
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 TOLERANCES = [1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8]
-RUNS = 3
+RUNS = 2
 # A solver that is this far behind the quickest so far is not tried at tighter tolerances.
 HOPELESS = 1.5
 
@@ -37,7 +39,7 @@ def time_linserve(X, y, kind, excess):
     def fit():
         return linserve_core.fit(X, y, kind=kind)
 
-    seconds = min(timed(fit)[0] for _ in range(RUNS + 1))
+    seconds = min(timed(fit)[0] for _ in range(RUNS))
     tracemalloc.start()
     model = fit()
     memory = tracemalloc.get_traced_memory()[1]
@@ -61,32 +63,32 @@ def peer_solvers(X, y, kind):
         return lambda tol: weights_of(LogisticRegression(solver=solver, tol=tol, max_iter=2000))
 
     def glum(solver):
-        options = {"family": "binomial", "alpha": 1 / len(y), "l1_ratio": 0, "max_iter": 2000}
+        options = {"family": "binomial", "alpha": 1 / len(y), "l1_ratio": 0}
+        options["max_iter"] = 1000 if solver == "lbfgs" else 20
         return lambda tol: weights_of(
             GeneralizedLinearRegressor(solver=solver, gradient_tol=tol, **options)
         )
 
     names = ["lsqr", "eigen", "svd"] if kind == "lda" else ["newton-cholesky", "lbfgs", "newton-cg"]
     solvers = {}
-    if kind == "logistic":
-        solvers |= {f"glum {name}": glum(name) for name in ("irls-ls", "lbfgs")}
     if isinstance(X, np.ndarray):
         solvers |= {f"scikit-learn {name}": sklearn(name) for name in names}
+    if kind == "logistic":
+        solvers |= {f"glum {name}": glum(name) for name in ("irls-ls", "lbfgs")}
     return solvers
 
 
-def time_peers(X, y, kind, excess):
-    """The quickest solver, at the loosest tolerance that brings it within 1e-8."""
-    best = {"seconds": np.inf}
+def quickest_peer(X, y, kind, excess):
+    """The solver, and the loosest tolerance that brings it within 1e-8."""
+    least, best = np.inf, None
     for name, solve in peer_solvers(X, y, kind).items():
         for tolerance in TOLERANCES:
-            seconds, weights = timed(lambda: solve(tolerance))  # noqa: B023
-            if seconds > HOPELESS * best["seconds"]:
+            seconds, weights = timed(partial(solve, tolerance))
+            if seconds > HOPELESS * least:
                 break
             if excess(weights) <= 1e-8:
-                again = [timed(lambda: solve(tolerance))[0] for _ in range(RUNS - 1)]  # noqa: B023
-                if min(seconds, *again) < best["seconds"]:
-                    best = {"seconds": min(seconds, *again), "solver": name}
+                seconds = min(seconds, timed(partial(solve, tolerance))[0])
+                least, best = min((least, best), (seconds, [name, tolerance]), key=itemgetter(0))
                 break
     return best
 
@@ -107,21 +109,22 @@ def objective(weights, folder):
     return losses.sum() + (weights[:, 1:] ** 2).sum() / 2
 
 
-def main(who, kind, folder):
+def main(task, kind, folder, solver=None, tolerance=None):
     warnings.simplefilter("ignore")
     X, y = load(folder)
-    if who == "reference":
-        # The best objective comes from a peer, run far past the tolerance that is asked for.
-        solvers = peer_solvers(X, y, kind)
-        solver = solvers.get("scikit-learn newton-cholesky") or next(iter(solvers.values()))
-        np.save(folder / "best.npy", objective(solver(1e-12), folder))
-        return {}
 
     def excess(weights):
         return abs(objective(weights, folder) / np.load(folder / "best.npy") - 1)
 
-    return (time_linserve if who == "linserve" else time_peers)(X, y, kind, excess)
+    if task == "linserve":
+        return time_linserve(X, y, kind, excess)
+    solvers = peer_solvers(X, y, kind)
+    if task == "peer":
+        return min(timed(partial(solvers[solver], float(tolerance)))[0] for _ in range(RUNS))
+    # The best objective comes from a peer, run far past the tolerance that is asked for.
+    np.save(folder / "best.npy", objective(next(iter(solvers.values()))(1e-10), folder))
+    return quickest_peer(X, y, kind, excess)
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(sys.argv[1], sys.argv[2], Path(sys.argv[3]))))
+    print(json.dumps(main(sys.argv[1], sys.argv[2], Path(sys.argv[3]), *sys.argv[4:])))

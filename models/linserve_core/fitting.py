@@ -13,7 +13,8 @@ import numpy as np
 from linserve_core import links
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import LinserveError, Notice
-from linserve_core.labels import label_text
+from linserve_core.features.encoder import Encoder
+from linserve_core.labels import Labels, label_text
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
@@ -68,13 +69,17 @@ def check_tunable(sample: Sample, options: FitOptions) -> None:
         )
 
 
-def run_pipeline(sample: Sample, options: FitOptions) -> Model:
-    """Takes options that are already resolved, so that a fold can't choose other defaults."""
+def run_pipeline(sample: Sample, options: FitOptions, near: Model | None = None) -> Model:
+    """Takes options that are already resolved, so that a fold can't choose other defaults.
+
+    `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
+    make this fit quicker, but not different.
+    """
     with one_blas_thread():
-        return _run_pipeline(sample, options)
+        return _run_pipeline(sample, options, near)
 
 
-def _run_pipeline(sample: Sample, options: FitOptions) -> Model:
+def _run_pipeline(sample: Sample, options: FitOptions, near: Model | None) -> Model:
     started = time.perf_counter()
     splits = _tuning_folds(sample, options) if options.tuned else None
     penalty = Penalty(
@@ -84,7 +89,7 @@ def _run_pipeline(sample: Sample, options: FitOptions) -> Model:
     )
     if splits and "auto" in (options.l2, options.l1):
         penalty = choose_penalty(splits, penalty, options)
-    whole = _fit(sample, penalty, options)
+    whole = _fit(sample, penalty, options, near)
     model = whole.model
     if splits and {"calibration", "threshold"} & set(options.tuned):
         model = _with_decision(whole, splits, penalty, options)
@@ -125,9 +130,9 @@ def _tuning_folds(sample: Sample, options: FitOptions) -> Splits | None:
     return splits if splits and np.ptp(sample.labels.codes[is_held]) else None
 
 
-def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> _Fit:
+def _fit(sample: Sample, penalty: Penalty, options: FitOptions, near: Model | None) -> _Fit:
     design, notices = prepare(sample, options)
-    solution = _solve(design, sample, penalty, options)
+    solution = _solve(design, sample, penalty, options, near)
     classes, positive, threshold = sample.labels.classes, None, None
     if len(classes) == 2:
         # A fold of a many-class problem can be left with two classes, and has no `positive`.
@@ -159,14 +164,34 @@ def _fit(sample: Sample, penalty: Penalty, options: FitOptions) -> _Fit:
     return _Fit(model, links.class_log_odds(np.log(design.class_totals)[None], "softmax")[0])
 
 
-def _solve(design: Design, sample: Sample, penalty: Penalty, options: FitOptions) -> Solution:
+def _solve(
+    design: Design, sample: Sample, penalty: Penalty, options: FitOptions, near: Model | None
+) -> Solution:
     if options.kind != "lda":
         is_likelihood = sample.is_counted and not (options.class_weight or options.resample)
-        return fit_regression(design, penalty, options, is_likelihood=is_likelihood)
+        return fit_regression(
+            design,
+            penalty,
+            options,
+            _as_start(near, design.encoder, sample.labels),
+            is_likelihood=is_likelihood,
+        )
     priors = None
     if isinstance(options.priors, dict):
         priors = np.array([options.priors[label_text(label)] for label in sample.labels.classes])
     return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
+
+
+@np.errstate(all="ignore")
+def _as_start(near: Model | None, encoder: Encoder, labels: Labels) -> Floats | None:
+    """Its weights, on this encoder's scale."""
+    if near is None or near.classes != labels.classes or near.encoder.terms != encoder.terms:
+        return None
+    count, theirs = len(encoder.numbers), near.encoder
+    start, slopes = near.weights.copy(), near.weights[:, 1 : 1 + count] * theirs.multipliers[:count]
+    start[:, 0] += slopes @ (encoder.centres - theirs.centres)[:count]
+    start[:, 1 : 1 + count] = slopes * [number.scale for number in encoder.numbers]
+    return start if np.isfinite(start).all() else None
 
 
 def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
@@ -199,7 +224,7 @@ def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOpti
 def _out_of_fold(whole: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Scored:
     sample, rows, parts = splits.sample, [], []
     for fitted, held in splits:
-        fold = _fit(sample.take(fitted), penalty, options)
+        fold = _fit(sample.take(fitted), penalty, options, whole.model)
         places = sample.labels.places(fold.model.classes)
         part = np.full((len(held), len(sample.labels.classes)), np.nan)
         part[:, places] = fold.model.log_odds(sample.features.take(held))

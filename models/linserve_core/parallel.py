@@ -4,21 +4,26 @@ BLAS's own threads gain little on blocks this small, leave the rest of the work 
 spin while they wait, which makes a fit many times slower as soon as anything else is running.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+import operator
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
+from functools import reduce
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+from linserve_core.records import Floats
 
+Item = TypeVar("Item")
+
+# Memory can feed no more threads than this.
+_LANES = 8
 _BLAS = ThreadpoolController().select(user_api="blas")
-# As many as BLAS would have used, so OMP_NUM_THREADS holds. Memory can't feed more than a few.
-_THREADS = min(max((library["num_threads"] for library in _BLAS.info()), default=1), 8)
+# As many as BLAS would have used, so OMP_NUM_THREADS holds.
+_THREADS = min(max((library["num_threads"] for library in _BLAS.info()), default=1), _LANES)
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
@@ -26,11 +31,16 @@ def one_blas_thread() -> AbstractContextManager[object]:
     return limit
 
 
-def in_parallel(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """In order, so that a sum of the results is the same on any number of cores."""
-    if len(items) == 1 or _THREADS == 1:
-        yield from map(work, items)
-        return
+def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Floats:
+    """Added in an order that is the same on any number of cores."""
+
+    def of_lane(lane: int) -> Floats:
+        return reduce(operator.iadd, map(work, items[lane::_LANES]))
+
+    lanes = range(min(_LANES, len(items)))
+    if len(lanes) == 1 or _THREADS == 1:
+        return reduce(operator.iadd, map(of_lane, lanes))
     context = copy_context()  # Holds numpy's error state.
     with ThreadPoolExecutor(_THREADS) as threads:
-        yield from threads.map(lambda item: context.copy().run(work, item), items)
+        sums = threads.map(lambda lane: context.copy().run(of_lane, lane), lanes)
+        return reduce(operator.iadd, sums)

@@ -38,6 +38,8 @@ from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.settings import Settings
 
+# At the default of 700, the requests in hand are walked again and again as they wait.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _DESCRIPTION = """
 Post labelled rows, and get a named, versioned logistic, softmax or LDA classifier.
 
@@ -101,6 +103,7 @@ def app_from_environment() -> FastAPI:
     app = create_app(Settings.from_environment())
     # All that exists now lasts as long as the process, so the collector needn't walk it again.
     gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if supervisor := multiprocessing.parent_process():
         Thread(target=_stop_with, args=[supervisor], daemon=True).start()
     return app

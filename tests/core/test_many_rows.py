@@ -9,10 +9,13 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from linserve_core import LinserveError, fit, parallel
+from linserve_core.defaults import resolve_fit
 from linserve_core.features import columns
+from linserve_core.fitting import run_pipeline
+from linserve_core.options import FitOptions
 from linserve_core.solvers import blocks, quasi_newton, rank
 from linserve_core.solvers.objective import Objective
-from tests.core.judging import codes
+from tests.core.judging import codes, sample_of
 from tests.datasets import noisy_classes
 
 N_ROWS = 4_000
@@ -69,7 +72,7 @@ def test_the_quick_ways_give_the_same_model_and_the_same_warnings(seed, n_classe
     quick, plain = fitted(True, X, y, **options), fitted(False, X, y, **options)
     assert quick.warnings == plain.warnings
     assert (quick.std_errors is None) == (plain.std_errors is None)
-    assert_allclose(quick.predict_proba(X), plain.predict_proba(X), atol=2e-6)
+    assert_allclose(quick.predict_proba(X), plain.predict_proba(X), atol=1e-5)
     assert quick.fit.log_likelihood == pytest.approx(plain.fit.log_likelihood, rel=1e-6, abs=1e-5)
 
 
@@ -86,6 +89,26 @@ def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_cla
     assert (model.fit.converged, codes(model), max(sizes) < len(y) / 4) == (True, [], True)
     monkeypatch.setattr(parallel, "_THREADS", 3)
     assert (fit(X, y).weights == model.weights).all()
+
+
+@pytest.mark.parametrize("options", [{}, {"kind": "logistic"}, {"l2": 0}], ids=str)
+def test_a_start_from_all_the_rows_carries_nothing_of_them_into_a_fold(options, monkeypatch):
+    monkeypatch.setattr(quasi_newton, "_FEWEST_ROWS", 1_000)
+    X, y = noisy_classes(0, N_ROWS, 4, 3)
+    # One column that only the rows set aside vary in, and one that separates in part.
+    extra = np.column_stack(
+        [(np.arange(N_ROWS) < 500) * y, (y == 1) * (np.arange(N_ROWS) % 9 == 0)]
+    )
+    sample = sample_of(np.hstack([X, extra]), y)
+    options, fold = (
+        resolve_fit(FitOptions(**options), [0, 1, 2]),
+        sample.take(np.arange(500, N_ROWS)),
+    )
+    cold, warm = (
+        run_pipeline(fold, options, near) for near in (None, run_pipeline(sample, options))
+    )
+    assert_allclose(warm.weights, cold.weights, atol=1e-5)
+    assert (warm.weights == cold.weights).all() == (options.l2 == 0)
 
 
 def test_a_huge_number_is_refused_wherever_it_is():

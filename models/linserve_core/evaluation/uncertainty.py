@@ -102,9 +102,10 @@ def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
     places = [place for place in outcomes.headline_places if not np.isnan(scores.auc[place])]
     if not places:
         return None
-    units = np.arange(len(outcomes)) if outcomes.groups is None else outcomes.groups
-    size = len(outcomes.classes)
-    counts = np.bincount(np.unique(units.astype(np.intp) * size + outcomes.actual) % size)
+    classes, size = outcomes.actual, len(outcomes.classes)
+    if outcomes.groups is not None:
+        classes = np.unique(outcomes.groups.astype(np.intp) * size + classes) % size
+    counts = np.bincount(classes)
     auc, own = float(scores.auc[places].mean()), counts[places]
     others = counts.sum() - own
     shape = (1 - auc) / (2 - auc) + auc / (1 + auc)

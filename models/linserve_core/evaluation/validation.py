@@ -79,7 +79,7 @@ class Validation:
         predicted = np.empty(len(rows), dtype=np.intp)
         fits, start, is_tuned = [], 0, True
         for fitted, held in self.splits:
-            model = run_pipeline(sample.take(fitted), options)
+            model = run_pipeline(sample.take(fitted), options, near=on_all_rows)
             places, part = sample.labels.places(model.classes), slice(start, start + len(held))
             own = model.predict_proba(sample.features.take(held))
             probabilities[part, places], predicted[part] = own, places[model.decide(own)]

@@ -1,6 +1,5 @@
 """Typed columns: what every input becomes before it is fitted or scored."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -14,8 +13,10 @@ from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices
 
 BLANK_LEVEL = ""
-CELLS_PER_BLOCK = 2**18
+CELLS_PER_BLOCK = 2**19
 _FEWEST_ROWS_PER_BLOCK = 512
+# Past this, BLAS wakes its threads for a dot product, which on a busy machine takes milliseconds.
+_CELLS_WITHOUT_THREADS = 10_000
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,17 @@ def check_magnitudes(numbers: Floats) -> None:
         raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
 
 
+def is_ordinary(numbers: Floats) -> bool:
+    """Whether all are filled in and under about 1e150, which their sum of squares tells at once."""
+    if numbers.size <= _CELLS_WITHOUT_THREADS:
+        return bool(np.vdot(numbers, numbers) < MAX_MAGNITUDE)
+    return bool(np.einsum("ij,ij->", numbers, numbers) < MAX_MAGNITUDE)
+
+
 def is_too_large(numbers: Floats) -> bool:
-    flat = numbers.ravel(order="K")
-    # A finite sum of squares settles it in one quick pass. A blank or a huge number needs two more.
-    if math.isfinite(np.vdot(flat, flat)):
+    if is_ordinary(numbers):
         return False
-    return bool(max(-np.fmin.reduce(flat), np.fmax.reduce(flat)) > MAX_MAGNITUDE)
+    return bool(max(-np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)) > MAX_MAGNITUDE)
 
 
 def _has_levels(column: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from linserve_core.features.columns import BLANK_LEVEL, Category, Features
+from linserve_core.features.columns import BLANK_LEVEL, Category, Features, is_ordinary
 from linserve_core.records import Floats, Indices, Record
 
 # Far past where any probability saturates, and far short of overflow.
@@ -143,26 +143,26 @@ class Encoder(Record):
     @np.errstate(over="ignore")
     def bounded_terms(self, numbers: Floats) -> Floats:
         """`dense_terms` for rows that may lie any distance from the training rows."""
-        dense, is_ordinary = self._dense_terms(numbers)
-        return dense if is_ordinary else dense.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
+        dense, are_ordinary = self._dense_terms(numbers)
+        return dense if are_ordinary else dense.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
 
     @cached_property
     def _standardising(self) -> tuple[Floats, Floats]:
         return self.centres[: len(self.numbers)], self.multipliers[: len(self.numbers)]
 
     def _dense_terms(self, numbers: Floats) -> tuple[Floats, bool]:
-        """And whether they are all filled in and of ordinary size, which one sum can tell."""
+        """And whether they are all filled in and of ordinary size."""
         centres, multipliers = self._standardising
         standardised = numbers - centres
         standardised *= multipliers
-        is_ordinary = bool(np.vdot(standardised, standardised) < _LARGEST_STANDARDISED**2)
+        are_ordinary = is_ordinary(standardised)
         dense = np.empty((len(numbers), 1 + self.dense_width))
         dense[:, 0] = 1
-        if not is_ordinary:
+        if not are_ordinary:
             blank = np.isnan(numbers)
             np.copyto(standardised, self.standardised_means, where=blank)
             dense[:, 1 + len(centres) :] = blank[:, self.with_blanks]
         elif self.dense_width > len(centres):
             dense[:, 1 + len(centres) :] = 0
         dense[:, 1 : 1 + len(centres)] = standardised
-        return dense, is_ordinary
+        return dense, are_ordinary

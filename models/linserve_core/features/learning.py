@@ -1,14 +1,12 @@
 """Learning an encoder from training rows."""
 
-from functools import reduce
-
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.columns import BLANK_LEVEL, Category, Features, check_magnitudes
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
 from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
-from linserve_core.parallel import in_parallel
+from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices, Mask
 
 # Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
@@ -76,7 +74,7 @@ def _moments_in_one_pass(features: Features, weights: Floats | None) -> tuple[Fl
             [np.ones(len(numbers)) @ weighted, np.einsum("ij,ij->j", weighted, numbers)]
         )
 
-    total, squares = reduce(np.add, in_parallel(sums, features.row_blocks()))
+    total, squares = parallel_sum(sums, features.row_blocks())
     count = len(features) if weights is None else weights.sum()
     means, variances = total / count, squares / count - (total / count) ** 2
     is_sure = (variances > _LEAST_LEFT * means**2) & (np.abs(np.log10(variances)) < _MOST_DIGITS)

@@ -1,14 +1,15 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, reduce
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from linserve_core.features.columns import CELLS_PER_BLOCK
 from linserve_core.features.encoder import Encoder
-from linserve_core.parallel import in_parallel
+from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 from linserve_core.solvers.thinning import thin
@@ -17,6 +18,7 @@ from linserve_core.solvers.thinning import thin
 _LARGEST_SIZE = 1e60
 # Left in the numbers, an offset of this many deviations costs four of the sixteen digits.
 _LARGEST_OFFSET = 1e4
+_ARRAYS_PER_CLASS = 8
 _ROWS_FOR_SPREAD = 1_000
 
 
@@ -64,6 +66,9 @@ class Block:
 
     def with_dense(self, dense: Floats) -> "Block":
         return Block(dense, self.levels, self.classes, self.weights)
+
+    def in_single_precision(self) -> "Block":
+        return self.with_dense(self._dense.astype(np.float32))
 
     def weighted(self, values: Floats) -> Floats:
         """Each row of `values` times that row's weight."""
@@ -117,6 +122,11 @@ class UnscaledBlock(Block):
     def dense(self) -> Floats:
         return self._encoder.dense_terms(self._dense)
 
+    def in_single_precision(self) -> Block:
+        dense: Any = np.ones((len(self), 1 + len(self._centres)), np.float32)
+        np.multiply(self._dense - self._centres, self._multipliers.T, out=dense[:, 1:])
+        return self.with_dense(dense)
+
     def _dense_times(self, weights: Floats) -> Floats:
         own = weights[1:] * self._multipliers
         product = super()._dense_times(own)
@@ -134,6 +144,7 @@ class Gram:
 
     def __init__(self, width: int) -> None:
         self._upper = np.zeros((width, width))
+        self._has_levels = False
 
     def add(self, block: Block, row_weights: Floats | None = None) -> None:
         n_rows, split = block.dense.shape
@@ -146,7 +157,7 @@ class Gram:
         self._upper[:split, :split] += dense.T @ weighted
         if block.levels is None:
             return
-        n_levels = block.levels.shape[1]
+        n_levels, self._has_levels = block.levels.shape[1], True
         self._upper[:split, split:] += (block.levels.T @ weighted).T
         # Each row has one level of each category, so the rest is a count of pairs, which is
         # several times quicker than a sparse product.
@@ -161,6 +172,8 @@ class Gram:
             self._upper[split + first : split + first + count, split:] += sums.reshape(count, -1)
 
     def total(self) -> Floats:
+        if not self._has_levels:
+            return self._upper  # The dense part is filled in on both sides.
         total: Floats = np.triu(self._upper) + np.triu(self._upper, 1).T
         return total
 
@@ -187,7 +200,9 @@ class Design:
                 strict=True,
             )
         ]
-        self._runs = sample.features.row_blocks(extra_columns=len(self.class_totals))
+        self._runs = sample.features.row_blocks(
+            extra_columns=_ARRAYS_PER_CLASS * len(self.class_totals)
+        )
         self.is_unscaled = len(self._runs) > 1 and _can_stay_unscaled(
             encoder, sample.features.numbers
         )
@@ -201,7 +216,7 @@ class Design:
     def sum(self, of_block: Callable[[Block], Floats]) -> Floats:
         if self._only_block is not None:
             return of_block(self._only_block)
-        return reduce(np.add, in_parallel(lambda rows: of_block(self._block(rows)), self._runs))
+        return parallel_sum(lambda rows: of_block(self._block(rows)), self._runs)
 
     def batches(self, order: Indices, size: int) -> Iterator[Block]:
         """The rows in this order, `size` at a time."""

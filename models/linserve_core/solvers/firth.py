@@ -10,7 +10,7 @@ from scipy import linalg
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Design, Gram
-from linserve_core.solvers.linear_systems import solve_semidefinite
+from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
@@ -48,7 +48,7 @@ class FirthObjective(Objective):
         if len(first.values) <= _NEWTON_STEPS:
             return first
         # With the classes far apart that Hessian is poor, and BFGS learns the true one.
-        inverse = solve_semidefinite(self.hessian(first.point), np.eye(len(start)))
+        inverse = invert_semidefinite(self.hessian(first.point))
         spread, axes = np.linalg.eigh(inverse)
         axes *= np.sqrt(np.abs(spread))
 

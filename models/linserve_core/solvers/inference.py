@@ -3,7 +3,7 @@
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.linear_systems import solve_semidefinite
+from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.newton import newton_step
 from linserve_core.solvers.objective import Objective
 from linserve_core.solvers.solution import Minimum
@@ -39,7 +39,7 @@ def std_errors(likelihood: Objective, point: Floats) -> Floats:
     n_own = max(n_scores - 1, 1)
     contrasts = np.eye(n_scores)[:, :n_own] - (1 / n_scores if n_scores > 1 else 0)
     information = likelihood.hessian(point)[: n_own * size, : n_own * size]
-    covariance = solve_semidefinite(information, np.eye(len(information)))
+    covariance = invert_semidefinite(information)
     covariance = covariance.reshape(n_own, size, n_own, size)
     covariances = np.einsum("ka,aibj,kb->kij", contrasts, covariance, contrasts, optimize=True)
 

@@ -13,22 +13,34 @@ _MAX_CONJUGATE_GRADIENTS = 500
 
 
 def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:
-    """Cholesky with the least damping that lets it through.
+    factor, scale = _factorise(matrix)
+    solution: Floats = linalg.cho_solve((factor, False), right * scale) * scale
+    return solution
+
+
+def invert_semidefinite(matrix: Floats) -> Floats:
+    factor, scale = _factorise(matrix)
+    inverse: Floats = linalg.cho_solve((factor, False), np.diag(scale).T, overwrite_b=True)
+    inverse *= scale[:, None]
+    return inverse
+
+
+def _factorise(matrix: Floats) -> tuple[Floats, Floats]:
+    """Cholesky, on a unit diagonal, with the least damping that lets it through.
 
     A softmax Hessian is always singular, since adding one number to every score changes nothing,
     and any Hessian becomes so as the classes separate.
     """
-    scale = 1 / np.sqrt(np.maximum(matrix.diagonal(), TINY))
-    scaled = matrix * scale * scale[:, None]
-    damping = 1e-14
+    scale, damping = 1 / np.sqrt(np.maximum(matrix.diagonal(), TINY)), 1e-14
     while True:
+        scaled = matrix * scale
+        scaled *= scale[:, None]
+        scaled.flat[:: len(scaled) + 1] += damping
         try:
-            factor = linalg.cho_factor(scaled + damping * np.eye(len(matrix)))
+            # Transposed, it is in the order that LAPACK can work on in place.
+            return linalg.cho_factor(scaled.T, overwrite_a=True)[0], scale
         except linalg.LinAlgError:
             damping *= 10
-        else:
-            solution: Floats = (linalg.cho_solve(factor, (right.T * scale).T).T * scale).T
-            return solution
 
 
 def conjugate_gradients(

@@ -17,7 +17,7 @@ MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
 _ROUGHNESS = 1e-5
-_CELLS_AT_ONCE = 2**20
+_CELLS_AT_ONCE = 2**18
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -94,8 +94,11 @@ class Objective:
 
     def hessian(self, point: Floats) -> Floats:
         hessian = self.design.sum(partial(self._hessian_of_block, self.as_weights(point)))
+        hessian = hessian.astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
-        return hessian + np.diag(self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal())
+        added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
+        hessian[np.diag_indices_from(hessian)] += added
+        return hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         weights = self.as_weights(point)
@@ -129,30 +132,29 @@ class Objective:
     def _hessian_of_block(self, weights: Floats, block: Block) -> Floats:
         curvature, size = self._curvature(weights, block), int(self.free.sum())
         if self._is_rough:
-            block = block.with_dense(block.dense.astype(np.float32))
-        hessian = np.zeros((self._n_scores * size,) * 2)
+            block = block.in_single_precision()
+        free = slice(None) if self.free.all() else self.free
+        hessian = np.zeros((self._n_scores * size,) * 2, block.dense.dtype)
         if block.levels is None and curvature.outer:
-            hessian = _outer_part(block.dense[:, self.free], curvature)
+            _add_outer_part(hessian, block.dense[:, free], curvature)
             curvature = Curvature(curvature.own)
         by_score = hessian.reshape(self._n_scores, size, self._n_scores, size)
         for first, second in combinations_with_replacement(range(self._n_scores), 2):
             if first == second or curvature.outer:
                 gram = Gram(self.design.width)
                 gram.add(block, curvature.entry(first, second))
-                by_score[first, :, second] += gram.total()[self.free][:, self.free]
+                by_score[first, :, second] += gram.total()[free][:, free]
                 by_score[second, :, first] = by_score[first, :, second].T
         return hessian
 
 
-def _outer_part(terms: Floats, curvature: Curvature) -> Floats:
+def _add_outer_part(hessian: Floats, terms: Floats, curvature: Curvature) -> None:
     """As one large product, which is quicker than a small one for each pair of scores."""
-    size = terms.shape[1] * curvature.own.shape[1]
-    total, at_once = np.zeros((size, size)), _CELLS_AT_ONCE // size
+    size, at_once = len(hessian), _CELLS_AT_ONCE // len(hessian)
     for factors, vectors in curvature.outer:
         scaled = (vectors * np.sqrt(np.abs(factors))[:, None]).astype(terms.dtype)
         for sign in (1, -1):
             rows = np.flatnonzero(sign * factors > 0)
             for some in np.array_split(rows, len(rows) // at_once + 1) if len(rows) else ():
                 spread = (scaled[some, :, None] * terms[some, None, :]).reshape(-1, size)
-                total += sign * (spread.T @ spread)
-    return total
+                (np.add if sign > 0 else np.subtract)(hessian, spread.T @ spread, out=hessian)

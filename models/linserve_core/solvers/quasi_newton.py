@@ -5,33 +5,44 @@ from gradients that are exact, over all the rows. So what the sample gets wrong 
 never accuracy.
 """
 
+import math
+
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.linear_systems import solve_semidefinite
+from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.objective import Objective
 from linserve_core.solvers.solution import Minimum
 
 _FEWEST_ROWS = 20_000
 _FEWEST_ROWS_PER_WEIGHT = 40
-_SAMPLED_ROWS_PER_WEIGHT = 100
+_SAMPLED_ROWS_PER_TERM = 100
 _LEAST_SHARE_SAMPLED, _MOST_SHARE_SAMPLED = 1 / 16, 1 / 4
 _MOST_STEPS = 30
 _MOST_SLOW_STEPS = 3
 _SLOW_FALL = 0.5
 _LENGTHS = (1, 0.5, 0.1)
 # A rare level's weight hardly moves the objective, so the weights must settle too.
-_SETTLED = 1e-5
+_SETTLED = 3e-6
+_LEAST_LEFT = 1e-3
 _ROUNDING = 1e-14
+
+
+def is_worth_sampling(objective: Objective) -> bool:
+    is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
+    fewest = max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * len(objective.start))
+    return is_plain and objective.design.n_rows >= fewest
 
 
 def sampled(objective: Objective) -> Objective | None:
     """The objective on a sample of the rows; None where there would be nothing to gain."""
-    n_rows, n_weights = objective.design.n_rows, len(objective.start)
-    is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
-    if not is_plain or n_rows < max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * n_weights):
+    if not is_worth_sampling(objective):
         return None
-    share = _SAMPLED_ROWS_PER_WEIGHT * n_weights / n_rows
+    n_rows = objective.design.n_rows
+    # With more scores there are more weights, but each row also says more about them.
+    share = (
+        _SAMPLED_ROWS_PER_TERM * math.sqrt(len(objective.start) * objective.design.width) / n_rows
+    )
     design = objective.design.thinned(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
     return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
 
@@ -40,13 +51,16 @@ def refine(
     objective: Objective, rough: Objective, point: Floats, tolerance: float, *, settle: bool
 ) -> Minimum:
     """Gives up, unconverged, as soon as it is no longer quicker than Newton's method."""
-    inverse = solve_semidefinite(rough.hessian(point), np.eye(len(point)))
+    inverse = invert_semidefinite(rough.hessian(point))
     value, gradient = objective.value_and_gradient(point)
     values, previous, slow_steps = [value], np.inf, 0
     while len(values) <= _MOST_STEPS and slow_steps < _MOST_SLOW_STEPS:
         step = -inverse @ gradient
-        decrement = -float(gradient @ step)
-        if decrement <= tolerance * value and (not settle or np.abs(step).max() <= _SETTLED):
+        decrement = abs(float(gradient @ step))
+        # Each step leaves about the same share of what was left before it.
+        share_left = min(decrement / previous, 1) if previous < np.inf else 1
+        is_settled = np.abs(step).max() * max(share_left, _LEAST_LEFT) ** 0.5 <= _SETTLED
+        if decrement * share_left <= tolerance * value and (is_settled or not settle):
             # So short a step needs no pass to check it.
             return Minimum(point + step, gradient, True, [*values, value - decrement / 2])
         slow_steps += decrement > _SLOW_FALL * previous
@@ -74,5 +88,5 @@ def _updated(inverse: Floats, move: Floats, change: Floats) -> Floats:
         return inverse
     mapped = inverse @ change
     half = (1 + change @ mapped / curvature) / 2 * move - mapped
-    correction: Floats = np.outer(move, half / curvature)
-    return inverse + correction + correction.T
+    inverse += np.column_stack([move, half / curvature]) @ np.vstack([half / curvature, move])
+    return inverse

@@ -16,11 +16,13 @@ from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
+from linserve_core.solvers.quasi_newton import is_worth_sampling
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
 
 # How far above the least loss a descent may end, and count as converged.
 _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
+_FIRM_L2 = 0.01
 
 _SEPARATION = Notice(
     code="separation",
@@ -49,7 +51,12 @@ class _Fit:
 
 
 def fit_regression(
-    design: Design, penalty: Penalty, options: FitOptions, *, is_likelihood: bool
+    design: Design,
+    penalty: Penalty,
+    options: FitOptions,
+    start: Floats | None,
+    *,
+    is_likelihood: bool,
 ) -> Solution:
     """`is_likelihood` says that the rows and weights are independent observations, as sent."""
     if options.firth:
@@ -60,7 +67,11 @@ def fit_regression(
     else:
         free, notices = estimable_terms(design)
     link, losses = link_and_losses(len(design.class_totals), options)
-    fits = [_fit(design, loss, penalty, free, options, is_likelihood) for loss in losses]
+    starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
+    fits = [
+        _fit(design, loss, penalty, free, options, own, is_likelihood)
+        for loss, own in zip(losses, starts, strict=True)
+    ]
 
     weights = np.vstack([fit.weights for fit in fits])
     if link == "softmax":
@@ -98,6 +109,7 @@ def _fit(
     penalty: Penalty,
     free: Mask,
     options: FitOptions,
+    start: Floats | None,
     is_likelihood: bool,
 ) -> _Fit:
     objective = (
@@ -107,8 +119,13 @@ def _fit(
     )
     descent = _descent(options)
     descended = descent and descend(objective, penalty.l1, descent)
-    # A descent can't tell by itself how far short it stopped.
-    minimum = objective.minimum() if isinstance(objective, FirthObjective) else minimise(objective)
+    # With no penalty, or a loss that isn't convex, where a fit ends can depend on where it began.
+    is_start_safe = penalty.l2 >= _FIRM_L2 and penalty.standardize and is_worth_sampling(objective)
+    first = objective.as_vector(start.T) if start is not None and is_start_safe else None
+    # Found beside a descent too, which can't tell by itself how far short it stopped.
+    minimum = (
+        objective.minimum() if isinstance(objective, FirthObjective) else minimise(objective, first)
+    )
     point, values = descended or (minimum.point, minimum.values)
 
     log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss

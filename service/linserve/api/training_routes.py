@@ -52,6 +52,7 @@ async def train(
     trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
+    trainer.pool.warm_up()
     upload = await receive_upload(request, TrainOptions)
     job, is_new = await trainer.submit(name, upload, key)
     is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))

@@ -102,6 +102,12 @@ class Pool:
                 "queue_full", "Too many trainings are waiting already. Try again in a moment."
             )
 
+    def warm_up(self) -> None:
+        """Starts a process if the next task would have to, so that it is ready sooner."""
+        if not self._idle and not self._slots.locked():
+            with suppress(OSError):
+                self._keep(_Process())
+
     @contextmanager
     def place(self, body_size: int) -> Iterator[None]:
         """A place in the queue, held until the work is done."""
@@ -125,6 +131,7 @@ class Pool:
             finally:
                 self._keep(process) if is_sound else process.end()
         if kind == "result":
+            self.warm_up()  # In place of one that grew too large to keep.
             return content
         if kind == "fault":
             log("A training failed through a fault of linserve's.", "error", **content)

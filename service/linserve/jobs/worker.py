@@ -1,5 +1,7 @@
 """A training process. It takes pickled tasks on standard input, and answers on standard output."""
 
+import gc
+import importlib
 import os
 import pickle
 import pkgutil
@@ -72,5 +74,8 @@ def _answer(server: _Server) -> tuple[str, object]:
 def main() -> None:
     _stand_back()
     server = _Server()
+    # Loaded while the first task is still on its way.
+    importlib.import_module("linserve.training")
+    gc.freeze()
     while True:
         server.send(*_answer(server))

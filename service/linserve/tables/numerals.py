@@ -88,7 +88,7 @@ class Numerals:
         return is_number
 
     def count_rows(self, values: Mask) -> int:
-        return int(np.count_nonzero(values[self.codes]))
+        return int(np.count_nonzero(values.take(self.codes))) if values.any() else 0
 
     def first_row(self, values: Mask) -> int:
         return int(np.argmax(values[self.codes]))

@@ -4,6 +4,7 @@ At the least doubt it gives None, and the rows go the ordinary way, which has ev
 message. So it can only differ by accepting too much, and a property test holds it to that.
 """
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -22,19 +23,30 @@ from linserve.tables.limits import MAX_COLUMNS
 from linserve.tables.readers.json_rows import check_json_size
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import column_name
-from linserve_core.features.columns import BLANK_LEVEL, is_too_large
+from linserve_core.features.columns import BLANK_LEVEL, is_ordinary, is_too_large
 from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.labels import label_text
 from linserve_core.records import Floats
 
 # From here on it pays to make no Python object for each number.
 _BYTES_FOR_BULK = 4_000
+_LARGEST_KEPT = 2**20
 _HEADERS_REMEMBERED = 16
 _NUMBER_TYPES = {float, int, NoneType}
 _LEVEL_TYPES = {str, int, bool, NoneType}
 _NO_CELLS: tuple[()] = ()
 
 Picker = Callable[[Any], Sequence[Any]]
+
+
+class _Kept(threading.local):
+    """A parser keeps its buffers, and to ask for them anew takes a good part of its time."""
+
+    def __init__(self) -> None:
+        self.parser = simdjson.Parser()
+
+
+_kept = _Kept()
 
 
 @dataclass(slots=True)
@@ -84,8 +96,9 @@ class PlainReader:
         return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
 
     def _in_bulk(self, body: bytes) -> PlainRows | None:
+        parser = _kept.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
         try:
-            document: Any = simdjson.Parser().parse(body)
+            document: Any = parser.parse(body)
             rows, width = document["rows"], len(self._number_names)
             # The buffer flattens whatever nesting there is, so the shape is checked apart.
             n_lists = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
@@ -148,8 +161,7 @@ class PlainReader:
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
     ) -> PlainRows | None:
-        flat = numbers.ravel()
-        if not np.vdot(flat, flat) < np.inf:
+        if not is_ordinary(numbers):
             counts = np.isnan(numbers).sum(axis=0)
             if is_too_large(numbers) or counts[~self._had_blanks].any():
                 return None

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import chardet
@@ -47,9 +48,10 @@ def read_delimited(body: bytes, options: ReadOptions, wanted: Sequence[str]) -> 
     text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(data, dialect)
     del data
     as_cells = TextCells.from_arrow if options.decimal else cells_from_text
-    columns: list[Cells] = []
-    while text:
-        columns.append(as_cells(text.pop(0)))
+    # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        reads = [threads.submit(as_cells, text.pop(0)) for _ in dialect.headers]
+    columns: list[Cells] = [read.result() for read in reads]
     # Arrow would keep the text's memory for itself, while fitting needs it.
     pa.default_memory_pool().release_unused()
     reading = Reading(
@@ -74,7 +76,8 @@ def _detect_encoding(body: bytes) -> str:
 def _as_utf8(body: bytes, encoding: str) -> bytes:
     remedy = "Save it as CSV in UTF-8, or name its `encoding`."
     try:
-        data = body.decode(encoding).removeprefix("\ufeff").encode()
+        is_ready = encoding == "utf-8" and body.isascii()
+        data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         place = getattr(error, "start", 0)
         raise LinserveError(

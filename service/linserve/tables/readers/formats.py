@@ -89,10 +89,14 @@ def read_file(body: bytes, format: Format, options: ReadOptions, wanted: Sequenc
     if format == "jsonl":
         return read_json_lines(body)
     # Imported here so that a process that only scores JSON never loads Arrow.
-    from linserve.tables.readers import delimited, parquet, xlsx
-
     if format == "csv":
-        return delimited.read_delimited(body, options, wanted)
+        from linserve.tables.readers.delimited import read_delimited
+
+        return read_delimited(body, options, wanted)
     if format == "xlsx":
-        return xlsx.read_xlsx(body, options.sheet, wanted)
-    return parquet.read_parquet(body)
+        from linserve.tables.readers.xlsx import read_xlsx
+
+        return read_xlsx(body, options.sheet, wanted)
+    from linserve.tables.readers.parquet import read_parquet
+
+    return read_parquet(body)
