@@ -18,7 +18,7 @@ _MOST_DIGITS = 200
 
 def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
     return Encoder(
-        numbers=_learn_numbers(features, weights),
+        numbers=learn_numbers(features, weights),
         categories=[_learn_category(column, weights) for column in features.categories],
     )
 
@@ -41,7 +41,7 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
     )
 
 
-def _learn_numbers(features: Features, weights: Floats | None) -> list[NumberEncoding]:
+def learn_numbers(features: Features, weights: Floats | None) -> list[NumberEncoding]:
     means, scales, is_sure = _moments_in_one_pass(features, weights)
     blank_shares = np.zeros_like(means)
     if len(unsure := np.flatnonzero(~is_sure)):

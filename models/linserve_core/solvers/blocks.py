@@ -1,5 +1,6 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from linserve_core.features.columns import CELLS_PER_BLOCK
 from linserve_core.features.encoder import Encoder
+from linserve_core.features.learning import learn_numbers
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
@@ -18,6 +20,7 @@ from linserve_core.solvers.thinning import thin
 _LARGEST_SIZE = 1e60
 # Left in the numbers, an offset of this many deviations costs four of the sixteen digits.
 _LARGEST_OFFSET = 1e4
+_SAME_SPREAD = 0.1
 _ARRAYS_PER_CLASS = 8
 _ROWS_FOR_SPREAD = 1_000
 
@@ -226,6 +229,15 @@ class Design:
 
     def thinned(self, share: float) -> "Design":
         return Design(self.encoder, thin(self._sample, share))
+
+    def shows_every_spread(self) -> bool:
+        """Whether these rows spread each number as the encoder's did. A sample won't, if a
+        column's spread comes from a few far rows."""
+        own = learn_numbers(self._sample.features, self._sample.weights)
+        return all(
+            math.isclose(here.scale, there.scale, rel_tol=_SAME_SPREAD)
+            for here, there in zip(own, self.encoder.numbers, strict=True)
+        )
 
     @property
     def is_bare_matrix(self) -> bool:

@@ -4,6 +4,7 @@ Under an l1 penalty each step minimises the quadratic model plus that penalty (L
 Saunders, Proximal Newton-type methods, 2014).
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -46,10 +47,9 @@ def minimise(
     if near is None:
         value, gradient = objective.value_and_gradient(point)
         values = [value]
-    elif near.converged and (good_enough or objective.is_penalised):
+    elif near.converged:
         return near
     else:
-        # With no penalty, only the exact Hessian can tell a minimum from separation.
         point, values = near.point, near.values
         value, gradient = objective.value_and_gradient(point)
     # Separated classes take the value to 0, so the scale has a floor: one row's loss at the start.
@@ -85,7 +85,10 @@ def _get_near(objective: Objective, start: Floats | None, good_enough: float) ->
         # A sample can separate where all the rows don't, and then its fit is no start at all.
         if np.abs(start).max() > _WILDEST_START:
             return None
-    return refine(objective, rough, start, good_enough or _TOLERANCE, settle=not good_enough)
+    near = refine(objective, rough, start, good_enough or _TOLERANCE, settle=not good_enough)
+    # Only the exact Hessian can tell a minimum from separation, or settle a few far rows' scores.
+    is_final = good_enough or (objective.is_penalised and rough.design.shows_every_spread())
+    return near if is_final else replace(near, converged=False)
 
 
 def newton_step(objective: Objective, point: Floats, gradient: Floats, accuracy: float) -> Floats:
