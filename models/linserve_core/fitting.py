@@ -75,7 +75,7 @@ def run_pipeline(sample: Sample, options: FitOptions, near: Model | None = None)
     `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
     make this fit quicker, but not different.
     """
-    with one_blas_thread():
+    with one_blas_thread:
         return _run_pipeline(sample, options, near)
 
 

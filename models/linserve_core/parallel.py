@@ -7,9 +7,10 @@ spin while they wait, which makes a fit many times slower as soon as anything el
 import operator
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import ExitStack
 from contextvars import copy_context
 from functools import reduce
+from threading import Lock
 from typing import TypeVar
 
 import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
@@ -26,9 +27,26 @@ _BLAS = ThreadpoolController().select(user_api="blas")
 _THREADS = min(max((library["num_threads"] for library in _BLAS.info()), default=1), _LANES)
 
 
-def one_blas_thread() -> AbstractContextManager[object]:
-    limit: AbstractContextManager[object] = _BLAS.limit(limits=1)
-    return limit
+class _OneBlasThread:
+    """The limit holds for the whole process, so the last of several fits is the one to lift it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_fits, self._limits = Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._n_fits:
+                self._limits.enter_context(_BLAS.limit(limits=1))
+            self._n_fits += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_fits -= 1
+            if not self._n_fits:
+                self._limits.close()
+
+
+one_blas_thread = _OneBlasThread()
 
 
 def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Floats:

@@ -135,3 +135,30 @@ def test_a_frames_text_and_categoricals_are_levels():
     assert_allclose(model.predict_proba(frame[5:9]), oracle.predict_proba(terms[5:9]), atol=1e-9)
     with pytest.raises(LinserveError, match="order"):
         model.predict(frame.iloc[:, ::-1])
+
+
+def test_a_frames_nullable_columns_have_blanks_and_its_times_are_refused():
+    frame, y = pd.DataFrame({"a": [1, np.nan, 3, 4], "b": [1, 2, 3, 5]}), [0, 1, 0, 1]
+    assert (fit(frame.convert_dtypes(), y).weights == fit(frame, y).weights).all()
+    with pytest.raises(LinserveError, match="'day' holds times"):
+        fit(frame.assign(day=pd.Timestamp("2024-01-01")), y)
+
+
+def test_where_a_far_row_stands_changes_no_warning():
+    X, y = noisy_classes(0, 30_000, 3)
+    X[0, 1:] = 1e13
+    first, seventh = (
+        fit(np.roll(X, shift, axis=0), np.roll(y, shift), kind="lda") for shift in (0, 7)
+    )
+    assert first.warnings == seventh.warnings != []
+
+
+def test_blas_gets_its_threads_back_when_the_last_of_overlapping_fits_ends():
+    def counts():
+        return {library["num_threads"] for library in parallel._BLAS.info()}
+
+    with parallel._BLAS.limit(limits=2):
+        with parallel.one_blas_thread:
+            fit(*noisy_classes(0))
+            assert counts() == {1}
+        assert counts() == {2}

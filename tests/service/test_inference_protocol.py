@@ -106,6 +106,15 @@ def test_a_tensor_for_each_column_takes_text_blanks_and_any_order(client, model,
     assert json.loads(result.get_response()["parameters"]["warnings"]) == expected["warnings"] != []
 
 
+@pytest.mark.parametrize("binary", [True, False])
+def test_blank_text_and_single_precision_codes_find_their_levels(client, model, binary):
+    rows = [[None, 0.1], ["a", 0.2], ["a", 0.1], ["None", 0.2]]
+    model.train({"rows": rows * 3, "labels": [1, 0, 0, 1] * 3, "categorical": ["x0", "x1"]})
+    texts, codes = np.array([np.nan, "a", "a", "None"], object), np.array([0.1, 0.2] * 2, "float32")
+    result = client.infer(model.name, [tensor("x0", texts, binary), tensor("x1", codes, True)])
+    assert result.as_numpy("predict_proba").tolist() == model.score({"rows": rows})["probabilities"]
+
+
 def test_json_may_be_nested_or_one_flat_row_and_is_counted(server, numeric):
     expected = numeric.score({"rows": [[1, 2, 3]]})["probabilities"][0]
     for change in (
@@ -114,10 +123,12 @@ def test_json_may_be_nested_or_one_flat_row_and_is_counted(server, numeric):
         {"shape": [3]},
         {"datatype": "BYTES", "data": list("123")},
     ):
-        body = {"inputs": [ONE | change], "parameters": {"content_type": "np"}}
+        body = {"inputs": [ONE | change]}
         predict, proba = ok(server.client.post("/v2/models/tensors/infer", json=body))["outputs"]
         assert (predict["parameters"], proba["data"]) == ({"content_type": "str"}, expected)
         assert json.loads(proba["parameters"]["classes"]) == ["né", "yes"]
+    as_numpy = body | {"parameters": {"content_type": "np"}}
+    assert ok(server.client.post("/v2/models/tensors/infer", json=as_numpy))["outputs"] == [predict]
     assert 'route="/v2/models/{name}/infer",status="200"' in server.client.get("/metrics").text
 
 
@@ -156,7 +167,7 @@ REFUSALS = {
     "goes on past": binary_body({"parameters": {"binary_data_size": 24}}, bytes(32)),
     "has not got": binary_body({"parameters": {"binary_data_size": 24}}, bytes(8)),
     "Inference-Header": (b"{}", {"inference-header-content-length": "9"}),
-    "not compressed": (gzip.compress(b"{}")[2:], {"content-encoding": "gzip"}),
+    "one whole stream": (gzip.compress(b"{}")[:-4], {"content-encoding": "gzip"}),
 }
 
 

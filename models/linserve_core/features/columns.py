@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from linserve_core.errors import LinserveError
+from linserve_core.errors import LinserveError, quote
 from linserve_core.labels import label_text
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices
@@ -47,6 +47,8 @@ class Features:
             is_number = ~np.isin(names, [category.name for category in categories])
             X, names = X.loc[:, is_number], list(compress(names, is_number))
         try:
+            if hasattr(X, "select_dtypes"):
+                X = X.to_numpy(np.float64, na_value=np.nan)
             numbers = np.asarray(X, dtype=np.float64)
         except (TypeError, ValueError, OverflowError) as error:
             raise LinserveError("invalid_rows", "X must be a matrix of numbers.") from error
@@ -94,6 +96,9 @@ def is_too_large(numbers: Floats) -> bool:
 
 
 def _has_levels(column: Any) -> bool:
+    if column.dtype.kind in "mM":
+        detail = f"The column {quote(column.name)} holds times. Derive a number from them."
+        raise LinserveError("invalid_rows", detail)
     if column.dtype.kind != "O":
         return False
     return column.dtype.name == "category" or any(isinstance(v, str) for v in column.unique())

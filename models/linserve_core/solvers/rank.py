@@ -14,6 +14,7 @@ from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 # The relative rounding error allowed in a sum of products over the rows.
 _ROUNDING = 1e-13
 _SURELY_INDEPENDENT = 1e-8
+_LEAST_SPREAD = 0.1
 _FEW_ROWS, _ROWS_PER_TERM = 2_000, 4
 
 
@@ -54,24 +55,29 @@ def check_full_matrix(design: Design, what: str) -> None:
 
 
 def _independent_terms(design: Design, candidates: Mask) -> Mask:
-    """Terms that are independent in some of the rows are so in all, which mostly spares a pass."""
+    """Terms that are independent in typical rows are so in all, which mostly spares a pass."""
     size, few = len(candidates), _FEW_ROWS + _ROWS_PER_TERM * len(candidates)
 
-    def among(blocks: Iterable[Block], n_rows: int) -> Mask:
+    def products(blocks: Iterable[Block]) -> Floats:
         gram = Gram(size)
         for block in blocks:
-            gram.add(
-                block
-                if size == design.width
-                else Block(block.dense[:, :size], None, block.classes, None)
-            )
-        return _independent(gram.total(), candidates, n_rows)
+            is_whole = size == design.width
+            gram.add(block if is_whole else Block(block.dense[:, :size], None, block.classes, None))
+        return gram.total()
 
     if design.n_rows > _ROWS_PER_TERM * few:
         some = np.arange(0, design.n_rows, design.n_rows // few)
-        if (among(design.batches(some, len(some)), len(some)) == candidates).all():
+        gram, numbers = (
+            products(design.batches(some, len(some))),
+            slice(1, 1 + len(design.encoder.numbers)),
+        )
+        # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
+        is_typical = (gram.diagonal()[numbers] > _LEAST_SPREAD * len(some))[
+            candidates[numbers]
+        ].all()
+        if is_typical and (_independent(gram, candidates, len(some)) == candidates).all():
             return candidates
-    return among(design, design.n_rows)
+    return _independent(products(design), candidates, design.n_rows)
 
 
 def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:

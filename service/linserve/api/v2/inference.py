@@ -1,6 +1,6 @@
 """Scoring a request's tensors, by the same rules as any other rows."""
 
-from dataclasses import replace
+from collections.abc import Collection
 from typing import Any, NoReturn
 
 import numpy as np
@@ -23,11 +23,14 @@ from linserve.requests import ScoreOptions
 from linserve.scoring import Scores
 from linserve.tables.cells import Cells, NumberCells, cells_from_values
 from linserve.tables.limits import check_shape
+from linserve.tables.spelling import header_key
 from linserve.tables.table import Reading, Table, numbered_table
-from linserve_core.errors import LinserveError
+from linserve_core.errors import LinserveError, quote
 from linserve_core.options import parse_options, refuse_option
 
 _BOTH = [WantedOutput(name="predict"), WantedOutput(name="predict_proba")]
+# The clients write whatever is in a BYTES tensor as text, even a blank.
+_BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 # Triton's other extensions. To pass them over would give something other than what was asked for.
 _NOT_SUPPORTED = ("classification", "shared_memory_region")
 
@@ -40,10 +43,14 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
     options = parse_options(ScoreOptions, given, strict=True)
     features = artifact.layout.features
     if len(arrays) > 1 or (request.inputs[0].name in features and arrays[0].size == len(arrays[0])):
-        names = [tensor.name for tensor in request.inputs]
-        if any(array.size != len(array) or len(array) != len(arrays[0]) for array in arrays):
-            _refuse("With a tensor for each column, all must have the shape [N] or [N, 1].")
-        return scoring.predict_table(artifact, _table(names, arrays), options)
+        for tensor, array in zip(request.inputs, arrays, strict=True):
+            if not array.size == len(array) == len(arrays[0]):
+                _refuse(
+                    f"With a tensor for each column, all must be [N] or [N, 1], and "
+                    f"{quote(tensor.name)} is {tensor.shape}."
+                )
+        columns = [(t.name, array.ravel()) for t, array in zip(request.inputs, arrays, strict=True)]
+        return scoring.predict_table(artifact, _table(artifact, columns, len(arrays[0])), options)
 
     (matrix,) = arrays
     if matrix.ndim == 1:
@@ -53,14 +60,17 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
         plain = artifact.plain_reader.from_matrix(matrix.astype(np.float64, copy=False))
         if plain:
             return scoring.predict_plain(artifact, plain, options)
-    table = _table([f"x{place}" for place in range(matrix.shape[1])], list(matrix.T), len(matrix))
-    return scoring.predict_table(artifact, replace(table, is_bare=True), options)
+    names = artifact.matcher.names_of_bare(matrix.shape[1])
+    table = _table(artifact, list(zip(names, matrix.T, strict=True)), len(matrix))
+    return scoring.predict_table(artifact, table, options)
 
 
 def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Response:
     classes = stored.artifact.model.classes
     outputs, binary = [], []
-    for wanted in request.outputs or _BOTH:
+    # MLServer's numpy codec can decode only one output, and its own server gives the first.
+    by_default = _BOTH[:1] if request.parameter("content_type") == "np" else _BOTH
+    for wanted in request.outputs or by_default:
         datatype: Datatype = "FP64"
         values, parameters = scores.values, dict[str, Any](classes=orjson.dumps(classes).decode())
         if wanted.name == "predict":
@@ -70,7 +80,7 @@ def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Respon
             parameters = {"content_type": "str" if datatype == "BYTES" else "np"}
         output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": values.shape}
         is_binary = wanted.parameter("binary_data")
-        if request.parameter("binary_data_output") if is_binary is None else is_binary:
+        if (request.parameter("binary_data_output") if is_binary is None else is_binary) is True:
             binary.append(as_binary(values, datatype))
             parameters["binary_data_size"] = len(binary[-1])
         else:
@@ -115,17 +125,18 @@ def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
     )
 
 
-def _table(names: list[str], columns: list[NDArray[Any]], n_rows: int | None = None) -> Table:
-    n_rows = len(columns[0]) if n_rows is None else n_rows
-    return numbered_table(
-        names, [_cells(c.ravel()) for c in columns], n_rows, Reading(format="json")
-    )
+def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int) -> Table:
+    levels = {header_key(c.name): c.places for c in artifact.model.encoder.categories}
+    cells = [_cells(column, levels.get(header_key(name))) for name, column in columns]
+    return numbered_table([name for name, _ in columns], cells, n_rows, Reading(format="json"))
 
 
-def _cells(column: NDArray[Any]) -> Cells:
+def _cells(column: NDArray[Any], levels: Collection[str] | None) -> Cells:
     if column.dtype.kind == "f":
-        return NumberCells(column.astype(np.float64))
-    return cells_from_values(column.tolist())
+        # Through text, an FP32 0.1 is the level 0.1, and not 0.10000000149.
+        return NumberCells((column if levels is None else column.astype(str)).astype(np.float64))
+    blanks = [text for text in _BLANKS_AS_TEXT if text not in (levels or ())]
+    return cells_from_values([None if cell in blanks else cell for cell in column.tolist()])
 
 
 def _refuse(detail: str) -> NoReturn:

@@ -4,6 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import Any, NoReturn
 
@@ -33,12 +34,14 @@ _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 def unpacked(body: bytes, encoding: str, most_bytes: int) -> bytes:
     if encoding in ("", "identity"):
         return body
-    try:
-        plain = zlib.decompressobj(_ZLIB_OR_GZIP).decompress(body, most_bytes + 1)
-    except zlib.error:
-        _refuse("The body is not compressed with gzip or deflate, as Content-Encoding must say.")
+    stream, plain = zlib.decompressobj(_ZLIB_OR_GZIP), b""
+    with suppress(zlib.error):
+        plain = stream.decompress(body, most_bytes + 1)
     if len(plain) > most_bytes:
         raise LinserveError("body_too_large", "The body unpacks to more than LINSERVE_MAX_BODY_MB.")
+    # The checksum is at the end.
+    if not stream.eof or stream.unused_data:
+        _refuse("The body has a Content-Encoding, but is not one whole stream of gzip or deflate.")
     return plain
 
 

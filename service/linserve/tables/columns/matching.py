@@ -46,16 +46,20 @@ class Matcher:
         self._vocabularies = {c.name: Vocabulary(c.places) for c in encoder.categories}
 
     def name_columns(self, table: Table) -> Table:
-        """Bare lists hold the feature columns, or every column that training was sent."""
         if not table.is_bare:
             return table
+        names = self.names_of_bare(len(table.columns))
+        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+    def names_of_bare(self, width: int) -> list[str]:
+        """Bare lists hold the feature columns, or every column that training was sent."""
         features = self._layout.features
         for names in (features, self._layout.sent_order):
-            if len(names) == len(table.columns):
-                return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+            if len(names) == width:
+                return names
         raise LinserveError(
             "invalid_rows",
-            f"Each row has {counted(len(table.columns), 'value')}, but the model needs "
+            f"Each row has {counted(width, 'value')}, but the model needs "
             f"{len(features)}, in this order: {quote_some(features)}.",
         )
 
