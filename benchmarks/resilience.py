@@ -1,8 +1,9 @@
 """The trials that the tests run briefly, at full length; and scoring's latency beside training."""
 
+import os
+import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -15,7 +16,7 @@ from tests.datasets import B
 from tests.trials import ROW, kill_while_training, switch_under_load
 
 KILLS, SWITCHES = 50, 100
-SECONDS_BETWEEN_REQUESTS = 0.005
+SECONDS_BETWEEN_REQUESTS = 0.01
 
 
 def latencies(url, keep_going):
@@ -31,21 +32,20 @@ def latencies(url, keep_going):
 
 
 def score_beside_training(storage):
-    file = make_table(400_000, 30).to_csv(index=False).encode()
-    with storage.serving() as server, ThreadPoolExecutor(2) as pool:
+    file = storage.data_dir.with_name("table.csv")
+    make_table(400_000, 30).to_csv(file, index=False)
+    with storage.serving() as server:
         ModelCalls(server.client, "scored").train(B)
         print("  idle:", latencies(server.url, lambda count: count < 1000))
-
-        def train(name):
-            # In pieces, since sending it whole would stall this process's own clock.
-            pieces = (file[start : start + 2**16] for start in range(0, len(file), 2**16))
-            return ModelCalls(server.client, name).train(pieces, target="y")
-
-        trainings = [pool.submit(train, name) for name in "ab"]
-        busy = latencies(server.url, lambda _: not all(training.done() for training in trainings))
-        for training in trainings:
-            training.result()
-        print(f"  beside two trainings of {len(file) / 1e6:.0f} MB:", busy)
+        # From other processes, which can't stall this one's clock. One raw, and one multipart.
+        curl = ["curl", "--silent", "--fail", "--output", os.devnull]
+        trainings = [
+            subprocess.Popen([*curl, *body, f"{server.url}/models/{name}/train?target=y"])
+            for name, body in [("a", ["--data-binary", f"@{file}"]), ("b", ["-F", f"file=@{file}"])]
+        ]
+        busy = latencies(server.url, lambda _: any(each.poll() is None for each in trainings))
+        assert [each.returncode for each in trainings] == [0, 0]
+        print(f"  beside two trainings of {file.stat().st_size / 1e6:.0f} MB:", busy)
 
 
 def main():

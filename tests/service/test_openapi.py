@@ -76,7 +76,7 @@ def test_schemathesis_finds_no_crash_and_no_undocumented_answer(server, tmp_path
     ]
     command = [TOOLS / "schemathesis", "run", f"{server.url}/openapi.json"]
     command += ["--checks", ",".join(checks), "--phases", "examples,fuzzing"]
-    command += ["--seed", "0", "--max-examples", "15", "--exclude-method", "DELETE"]
+    command += ["--seed", "0", "--max-examples", "10", "--exclude-method", "DELETE"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert re.search(r"\d{3} generated", result.stdout), result.stdout

@@ -15,6 +15,12 @@ _SECONDS_OF_SILENCE = 20
 _CHUNKS_JOINED_IN_PLACE = 16
 
 
+async def joined(chunks: list[bytes]) -> bytes:
+    if len(chunks) < _CHUNKS_JOINED_IN_PLACE:
+        return b"".join(chunks)
+    return await asyncio.to_thread(b"".join, chunks)
+
+
 class Body:
     """Starlette's own limit answers in plain text, and says neither the limit nor the remedy."""
 
@@ -30,9 +36,7 @@ class Body:
         parts = []
         while self._has_more:
             parts.append(await self._next())
-        if len(parts) < _CHUNKS_JOINED_IN_PLACE:
-            return b"".join(parts)
-        return await asyncio.to_thread(b"".join, parts)
+        return parts[0] if len(parts) == 1 else await joined(parts)
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         while self._has_more:

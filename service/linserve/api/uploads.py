@@ -1,11 +1,13 @@
 """A request's rows and options: from a raw body, or a multipart one."""
 
+import asyncio
+
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from linserve.api.bodies import Body
+from linserve.api.bodies import Body, joined
 from linserve.api.context import query_options
 from linserve.api.headers import header
 from linserve.requests import RowOptions, Upload, parse_query
@@ -13,6 +15,7 @@ from linserve.tables.readers.json_rows import parse_document
 from linserve_core.errors import LinserveError
 from linserve_core.options import Options, parse_options
 
+_BYTES_AT_ONCE = 2**18
 _LARGEST_OBJECT = 10_000
 
 
@@ -35,13 +38,19 @@ async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[R
         fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
         if fields:
             options = parse_query(schema, [*request.query_params.multi_items(), *fields])
-        for _, part in form.multi_items():
-            if isinstance(part, UploadFile):
-                body = await part.read()
-                return Upload(body, _media_type(part.content_type), part.filename or "", options)
+        file = next((part for _, part in form.multi_items() if isinstance(part, UploadFile)), None)
+        if file is None:
+            raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
+        pieces = []
+        # A piece at a time, since copying a large file at once would hold up every other request.
+        while piece := await file.read(_BYTES_AT_ONCE):
+            pieces.append(piece)
+            await asyncio.sleep(0)
     finally:
         await form.close()
-    raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
+    return Upload(
+        await joined(pieces), _media_type(file.content_type), file.filename or "", options
+    )
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:

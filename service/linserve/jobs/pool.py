@@ -18,6 +18,7 @@ from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
 _BODIES_HELD = 4
+_NICENESS = 10
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
 # A process that has grown is not kept, since it would never give the memory back.
 _LARGEST_KEPT = 400 * 2**20
@@ -46,6 +47,7 @@ class _Process:
         self._popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
         )
+        _stand_back(self._popen.pid)
         self._thread = ThreadPoolExecutor(1)
         self.retirement: asyncio.TimerHandle | None = None
 
@@ -197,6 +199,14 @@ class Pool:
             f"The training ran out of its memory{limit}, and nothing was stored. Send fewer rows "
             "or columns, or give the server more memory and raise LINSERVE_TRAINING_MEMORY_MB.",
         )
+
+
+def _stand_back(pid: int) -> None:
+    """Scoring gets the processor first, and the kernel kills this first when memory runs out."""
+    with suppress(OSError):
+        if os.name == "posix":
+            os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + _NICENESS)
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 
 def _memory_limit(settings: Settings) -> float | None:

@@ -6,16 +6,12 @@ import os
 import pickle
 import pkgutil
 import sys
-from contextlib import suppress
-from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
 from linserve.logs import fault_fields
 from linserve_core.errors import LinserveError
-
-_NICENESS = 10
 
 
 class _Server:
@@ -51,14 +47,6 @@ class _Server:
             os._exit(0)
 
 
-def _stand_back() -> None:
-    """Scoring gets the processor first, and the kernel kills this first when memory runs out."""
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
-    with suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
-
-
 def _answer(server: _Server) -> tuple[str, object]:
     function, upload = server.receive()
     try:
@@ -72,7 +60,6 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 
 def main() -> None:
-    _stand_back()
     server = _Server()
     # Loaded while the first task is still on its way.
     importlib.import_module("linserve.training")
