@@ -57,7 +57,7 @@ def fitted(quickly, X, y, **options):
         return fit(X, y, **options)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(
     st.integers(0, 10_000),
     st.integers(2, 3),

@@ -1,5 +1,6 @@
 """What happens when processes die, queues fill, memory or disk runs out, or the database goes."""
 
+import asyncio
 import resource
 import signal
 import sqlite3
@@ -11,6 +12,8 @@ import numpy as np
 import psutil
 import pytest
 
+from linserve.registry import releases, store
+from linserve.versions import describe
 from tests.calls import ModelCalls, job_in, ok, problem
 from tests.databases import PASSWORD, Storage
 from tests.datasets import ENDLESS, FLIPPED_B, B
@@ -180,6 +183,11 @@ def test_a_backup_taken_while_serving_restores_whole(new_storage, request):
             files = (sqlite3.connect(own.data_dir / "linserve.db") for own in (source, target))
             with closing(next(files)) as live, closing(next(files)) as copy:
                 live.backup(copy)
-    with target.serving() as server:
-        model = ModelCalls(server.client, "m")
-        assert [ok(model.get()), ok(model.rollback())] == versions[::-1]
+    with closing(target.database()) as database:
+        database.migrate()
+        restored = [asyncio.run(database.read(store.open_version, "m", n)) for n in (1, 2)]
+        assert [describe(stored).model_dump()["metrics"] for stored in restored] == [
+            v["metrics"] for v in versions
+        ]
+        assert [stored.identity.live for stored in restored] == [False, True]
+        assert asyncio.run(database.write(releases.roll_back, "m")).identity.version == 1

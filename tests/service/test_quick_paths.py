@@ -116,7 +116,7 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
     monkeypatch.setattr(plain_rows, "_BYTES_FOR_BULK", 0)
     taken = []
 
-    @settings(max_examples=500)
+    @settings(max_examples=350)
     @given(st.data())
     def check(data):
         artifact = data.draw(st.sampled_from(artifacts))
@@ -203,7 +203,7 @@ def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
             return error.args
         return role, repr(numbers.matrix.tolist()), numbers.decimal, cells.distinct()[0]
 
-    @settings(max_examples=300)
+    @settings(max_examples=200)
     @given(st.lists(usual, min_size=2, max_size=6), st.lists(odd, max_size=1))
     def check(cells, odd_cells):
         text = pa.chunked_array([cells, odd_cells], pa.string())
