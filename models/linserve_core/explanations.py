@@ -39,14 +39,13 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
         parts *= weights[explained[rows], :width]
         parts[:, 1 + encoder.with_blanks] += parts[:, 1 + count :]
         values[rows, :count] = parts[:, 1 : 1 + count]
-    for place, (encoding, column) in enumerate(
-        zip(encoder.categories, features.categories, strict=True)
-    ):
+    levels = encoder.coded(features).levels
+    for place, encoding in enumerate(encoder.categories):
         start = width + encoder.level_starts[place]
         known = weights[:, start : start + len(encoding.shares)].T
         # A level never seen scores as the average, so its part is 0.
         parts = np.vstack([known - np.array(encoding.shares) @ known, np.zeros(len(weights))])
-        values[:, count + place] = parts[encoding.lookup(column)[column.codes], explained]
+        values[:, count + place] = parts[levels[:, place], explained]
     # Adding 0 turns the −0.0 of a dropped column into 0.0.
     return Contributions(encoder.columns, (weights @ average)[explained], values + 0.0)
 

@@ -238,5 +238,4 @@ def _out_of_fold(whole: _Fit, splits: Splits, penalty: Penalty, options: FitOpti
 
 
 def _scored(sample: Sample, rows: Indices, log_odds: Floats) -> Scored:
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
-    return Scored(log_odds, sample.labels.codes[rows], weights)
+    return Scored(log_odds, sample.labels.codes[rows], sample.weights_or_ones[rows])

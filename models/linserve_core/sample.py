@@ -52,6 +52,10 @@ class Sample:
         return totals.astype(np.float64)
 
     @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
     def is_counted(self) -> bool:
         """Whether the weights count independent observations, as standard errors assume."""
         return self.groups is None and (self.weights is None or not (self.weights % 1).any())

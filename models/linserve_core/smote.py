@@ -22,7 +22,7 @@ _ROWS_AT_ONCE = 2**14
 def oversample(sample: Sample, encoder: Encoder, seed: int) -> tuple[Sample, list[Notice]]:
     """The real rows, then enough synthetic ones to give every class the largest one's weight."""
     features, labels = sample.features, sample.labels
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights
+    weights = sample.weights_or_ones
     shortfalls = sample.class_totals.max() - sample.class_totals
     n_new = np.ceil(shortfalls / weights.mean()).astype(np.intp)
     n_cells = int(n_new.sum()) * (len(features.number_names) + len(features.categories))

@@ -104,11 +104,12 @@ def column_shifts(
             features.number_names, then.numbers, features.numbers.T, strict=True
         )
     }
-    for encoding, column in zip(model.encoder.categories, features.categories, strict=True):
+    levels = model.encoder.coded(features).levels
+    for encoding, column in zip(model.encoder.categories, levels.T, strict=True):
         # The last bin is for the levels that training never saw.
         trained = np.append(encoding.shares, 0)
-        posted = _shares(encoding.lookup(column)[column.codes], weights, len(trained))
-        shares[column.name] = trained, posted
+        posted = _shares(column, weights, len(trained))
+        shares[encoding.name] = trained, posted
     shifts = [
         ColumnShift(column=name, **dict(_shift(trained, then.n_rows, posted, n_now)))
         for name, (trained, posted) in shares.items()

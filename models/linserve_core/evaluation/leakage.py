@@ -31,7 +31,7 @@ def find_leakage(sample: Sample) -> list[Notice]:
     if len(rows) < _FEWEST_ROWS or len(labels.classes) < 2:
         return []
     totals = sample.class_totals[sample.labels.places(labels.classes)]
-    weights = np.ones(len(rows)) if sample.weights is None else sample.weights[rows]
+    weights = sample.weights_or_ones[rows]
     features = sample.features.take(rows)
     if _could_be_luck(labels, features):
         return []

@@ -83,9 +83,7 @@ def _held_out_losses(
     held = held[np.isin(sample.labels.codes[held], places)]
     classes = np.searchsorted(places, sample.labels.codes[held])
     rows = design.encoder.coded(sample.features.take(held))
-    weights = (design.class_totals / known.class_totals)[classes]
-    if sample.weights is not None:
-        weights *= sample.weights[held]
+    weights = (design.class_totals / known.class_totals)[classes] * sample.weights_or_ones[held]
 
     totals, free = np.zeros(len(path)), varying_terms(design)
     for loss in link_and_losses(len(places), options)[1]:

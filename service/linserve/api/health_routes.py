@@ -8,7 +8,6 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from linserve.api.context import services
 from linserve.api.openapi import KEY
 from linserve.api.schemas import Status
-from linserve.registry.database import unavailable
 
 router = APIRouter(tags=["Monitor"])
 
@@ -22,8 +21,7 @@ async def health() -> Status:
 @router.get("/ready", summary="Can it reach its database?")
 async def ready(request: Request) -> Status:
     """Needs no key. Answers 503 when the database can't be read."""
-    if not await services(request).catalog.is_reachable():
-        raise unavailable()
+    await services(request).catalog.check_reachable()
     return Status()
 
 

@@ -172,12 +172,10 @@ class Trainer:
                 id: ("running" if running.task.is_running else "queued", running.task.progress)
                 for id, running in self._running.items()
             }
+            if not states:
+                return
             with suppress(LinserveError):
-                for id in (
-                    await self._database.write_unlocked(job_records.report, states)
-                    if states
-                    else ()
-                ):
+                for id in await self._database.write_unlocked(job_records.report, states):
                     self._stop(id)
 
 

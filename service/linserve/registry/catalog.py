@@ -85,6 +85,10 @@ class Catalog:
     async def is_reachable(self) -> bool:
         return await self._know_as_of(time.monotonic())
 
+    async def check_reachable(self) -> None:
+        if not await self.is_reachable():
+            raise unavailable()
+
     def numbers_of(self, name: str) -> list[int]:
         model = self._models.get(name)
         return sorted(filter(None, model.versions)) if model else []
@@ -114,8 +118,7 @@ class Catalog:
 
     async def _find_afresh(self, name: str, version: int | None) -> _Listed:
         """An absence is never taken on trust, so a write that only adds needn't wait."""
-        if not await self._know_as_of(time.monotonic()):
-            raise unavailable()
+        await self.check_reachable()
         if listed := self._find(name, version):
             return listed
         if name not in self._models or not self._models[name].versions:

@@ -70,33 +70,31 @@ class Database:
 
         def locked(connection: sa.Connection) -> Result:
             dialects.lock_for_writing(connection)
-            result = work(connection, *args, **kwargs)
-            connection.commit()
-            return result
+            return work(connection, *args, **kwargs)
 
-        return await self._run(self._writers, locked)
+        return await self._run(self._writers, locked, commit=True)
 
     async def write_unlocked(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """For statements that each stand alone, and must not wait for another server's write."""
 
-        def unlocked(connection: sa.Connection) -> Result:
-            result = work(connection, *args, **kwargs)
-            connection.commit()
-            return result
-
-        return await self._run(self._readers, unlocked)
+        return await self._run(self._readers, lambda c: work(c, *args, **kwargs), commit=True)
 
     def close(self) -> None:
         for threads in (self._readers, self._writers, self._watcher):
             threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
 
-    async def _run(self, threads: ThreadPoolExecutor, work: Callable[[Any], Result]) -> Result:
+    async def _run(
+        self, threads: ThreadPoolExecutor, work: Callable[[Any], Result], *, commit: bool = False
+    ) -> Result:
         def connected() -> Result:
             with self.engine.connect() as connection:
-                return work(connection)
+                result = work(connection)
+                if commit:
+                    connection.commit()
+                return result
 
         running = asyncio.get_running_loop().run_in_executor(threads, copy_context().run, connected)
         try:

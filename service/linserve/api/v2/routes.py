@@ -27,7 +27,6 @@ from linserve.api.v2.schemas import (
     ServerMetadata,
 )
 from linserve.api.v2.tensors import JSON_LENGTH, read_request, unpacked
-from linserve.registry.database import unavailable
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
 
@@ -59,8 +58,7 @@ async def v2_live() -> Live:
 @router.get("/health/ready", summary="Can it reach its database?")
 async def v2_ready(request: Request) -> Ready:
     """Needs no key."""
-    if not await services(request).catalog.is_reachable():
-        raise unavailable()
+    await services(request).catalog.check_reachable()
     return Ready()
 
 
