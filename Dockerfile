@@ -7,14 +7,15 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY models models
 COPY service service
 RUN python3 -m venv /opt/linserve \
-    && /opt/linserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[postgres]'
+    && /opt/linserve/bin/pip install --no-cache-dir --constraint constraints.txt '.[all]'
 
 FROM ${BASE}
 RUN useradd --uid 10001 --no-create-home linserve \
     && install -d -o linserve -g linserve -m 700 /data
 COPY --from=build /opt/linserve /opt/linserve
 ENV PATH=/opt/linserve/bin:$PATH \
-    LINSERVE_DATA_DIR=/data
+    LINSERVE_DATA_DIR=/data \
+    MPLCONFIGDIR=/tmp/matplotlib
 USER 10001
 VOLUME /data
 EXPOSE 8000

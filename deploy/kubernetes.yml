@@ -61,6 +61,11 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: scratch, mountPath: /tmp}
+      volumes:
+        # For the plotting library's list of fonts, and the typed copy of a `source` in training.
+        - {name: scratch, emptyDir: {}}
 ---
 apiVersion: v1
 kind: Service

@@ -34,3 +34,24 @@ def noisy_classes(seed, n_rows=200, n_columns=4, n_classes=2):
     y = np.argmax(scores + rng.gumbel(size=scores.shape), axis=1)
     y[: 2 * n_classes] = np.arange(2 * n_classes) % n_classes
     return (X + rng.normal(size=n_columns)) * 10.0 ** rng.integers(-3, 4, n_columns), y
+
+
+def mixed_rows(seed, n_rows, classes=("no", "yes")):
+    """Records with two numbers and a category, some of them blank, and the label `y`."""
+    rng = np.random.default_rng(seed)
+    ages, bills = rng.normal(40, 12, n_rows), rng.gamma(2, 30, n_rows)
+    plans = rng.choice(4, n_rows, p=[0.45, 0.3, 0.15, 0.1])
+    signal = np.column_stack([(ages - 40) / 12, (bills - 60) / 42, plans == 1, plans == 2])
+    slopes = np.random.default_rng(len(classes)).normal(size=(4, len(classes)))
+    labels = np.argmax(signal @ slopes + rng.gumbel(size=(n_rows, len(classes))), axis=1)
+    return [
+        {
+            "age": age,
+            "plan": ["basic", "gold", "Trial", None][plan],
+            "bill": None if is_blank else bill,
+            "y": classes[label],
+        }
+        for age, plan, bill, is_blank, label in zip(
+            ages.tolist(), plans, bills.tolist(), rng.random(n_rows) < 0.1, labels, strict=True
+        )
+    ]

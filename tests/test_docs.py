@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from tests.datasets import ROOT
-from tests.servers import TOOLS, running
+from tests.servers import TOOLS, environment, running
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -21,8 +21,9 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert {language for language, _ in blocks} == {"text", "sh", "json", "python"}
-    printed, environment = "", os.environ | {"PATH": f"{TOOLS}{os.pathsep}{os.environ['PATH']}"}
+    printed, path = "", f"{TOOLS}{os.pathsep}{os.environ['PATH']}"
     with running(tmp_path / "data") as server:
+        variables = environment(server.data_dir, PATH=path, LINSERVE_URL=server.url)
         for (language, code), (_, following) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
             code = code.replace("localhost:8000", server.url.removeprefix("http://"))
             if language == "json":
@@ -33,7 +34,7 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
                 if '"status": 4' not in following:
                     code = code.replace("curl ", "curl --fail ")
                 command = ["sh", "-ec"] if language == "sh" else [sys.executable, "-c"]
-                printed = subprocess.check_output([*command, code], cwd=tmp_path, env=environment)
+                printed = subprocess.check_output([*command, code], cwd=tmp_path, env=variables)
 
 
 def test_the_links_lead_somewhere():

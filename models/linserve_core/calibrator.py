@@ -52,10 +52,13 @@ class Calibrator(Record):
     curves: list[Platt | Isotonic]
     """One for the second of two classes, or else one for each class."""
 
+    @property
+    def link(self) -> links.Link:
+        return "sigmoid" if len(self.curves) == 1 else "one_vs_rest"
+
     def probabilities(self, class_log_odds: Floats) -> Floats:
         own = class_log_odds[:, -len(self.curves) :].T
         corrected = [
             curve.corrected(column) for curve, column in zip(self.curves, own, strict=True)
         ]
-        link: links.Link = "sigmoid" if len(self.curves) == 1 else "one_vs_rest"
-        return links.probabilities(np.column_stack(corrected), link)
+        return links.probabilities(np.column_stack(corrected), self.link)

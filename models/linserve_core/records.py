@@ -42,10 +42,10 @@ class Record(BaseModel):
 
 
 def _finite_array(value: Any) -> Floats:
-    try:
-        array = np.ascontiguousarray(value, dtype=np.float64)
-    except TypeError as error:
-        raise ValueError("not an array of numbers") from error
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiu" or not array.ndim:
+        raise ValueError("not an array of numbers")
+    array = np.ascontiguousarray(array, dtype=np.float64)
     if not np.isfinite(array).all():
         raise ValueError("not every number is finite")
     return array

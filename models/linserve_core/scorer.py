@@ -7,16 +7,21 @@ from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.records import Floats
 
 
+def level_weights(encoder: Encoder, weights: Floats) -> list[Floats]:
+    """For each category, outputs × its terms, and then a level never seen, which is the average."""
+    tables = []
+    for encoding, start in zip(encoder.categories, encoder.level_starts[:-1], strict=True):
+        known = weights[:, 1 + encoder.dense_width + start :][:, : len(encoding.shares)]
+        tables.append(np.column_stack([known, known @ encoding.shares]))
+    return tables
+
+
 class Scorer:
     def __init__(self, encoder: Encoder, weights: Floats) -> None:
         """`weights` is outputs × terms, each row starting with its intercept."""
         self._encoder = encoder
         self._dense_weights = np.ascontiguousarray(weights[:, : 1 + encoder.dense_width])
-        tables = []
-        for encoding, start in zip(encoder.categories, encoder.level_starts[:-1], strict=True):
-            known = weights[:, 1 + encoder.dense_width + start :][:, : len(encoding.shares)]
-            # A level never seen scores as the column's average.
-            tables += [known, (known @ encoding.shares)[:, None]]
+        tables = level_weights(encoder, weights)
         self._level_weights = np.hstack(tables) if tables else None
         self._level_starts = encoder.level_starts[:-1] + np.arange(len(encoder.categories))
         self._ones = np.ones(len(encoder.categories))

@@ -11,17 +11,18 @@ from importlib.metadata import version
 from threading import Thread
 
 from fastapi import Depends, FastAPI
-from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from linserve.api import (
+    file_routes,
     health_routes,
     job_routes,
     model_routes,
     release_routes,
     scoring_routes,
     training_routes,
+    web_page,
 )
 from linserve.api.access import ASSETS_PATH, AccessControl
 from linserve.api.context import Services
@@ -44,8 +45,9 @@ _DESCRIPTION = """
 Post labelled rows, and get a named, versioned logistic, softmax or LDA classifier.
 
 Each call below is prefilled. Execute them from top to bottom to train a model on 17 watermelons,
-use it and delete it. Rolling back and deleting a version need a second training, and jobs need an
-ID. For your own file, choose `multipart/form-data` as the request body and fill in `target`.
+use it and delete it. Rolling back and deleting a version need a second training, importing needs an
+export, and jobs need an ID. For your own file, choose `multipart/form-data` as the request body and
+fill in `target`, or use [the web page](./).
 """
 
 
@@ -53,7 +55,11 @@ def create_app(settings: Settings) -> FastAPI:
     database = Database(settings)
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
-    trainer, monitor = Trainer(database, catalog, Pool(settings)), Monitor(catalog)
+    trainer, monitor = (
+        Trainer(database, catalog, Pool(settings, settings.trainers, "linserve.training")),
+        Monitor(catalog),
+    )
+    renderers = Pool(settings, 1, "linserve.versions")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -61,6 +67,7 @@ def create_app(settings: Settings) -> FastAPI:
         yield
         warming.cancel()
         await trainer.drain()
+        renderers.close()
         database.close()
 
     app = FastAPIOffline(
@@ -76,17 +83,17 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state["services"] = Services(
-        settings, database, catalog, trainer, monitor, Batcher(monitor)
+        settings, database, catalog, trainer, renderers, monitor, Batcher(monitor)
     )
     # In the order in which the page's examples can be run.
-    routers = [training_routes, scoring_routes, release_routes, v2_routes, model_routes, job_routes]
-    for routes in [*routers, health_routes]:
+    routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]
+    for routes in [*routers, model_routes, job_routes, health_routes]:
         has_open_routes = routes in (v2_routes, health_routes)
         keyed = [] if has_open_routes else [Depends(KEY)]
         app.include_router(
             routes.router, dependencies=keyed, responses={} if routes is v2_routes else PROBLEMS
         )
-    app.add_api_route("/", lambda: RedirectResponse("docs"), include_in_schema=False)
+    app.include_router(web_page.router)
     hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
     candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
     app.add_middleware(

@@ -32,6 +32,7 @@ _STATUSES = {
     "unsupported_format": 415,
     "queue_full": 429,
     "internal_error": 500,
+    "extra_missing": 501,
     "storage_unavailable": 503,
     "training_stopped": 503,
     "out_of_memory": 503,
@@ -71,6 +72,13 @@ class Problem(Record):
 
     def as_error(self) -> LinserveError:
         return LinserveError(self.code, self.detail, self.column, self.row)
+
+
+def missing_extra(feature: str, extra: str) -> LinserveError:
+    return LinserveError(
+        "extra_missing",
+        f"{feature} needs linserve's extra [{extra}] to be installed on the server.",
+    )
 
 
 def internal_error() -> LinserveError:

@@ -22,6 +22,7 @@ from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_d
 from linserve.tables.spelling import grouped
 from linserve.tables.table import Table
 from linserve_core.labels import label_text
+from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import (
     Criterion,
     EvaluationOptions,
@@ -36,6 +37,7 @@ from linserve_core.options import (
 from linserve_core.records import Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
+Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
 Query = Sequence[tuple[str, str]]
 
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
@@ -51,8 +53,27 @@ class VersionOption(Record):
 
 
 class ExportOptions(VersionOption):
-    format: Literal["joblib"] = "joblib"
-    """The file's format."""
+    format: Literal["joblib", "json", "onnx"] = "joblib"
+    """`joblib` is the artifact as it is stored, and `json` the same for `import`. `onnx` is a graph
+    for any ONNX runtime."""
+
+
+class ReportOptions(VersionOption):
+    cost_fp: Cost | None = None
+    """With two classes, the price of a false alarm. Default: that of the version's `threshold`, if
+    costs chose it, or else 1."""
+
+    cost_fn: Cost | None = None
+    """The same for a miss."""
+
+
+class ImportOptions(Record):
+    promote: bool | None = None
+    """Whether the new version goes live. Default true."""
+
+
+class PreviewOptions(ReadOptions):
+    pass
 
 
 class PromoteOptions(Record):
@@ -121,11 +142,11 @@ RowOptions = TypeVar("RowOptions", bound=ReadOptions)
 
 
 @dataclass(slots=True)
-class Upload(Generic[RowOptions]):
+class Upload(Generic[Options]):
     body: bytes
     media_type: str
     filename: str
-    options: RowOptions
+    options: Options
     """From the query string and any form fields. A JSON body may add more."""
 
 

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from linserve.promotion import Rival, decide, size_up
-from linserve.registry.artifact import Artifact, checksum, dump_artifact
+from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.trained import Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, read_upload
@@ -15,6 +15,7 @@ from linserve_core.errors import Notice, quote
 from linserve_core.evaluation.drift import profile
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import measure, threshold_counts
+from linserve_core.evaluation.points import sample_points
 from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.fitting import check_tunable, run_pipeline
@@ -54,13 +55,18 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
         threshold_counts=threshold_counts(trial.outcomes),
         warnings=warnings + doubt_positive(sample, given) + metrics.warnings,
     )
-    dump, hashes = dump_artifact(artifact), row_hashes(model.encoder, sample.features)
+    hashes, points = row_hashes(model.encoder, sample.features), sample_points(model, sample)
     promotion: bool | Promotion = given.promote is not False
     if rival is not None:
         promotion = decide(
             rival, artifact, hashes, sample.groups, trial.outcomes, given.promote_by or "auc"
         )
-    return Trained(dump, checksum(dump), as_stored(hashes), promotion)
+    return Trained.of(
+        artifact,
+        promotion,
+        row_hashes=as_stored(hashes),
+        points=points.model_dump_json().encode() if points else None,
+    )
 
 
 def plan_validation(sample: Sample, options: LearnOptions) -> Validation:

@@ -5,13 +5,31 @@ from typing import Any
 from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
 from linserve.tables.columns.layout import Column
+from linserve.tables.columns.roles import ColumnType
 from linserve.tables.table import Reading
 from linserve_core.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
 from linserve_core.evaluation.report import Metrics
+from linserve_core.features.encoder import Encoder
 from linserve_core.model import FitSummary
 from linserve_core.options import Kind
-from linserve_core.records import Label
+from linserve_core.records import Label, Record
+
+
+class Input(Record):
+    """What a caller sends in one feature column."""
+
+    name: str
+    """The column's name."""
+
+    type: ColumnType
+    """A number or a category."""
+
+    typical: float | str | None
+    """About a number's training median, or a category's commonest level; null is a blank."""
+
+    levels: list[str] | None = None
+    """A category's levels that have a coefficient of their own, apart from the blank."""
 
 
 class Version(Identity):
@@ -41,6 +59,9 @@ class Version(Identity):
     """The options that applied, defaults included."""
     columns: list[Column]
     """Every column but the target. Bare lists hold those that aren't `ignored`, in this order."""
+    inputs: list[Input]
+    """The feature columns, in order, with what a form needs to ask for them."""
+
     coefficients: list[Coefficient]
     """The model, in the columns' own units."""
     discriminants: Directions | None
@@ -68,11 +89,23 @@ def describe(stored: Stored) -> Version:
         input=layout.reading,
         options=artifact.options,
         columns=layout.columns,
+        inputs=_inputs(model.encoder, layout.features),
         coefficients=coefficients(model, layout.features),
         discriminants=directions(model, layout.features),
         fit=model.fit,
         metrics=artifact.metrics,
     )
+
+
+def _inputs(encoder: Encoder, order: list[str]) -> list[Input]:
+    inputs = {n.name: Input(name=n.name, type="number", typical=n.centre) for n in encoder.numbers}
+    for c in encoder.categories:
+        commonest = max(zip(c.shares, c.levels, strict=False))[1]
+        levels = list(filter(None, c.levels))
+        inputs[c.name] = Input(
+            name=c.name, type="category", typical=commonest or None, levels=levels
+        )
+    return [inputs[name] for name in order]
 
 
 def _not_promoted(promotion: Promotion | None) -> list[Notice]:

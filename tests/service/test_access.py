@@ -88,7 +88,15 @@ def test_with_a_key_anyone_who_has_it_is_served_and_probes_need_none(call):
     remote = {"peer": REMOTE, "admin_key": "s3cret"}
     headers = {"authorization": "Bearer s3cret", "host": "scores.example"}
     assert call("GET", headers=headers, **remote).status_code == 200
-    for path in ["/health", "/ready", "/docs", "/openapi.json", "/static/swagger-ui.css"]:
+    for path in [
+        "/",
+        "/web/api.js",
+        "/health",
+        "/ready",
+        "/docs",
+        "/openapi.json",
+        "/static/swagger-ui.css",
+    ]:
         assert call("GET", path, **remote).status_code == 200
 
 

@@ -6,7 +6,13 @@ import pytest
 from tests.calls import ok
 from tests.servers import TOOLS
 
-NEED_MORE_THAN_ONE_TRAINING = {"rollback", "delete_version", "show_job", "cancel_job"}
+NEED_MORE_THAN_ONE_TRAINING = {
+    "rollback",
+    "delete_version",
+    "show_job",
+    "cancel_job",
+    "import_version",
+}
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +62,7 @@ def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
 
 
 def test_the_page_needs_only_this_server_and_offers_a_key(server, document):
-    page = server.client.get("/", follow_redirects=True).text
+    page = server.client.get("/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(links) == 3
     assert all(link.startswith("/") and server.client.get(link).is_success for link in links)

@@ -97,7 +97,7 @@ def test_a_verdict_against_a_version_that_is_no_longer_live_is_void(server, mode
 
     def store(against):
         verdict = Promotion(promoted=True, reason="Better.", against=against)
-        trained = Trained(dump, checksum(dump), b"", verdict)
+        trained = Trained(dump, checksum(dump), verdict, {})
         with closing(Storage(server.data_dir, None).database()) as database:
             return asyncio.run(
                 database.write(releases.add, model.name, trained, load_artifact(dump))

@@ -15,7 +15,7 @@ from linserve_core.features.columns import BLANK_LEVEL, Category, Features, is_o
 from linserve_core.records import Floats, Indices, Record
 
 # Far past where any probability saturates, and far short of overflow.
-_LARGEST_STANDARDISED = 1e150
+LARGEST_STANDARDISED = 1e150
 
 
 class NumberEncoding(Record):
@@ -48,6 +48,11 @@ class CategoryEncoding(Record):
     def places(self) -> dict[str, int]:
         own = {level: place for place, level in enumerate(self.levels)}
         return own | dict.fromkeys(self.pooled, len(self.levels))
+
+    @property
+    def term_names(self) -> list[str]:
+        names = ["(blank)" if level == BLANK_LEVEL else level for level in self.levels]
+        return names + ["(other)"] * bool(self.pooled)
 
     def lookup(self, column: Category) -> Indices:
         """The term of each of the column's levels; one past the last for a level never seen."""
@@ -87,11 +92,9 @@ class Encoder(Record):
         terms = [Term(n.name, n.name) for n in self.numbers]
         terms += [Term(n.name, f"{n.name}=(blank)") for n in self.numbers if n.has_blanks]
         for category in self.categories:
-            names = ["(blank)" if level == BLANK_LEVEL else level for level in category.levels]
-            names += ["(other)"] * bool(category.pooled)
             terms += [
                 Term(category.name, f"{category.name}={name}", is_first_level=place == 0)
-                for place, name in enumerate(names)
+                for place, name in enumerate(category.term_names)
             ]
         return terms
 
@@ -144,7 +147,7 @@ class Encoder(Record):
     def bounded_terms(self, numbers: Floats) -> Floats:
         """`dense_terms` for rows that may lie any distance from the training rows."""
         dense, are_ordinary = self._dense_terms(numbers)
-        return dense if are_ordinary else dense.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
+        return dense if are_ordinary else dense.clip(-LARGEST_STANDARDISED, LARGEST_STANDARDISED)
 
     @cached_property
     def _standardising(self) -> tuple[Floats, Floats]:

@@ -11,13 +11,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linserve.api.headers import header
 from linserve.api.problems import problem_response
+from linserve.api.web_page import WEB_PATH
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
 ASSETS_PATH = "/static"
 
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
-# Probes and the page with the Authorize button can't send a key, and hold nothing of the user's.
+# Probes and the pages that ask for the key can't send one, and hold nothing of the user's.
 _OPEN_PATHS = {
     "/",
     "/health",
@@ -27,6 +28,7 @@ _OPEN_PATHS = {
     "/v2/health/live",
     "/v2/health/ready",
 }
+_OPEN_FOLDERS = f"{ASSETS_PATH}/", f"{WEB_PATH}/"
 _SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transform)|/v2(/.*)?")
 
 
@@ -58,7 +60,7 @@ class AccessControl:
                 "cross_site", "A page on another site may not post here. Call from a server."
             )
         path = scope["path"]
-        if not self._digests or path in _OPEN_PATHS or path.startswith(f"{ASSETS_PATH}/"):
+        if not self._digests or path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
             return None
         role = self._role(scope)
         if role is None:

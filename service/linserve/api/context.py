@@ -12,6 +12,7 @@ from starlette.datastructures import QueryParams
 
 from linserve.api import examples
 from linserve.batching import Batcher
+from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
 from linserve.monitoring import Monitor
@@ -39,6 +40,8 @@ class Services:
     database: Database
     catalog: Catalog
     trainer: Trainer
+    renderers: Pool
+    """For reports and ONNX, which must not wait behind trainings."""
     monitor: Monitor
     batcher: Batcher
 

@@ -1,19 +1,16 @@
-"""Listing, showing, exporting and deleting models."""
+"""Listing, showing and deleting models."""
 
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import APIRouter, Path, Request, Response
 
 from linserve.api.context import Name, json_response, query_options, services, version_response
-from linserve.api.openapi import FILE, query_of
+from linserve.api.openapi import query_of
 from linserve.api.schemas import Models, Versions
 from linserve.registry import store
 from linserve.registry.catalog import outlast_leases
-from linserve.requests import ExportOptions, NoOptions, VersionOption, parse_query
+from linserve.requests import NoOptions, VersionOption, parse_query
 from linserve.versions import Version
-
-_BYTES = "application/octet-stream"
 
 router = APIRouter(tags=["Manage"])
 
@@ -31,27 +28,6 @@ async def list_versions(name: Name, request: Request) -> Response:
     query_options(request, NoOptions)
     entries = await services(request).database.read(store.entries_of, name)
     return json_response(Versions(versions=entries))
-
-
-@router.get(
-    "/models/{name}/export",
-    summary="Download a version",
-    response_class=Response,
-    responses={200: {"description": "The file.", "content": {_BYTES: {"schema": FILE}}}},
-    openapi_extra=query_of(ExportOptions),
-)
-async def export(name: Name, request: Request) -> Response:
-    """Plain dictionaries and lists, which `joblib.load` opens without linserve."""
-    options = query_options(request, ExportOptions)
-    # Opened first: the caller's joblib.load would run whatever a planted artifact held.
-    version = (await services(request).catalog.get(name, options.version)).identity.version
-    filename = quote(f"{name}-v{version}.{options.format}")
-    disposition = f"attachment; filename=\"{filename}\"; filename*=UTF-8''{filename}"
-    return Response(
-        await services(request).database.read(store.dump, name, version),
-        headers={"Content-Disposition": disposition},
-        media_type=_BYTES,
-    )
 
 
 @router.get(

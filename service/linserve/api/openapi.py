@@ -58,6 +58,16 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
     return {"requestBody": {"description": description, "required": True, "content": content}}
 
 
+def export_body() -> dict[str, Any]:
+    form = {"file": FILE | {"description": "The export."}}
+    content = {
+        "multipart/form-data": {"schema": {"type": "object", "properties": form}},
+        "application/json": {"schema": {"type": "object"}},
+    }
+    description = "The file that `export?format=json` gives."
+    return {"requestBody": {"description": description, "required": True, "content": content}}
+
+
 def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
     content = {
         "application/json": {"schema": _inlined(schema.model_json_schema()), "example": example}

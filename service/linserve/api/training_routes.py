@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Awaitable
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
 
 import anyio
@@ -13,13 +13,15 @@ from starlette.requests import ClientDisconnect
 from linserve.api import examples
 from linserve.api.context import Name, json_response, services, version_response
 from linserve.api.job_routes import job_response
-from linserve.api.openapi import body_of, query_of
-from linserve.api.schemas import Job, LabelledRows
+from linserve.api.openapi import body_of, export_body, query_of
+from linserve.api.schemas import Job, LabelledRows, Rows
 from linserve.api.uploads import receive_upload
 from linserve.comparisons import Comparison
 from linserve.logs import note
-from linserve.requests import CompareOptions, TrainOptions
+from linserve.previewing import Preview, preview
+from linserve.requests import CompareOptions, ImportOptions, PreviewOptions, TrainOptions
 from linserve.versions import Version
+from linserve_core.records import Record
 
 Result = TypeVar("Result")
 Prefer = Annotated[
@@ -35,25 +37,76 @@ _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 router = APIRouter(tags=["Train"])
 
 
+_MAKES_A_VERSION: dict[str, Any] = {
+    "status_code": 201,
+    "response_model": Version,
+    "response_description": "The new version.",
+    "responses": {202: {"model": Job, "description": "The job. Follow it at `Location`."}},
+}
+
+
 @router.post(
     "/models/{name}/train",
     summary="Train a new version",
-    status_code=201,
-    response_model=Version,
-    response_description="The new version.",
-    responses={202: {"model": Job, "description": "The job. Follow it at `Location`."}},
     openapi_extra=query_of(TrainOptions) | body_of(LabelledRows, TrainOptions, examples.TRAIN),
+    **_MAKES_A_VERSION,
 )
 async def train(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
+    return await _make_version(name, request, TrainOptions, idempotency_key)
+
+
+@router.post(
+    "/models/{name}/import",
+    summary="Import a JSON export as a new version",
+    openapi_extra=query_of(ImportOptions) | export_body(),
+    **_MAKES_A_VERSION,
+)
+async def import_version(
+    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """It scores exactly as it did on the server that exported it. Every part of the file is
+    checked, and a pickle is never opened."""
+    return await _make_version(name, request, ImportOptions, idempotency_key)
+
+
+@router.post(
+    "/compare",
+    summary="Compare candidates",
+    response_model=Comparison,
+    openapi_extra=query_of(CompareOptions)
+    | body_of(LabelledRows, CompareOptions, examples.COMPARE),
+)
+async def compare(request: Request) -> Response:
+    """Judges several option sets on the same folds of one table, and says whether its rows can
+    tell them apart. Only `target` is needed. Nothing is stored."""
+    upload = await receive_upload(request, CompareOptions)
+    return json_response(await _while_connected(request, services(request).trainer.compare(upload)))
+
+
+@router.post(
+    "/preview",
+    summary="List a table's columns",
+    response_model=Preview,
+    openapi_extra=query_of(PreviewOptions) | body_of(Rows, PreviewOptions, examples.SCORE),
+)
+async def preview_table(request: Request) -> Response:
+    """For picking a target. Nothing is stored."""
+    upload = await receive_upload(request, PreviewOptions)
+    return json_response(await anyio.to_thread.run_sync(preview, upload))
+
+
+async def _make_version(
+    name: str, request: Request, schema: type[Record], idempotency_key: str | None
+) -> Response:
     trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
-    upload = await receive_upload(request, TrainOptions)
+    upload = await receive_upload(request, schema)
     job, is_new = await trainer.submit(name, upload, key)
     is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
     if is_waiting and not is_new and await _while_connected(request, trainer.is_lost(job)):
@@ -79,20 +132,6 @@ async def train(
     if not is_new:
         response.headers["Idempotent-Replayed"] = "true"
     return response
-
-
-@router.post(
-    "/compare",
-    summary="Compare candidates",
-    response_model=Comparison,
-    openapi_extra=query_of(CompareOptions)
-    | body_of(LabelledRows, CompareOptions, examples.COMPARE),
-)
-async def compare(request: Request) -> Response:
-    """Judges several option sets on the same folds of one table, and says whether its rows can
-    tell them apart. Only `target` is needed. Nothing is stored."""
-    upload = await receive_upload(request, CompareOptions)
-    return json_response(await _while_connected(request, services(request).trainer.compare(upload)))
 
 
 async def _while_connected(request: Request, training: Awaitable[Result]) -> Result:

@@ -10,7 +10,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from linserve.api.bodies import Body, joined
 from linserve.api.context import query_options
 from linserve.api.headers import header
-from linserve.requests import RowOptions, Upload, parse_query
+from linserve.requests import Upload, parse_query
 from linserve.tables.readers.json_rows import parse_document
 from linserve_core.errors import LinserveError
 from linserve_core.options import Options, parse_options
@@ -19,7 +19,7 @@ _BYTES_AT_ONCE = 2**18
 _LARGEST_OBJECT = 10_000
 
 
-async def receive_upload(request: Request, schema: type[RowOptions]) -> Upload[RowOptions]:
+async def receive_upload(request: Request, schema: type[Options]) -> Upload[Options]:
     options = query_options(request, schema)  # First, so that a bad one costs no large body.
     media_type = _media_type(header(request.scope, b"content-type"))
     if media_type != "multipart/form-data":

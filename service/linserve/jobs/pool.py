@@ -1,4 +1,4 @@
-"""A bounded pool of training processes, with a bounded queue."""
+"""A bounded pool of processes, with a bounded queue."""
 
 import asyncio
 import os
@@ -39,9 +39,10 @@ class Task:
 
 
 class _Process:
-    def __init__(self) -> None:
+    def __init__(self, first_module: str) -> None:
         # -P keeps files in the working folder from shadowing modules.
         command = [sys.executable, "-P", "-c", "from linserve.jobs.worker import main; main()"]
+        command.append(first_module)
         # In a group of its own, Ctrl-C reaches only the server, which lets this finish.
         group = 0 if os.name == "posix" else None
         self._popen = subprocess.Popen(
@@ -91,24 +92,27 @@ class _Process:
 
 
 class Pool:
-    def __init__(self, settings: Settings) -> None:
-        self._slots = asyncio.Semaphore(settings.trainers)
+    def __init__(self, settings: Settings, size: int, first_module: str) -> None:
+        """A process loads `first_module` while its first task is still on the way."""
+        self._first_module = first_module
+        self._slots = asyncio.Semaphore(size)
         self._idle: list[_Process] = []
-        self._places_left = settings.trainers + settings.queue
+        self._places_left = size + settings.queue
         self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
         self._memory_limit = _memory_limit(settings)
 
     def check_room(self, body_size: int = 0) -> None:
         if not self._places_left or body_size > self._bytes_left:
             raise LinserveError(
-                "queue_full", "Too many trainings are waiting already. Try again in a moment."
+                "queue_full",
+                "Too many trainings or reports are waiting already. Try again in a moment.",
             )
 
     def warm_up(self) -> None:
         """Starts a process if the next task would have to, so that it is ready sooner."""
         if not self._idle and not self._slots.locked():
             with suppress(OSError):
-                self._keep(_Process())
+                self._keep(_Process(self._first_module))
 
     @contextmanager
     def place(self, body_size: int) -> Iterator[None]:
@@ -136,7 +140,7 @@ class Pool:
             self.warm_up()  # In place of one that grew too large to keep.
             return content
         if kind == "fault":
-            log("A training failed through a fault of linserve's.", "error", **content)
+            log("A task failed through a fault of linserve's.", "error", **content)
             raise internal_error()
         raise LinserveError(*content) if kind == "refusal" else self._stopped(kind)
 
@@ -168,7 +172,7 @@ class Pool:
                 return self._wake(process)
             self._retire(process)
         try:
-            return _Process()
+            return _Process(self._first_module)
         except OSError:
             raise self._stopped("died") from None
 

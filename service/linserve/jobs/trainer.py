@@ -6,6 +6,7 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -21,12 +22,17 @@ from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
 from linserve.registry.trained import Incumbent, Trained
-from linserve.requests import CompareOptions, TrainOptions, Upload
+from linserve.requests import CompareOptions, ImportOptions, TrainOptions, Upload
 from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_TO_KEEP_TRYING = 8
+# What makes a version from each kind of request.
+_MAKERS: dict[type, str] = {
+    TrainOptions: "linserve.training:train",
+    ImportOptions: "linserve.exports.json_file:load",
+}
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ class Trainer:
         self._reporter: asyncio.Task[None] | None = None
 
     async def submit(
-        self, name: str, upload: Upload[TrainOptions], key: str | None
+        self, name: str, upload: Upload[Any], key: str | None
     ) -> tuple[JobSummary, bool]:
         """The job, and whether it is new, not that of an earlier request with this key."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
@@ -114,13 +120,13 @@ class Trainer:
             self._reporter.cancel()
         self.pool.close()
 
-    def _start(self, job: JobSummary, upload: Upload[TrainOptions], place: ExitStack) -> None:
+    def _start(self, job: JobSummary, upload: Upload[Any], place: ExitStack) -> None:
         def forget(_: object) -> None:
             place.close()
             del self._running[job.id]
 
         incumbent = partial(self._database.read, _incumbent, job.model)
-        task = Task("linserve.training:train", upload, incumbent)
+        task = Task(_MAKERS[type(upload.options)], upload, incumbent)
         outcome = asyncio.create_task(self._run(job, task))
         outcome.add_done_callback(forget)
         self._running[job.id] = _Running(task, outcome)
@@ -186,7 +192,7 @@ async def _as_an_answer(job: JobSummary) -> JobSummary:
     return job
 
 
-def _claim(key: str, upload: Upload[TrainOptions]) -> Claim:
+def _claim(key: str, upload: Upload[Any]) -> Claim:
     request = hashlib.sha256(upload.options.model_dump_json().encode())
     request.update(upload.body)
     return Claim(hashlib.sha256(key.encode()).hexdigest(), request.hexdigest())
@@ -200,7 +206,7 @@ def _incumbent(connection: sa.Connection, name: str) -> Incumbent | None:
         dump = store.dump(connection, name, number)
     except LinserveError:
         dump = b""  # Damaged, or just deleted: the comparison will say that it can't be opened.
-    return Incumbent(number, dump, store.row_hashes(connection, name, number))
+    return Incumbent(number, dump, store.kept(connection, name, number, "row_hashes"))
 
 
 def _store(

@@ -1,4 +1,4 @@
-"""A training process. It takes pickled tasks on standard input, and answers on standard output."""
+"""A process of a pool. It takes pickled tasks on standard input, and answers on standard output."""
 
 import gc
 import importlib
@@ -61,8 +61,7 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 def main() -> None:
     server = _Server()
-    # Loaded while the first task is still on its way.
-    importlib.import_module("linserve.training")
+    importlib.import_module(sys.argv[1])
     gc.freeze()
     while True:
         server.send(*_answer(server))

@@ -31,7 +31,7 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
         sha256=trained.sha256,
         artifact=trained.dump,
         promotion=promotion and promotion.model_dump_json(),
-        row_hashes=trained.row_hashes,
+        **trained.kept,
     )
     if goes_live:
         _move(connection, name, number, "train")

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 # The last migration.
-REVISION = "0002"
+REVISION = "0003"
 
 metadata = sa.MetaData()
 
@@ -28,7 +28,10 @@ versions = sa.Table(
     # After the others, so that SQLite reads those without paging through it.
     sa.Column("artifact", sa.LargeBinary, nullable=False),
     sa.Column("promotion", sa.Text),
+    # Kept apart from the artifact, so that they are never exported, nor loaded to score.
     sa.Column("row_hashes", sa.LargeBinary),
+    sa.Column("points", sa.LargeBinary),
+    sa.Column("past", sa.LargeBinary),
 )
 releases = sa.Table(
     "releases",

@@ -1,7 +1,7 @@
 """Storing, opening, listing and deleting versions. A version never changes once it is stored."""
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
@@ -11,6 +11,7 @@ from linserve.registry.artifact import Artifact, checksum, load_artifact
 from linserve.registry.dialects import undecoded
 from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
 from linserve.registry.schema import IS_UNFINISHED, jobs, models, releases, versions
+from linserve.registry.trained import Kept
 from linserve_core.errors import LinserveError, quote
 
 _IS_LIVE = versions.c.version == sa.func.coalesce(models.c.live_version, 0)
@@ -26,6 +27,11 @@ class Stored:
     promotion: Promotion | None
     size: int
     """Of the artifact as stored, in bytes."""
+
+    def bare(self) -> "Stored":
+        """Without what scoring has cached on the artifact, so that it can go to another process."""
+        fields = {name: getattr(self.artifact, name) for name in Artifact.model_fields}
+        return replace(self, artifact=Artifact.model_construct(**fields))
 
 
 def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:
@@ -67,10 +73,10 @@ def dump(connection: sa.Connection, name: str, number: int) -> bytes:
     return bytes(_row(connection, name, number)["artifact"])
 
 
-def row_hashes(connection: sa.Connection, name: str, number: int) -> bytes | None:
-    query = sa.select(undecoded(connection, versions.c.row_hashes)).where(_is(name, number))
-    hashes: bytes | None = connection.scalar(query)
-    return hashes
+def kept(connection: sa.Connection, name: str, number: int, what: Kept) -> bytes | None:
+    query = sa.select(undecoded(connection, versions.c[what])).where(_is(name, number))
+    content: bytes | None = connection.scalar(query)
+    return content
 
 
 def entries_of(connection: sa.Connection, name: str) -> list[Entry | DamagedEntry]:

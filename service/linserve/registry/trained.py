@@ -1,9 +1,13 @@
 """What passes between the registry and a training process."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol, Self
 
+from linserve.registry.artifact import Artifact, checksum, dump_artifact
 from linserve.registry.entries import Promotion
+
+# What a version keeps beside its artifact.
+Kept = Literal["row_hashes", "points", "past"]
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,15 @@ class Incumbent:
 class Trained:
     dump: bytes
     sha256: str
-    row_hashes: bytes
     promotion: bool | Promotion
     """Whether it is to go live: as the caller said, or as a comparison found."""
+    kept: dict[str, bytes | None]
+    """By the names in `Kept`."""
+
+    @classmethod
+    def of(cls, artifact: Artifact, promotion: bool | Promotion, **kept: bytes | None) -> Self:
+        dump = dump_artifact(artifact)
+        return cls(dump, checksum(dump), promotion, kept)
 
 
 class Server(Protocol):

@@ -1,4 +1,4 @@
-"""The `linserve` command."""
+"""The commands that run where the server does."""
 
 import argparse
 import os
@@ -6,7 +6,6 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 
 import uvicorn
 
@@ -21,8 +20,7 @@ _COUNTS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _SHARED_MEMORY = "/dev/shm"
 
 
-def main() -> None:
-    arguments = _parser().parse_args()
+def run(arguments: argparse.Namespace) -> None:
     try:
         settings = Settings.from_environment()
         if arguments.command == "key":
@@ -31,34 +29,6 @@ def main() -> None:
             _serve(settings, arguments.host, arguments.port, arguments.workers)
     except (LinserveError, OSError) as error:
         sys.exit(f"linserve: {error}")
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="linserve", description="Train, store and serve linear classifiers over HTTP."
-    )
-    parser.add_argument("--version", action="version", version=version("linserve"))
-    commands = parser.add_subparsers(dest="command", required=True)
-    serve = commands.add_parser(
-        "serve", help="start the service", formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
-    serve.add_argument("--host", default="127.0.0.1", help="beyond loopback, calls need a key")
-    serve.add_argument("--port", type=_port, default=8000, help="the port to listen on")
-    serve.add_argument("--workers", type=_count, default=1, help="processes that answer requests")
-    commands.add_parser("key", help="print the admin key")
-    return parser
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError("must be a number from 0 to 65535")
-    return int(text)
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise argparse.ArgumentTypeError("must be 1 or more")
-    return int(text)
 
 
 def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
@@ -84,7 +54,7 @@ def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
     else:
         log("No key is set, so only this machine is served.")
     address = "localhost" if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-    log(f"Starting at http://{address}:{port}/docs")
+    log(f"Starting at http://{address}:{port}/")
     # Keeps files in the working folder from shadowing modules in the workers.
     os.environ["PYTHONSAFEPATH"] = "1"
     with _counts_shared_among(workers):

@@ -1,0 +1,138 @@
+"""The server's answers, for people to read."""
+
+from collections.abc import Sequence
+
+from linserve.cli.terminal import show, show_table
+from linserve.client.answers import Comparison, Entry, Label, Metrics, Notice, Version
+
+_JUDGED_ON = {
+    "cross_validation": "rows, by cross-validation",
+    "holdout": "rows that were held out",
+    "training": "training rows, which flatters the model",
+    "posted": "posted rows",
+}
+_FIGURES = {
+    "auc": "AUC",
+    "accuracy": "Accuracy",
+    "baseline_accuracy": "Baseline accuracy",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+    "log_loss": "Log loss",
+}
+_CLASSES_IN_MATRIX = 8
+
+
+def new_version(version: Version) -> None:
+    state = "is live" if version["live"] else "is stored, and not live"
+    n_columns = len(version["inputs"])
+    show(
+        f"Version {version['version']} of {version['model']} {state}: {version['kind']}, on "
+        f"{version['n_rows']:,} rows and {n_columns:,} column{'s' * (n_columns != 1)}."
+    )
+    if (promotion := version["promotion"]) and promotion["promoted"]:
+        show(promotion["reason"])
+    show()
+    _figures(version["metrics"])
+    _warnings(version["warnings"])
+
+
+def released(version: Version) -> None:
+    show(f"Version {version['version']} of {version['model']} is live.")
+
+
+def metrics(metrics: Metrics) -> None:
+    _figures(metrics)
+    labels = list(map(_text, metrics["classes"]))
+    answered = labels if len(labels) <= _CLASSES_IN_MATRIX else []
+    show()
+    show_table(
+        ["Actual", *(f"Answered {label}" for label in answered), "Recall", "Precision"],
+        (
+            [
+                label,
+                *(f"{n:,.10g}" for n in counts[: len(answered)]),
+                _figure(own["recall"]),
+                _figure(own["precision"]),
+            ]
+            for label, counts, own in zip(
+                labels, metrics["confusion_matrix"], metrics["per_class"], strict=True
+            )
+        ),
+    )
+    _warnings(metrics["warnings"])
+
+
+def comparison(comparison: Comparison) -> None:
+    show(comparison["verdict"])
+    show()
+    shown = ["auc", "log_loss", "f1", "accuracy"]
+    candidates = sorted(comparison["candidates"], key=lambda candidate: candidate["rank"])
+    show_table(
+        ["Candidate", *(_FIGURES[name] for name in shown), "Clearly worse"],
+        (
+            [
+                c["name"],
+                *(_figure(c[name]) for name in shown),
+                "yes" if c["clearly_worse"] else "no",
+            ]
+            for c in candidates
+        ),
+    )
+    own = [
+        Notice(code=warning["code"], message=f"{c['name']}: {warning['message']}")
+        for c in candidates
+        for warning in c["warnings"]
+    ]
+    _warnings(comparison["warnings"] + own)
+
+
+def entries(entries: list[Entry]) -> None:
+    if not entries:
+        show("There are no models yet. Make one with: linserve train NAME FILE --target COLUMN")
+        return
+    headers = ["Model", "Version", "Kind", "Stored (UTC)", "Rows", "AUC", "Accuracy"]
+    show_table(headers, map(_entry, entries), n_texts=4)
+
+
+def _entry(entry: Entry) -> list[str]:
+    cells = [
+        entry["model"],
+        f"{entry['version']}{' (live)' * entry['live']}",
+        entry.get("kind", "damaged"),
+        entry["created_at"][:16].replace("T", " "),
+    ]
+    if figures := entry.get("metrics"):
+        cells += [f"{entry['n_rows']:,}", _figure(figures["auc"]), _figure(figures["accuracy"])]
+    return cells
+
+
+def _figures(metrics: Metrics) -> None:
+    of = "Precision, recall, F1 and AUC are means over the classes."
+    if metrics["positive"] is not None:
+        of = f"The positive class is {_text(metrics['positive'])}, from {metrics['threshold']:.3g}."
+    show(f"Judged on {metrics['n_rows']:,} {_JUDGED_ON[metrics['evaluated_on']]}. {of}")
+    show()
+    values, intervals = dict(metrics), metrics["intervals"]
+    show_table(
+        ["Figure", "Value", "95% interval"],
+        (
+            [title, _figure(values[name]), " to ".join(map(_figure, intervals.get(name) or ()))]
+            for name, title in _FIGURES.items()
+        ),
+    )
+
+
+def _warnings(warnings: Sequence[Notice]) -> None:
+    if warnings:
+        show("\nWarnings:")
+    for warning in warnings:
+        show(f"- {warning['message']}")
+
+
+def _figure(value: object) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _text(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)

@@ -1,0 +1,128 @@
+"""The server's answers, which are plain dictionaries. The OpenAPI page describes each field."""
+
+from typing import Any, NotRequired, TypedDict
+
+Label = str | int | bool
+Object = dict[str, Any]
+
+
+class Notice(TypedDict):
+    code: str
+    message: str
+    column: NotRequired[str | None]
+
+
+class Scored(TypedDict):
+    model: str
+    version: int
+    warnings: list[Notice]
+    ids: NotRequired[list[Any]]
+    input: NotRequired[Object]
+
+
+class Predictions(Scored):
+    predictions: list[Label]
+
+
+class Probabilities(Predictions):
+    classes: list[Label]
+    probabilities: list[list[float]]
+
+
+class Projections(Scored):
+    projections: list[list[float]]
+
+
+class Explanations(Scored):
+    explanations: list[Object]
+
+
+class Headline(TypedDict):
+    evaluated_on: str
+    n_rows: int
+    accuracy: float
+    baseline_accuracy: float
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    auc: float | None
+    average_precision: float | None
+    log_loss: float
+    brier: float
+
+
+class Metrics(Headline):
+    total_weight: float | None
+    folds: int | None
+    classes: list[Label]
+    positive: Label | None
+    threshold: float | None
+    ks: float | None
+    expected_calibration_error: float | None
+    intervals: dict[str, list[float] | None]
+    confusion_matrix: list[list[float]]
+    per_class: list[Object]
+    averages: dict[str, Object]
+    curves: dict[str, list[Object]]
+    warnings: list[Notice]
+
+
+class Identity(TypedDict):
+    model: str
+    version: int
+    live: bool
+    created_at: str
+
+
+class Entry(Identity, total=False):
+    """A damaged one has only `error`."""
+
+    kind: str
+    n_rows: int
+    classes: list[Label]
+    metrics: Headline
+    error: str
+
+
+class Version(Identity):
+    kind: str
+    n_rows: int
+    classes: list[Label]
+    positive: Label | None
+    threshold: float | None
+    warnings: list[Notice]
+    promotion: Object | None
+    target: str | None
+    id_column: str | None
+    input: Object
+    options: Object
+    columns: list[Object]
+    inputs: list[Object]
+    coefficients: list[Object]
+    discriminants: Object | None
+    fit: Object
+    metrics: Metrics
+
+
+class Comparison(TypedDict):
+    verdict: str
+    best: str
+    rank_by: str
+    evaluated_on: str
+    n_rows: int
+    folds: int | None
+    classes: list[Label]
+    positive: Label | None
+    candidates: list[Object]
+    input: Object
+    warnings: list[Notice]
+
+
+class Drift(TypedDict):
+    model: str
+    version: int
+    n_rows: int
+    score: Object
+    columns: list[Object]
+    warnings: list[Notice]
+    input: Object

@@ -1,0 +1,112 @@
+"""Cutting rows into batches that a server takes with ease."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import chain
+from pathlib import PurePath
+from typing import Any
+
+from linserve.client.payloads import File, as_parquet, is_frame
+
+# Each with the share of the rows that it completes.
+Batches = Iterator[tuple[Any, float]]
+
+_BYTES_PER_CELL = 20
+_BYTES_TO_FIND_HEADER = 2**16
+_LONGEST_RECORD = 2**20
+# UTF-16, xlsx, xls and gzip.
+_NOT_LINES = (b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"\xd0\xcf", b"\x1f\x8b")
+_JSON_LINES = (".jsonl", ".ndjson")
+
+
+def batches(rows: Any, size: int, header_line_of: Callable[[File], int]) -> Batches:
+    """`size` is in bytes. Only the server can tell a header from the titles above it."""
+    if not isinstance(rows, File):
+        return _of_memory(rows, size)
+    is_small, suffix = rows.size <= size, PurePath(rows.name).suffix.lower()
+    rows.stream.seek(0)
+    start = rows.stream.read(4)
+    rows.stream.seek(0)
+    is_json = suffix == ".json" or (start.startswith((b"{", b"[")) and suffix not in _JSON_LINES)
+    if is_small or is_json or start.startswith(_NOT_LINES):
+        return iter([(rows, 1.0)])
+    if start == b"PAR1":
+        return _of_parquet(rows, size)
+    if suffix in _JSON_LINES:
+        return _of_records(rows, b"", iter(rows.stream), size)
+    return _of_delimited(rows, size, header_line_of)
+
+
+def _of_memory(rows: Any, size: int) -> Batches:
+    if isinstance(rows, Mapping) or not len(rows):
+        yield rows, 1
+        return
+    by_place = getattr(rows, "iloc", rows)
+    first = by_place[0] if hasattr(rows, "iloc") or not is_frame(rows) else rows.row(0)
+    step = max(size // (_BYTES_PER_CELL * _count_cells(first)), 1)
+    for start in range(0, len(rows), step):
+        yield by_place[start : start + step], min((start + step) / len(rows), 1)
+
+
+def _count_cells(cell: Any) -> int:
+    if isinstance(cell, str | bytes) or not isinstance(cell, Iterable):
+        return 1
+    return sum(map(_count_cells, cell.values() if isinstance(cell, Mapping) else cell)) or 1
+
+
+def _of_parquet(file: File, size: int) -> Batches:
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    n_bytes, parquet, done = file.size, pyarrow.parquet.ParquetFile(file.stream), 0
+    n_rows = parquet.metadata.num_rows
+    for batch in parquet.iter_batches(max(n_rows * size // n_bytes // 2, 1)):
+        done += len(batch)
+        yield as_parquet(pa.Table.from_batches([batch])), done / n_rows
+
+
+def _of_delimited(file: File, size: int, header_line_of: Callable[[File], int]) -> Batches:
+    records = _records(file.stream)
+    first = _taken(records, min(size, _BYTES_TO_FIND_HEADER))
+    n_lines, header = header_line_of(File(file.name, io.BytesIO(b"".join(first)))), b""
+    while first and header.count(b"\n") < n_lines:
+        header += first.pop(0)
+    if not first:
+        yield file, 1  # Its lines end in some other way, so it can't be cut.
+        return
+    yield from _of_records(file, header, chain(first, records), size)
+
+
+def _of_records(file: File, header: bytes, records: Iterator[bytes], size: int) -> Batches:
+    place, n_bytes = file.stream.tell(), file.size
+    file.stream.seek(place)
+    while any(map(_is_filled, taken := _taken(records, size - len(header)))):
+        yield File(file.name, io.BytesIO(header + b"".join(taken))), file.stream.tell() / n_bytes
+
+
+def _records(lines: Iterable[bytes]) -> Iterator[bytes]:
+    """Lines, joined where a line end lies inside quotes. A stray quote only joins a few more."""
+    record, is_quoted = bytearray(), False
+    for line in lines:
+        record += line
+        is_quoted ^= bool(line.count(b'"') % 2)
+        if not is_quoted or len(record) > _LONGEST_RECORD:
+            yield bytes(record)
+            record, is_quoted = bytearray(), False
+    if record:
+        yield bytes(record)
+
+
+def _taken(records: Iterator[bytes], size: int) -> list[bytes]:
+    """Never ending on an empty row, which the scores would then not keep level with."""
+    taken = []
+    for record in records:
+        taken.append(record)
+        size -= len(record)
+        if size <= 0 and len(taken) > 1 and _is_filled(record):
+            break
+    return taken
+
+
+def _is_filled(record: bytes) -> bool:
+    return bool(record.strip(b' \t\r\n,;|"'))

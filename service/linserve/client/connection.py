@@ -1,0 +1,113 @@
+"""Requests to one server, with every failure as one of the client's errors."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import orjson
+
+from linserve.client.errors import Error, ServerError, Unreachable
+
+Progress = Callable[[float], object]
+
+_SECONDS_TO_CONNECT = 10
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
+# A job outlives a restart of the proxy or the database, and so should the wait for it.
+_SECONDS_TO_KEEP_ASKING = 15
+_PROBLEM_FIELDS = ("status", "code", "detail", "column", "row")
+
+
+class Connection:
+    def __init__(self, url: str, key: str | None, timeout: float | None) -> None:
+        key = (key or "").strip()
+        if not key.isprintable():
+            raise Error("The key has characters that no key has. Check that it was copied whole.")
+        try:
+            self._http = httpx.Client(
+                base_url=url if "://" in url else f"http://{url}",
+                headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
+                timeout=httpx.Timeout(timeout, connect=_SECONDS_TO_CONNECT),
+            )
+        except httpx.InvalidURL:
+            raise Error("The URL must look like http://localhost:8000.") from None
+        self._place = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+
+    def close(self) -> None:
+        self._http.close()
+
+    def send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, **request)
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
+            raise Unreachable(
+                f"No server answers at {self._place} ({error}). Start one with `linserve serve`, "
+                "or give the URL of yours."
+            ) from error
+        except httpx.RequestError as error:
+            raise Unreachable(f"The call to {self._place} broke off: {error!r}.") from error
+        if response.is_success:
+            return response
+        if response.headers.get("content-type") == "application/problem+json":
+            raise _refusal(self.decoded(response))
+        raise self._not_linserve(response)
+
+    def ask(self, method: str, path: str, **request: Any) -> Any:
+        return self.decoded(self.send(method, path, **request))
+
+    def decoded(self, response: httpx.Response) -> Any:
+        try:
+            return orjson.loads(response.content)
+        except orjson.JSONDecodeError:
+            raise self._not_linserve(response) from None
+
+    def run_job(self, path: str, progress: Progress | None, **request: Any) -> Any:
+        """As a job, so that no proxy's timeout cuts it off. Ctrl-C cancels it."""
+        headers = request.pop("headers", {}) | {"Prefer": "respond-async"}
+        job = self.ask("POST", path, headers=headers, **request)
+        try:
+            job = self._finished(job, progress or (lambda _: None))
+        except KeyboardInterrupt:
+            with suppress(Error):
+                self.send("DELETE", f"/jobs/{job['id']}")
+            raise
+        if job["status"] == "cancelled":
+            raise ServerError(409, "job_cancelled", "The job was cancelled. Nothing was stored.")
+        if job["error"]:
+            raise _refusal(job["error"])
+        return job["result"]
+
+    def _finished(self, job: Any, progress: Progress) -> Any:
+        pause, heard = _FIRST_PAUSE, time.monotonic()
+        while job["status"] in ("queued", "running"):
+            progress(job["progress"])
+            time.sleep(pause := min(1.3 * pause, _LONGEST_PAUSE))
+            try:
+                job, heard = self.ask("GET", f"/jobs/{job['id']}"), time.monotonic()
+            except Error as error:
+                is_passing = not isinstance(error, ServerError) or error.status >= 500
+                if not is_passing or time.monotonic() - heard > _SECONDS_TO_KEEP_ASKING:
+                    raise
+        progress(job["progress"])
+        return job
+
+    def _not_linserve(self, response: httpx.Response) -> ServerError:
+        return ServerError(
+            response.status_code,
+            "unexpected_answer",
+            f"{self._place} answered {response.status_code} {response.reason_phrase}, but not as "
+            "linserve does. Check the URL, and any proxy on the way.",
+        )
+
+
+def model_path(name: str, *parts: object) -> str:
+    # These would lead to another route.
+    if "/" in name or not name.strip("."):
+        raise Error(f"{name!r} is not a model's name. Use letters, digits, '-', '_' and '.'.")
+    return "/".join(["/models", quote(name, errors="replace"), *map(str, parts)])
+
+
+def _refusal(problem: dict[str, Any]) -> ServerError:
+    return ServerError(**{name: problem[name] for name in _PROBLEM_FIELDS if name in problem})

@@ -1,0 +1,57 @@
+"""The JSON export, which is the artifact as it is stored, and its way back in."""
+
+from typing import NoReturn
+
+import orjson
+from pydantic import ValidationError
+
+from linserve.exports.soundness import first_fault
+from linserve.registry.artifact import Artifact
+from linserve.registry.trained import Trained
+from linserve.requests import ImportOptions, TrainOptions, Upload
+from linserve.tables.readers.json_rows import parse_document
+from linserve_core.defaults import resolve_fit
+from linserve_core.errors import LinserveError, quote
+from linserve_core.options import parse_options
+
+_PICKLE_START = b"\x80"
+_REMEDY = "Send the file that GET …/export?format=json gives."
+
+
+def write(artifact: Artifact) -> bytes:
+    return orjson.dumps(artifact.model_dump(), option=orjson.OPT_APPEND_NEWLINE)
+
+
+def load(upload: Upload[ImportOptions], _: object) -> Trained:
+    artifact = _parse(upload.body)
+    if fault := first_fault(artifact):
+        _refuse(fault)
+    try:
+        options = parse_options(TrainOptions, artifact.options, strict=True)
+        resolve_fit(options, artifact.model.classes)
+    except LinserveError as error:
+        _refuse(f"in `options`, {error.detail.rstrip('.')}")
+    return Trained.of(artifact, promotion=upload.options.promote is not False)
+
+
+def _parse(body: bytes) -> Artifact:
+    if body.startswith(_PICKLE_START):
+        _refuse("it is a pickle, as the joblib export is, and a pickle is never opened")
+    try:
+        document = parse_document(body)
+    except LinserveError as error:
+        raise LinserveError("invalid_export", f"{error.detail} {_REMEDY}") from None
+    if type(document.get("format")) is not int or "model" not in document:
+        _refuse("it has no `format` and `model`")
+    if document["format"] > Artifact.model_fields["format"].default:
+        raise LinserveError("invalid_export", "A newer linserve wrote this. Upgrade to import it.")
+    try:
+        return Artifact.model_validate(document, strict=True)
+    except ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        place = f"at {quote('.'.join(map(str, fault['loc'])))}, " * bool(fault["loc"])
+        _refuse(place + fault["msg"].removeprefix("Value error, "))
+
+
+def _refuse(fault: str) -> NoReturn:
+    raise LinserveError("invalid_export", f"This is not a sound export: {fault}. {_REMEDY}")

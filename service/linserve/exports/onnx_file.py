@@ -1,0 +1,158 @@
+"""The fitted model as an ONNX graph, in double precision throughout."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+from onnx import TensorProto, helper
+
+from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
+from linserve.registry.store import Stored
+from linserve.tables.spelling import Vocabulary
+from linserve_core.calibrator import Isotonic, Platt
+from linserve_core.features.encoder import LARGEST_STANDARDISED, CategoryEncoding
+from linserve_core.labels import label_text
+from linserve_core.model import Model
+from linserve_core.scorer import level_weights
+
+_OUTPUTS = ("label", "probabilities")
+_LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorProto.BOOL}
+
+
+def write(stored: Stored, _: object) -> bytes:
+    model, columns = stored.artifact.model, stored.artifact.layout.features
+    names = _input_names(columns)
+    graph, categories = Graph(set(names.values())), {c.name for c in model.encoder.categories}
+    inputs = {
+        column: graph.input(
+            name, TensorProto.STRING if column in categories else TensorProto.DOUBLE, 1
+        )
+        for column, name in names.items()
+    }
+    probabilities = _probabilities(graph, model, _scores(graph, model, inputs))
+    graph.output(
+        "label", _labels(graph, model, probabilities), _LABEL_TYPES[type(model.classes[0])]
+    )
+    graph.output("probabilities", probabilities, TensorProto.DOUBLE, len(model.classes))
+
+    file = graph.model(stored.identity.model)
+    file.model_version = stored.identity.version
+    about = {"classes": model.classes, "columns": columns, "threshold": model.threshold}
+    helper.set_model_props(
+        file, {key: orjson.dumps(value).decode() for key, value in about.items()}
+    )
+    return bytes(file.SerializeToString())
+
+
+def _input_names(columns: Sequence[str]) -> dict[str, str]:
+    """An input can't have an output's name."""
+    names = {}
+    for column in columns:
+        name = column
+        while name in _OUTPUTS or (name != column and name in columns):
+            name += "_"
+        names[column] = name
+    return names
+
+
+def _scores(graph: Graph, model: Model, inputs: dict[str, Node]) -> Node:
+    encoder, weights = model.encoder, model.weights
+    count, parts = len(encoder.numbers), []
+    if count:
+        numbers = graph("Concat", *(inputs[number.name] for number in encoder.numbers), axis=1)
+        is_blank = graph("IsNaN", numbers)
+        centred = graph("Sub", numbers, encoder.centres[:count])
+        scaled = graph("Mul", centred, encoder.multipliers[:count])
+        filled = graph("Where", is_blank, encoder.standardised_means, scaled)
+        terms = graph("Clip", filled, -LARGEST_STANDARDISED, LARGEST_STANDARDISED)
+        if len(encoder.with_blanks):
+            flags = graph("Gather", is_blank, encoder.with_blanks, axis=1)
+            terms = graph("Concat", terms, graph("Cast", flags, to=TensorProto.DOUBLE), axis=1)
+        parts.append(graph("MatMul", terms, weights[:, 1 : 1 + encoder.dense_width].T))
+    for category, table in zip(encoder.categories, level_weights(encoder, weights), strict=True):
+        places = _spellings(category)
+        term = graph(
+            "LabelEncoder",
+            graph("Reshape", inputs[category.name], [-1]),
+            domain=ML_DOMAIN,
+            keys_strings=list(places),
+            values_int64s=list(places.values()),
+            default_int64=len(category.shares),
+        )
+        parts.append(graph("Gather", table.T, term, axis=0))
+    return graph("Add", graph("Sum", *parts), weights[:, 0])
+
+
+def _spellings(category: CategoryEncoding) -> dict[str, int]:
+    """Each level, and its common other spellings, wherever the server would read them as it."""
+    known, places = Vocabulary(category.places), dict(category.places)
+    for level in category.places:
+        cased = level.lower(), level.upper(), level.title(), level.capitalize()
+        for text in (*cased, f"{level} ", f" {level}", f"{level}.0"):
+            if (found := known.find(text)) is not None:
+                places[text] = category.places[found]
+    return places
+
+
+def _probabilities(graph: Graph, model: Model, scores: Node) -> Node:
+    link = model.link
+    if model.calibrator:
+        corrected = [
+            _corrected(graph, curve, log_odds)
+            for curve, log_odds in zip(
+                model.calibrator.curves, _log_odds(graph, model, scores), strict=True
+            )
+        ]
+        scores, link = graph("Concat", *corrected, axis=1), model.calibrator.link
+    if link == "sigmoid":
+        scores = graph("Concat", graph("Mul", scores, 0.0), scores, axis=1)
+    elif link == "one_vs_rest":
+        scores = _log_sigmoid(graph, scores)
+    return graph("Softmax", scores, axis=1)
+
+
+def _log_sigmoid(graph: Graph, scores: Node) -> Node:
+    odds = graph("Exp", graph("Neg", graph("Abs", scores)))
+    return graph("Sub", graph("Min", scores, 0.0), graph("Log", graph("Add", odds, 1.0)))
+
+
+def _log_odds(graph: Graph, model: Model, scores: Node) -> list[Node]:
+    """Of each score's class against the rest."""
+    if model.link == "sigmoid":
+        return [scores]
+    logs = scores if model.link == "softmax" else _log_sigmoid(graph, scores)
+    places, each = np.arange(len(model.classes)), []
+    for place in places:
+        others = graph("Gather", logs, np.delete(places, place), axis=1)
+        rest = graph("ReduceLogSumExp", others, axes=[1])
+        each.append(graph("Sub", graph("Gather", logs, [place], axis=1), rest))
+    return each
+
+
+def _corrected(graph: Graph, curve: Platt | Isotonic, log_odds: Node) -> Node:
+    if isinstance(curve, Platt):
+        return graph("Add", graph("Mul", log_odds, curve.slope), curve.intercept)
+    knots, heights = curve.log_odds, curve.probabilities
+    within = graph("Clip", log_odds, knots[0], knots[-1])
+    passed = graph("Cast", graph("GreaterOrEqual", within, knots), to=TensorProto.INT64)
+    piece = graph("Sub", graph("ReduceSum", passed, [1]), 1)
+    slopes = np.append(np.diff(heights) / np.diff(knots), 0)
+    along = graph("Sub", within, graph("Gather", knots, piece))
+    rise = graph("Mul", along, graph("Gather", slopes, piece))
+    probability = graph("Add", graph("Gather", heights, piece), rise)
+    return graph("Log", graph("Div", probability, graph("Sub", 1.0, probability)))
+
+
+def _labels(graph: Graph, model: Model, probabilities: Node) -> Node:
+    classes = model.classes
+    if model.positive_place is None:
+        place = graph("ArgMax", probabilities, axis=1, keepdims=0)
+    else:
+        classes = classes if model.positive_place else classes[::-1]
+        positive = graph("Gather", probabilities, model.positive_place, axis=1)
+        is_positive = graph("GreaterOrEqual", positive, model.threshold)
+        place = graph("Cast", is_positive, to=TensorProto.INT64)
+    is_text = isinstance(classes[0], str)
+    return graph(
+        "Gather", np.array(list(map(label_text, classes)), object) if is_text else classes, place
+    )

@@ -1,0 +1,39 @@
+"""The largest coefficients, on a scale where they can be compared."""
+
+from matplotlib.axes import Axes
+
+from linserve.report.drawing import COLOURS, GUIDE, Chart, chart
+from linserve.report.wording import named, shortened
+from linserve_core.coefficients import Coefficient
+from linserve_core.features.encoder import Encoder
+from linserve_core.records import Label
+
+_MOST_TERMS = 15
+
+
+def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) -> Chart | None:
+    """`of_class` is without the intercept."""
+    scales = {number.name: number.scale for number in encoder.numbers}
+    effects = [
+        (c.term, [scales.get(c.term, 1) * end for end in (c.estimate, *(c.interval or ()))])
+        for c in of_class
+        if c.estimate
+    ]
+    largest = sorted(effects, key=lambda effect: abs(effect[1][0]))[-_MOST_TERMS:]
+    if not largest:
+        return None
+
+    def draw(axes: Axes) -> None:
+        axes.axvline(0, **GUIDE)
+        for place, (_, (effect, *interval)) in enumerate(largest):
+            colour = COLOURS[effect > 0]
+            axes.plot(interval, [place] * len(interval), color=colour)
+            axes.plot(effect, place, "o", color=colour)
+        axes.set_yticks(range(len(largest)), [shortened(effect[0]) for effect in largest])
+        axes.set(xlabel="Change in the score", ylim=(-0.7, len(largest) - 0.3))
+
+    caption = (
+        "For a level, the effect of having it; for a number, of one standard deviation more. "
+        f"Those on the right make {named(label)} likelier."
+    )
+    return chart(f"Largest effects on {named(label)}", caption, draw, (6.4, 1 + len(largest) / 4))

@@ -1,0 +1,113 @@
+"""Putting the report together. It runs in a process of its own, since drawing takes a second."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+import jinja2
+
+from linserve.registry.store import Stored
+from linserve.report import thresholds, wording
+from linserve.report.curves import largest_classes, loss_chart, metric_charts
+from linserve.report.drawing import COLOURS
+from linserve.report.effects import effect_chart
+from linserve.report.planes import plane_charts
+from linserve.report.verdict import verdict
+from linserve.requests import ReportOptions
+from linserve.versions import Version, describe
+from linserve_core.coefficients import Coefficient
+from linserve_core.defaults import refuse_many_classes
+from linserve_core.evaluation.points import Points
+from linserve_core.labels import label_text
+from linserve_core.records import Label
+
+_CLASSES_IN_MATRIX = 20
+_CLASSES_WITH_EFFECTS = 4
+_MOST_COEFFICIENTS = 400
+_KINDS = {"logistic": "Logistic regression", "softmax": "Softmax regression", "lda": "LDA"}
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("linserve.report", ""),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters |= {
+    "figure": wording.figure,
+    "percent": wording.percent,
+    "number": wording.number,
+    "p_value": wording.p_value,
+    "span": wording.span,
+    "named": wording.named,
+    "label": label_text,
+}
+
+
+@dataclass(frozen=True)
+class _OfClass:
+    label: Label
+    coefficients: list[Coefficient]
+    """The intercept first."""
+
+
+def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> str:
+    stored, stored_points, options = request
+    artifact, version = stored.artifact, describe(stored)
+    model, metrics = artifact.model, artifact.metrics
+    points = None
+    with suppress(ValueError):  # Damaged points cost one plot, not the report.
+        points = Points.model_validate_json(stored_points or "")
+    coloured = largest_classes(metrics, len(COLOURS))
+    by_class = _coefficients(version)
+    effects = [
+        effect_chart(model.encoder, own.label, own.coefficients[1:])
+        for own in by_class[:_CLASSES_WITH_EFFECTS]
+    ]
+    return _TEMPLATES.get_template("page.html").render(
+        version=version,
+        metrics=metrics,
+        kind=_KINDS[version.kind],
+        verdict=verdict(version),
+        in_matrix=largest_classes(metrics, _CLASSES_IN_MATRIX),
+        n_coloured=len(coloured),
+        metric_charts=metric_charts(metrics),
+        effect_charts=list(filter(None, effects)),
+        by_class=by_class,
+        most_per_class=_MOST_COEFFICIENTS // len(by_class),
+        numbers={number.name: number for number in model.encoder.numbers},
+        categories={category.name: category for category in model.encoder.categories},
+        loss_chart=loss_chart(version.fit),
+        plane_charts=plane_charts(model, points, coloured) if points else [],
+        **_costs(stored, options),
+    )
+
+
+def _coefficients(version: Version) -> list[_OfClass]:
+    """The largest classes first."""
+    supports = {figures.label: figures.support for figures in version.metrics.per_class}
+    by_class = [
+        _OfClass(label, list(own))
+        for label, own in groupby(version.coefficients, lambda c: c.label)
+    ]
+    return sorted(by_class, key=lambda own: -supports[own.label])[:_CLASSES_IN_MATRIX]
+
+
+def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
+    artifact = stored.artifact
+    counts, own = artifact.threshold_counts, artifact.model.threshold
+    given = options.model_dump(include={"cost_fp", "cost_fn"}, exclude_none=True)
+    if given and own is None:
+        refuse_many_classes(min(given), len(artifact.model.classes))
+    if counts is None or own is None:
+        return {"costs": None}
+    rule = artifact.options.get("threshold")
+    stated = (rule if isinstance(rule, dict) else {}) | given
+    costs = thresholds.Costs(stated.get("cost_fp", 1), stated.get("cost_fn", 1))
+    return {
+        "costs": costs,
+        "are_costs_stated": "cost_fp" in stated or "cost_fn" in stated,
+        "cuts": thresholds.cuts(counts.tally, own, costs),
+        "cost_chart": thresholds.cost_chart(counts.tally, own, costs),
+    }

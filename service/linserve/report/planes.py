@@ -1,0 +1,138 @@
+"""The training rows on a plane: of a model's two columns, or of LDA's discriminants."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from linserve.report.drawing import COLOURS, GREY, Chart, chart, legend
+from linserve.report.wording import percent, shortened
+from linserve_core.errors import counted
+from linserve_core.evaluation.points import Points
+from linserve_core.features.encoder import Coded
+from linserve_core.model import Model
+from linserve_core.records import Floats, Indices
+
+_SIZE = 6.4, 4.8
+_GRID = 150
+_MARKERS = "o^sDvPX*"
+_MOST_LEVELS_NAMED = 20
+_JITTER = 0.3
+# Points this many times further out than the middle 96% would squeeze the rest into a dot.
+_FAR = 3
+
+
+@dataclass(frozen=True)
+class _Axis:
+    name: str
+    values: Floats
+    levels: list[str] = field(default_factory=list)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        if self.levels:
+            return -0.499, len(self.levels) - 0.501
+        low, high = np.percentile(self.values, [2, 98], method="nearest")
+        reach = _FAR * (high - low) or np.inf
+        near = self.values[(self.values >= low - reach) & (self.values <= high + reach)]
+        margin = np.ptp(near) / 15 or abs(near[0]) / 15 or 1
+        return near.min() - margin, near.max() + margin
+
+
+def plane_charts(model: Model, points: Points, shown: list[int]) -> list[Chart]:
+    """`shown` are the places of the classes that get a colour."""
+    drawn = f"The points are {counted(len(points.classes), 'training row')}"
+    charts = []
+    if points.columns is not None:
+        x, y = _column_axes(model, points.columns)
+        caption = f"{drawn}, and the shading is what the model answers.{_cropped(x, y)}"
+
+        def draw(axes: Axes) -> None:
+            _shade(axes, model, x, y, shown)
+            _scatter(axes, model, points, x, y, shown)
+
+        charts.append(chart("Decision boundary", caption, draw, _SIZE))
+    if points.projections is not None and model.discriminants:
+        first, second = _discriminant_axes(model, points, points.projections, shown)
+        charts.append(
+            chart(
+                "Discriminant plane",
+                f"{drawn}, along the directions that best part the classes. A unit is one "
+                f"standard deviation within a class.{_cropped(first, second)}",
+                lambda axes: _scatter(axes, model, points, first, second, shown),
+                _SIZE,
+            )
+        )
+    return charts
+
+
+def _column_axes(model: Model, columns: Floats) -> list[_Axis]:
+    levels: list[list[str]] = [[] for _ in model.encoder.numbers]
+    levels += [category.term_names for category in model.encoder.categories]
+    return list(map(_Axis, model.encoder.columns, columns.T, levels))
+
+
+def _discriminant_axes(
+    model: Model, points: Points, projections: Floats, shown: list[int]
+) -> list[_Axis]:
+    assert model.discriminants
+    axes = [
+        _Axis(f"Discriminant {place + 1} ({percent(model.discriminants.explained[place])})", values)
+        for place, values in enumerate(projections.T)
+    ]
+    # With one discriminant, each class gets a line of its own.
+    names = [shortened(model.classes[place]) for place in shown]
+    lines = [shown.index(place) if place in shown else len(shown) for place in points.classes]
+    names += ["(other)"] * (len(shown) < len(model.classes))
+    return [*axes, _Axis("", np.array(lines, dtype=np.float64), names)][:2]
+
+
+def _cropped(*axes: _Axis) -> str:
+    is_out = np.any([(a.values < a.limits[0]) | (a.values > a.limits[1]) for a in axes], axis=0)
+    return f" The plot leaves out {counted(int(is_out.sum()), 'far point')}." * bool(is_out.any())
+
+
+def _shade(axes: Axes, model: Model, x: _Axis, y: _Axis, shown: list[int]) -> None:
+    grid = np.meshgrid(np.linspace(*x.limits, _GRID), np.linspace(*y.limits, _GRID))
+    cells, count = np.column_stack([g.ravel() for g in grid]), len(model.encoder.numbers)
+    levels: Indices = cells[:, count:].round().astype(np.intp)
+    probabilities = model.predict_proba(Coded(cells[:, :count], levels))
+    if model.positive_place is not None and model.threshold is not None:
+        probabilities = probabilities + (model.threshold - 0.5) * np.where(
+            np.arange(2) == model.positive_place, -1, 1
+        )
+    highest = np.sort(probabilities, axis=1)[:, -2:]
+    for colour, place in zip(COLOURS, shown, strict=False):
+        # A lead passes through 0 smoothly, so its contour has none of the grid's steps.
+        own = probabilities[:, place]
+        lead = (own - np.where(own == highest[:, 1], *highest.T)).reshape(_GRID, _GRID)
+        if lead.max() > 0:
+            axes.contourf(*grid, lead, levels=[0, 3], colors=[colour], alpha=0.12)
+            axes.contour(*grid, lead, levels=[0], colors=[GREY], linewidths=1)
+
+
+def _scatter(
+    axes: Axes, model: Model, points: Points, x: _Axis, y: _Axis, shown: list[int]
+) -> None:
+    random, classes = np.random.RandomState(0), np.array(points.classes)
+    places = np.array(
+        [
+            a.values + bool(a.levels) * random.uniform(-_JITTER, _JITTER, len(classes))
+            for a in (x, y)
+        ]
+    )
+    size = 6 if len(classes) < 200 else 3.5
+    style = {"linestyle": "", "markersize": size, "markeredgewidth": 0, "alpha": 0.75}
+    axes.plot(*places[:, ~np.isin(classes, shown)], marker=".", color=GREY, **style)  # type: ignore[arg-type]
+    marks = [
+        axes.plot(*places[:, classes == place], marker=marker, color=colour, **style)[0]  # type: ignore[arg-type]
+        for place, marker, colour in zip(shown, _MARKERS, COLOURS, strict=False)
+    ]
+    legend(axes, marks, [model.classes[place] for place in shown])
+    axes.set(xlabel=shortened(x.name), ylabel=shortened(y.name), xlim=x.limits, ylim=y.limits)
+    for own, axis in ((x, axes.xaxis), (y, axes.yaxis)):
+        if own.levels:
+            names = own.levels if len(own.levels) <= _MOST_LEVELS_NAMED else []
+            axis.set_ticks(range(len(names)), [shortened(name, 20) for name in names])
+    if x.levels:
+        axes.tick_params(axis="x", labelrotation=30)

@@ -1,0 +1,84 @@
+// From a file to a new version, or to a comparison of the kinds.
+
+import { ask, modelPath, runJob } from "./api.js";
+import {
+  actions, button, count, dropZone, field, figure, h, link, options, percent, quiet, select, statusArea,
+  submit, table, warningList,
+} from "./dom.js";
+
+const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax"], ["lda", "LDA"]];
+
+export function trainingForm(takenNames) {
+  const [place, status] = [h("div"), statusArea()];
+  const zone = dropZone("Drop a CSV, Excel, Parquet or JSON file here", (file) => {
+    status.run("Reading", async () => {
+      place.replaceChildren();
+      place.append(form(file, await ask("preview", { file }), takenNames, status));
+      place.querySelector("select").focus();
+    });
+  });
+  return h("section", {}, h("h2", {}, "Train a model"), zone, place, status);
+}
+
+function form(file, { columns, n_rows }, takenNames, status) {
+  const describe = ({ name, values }) => (values?.length ? `${name} (${values.length} values)` : name);
+  const target = select({ name: "target", required: true }, [["", "Choose…"], ...columns.map((c) => [c.name, describe(c)])]);
+  const positive = select({ name: "positive" }, []);
+  const kind = select({ name: "kind" }, KINDS);
+  const name = h("input", { required: true, maxlength: 64, pattern: "[\\p{L}\\p{N}][\\p{L}\\p{M}\\p{N}_.\\-]*", title: "Letters, digits, -, _ and ." });
+  const promote = select({}, [["true", "At once"], ["if_better", "If it is clearly better"], ["false", "Not yet"]]);
+  const ignore = select({ multiple: true, size: 5 }, columns.map((c) => c.name));
+  const [positiveField, promoteField] = [field("Class to detect", positive), field("This model exists. Replace its live version", promote)];
+
+  target.onchange = () => {
+    const values = columns.find((c) => c.name === target.value)?.values ?? [];
+    // The rarer of two is nearly always the one of interest. Two spellings may also be one class.
+    positive.replaceChildren(...options(values.length === 2 ? values.toReversed() : []));
+    positiveField.hidden = values.length !== 2;
+  };
+  name.oninput = () => (promoteField.hidden = !takenNames.includes(name.value));
+  name.value = file.name.replace(/\.[^.]*$/, "").replace(/[^\p{L}\p{M}\p{N}_.-]+/gu, "-").replace(/^[_.-]+|-+$/g, "").slice(0, 64);
+  target.onchange();
+  name.oninput();
+
+  const more = [
+    field("Columns to leave out", ignore),
+    field("Penalty (l2); 0 gives intervals", h("input", { name: "l2", placeholder: "1", inputmode: "decimal" })),
+    field("Threshold", select({ name: "threshold" }, [["", "0.5"], ["f1", "The best F1"]])),
+    field("Decimal mark", select({ name: "decimal" }, [["", "Detect"], [".", "Point"], [",", "Comma"]])),
+  ];
+  const query = () => ({ ...Object.fromEntries(new FormData(element)), ignore: [...ignore.selectedOptions].map((o) => o.value) });
+
+  const train = (chosen) => element.reportValidity() && status.run("Training", async (onProgress) => {
+    const request = { file, query: { ...query(), ...chosen, promote: promoteField.hidden ? "" : promote.value } };
+    const version = await runJob(modelPath(name.value, "train"), request, onProgress);
+    if (element.isConnected) location.hash = link(version.model, "report", version.version);
+  });
+  const compare = () => element.reportValidity() && status.run("Comparing", async () => (
+    sideBySide(await ask("compare", { file, query: { ...query(), kind: "" } }), train)
+  ));
+
+  const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); } },
+    quiet(`${file.name} has ${count(n_rows)} rows and ${count(columns.length)} columns.`),
+    h("div", { class: "fields" }, field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), promoteField),
+    h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" }, more)),
+    actions(submit("Train"), button("Compare kinds", compare)));
+  return element;
+}
+
+function sideBySide({ verdict, candidates, warnings }, train) {
+  const row = (title, cell) => [title, ...candidates.map(cell)];
+  return [
+    h("p", {}, verdict),
+    table(["Figure", ...candidates.map(({ name }) => name)], [
+      row("AUC", (c) => figure(c.auc)),
+      row("Its 95% interval", (c) => c.intervals.auc?.map(figure).join(" to ") ?? "–"),
+      row("Accuracy", (c) => percent(c.accuracy)),
+      row("Precision", (c) => percent(c.precision)),
+      row("Recall", (c) => percent(c.recall)),
+      row("Log loss", (c) => figure(c.log_loss)),
+      row("", ({ kind }) => button(`Train ${kind}`, () => train({ kind }))),
+    ]),
+    warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${w.message}` })))]),
+  ];
+}

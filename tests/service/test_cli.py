@@ -1,0 +1,111 @@
+"""Most commands run in this process, against a real server. The tutorial runs them as programs."""
+
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+from contextlib import suppress
+
+import pytest
+
+from linserve.cli import main
+from tests.calls import ok
+from tests.datasets import ROOT
+from tests.servers import LINSERVE, free_port
+
+CUSTOMERS = ROOT / "examples/customers.csv"
+
+
+@pytest.fixture
+def run(server, monkeypatch, capfd):
+    def run(*words, exit_code=0):
+        monkeypatch.setattr("sys.argv", ["linserve", *map(str, words)])
+        monkeypatch.setenv("LINSERVE_URL", server.url)
+        code = 0
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+        printed = capfd.readouterr()
+        assert code == exit_code, printed
+        return printed.err if code else printed.out
+
+    return run
+
+
+def test_from_a_file_to_scores_and_back(run, model):
+    name = model.name
+    shown = run("train", name, CUSTOMERS, "--target", "Churn")
+    assert f"Version 1 of {name} is live" in shown
+    assert f"{ok(model.get('metrics'))['auc']:.3f}" in shown
+    assert "'CustomerID' was left out" in shown
+
+    options = ["--ignore", "Bill", "--ignore", "Months", "--firth", "--promote", "false"]
+    options += ["--class_weight", '{"Yes": 2}', "--json"]
+    version = json.loads(run("train", name, "--target", "Churn", CUSTOMERS, *options))
+    assert version == ok(model.get(version=2))
+    assert (version["options"]["ignore"], version["options"]["firth"]) == (["Bill", "Months"], True)
+
+    scores = list(csv.DictReader(io.StringIO(run("predict", name, CUSTOMERS, "--version", 2))))
+    expected = model.score(CUSTOMERS.read_bytes(), version=2)
+    assert [float(row["probability_Yes"]) for row in scores] == [
+        p for _, p in expected["probabilities"]
+    ]
+    assert json.loads(run("metrics", name, CUSTOMERS, "--json"))["evaluated_on"] == "posted"
+    assert "Answered Yes" in run("metrics", name)
+    assert "Version 2" in run("promote", name, 2)
+    assert "2 (live)" in run("models", name)
+    assert "Version 1" in run("rollback", name)
+    candidates = [
+        "--candidates",
+        '{"name": "[bold]a"}',
+        "--candidates",
+        '{"name": "b\\u001b[2J", "l2": 9}',
+    ]
+    compared = run("compare", CUSTOMERS, "--target", "Churn", *candidates)
+    assert "\n[bold]a " in compared
+    assert "\x1b" not in compared
+
+
+def test_files_are_saved_but_never_over_the_input(run, model, tmp_path):
+    run("train", model.name, CUSTOMERS, "--target", "Churn")
+    run("export", model.name, "-o", tmp_path / "m.joblib")
+    assert (tmp_path / "m.joblib").read_bytes() == model.get("export").content
+    (tmp_path / "m.json").write_text(run("export", model.name))
+    assert "Version 2" in run("import", model.name, tmp_path / "m.json")
+    (rows := tmp_path / "rows.csv").write_bytes(CUSTOMERS.read_bytes())
+    run("predict", model.name, rows, "-o", rows, exit_code=2)
+    assert rows.read_bytes() == CUSTOMERS.read_bytes()
+
+
+def test_each_failure_has_its_line_and_its_exit_code(run):
+    assert "Did you mean 'Churn'?" in run("train", "m", CUSTOMERS, "--target", "Chrun", exit_code=1)
+    assert "absent.csv: No such file" in run("predict", "m", "absent.csv", exit_code=1)
+    assert "'--l3'" in run("train", "m", CUSTOMERS, "--l3", "1", exit_code=2)
+    line = run("models", "--url", f"http://127.0.0.1:{free_port()}", exit_code=3)
+    assert "`linserve serve`" in line
+    assert line.count("\n") == 1
+
+
+def test_on_a_terminal_there_is_a_progress_bar_and_the_scores_stay_clean(server, model):
+    model.train(CUSTOMERS.read_bytes(), target="Churn")
+    screen, terminal = pty.openpty()
+    command = [LINSERVE, "predict", model.name, "-", "--url", server.url]
+    done = subprocess.run(
+        command,
+        input=CUSTOMERS.read_bytes(),
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        check=True,
+    )
+    os.close(terminal)
+    drawn = b""
+    with suppress(OSError), open(screen, "rb", buffering=0) as file:
+        while part := file.read(2**16):
+            drawn += part
+    assert b"Scoring" in drawn
+    assert b"100%" in drawn
+    assert done.stdout == model.post("predict", CUSTOMERS.read_bytes(), accept="text/csv").content

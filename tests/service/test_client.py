@@ -1,0 +1,177 @@
+import io
+import subprocess
+import sys
+import typing
+
+import httpx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import linserve
+from linserve.client import answers
+from tests.calls import estimates, ok
+from tests.datasets import ENDLESS, MELON_X, MELON_Y, mixed_rows
+from tests.servers import free_port, running
+
+ROWS = mixed_rows(0, 200)
+FRAME = pd.DataFrame(ROWS)
+
+
+@pytest.fixture(scope="module")
+def client(server):
+    with linserve.Client(server.url) as client:
+        client.train("mixed", ROWS, target="y", folds=0)
+        yield client
+
+
+@pytest.fixture
+def posts(monkeypatch):
+    """Every POST that is sent, with batches made small."""
+    sent, send = [], httpx.Client.send
+
+    def recording(self, request, **rest):
+        sent.extend([request] * (request.method == "POST"))
+        return send(self, request, **rest)
+
+    monkeypatch.setattr(httpx.Client, "send", recording)
+    monkeypatch.setattr("linserve.client.scores._BYTES_PER_BATCH", 3_000)
+    return sent
+
+
+def every_form(folder):
+    FRAME.to_csv(folder / "rows.csv", index=False)
+    FRAME.to_parquet(folder / "rows.parquet")
+    lines = pl.DataFrame(ROWS).write_ndjson()
+    (folder / "rows.jsonl").write_text(lines)
+    notes = FRAME.assign(note='two\n"lines"').to_csv(index=False, sep=";", decimal=",")
+    return [
+        FRAME,
+        FRAME.convert_dtypes().astype({"plan": "category"}).set_index("plan")[["age", "bill", "y"]],
+        pl.DataFrame(ROWS),
+        FRAME.to_dict("records"),
+        str(folder / "rows.csv"),
+        folder / "rows.parquet",
+        folder / "rows.jsonl",
+        io.BytesIO(f"Export of customers\n\n{notes}".encode()),
+    ]
+
+
+def test_every_form_of_rows_trains_the_same_model(client, model, tmp_path):
+    expected = estimates(client.version("mixed"))
+    for rows in every_form(tmp_path):
+        version = client.train(
+            model.name, rows, target="y", folds=0, features=["age", "plan", "bill"]
+        )
+        assert estimates(version) == pytest.approx(expected, abs=1e-12)
+
+
+def test_many_rows_go_in_batches_and_score_as_one_call(client, server, posts, tmp_path):
+    whole = ok(server.client.post("/models/mixed/predict_proba", json={"rows": ROWS}))
+    for rows in every_form(tmp_path):
+        posts.clear()
+        shares = []
+        answer = client.predict_proba("mixed", rows, progress=shares.append)
+        assert (answer["predictions"], answer["probabilities"]) == (
+            whole["predictions"],
+            whole["probabilities"],
+        )
+        assert len(shares) > 2
+        assert shares[-1] == 1
+        assert posts[-1].url.params["version"] == "1"
+
+
+def test_csv_scores_in_batches_are_the_servers_own_file(client, server, posts):
+    body = FRAME.assign(plan="新").to_csv(index=False).replace("no\n", "no\n\n").encode()
+    whole = server.client.post(
+        "/models/mixed/predict", content=body, headers={"accept": "text/csv"}
+    )
+    scores = client.predict_csv("mixed", io.BytesIO(body))
+    assert (scores.content, scores.version) == (whole.content, 1)
+    assert "unseen_category" in scores.warnings
+    assert len(posts) > 3
+
+
+def test_a_fault_in_a_later_batch_names_its_row_among_them_all(client, posts):
+    rows = [*ROWS[:150], ROWS[0] | {"age": "old"}]
+    with pytest.raises(linserve.ServerError, match=r"not a number.*row 151") as caught:
+        client.predict("mixed", rows)
+    assert (caught.value.code, caught.value.row, caught.value.column) == (
+        "invalid_number",
+        151,
+        "age",
+    )
+
+
+def test_arrays_and_labels_apart_from_the_rows(client, model):
+    weights = np.arange(1, 18)
+    plain = model.train({"rows": MELON_X.tolist(), "labels": MELON_Y, "weights": weights.tolist()})
+    for rows in (np.asfortranarray(MELON_X), pd.DataFrame(MELON_X).add_prefix("x")):
+        version = client.train(model.name, rows, labels=np.array(MELON_Y), weights=weights)
+        assert estimates(version) == estimates(plain)
+    assert client.predict(model.name, {"x0": np.float32(0.7), "x1": np.nan}, threshold=0)[
+        "predictions"
+    ] == ["yes"]
+    assert client.explain(model.name, MELON_X[:1], class_="no")["explanations"][0]["class"] == "no"
+    assert client.metrics(model.name, MELON_X, labels=MELON_Y)["n_rows"] == 17
+    with pytest.raises(linserve.Error, match="infinite"):
+        client.predict(model.name, np.array([[np.inf, 1]]))
+    with pytest.raises(linserve.ServerError, match="Use one type"):
+        client.train(model.name, pd.DataFrame({"x": [1, 2, 3], "y": [1, "a", "a"]}), target="y")
+
+
+def test_errors_carry_the_servers_sentence(client, server):
+    sentence = server.client.post("/models/m/train", json={"rows": ROWS, "target": "z"}).json()
+    with pytest.raises(linserve.ServerError) as caught:
+        client.train("m", ROWS, target="z")
+    assert (str(caught.value), caught.value.status) == (sentence["detail"], 422)
+    with pytest.raises(linserve.Error, match="not a model's name"):
+        client.delete("mixed/versions/1")
+    with linserve.Client(f"127.0.0.1:{free_port()}") as absent, pytest.raises(linserve.Unreachable):
+        absent.models()
+
+
+def test_an_interrupted_training_is_cancelled(client, server, model):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        client.train(model.name, progress=interrupt, **ENDLESS)
+    jobs = ok(server.client.get("/jobs"))["jobs"]
+    assert [job["status"] for job in jobs if job["model"] == model.name] == ["cancelled"]
+
+
+def test_it_sends_its_key_and_keeps_within_a_small_limit(client, tmp_path):
+    settings = {"LINSERVE_ADMIN_KEY": "s3cret", "LINSERVE_MAX_BODY_MB": "0.1"}
+    with (
+        running(tmp_path / "data", **settings) as other,
+        linserve.Client(other.url, "s3cret") as keyed,
+    ):
+        keyed.import_json("copy", client.export("mixed"))
+        assert (
+            keyed.predict_proba("copy", ROWS * 20)["probabilities"]
+            == client.predict_proba("mixed", ROWS)["probabilities"] * 20
+        )
+        with (
+            linserve.Client(other.url) as keyless,
+            pytest.raises(linserve.ServerError, match="key"),
+        ):
+            keyless.train("m", io.BytesIO(b"x" * 2**24))
+
+
+def test_its_types_have_the_fields_of_the_api(server):
+    schemas = ok(server.client.get("/openapi.json"))["components"]["schemas"]
+    typed = {name: type for name, type in vars(answers).items() if typing.is_typeddict(type)}
+    assert typed.keys() - schemas.keys() == {"Scored", "Identity"}
+    for name in typed.keys() & schemas.keys():
+        assert (
+            typed[name].__annotations__.keys() - {"error"} == schemas[name]["properties"].keys()
+        ), name
+
+
+def test_importing_it_loads_no_server_code():
+    code = "import sys, linserve; linserve.Client; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"fastapi", "sqlalchemy", "numpy", "pydantic", "linserve_core"} & set(loaded)
+    assert {name.split(".")[1] for name in loaded if name.startswith("linserve.")} == {"client"}

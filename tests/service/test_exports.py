@@ -1,0 +1,168 @@
+import copy
+import json
+import random
+
+import joblib
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from linserve import drifting, scoring
+from linserve.exports import json_file, onnx_file
+from linserve.registry.artifact import load_artifact
+from linserve.registry.entries import Identity
+from linserve.registry.store import Stored
+from linserve.requests import DriftOptions, ExplainOptions, ImportOptions, Upload
+from linserve.versions import describe
+from linserve_core.errors import LinserveError
+from tests.calls import ModelCalls, ok, problem
+from tests.datasets import WATERMELON, mixed_rows
+
+AWKWARD = [
+    {"age": None, "bill": None, "plan": None},
+    {"age": 1e300, "bill": -1e200, "plan": "never seen"},
+    {"age": 40, "bill": 3, "plan": "GOLD"},
+]
+
+
+def run_onnx(file, rows):
+    session = onnxruntime.InferenceSession(file)
+    feeds = {}
+    for tensor in session.get_inputs():
+        cells = [[row[tensor.name.removesuffix("_")]] for row in rows]
+        if tensor.type == "tensor(string)":
+            feeds[tensor.name] = np.array([[cell or ""] for (cell,) in cells], dtype=object)
+        else:
+            feeds[tensor.name] = np.array(cells, dtype=np.float64).reshape(len(rows), -1)
+    return session, *session.run(["label", "probabilities"], feeds)
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [
+        (["no", "是"], {"threshold": 0.3, "positive": "no"}),
+        ([False, True], {"calibration": "isotonic", "threshold": "f1"}),
+        ([3, 7], {"calibration": "platt", "kind": "lda"}),
+        (["a", "b", "c"], {"l2": 0}),
+        (["a", "b", "c"], {"calibration": "isotonic"}),
+        ([1, 2, 3], {"kind": "logistic"}),
+        ([1, 2, 3], {"kind": "logistic", "calibration": "platt", "features": ["plan"]}),
+    ],
+    ids=str,
+)
+def test_every_export_scores_as_the_server_does(server, model, classes, options):
+    rows = mixed_rows(0, 300, classes)
+    original = model.train({"rows": rows, "target": "y", "folds": 2, **options})
+    every = [{key: row[key] for key in AWKWARD[0]} for row in AWKWARD + rows]
+    scored = model.score({"rows": every})
+
+    file = model.get("export", format="onnx").content
+    onnx.checker.check_model(onnx.load_from_string(file), full_check=True)
+    session, labels, probabilities = run_onnx(file, every)
+    assert [(i.name, i.shape) for i in session.get_inputs()] == [
+        (column["name"], ["N", 1]) for column in original["inputs"]
+    ]
+    assert labels.tolist() == scored["predictions"]
+    np.testing.assert_allclose(probabilities, scored["probabilities"], rtol=0, atol=1e-12)
+
+    twin = ModelCalls(server.client, f"{model.name}-twin")
+    imported = ok(twin.post("import", model.get("export", format="json").content, "text/plain"))
+    for answer, copied in ((original, imported), (scored, twin.score({"rows": every}))):
+        same = answer.keys() - {"model", "created_at"}
+        assert {key: copied[key] for key in same} == {key: answer[key] for key in same}
+
+
+def test_onnx_takes_columns_named_as_its_outputs_and_its_own_tensors(model):
+    rows = [{"label": x, "t0": x % 3 / 2, "y": x > 4} for x in [1.5, 2, 5, 3, 6, 4.5, 7]]
+    model.train({"rows": rows, "target": "y"})
+    session, _, probabilities = run_onnx(model.get("export", format="onnx").content, rows)
+    assert [tensor.name for tensor in session.get_inputs()] == ["label_", "t0"]
+    np.testing.assert_allclose(probabilities, model.score({"rows": rows})["probabilities"])
+
+
+def test_no_export_holds_the_reports_points(model, tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 2))
+    model.train({"rows": X.tolist(), "labels": (X[:, 0] > rng.normal(size=60)).tolist()})
+    (tmp_path / "file").write_bytes(model.get("export").content)
+    text = model.get("export", format="json").text
+    assert json.loads(text) == joblib.load(tmp_path / "file")
+    assert not [row for row in X.tolist() if all(repr(cell) in text for cell in row)]
+    assert "Decision boundary" in model.get("report").text
+
+
+def test_only_a_json_export_is_imported(model, tmp_path):
+    model.train(WATERMELON)
+    planted = f"\x80\x04cos\nmkdir\n(V{tmp_path / 'ran'}\ntR.".encode("latin-1")
+    export = model.get("export", format="json").json()
+    for body, cause in [
+        (model.get("export").content, "pickle"),
+        (planted, "pickle"),
+        (planted[2:], "not valid JSON"),
+        (WATERMELON, "no `format`"),
+        (export | {"format": 2}, "newer"),
+        (export | {"n_rows": "17"}, "n_rows"),
+        (export | {"model": export["model"] | {"classes": ["yes", "no"]}}, "sorted"),
+        (export | {"model": export["model"] | {"weights": [["1", "2", "3"]]}}, "weights"),
+        (export | {"options": {"l2": -1}}, "l2"),
+    ]:
+        assert cause in problem(model.post("import", body), 422, "invalid_export")["detail"]
+    assert not (tmp_path / "ran").exists()
+    assert not ok(model.post("import", export, promote=False))["live"]
+    assert model.numbers() == [1, 2]
+
+
+def places_in(node, path=()):
+    if isinstance(node, dict | list):
+        for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
+            yield (*path, key)
+            yield from places_in(node[key], (*path, key))
+
+
+def tampered(export, count):
+    values = [None, 0, -1, 2, 1e308, -1e308, 1e-320, 2**63, True, "", "plan", [], {}, [[]], [1]]
+    chance, places = random.Random(0), list(places_in(export))
+    for *parents, key in chance.choices(places, k=count):
+        node = changed = copy.copy(export)
+        for parent in parents:
+            node[parent] = node = copy.copy(node[parent])
+        if chance.random() < 0.2:
+            del node[key]
+        else:
+            node[key] = chance.choice(values)
+        yield changed
+
+
+def use_in_every_way(trained, rows):
+    artifact = load_artifact(trained.dump)
+    stored = Stored(Identity(model="m", version=1, live=True, created_at=""), artifact, None, 0)
+    describe(stored).model_dump_json()
+    onnx_file.write(stored, None)
+    reasons = scoring.explain(artifact, Upload(rows, "", "", ExplainOptions()))
+    assert np.isfinite([*reasons.probabilities, *reasons.contributions.values.ravel()]).all()
+    if artifact.profile:
+        drifting.drift(stored, Upload(rows, "", "", DriftOptions()))
+    if artifact.threshold_counts:
+        scoring.training_metrics(artifact, 0.3)
+    return stored
+
+
+@pytest.mark.parametrize(
+    ("classes", "options"),
+    [(["a", "b"], {"calibration": "isotonic", "l2": 0}), ([1, 2, 3], {"kind": "lda"})],
+    ids=["two", "three"],
+)
+def test_a_tampered_export_is_refused_or_else_works(model, classes, options):
+    model.train({"rows": mixed_rows(1, 60, classes), "target": "y", "folds": 2, **options})
+    rows, accepted = json.dumps({"rows": AWKWARD}).encode(), 0
+    for export in tampered(model.get("export", format="json").json(), 250):
+        try:
+            trained = json_file.load(
+                Upload(json.dumps(export).encode(), "", "", ImportOptions()), None
+            )
+        except LinserveError:
+            continue
+        use_in_every_way(trained, rows)
+        accepted += 1
+    assert 10 < accepted < 125
