@@ -14,6 +14,7 @@ _PACKAGES = {
     "mlserver": ["mlserver", "mlserver-sklearn"],
     "bentoml": ["bentoml", "scikit-learn"],
     "mlflow": ["mlflow"],
+    "dask": ["dask-ml", "distributed", "pyarrow"],
 }
 
 

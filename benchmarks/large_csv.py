@@ -3,15 +3,12 @@
 import subprocess
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-import psutil
-
 from benchmarks.environments import PEERS, print_header, print_row, programs_of
+from benchmarks.memory import watch
 from benchmarks.tables import make_table
 from tests.calls import ModelCalls
 from tests.servers import running
@@ -23,20 +20,6 @@ TABLES = {
 }
 ROUNDS = 3
 SECONDS_TO_SETTLE = 2
-
-
-def watch(pid, work):
-    """The work's result and seconds, and the peak MB of the process and its children together."""
-    root, peak = psutil.Process(pid), 0
-    with ThreadPoolExecutor(1) as pool:
-        started = time.perf_counter()
-        future = pool.submit(lambda: (work(), time.perf_counter() - started))
-        while not future.done():
-            with suppress(psutil.NoSuchProcess):
-                family = [root, *root.children(recursive=True)]
-                peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.1)
-    return *future.result(), peak / 1e6
 
 
 def run_linserve(body, folder, *, is_first=False):

@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 
 
-def make_table(n_rows, n_numbers, n_categories=0, n_levels=20):
+def make_table(n_rows, n_numbers, n_categories=0, n_levels=20, part=0):
+    """Each `part` has other rows, of the same model."""
     rng = np.random.default_rng(0)
     slopes, effects = rng.normal(0, 0.3, n_numbers), rng.normal(0, 0.3, n_levels)
+    rng = np.random.default_rng(part) if part else rng
     numbers = rng.normal(size=(n_rows, n_numbers)) + rng.normal(size=(n_rows, 1))
     codes = rng.integers(0, n_levels, (n_rows, n_categories))
     score = numbers @ slopes + effects[codes].sum(axis=1)

@@ -41,6 +41,10 @@ def estimates(version):
     return {c["term"]: c["estimate"] for c in version["coefficients"]}
 
 
+def coefficients(version):
+    return {(c["class"], c["term"]): c["estimate"] for c in version["coefficients"]}
+
+
 def types(version):
     return {column["name"]: column["type"] for column in version["columns"]}
 

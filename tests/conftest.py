@@ -18,8 +18,14 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("shared") / "data") as started:
+def source_root(tmp_path_factory):
+    return tmp_path_factory.mktemp("sources")
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, source_root):
+    data_dir = tmp_path_factory.mktemp("shared") / "data"
+    with running(data_dir, LINSERVE_SOURCE_ROOT=str(source_root)) as started:
         yield started
     assert [event for event in started.events() if "exception" in event] == []
 

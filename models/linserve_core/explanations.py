@@ -33,19 +33,21 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
     )
     average = _average_row(encoder)
     count, width = len(encoder.numbers), 1 + encoder.dense_width
-    values = np.empty((len(features), count + len(encoder.categories)))
+    starts = [span.start for span in encoder.number_spans.values()]
+    values = np.empty((len(features), len(encoder.columns)))
     for rows in features.row_blocks():
         parts = encoder.bounded_terms(features.numbers[rows]) - average[:width]
         parts *= weights[explained[rows], :width]
         parts[:, 1 + encoder.with_blanks] += parts[:, 1 + count :]
-        values[rows, :count] = parts[:, 1 : 1 + count]
+        if starts:
+            values[rows, : len(starts)] = np.add.reduceat(parts[:, 1 : 1 + count], starts, axis=1)
     levels = encoder.coded(features).levels
     for place, encoding in enumerate(encoder.categories):
         start = width + encoder.level_starts[place]
         known = weights[:, start : start + len(encoding.shares)].T
         # A level never seen scores as the average, so its part is 0.
         parts = np.vstack([known - np.array(encoding.shares) @ known, np.zeros(len(weights))])
-        values[:, count + place] = parts[levels[:, place], explained]
+        values[:, len(starts) + place] = parts[levels[:, place], explained]
     # Adding 0 turns the −0.0 of a dropped column into 0.0.
     return Contributions(encoder.columns, (weights @ average)[explained], values + 0.0)
 

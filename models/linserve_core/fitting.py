@@ -14,16 +14,18 @@ from linserve_core import links
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import LinserveError, Notice
 from linserve_core.features.encoder import Encoder
-from linserve_core.labels import Labels, label_text
+from linserve_core.labels import label_text
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.preparing import prepare
-from linserve_core.records import Floats, Indices
+from linserve_core.records import Floats, Indices, Label
+from linserve_core.rows import Rows
 from linserve_core.sample import Sample
-from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.lda import fit_lda
 from linserve_core.solvers.objective import Penalty
+from linserve_core.solvers.past import Past
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Solution
 from linserve_core.splits import Splits, cross_validation, why_no_split
@@ -69,19 +71,22 @@ def check_tunable(sample: Sample, options: FitOptions) -> None:
         )
 
 
-def run_pipeline(sample: Sample, options: FitOptions, near: Model | None = None) -> Model:
+def run_pipeline(
+    rows: Rows, options: FitOptions, near: Model | None = None, past: Past | None = None
+) -> Model:
     """Takes options that are already resolved, so that a fold can't choose other defaults.
 
     `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
-    make this fit quicker, but not different.
+    make this fit quicker, but not different. `past` stands for more rows, which are gone. Tuning,
+    SMOTE and `sgd` need every row in memory.
     """
     with one_blas_thread:
-        return _run_pipeline(sample, options, near)
+        return _run_pipeline(rows, options, near, past)
 
 
-def _run_pipeline(sample: Sample, options: FitOptions, near: Model | None) -> Model:
+def _run_pipeline(rows: Rows, options: FitOptions, near: Model | None, past: Past | None) -> Model:
     started = time.perf_counter()
-    splits = _tuning_folds(sample, options) if options.tuned else None
+    splits = _tuning_folds(rows, options) if options.tuned else None
     penalty = Penalty(
         l2=DEFAULT_L2 if options.l2 == "auto" else options.l2 or 0,
         l1=_UNTUNED_L1 if options.l1 == "auto" else options.l1 or 0,
@@ -89,7 +94,7 @@ def _run_pipeline(sample: Sample, options: FitOptions, near: Model | None) -> Mo
     )
     if splits and "auto" in (options.l2, options.l1):
         penalty = choose_penalty(splits, penalty, options)
-    whole = _fit(sample, penalty, options, near)
+    whole = _fit(rows, penalty, options, near, past)
     model = whole.model
     if splits and {"calibration", "threshold"} & set(options.tuned):
         model = _with_decision(whole, splits, penalty, options)
@@ -97,13 +102,13 @@ def _run_pipeline(sample: Sample, options: FitOptions, near: Model | None) -> Mo
     is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
     warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
     warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
-    warnings += _doubt_weights(sample, model)
+    warnings += _doubt_weights(rows, model)
     fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
     return model.model_copy(update={"fit": fit, "warnings": warnings})
 
 
-def _doubt_weights(sample: Sample, model: Model) -> list[Notice]:
-    mean = 1.0 if sample.weights is None else float(sample.weights.mean())
+def _doubt_weights(rows: Rows, model: Model) -> list[Notice]:
+    mean = float(rows.class_totals.sum()) / len(rows)
     if mean > _FAR_FROM_ONE:
         effect = (
             "make any standard errors that much smaller. Rows are still set aside whole, which is "
@@ -117,23 +122,26 @@ def _doubt_weights(sample: Sample, model: Model) -> list[Notice]:
     else:
         return []
     message = (
-        f"The weights count as copies: {len(sample):,} rows stand for {mean * len(sample):,.6g}. "
+        f"The weights count as copies: {len(rows):,} rows stand for {mean * len(rows):,.6g}. "
         f"That will {effect}. If they only say how much rows matter, scale them to a mean of 1."
     )
     return [Notice(code="weight_scale", message=message)]
 
 
-def _tuning_folds(sample: Sample, options: FitOptions) -> Splits | None:
+def _tuning_folds(sample: Rows, options: FitOptions) -> Splits | None:
+    assert isinstance(sample, Sample)
     splits = cross_validation(sample, DEFAULT_FOLDS, options.seed or 0)
     # In order of time, one class can lie wholly before the rows that are set aside.
     is_held = np.isin(splits.fold_of_row, splits.folds)
     return splits if splits and np.ptp(sample.labels.codes[is_held]) else None
 
 
-def _fit(sample: Sample, penalty: Penalty, options: FitOptions, near: Model | None) -> _Fit:
-    design, notices = prepare(sample, options)
-    solution = _solve(design, sample, penalty, options, near)
-    classes, positive, threshold = sample.labels.classes, None, None
+def _fit(
+    rows: Rows, penalty: Penalty, options: FitOptions, near: Model | None, past: Past | None = None
+) -> _Fit:
+    design, notices = prepare(rows, options, past)
+    solution = _solve(design, rows, penalty, options, near)
+    classes, positive, threshold = rows.classes, None, None
     if len(classes) == 2:
         # A fold of a many-class problem can be left with two classes, and has no `positive`.
         positive = classes[1] if options.positive is None else options.positive
@@ -154,7 +162,7 @@ def _fit(sample: Sample, penalty: Penalty, options: FitOptions, near: Model | No
             converged=solution.converged,
             iterations=len(solution.loss_history),
             seconds=0,
-            log_likelihood=solution.log_likelihood,
+            log_likelihood=None if past else solution.log_likelihood,
             loss_history=solution.loss_history,
             l2=None if is_lda else penalty.l2,
             l1=None if is_lda else penalty.l1,
@@ -165,27 +173,27 @@ def _fit(sample: Sample, penalty: Penalty, options: FitOptions, near: Model | No
 
 
 def _solve(
-    design: Design, sample: Sample, penalty: Penalty, options: FitOptions, near: Model | None
+    design: Design, rows: Rows, penalty: Penalty, options: FitOptions, near: Model | None
 ) -> Solution:
     if options.kind != "lda":
-        is_likelihood = sample.is_counted and not (options.class_weight or options.resample)
+        is_likelihood = rows.is_counted and not (options.class_weight or options.resample)
         return fit_regression(
             design,
             penalty,
             options,
-            _as_start(near, design.encoder, sample.labels),
+            _as_start(near, design.encoder, rows.classes),
             is_likelihood=is_likelihood,
         )
     priors = None
     if isinstance(options.priors, dict):
-        priors = np.array([options.priors[label_text(label)] for label in sample.labels.classes])
+        priors = np.array([options.priors[label_text(label)] for label in rows.classes])
     return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
 
 
 @np.errstate(all="ignore")
-def _as_start(near: Model | None, encoder: Encoder, labels: Labels) -> Floats | None:
+def _as_start(near: Model | None, encoder: Encoder, classes: list[Label]) -> Floats | None:
     """Its weights, on this encoder's scale."""
-    if near is None or near.classes != labels.classes or near.encoder.terms != encoder.terms:
+    if near is None or near.classes != classes or near.encoder.terms != encoder.terms:
         return None
     count, theirs = len(encoder.numbers), near.encoder
     start, slopes = near.weights.copy(), near.weights[:, 1 : 1 + count] * theirs.multipliers[:count]

@@ -27,9 +27,10 @@ class FitSummary(Record):
     """Newton steps, or the epochs of `gd` and `sgd`; 0 for LDA, which needs none."""
     seconds: float
     """The time taken by this fit, with any tuning, but without reading or judging the rows."""
-    log_likelihood: float
+    log_likelihood: float | None
     """The log-probability of the training labels, summed as the fit weighed them, without the
-    penalty or calibration. For one-vs-rest, the sum over its two-class fits."""
+    penalty or calibration. For one-vs-rest, the sum over its two-class fits. Null after an
+    update."""
     loss_history: list[float]
     """The objective divided by the rows' total weight, after each iteration."""
     l2: float | None = None

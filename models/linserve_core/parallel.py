@@ -5,10 +5,10 @@ spin while they wait, which makes a fit many times slower as soon as anything el
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import reduce
 from threading import Lock
 from typing import TypeVar
@@ -19,12 +19,14 @@ from threadpoolctl import ThreadpoolController
 from linserve_core.records import Floats
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # Memory can feed no more threads than this.
 _LANES = 8
 _BLAS = ThreadpoolController().select(user_api="blas")
 # As many as BLAS would have used, so OMP_NUM_THREADS holds.
 _THREADS = min(max((library["num_threads"] for library in _BLAS.info()), default=1), _LANES)
+_is_in_lane = ContextVar("is_in_lane", default=False)
 
 
 class _OneBlasThread:
@@ -50,15 +52,17 @@ one_blas_thread = _OneBlasThread()
 
 
 def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Floats:
-    """Added in an order that is the same on any number of cores."""
+    sums = in_lanes(lambda some: reduce(operator.iadd, map(work, some)), items)
+    return reduce(operator.iadd, sums)
 
-    def of_lane(lane: int) -> Floats:
-        return reduce(operator.iadd, map(work, items[lane::_LANES]))
 
-    lanes = range(min(_LANES, len(items)))
-    if len(lanes) == 1 or _THREADS == 1:
-        return reduce(operator.iadd, map(of_lane, lanes))
+def in_lanes(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """The lanes are the same on any number of cores, and so is a sum of their results."""
+    lanes = [items[lane::_LANES] for lane in range(min(_LANES, len(items)))]
+    if len(lanes) <= 1 or _THREADS == 1 or _is_in_lane.get():
+        yield from map(work, lanes)
+        return
     context = copy_context()  # Holds numpy's error state.
+    context.run(_is_in_lane.set, True)
     with ThreadPoolExecutor(_THREADS) as threads:
-        sums = threads.map(lambda lane: context.copy().run(of_lane, lane), lanes)
-        return reduce(operator.iadd, sums)
+        yield from threads.map(lambda lane: context.copy().run(work, lane), lanes)

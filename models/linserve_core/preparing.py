@@ -1,17 +1,19 @@
 """From labelled rows to what a solver sees: encode, resample, then weigh the classes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from linserve_core.errors import Notice
-from linserve_core.features.learning import encoder_notices, learn_encoder
+from linserve_core.features.encoder import Encoder
+from linserve_core.features.learning import encoder_notices, encoder_of
+from linserve_core.features.totals import ColumnTotals
 from linserve_core.labels import label_text
 from linserve_core.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
 from linserve_core.options import FitOptions
+from linserve_core.rows import Rows
 from linserve_core.sample import Sample
 from linserve_core.smote import oversample
-from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.past import Past
 
 _ALREADY_BALANCED = Notice(
     code="already_balanced",
@@ -19,27 +21,31 @@ _ALREADY_BALANCED = Notice(
 )
 
 
-def prepare(sample: Sample, options: FitOptions) -> tuple[Design, list[Notice]]:
+def prepare(
+    rows: Rows, options: FitOptions, past: Past | None = None
+) -> tuple[Design, list[Notice]]:
     # Learnt first, so that the scales and the average row are those of the real rows.
-    encoder = learn_encoder(sample.features, sample.weights)
+    totals = rows.column_totals()
+    if past:
+        totals = ColumnTotals.behind(past.encoder, past.weight) + totals
+    encoder = encoder_of(totals, past.encoder if past else None)
     remedy = "Leave some columns out with `ignore` or `features`."
     check_limit(len(encoder.terms), MAX_TERMS, "terms (numbers and levels)", remedy)
-    n_coefficients = len(encoder.terms) * len(sample.labels.classes)
+    n_coefficients = len(encoder.terms) * len(rows.classes)
     check_limit(n_coefficients, MAX_COEFFICIENTS, "coefficients (terms × classes)", remedy)
 
     notices = encoder_notices(encoder)
     if options.resample:
-        sample, of_smote = oversample(sample, encoder, options.seed or 0)
+        assert isinstance(rows, Sample)
+        rows, of_smote = oversample(rows, encoder, options.seed or 0)
         notices += of_smote + [_ALREADY_BALANCED] * (options.class_weight == "balanced")
-    if options.class_weight is not None:
-        sample = _with_class_weights(sample, options)
-    return Design(encoder, sample), notices
+    return weighted_design(encoder, rows, options, past and past.on(encoder)), notices
 
 
-def _with_class_weights(sample: Sample, options: FitOptions) -> Sample:
+def weighted_design(encoder: Encoder, rows: Rows, options: FitOptions, past: Past | None) -> Design:
     if isinstance(options.class_weight, dict):
-        by_class = np.array([options.class_weight[label_text(c)] for c in sample.labels.classes])
-    else:
-        by_class = sample.class_totals.mean() / sample.class_totals
-    weights = by_class[sample.labels.codes]
-    return replace(sample, weights=weights if sample.weights is None else weights * sample.weights)
+        by_class = [options.class_weight[label_text(label)] for label in rows.classes]
+        rows = rows.with_class_weights(np.array(by_class))
+    elif options.class_weight:
+        rows = rows.with_class_weights(rows.class_totals.mean() / rows.class_totals)
+    return Design(encoder, rows, past)

@@ -1,8 +1,9 @@
 """Labelled rows, with all that is known about each besides its columns."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +12,11 @@ from linserve_core.errors import LinserveError, counted
 from linserve_core.features.columns import Features
 from linserve_core.labels import Labels
 from linserve_core.limits import MAX_WEIGHT, NEGLIGIBLE_WEIGHT
-from linserve_core.records import Floats, Indices, Mask
+from linserve_core.records import Floats, Indices, Label, Mask
+from linserve_core.rows import Total
+
+if TYPE_CHECKING:
+    from linserve_core.features.totals import ColumnTotals
 
 WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
 
@@ -26,6 +31,9 @@ class Sample:
     """Rows of one group are never split between fitting and judging."""
     times: Floats | None = None
     """A row is judged only by a fit to earlier rows."""
+
+    part: int = 0
+    """Which part of a larger table these rows are, so that each part draws its own lots."""
 
     @classmethod
     def from_arrays(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Self:
@@ -42,8 +50,48 @@ class Sample:
             return cls(features, labels, values)
         return cls(features.take(rows), labels.take(rows), values[rows])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        """They must have the same columns and classes."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Features.joined([part.features for part in parts]),
+            Labels(parts[0].classes, np.concatenate([part.labels.codes for part in parts])),
+            joined_if_any([part.weights for part in parts]),
+            joined_if_any([part.groups for part in parts]),
+        )
+
     def __len__(self) -> int:
         return len(self.labels)
+
+    @property
+    def classes(self) -> list[Label]:
+        return self.labels.classes
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def outline(self) -> Self:
+        return self
+
+    def column_totals(self) -> "ColumnTotals":
+        # Imported here so that a process that only scores never loads SciPy.
+        from linserve_core.features.totals import ColumnTotals
+
+        return ColumnTotals.of(self.features, self.weights)
+
+    def sum(self, of_part: Callable[["Sample"], Total]) -> Total:
+        return of_part(self)
+
+    def with_class_weights(self, by_class: Floats) -> "Sample":
+        return replace(self, weights=by_class[self.labels.codes] * self.weights_or_ones)
+
+    def drawn(self, chances: Floats) -> Indices:
+        """The same rows each time."""
+        return np.flatnonzero(np.random.default_rng(self.part).random(len(self)) < chances)
 
     @cached_property
     def class_totals(self) -> Floats:
@@ -57,17 +105,30 @@ class Sample:
 
     @property
     def is_counted(self) -> bool:
-        """Whether the weights count independent observations, as standard errors assume."""
         return self.groups is None and (self.weights is None or not (self.weights % 1).any())
 
     def take(self, rows: Indices) -> "Sample":
+        """Without the classes that only the other rows have."""
+        return replace(self.subset(rows), labels=self.labels.take(rows))
+
+    def subset(self, rows: Indices) -> "Sample":
         return Sample(
             self.features.take(rows),
-            self.labels.take(rows),
+            Labels(self.classes, self.labels.codes[rows]),
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
             None if self.times is None else self.times[rows],
+            self.part,
         )
+
+
+def joined_if_any(parts: Sequence[Any]) -> Any:
+    return None if parts[0] is None else np.concatenate(parts)
+
+
+def first_of_each_class_in_group(groups: Indices, classes: Indices) -> Indices:
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.unique(numbers * (int(classes.max()) + 1) + classes, return_index=True)[1]
 
 
 def weight_list(weights: ArrayLike, n_rows: int) -> Floats:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linserve_core.records import Indices
-from linserve_core.sample import Sample
+from linserve_core.sample import Sample, first_of_each_class_in_group
 
 _NEVER_SET_ASIDE = -1
 
@@ -94,9 +94,9 @@ def _units(sample: Sample) -> tuple[Indices, Indices]:
 
 def _units_of_second_class(sample: Sample, units: Indices) -> int:
     """The most folds that can each hold two classes. A rarer third class doesn't cost the rest."""
-    counts, n_classes = sample.labels.counts, len(sample.labels.classes)
+    counts, codes = sample.labels.counts, sample.labels.codes
     if sample.groups is not None:
-        counts = np.bincount(np.unique(units * n_classes + sample.labels.codes) % n_classes)
+        counts = np.bincount(codes[first_of_each_class_in_group(units, codes)])
     return int(np.sort(counts)[-2])
 
 

@@ -1,14 +1,17 @@
 """A table's columns before any training, so that its target can be picked."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from linserve.requests import PreviewOptions, Upload, read_upload
-from linserve.tables.cells import Cells, NestedCells, value_text
-from linserve.tables.table import Reading
-from linserve_core.errors import LONGEST_QUOTE
-from linserve_core.records import Record
+from linserve.tables.cells import NestedCells
+from linserve.tables.columns.target import learn_labels, split_labels
+from linserve.tables.table import Reading, Table
+from linserve_core.errors import LinserveError
+from linserve_core.records import Label, Record
 
-_MOST_VALUES = 20
+_MOST_CLASSES = 20
 _ROWS_GLANCED_AT = 1_000
 
 
@@ -18,8 +21,9 @@ class PreviewColumn(Record):
     name: str
     """Its name."""
 
-    values: list[str] | None
-    """Its distinct values as text, the commonest first and without blanks; null if over 20."""
+    classes: list[Label] | None
+    """Those that it would give as the target, the commonest first. Null if there would be over 20,
+    or it can't be a target."""
 
 
 class Preview(Record):
@@ -37,20 +41,21 @@ class Preview(Record):
 
 def preview(upload: Upload[PreviewOptions]) -> Preview:
     _, table = read_upload(upload, lambda _: [])
-    first = np.arange(min(len(table), _ROWS_GLANCED_AT))
-    columns = [
-        # Most columns show at a glance that they have too many to be worth listing.
-        PreviewColumn(name=name, values=None if _few(cells.take(first)) is None else _few(cells))
-        for name, cells in table.columns.items()
-    ]
+    columns = [PreviewColumn(name=name, classes=_classes(table, name)) for name in table.columns]
     return Preview(n_rows=len(table), columns=columns, input=table.reading)
 
 
-def _few(cells: Cells) -> list[str] | None:
-    values, codes = cells.distinct()
-    if isinstance(cells, NestedCells) or len(values) > _MOST_VALUES + 1:
+def _classes(table: Table, name: str) -> list[Label] | None:
+    cells = table.columns[name]
+    # Most columns show at a glance that they have too many values.
+    first = np.arange(min(len(table), _ROWS_GLANCED_AT))
+    if isinstance(cells, NestedCells) or len(cells.take(first).distinct()[0]) > 2 * _MOST_CLASSES:
         return None
-    texts = (value_text(values[place]).strip() for place in np.argsort(-np.bincount(codes)))
-    listed = list(dict.fromkeys(filter(None, texts)))
-    is_short = all(len(text) <= 4 * LONGEST_QUOTE for text in listed)
-    return listed if len(listed) <= _MOST_VALUES and is_short else None
+    try:
+        labels, _ = learn_labels(
+            split_labels(replace(table, columns={name: cells}, labels=None), name), verbatim=False
+        )
+    except LinserveError:
+        return None
+    commonest = [labels.classes[place] for place in np.argsort(-labels.counts, kind="stable")]
+    return commonest if len(commonest) <= _MOST_CLASSES else None

@@ -28,6 +28,7 @@ _STATUSES = {
     "no_earlier_version": 409,
     "no_profile": 409,
     "job_cancelled": 409,
+    "source_changed": 409,
     "body_too_large": 413,
     "unsupported_format": 415,
     "queue_full": 429,
@@ -36,6 +37,8 @@ _STATUSES = {
     "storage_unavailable": 503,
     "training_stopped": 503,
     "out_of_memory": 503,
+    "source_unavailable": 503,
+    "cluster_unavailable": 503,
     "storage_full": 507,
 }
 

@@ -45,7 +45,7 @@ def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -
         artifact = load_artifact(live.dump)
     except ValueError:
         return _unfair(live.version, "it is damaged")
-    if live.row_hashes is None or len(live.row_hashes) != BYTES_PER_ROW * artifact.n_rows:
+    if live.kept is None or len(live.kept) != BYTES_PER_ROW * artifact.n_rows:
         return _unfair(live.version, "it kept no record of the rows that it learnt")
     try:
         matcher = artifact.matcher
@@ -54,7 +54,7 @@ def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -
         return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
     model = artifact.model
     hashes = row_hashes(model.encoder, features)
-    is_seen = are_among(hashes, live.row_hashes)
+    is_seen = are_among(hashes, live.kept)
     return Rival(live.version, artifact, model.predict_proba(features), hashes, is_seen)
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import orjson
@@ -89,8 +89,31 @@ class LearnOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
     pass
 
 
-class TrainOptions(PromoteOptions, LearnOptions):
+class SourceOption(Record):
+    source: Annotated[str, Field(min_length=1)] | None = Field(
+        default=None, exclude_if=lambda source: source is None
+    )
+    """In place of rows: a Parquet or CSV file, or a folder of them, of any size, as a path under
+    the server's LINSERVE_SOURCE_ROOT."""
+
+
+class TrainOptions(SourceOption, PromoteOptions, LearnOptions):
     pass
+
+
+class UpdateOptions(ReadOptions, ImportOptions, WeightsOption, TargetOption):
+    version: VersionNumber | None = None
+    """The version to start from. Default: the one that is live when the batch's turn comes."""
+
+
+class MatchOptions(ReadOptions, IdOption, TargetOption, VersionOption):
+    outcome: str | None = None
+    """A column of numbers, or of two words such as yes and no, whose matched difference is wanted.
+    It must not be one of the model's features."""
+
+    caliper: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The widest gap in probability within a pair. A treated row with no control that near stays
+    unpaired. Default: none."""
 
 
 class CandidateOptions(FitOptions, FeatureOptions):
@@ -163,13 +186,21 @@ def read_upload(
     upload: Upload[RowOptions],
     wanted_columns: Callable[[RowOptions], Sequence[str]],
 ) -> tuple[RowOptions, Table]:
-    options, schema = upload.options, type(upload.options)
-    format = detect_format(upload.body, upload.media_type, upload.filename)
-    if format != "json":
-        refuse_inapplicable(options, format)
-        return options, read_file(upload.body, format, options, wanted_columns(options))
+    options, read = open_upload(upload)
+    return options, read(wanted_columns(options))
 
-    document = parse_document(upload.body)
+
+def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, Callable[[Sequence[str]], Table]]:
+    """The options, and what reads the rows, given the names of columns that they should have."""
+    options, schema = upload.options, type(upload.options)
+    body = upload.body or (b"{}" if getattr(options, "source", None) else b"")
+    format = detect_format(body, upload.media_type if upload.body else "", upload.filename)
+    if format != "json":
+        _refuse_rows_beside_source(options)
+        refuse_inapplicable(options, format)
+        return options, partial(read_file, body, format, options)
+
+    document = parse_document(body)
     if issubclass(schema, TransformOptions) and (
         labelled := document.keys() & {"target", "labels"}
     ):
@@ -186,8 +217,15 @@ def read_upload(
         if in_query[name] not in (in_body[name], label_text(in_body[name])):
             refuse_option(f"`{name}` differs between the query string and the body. Give it once.")
     options = parse_options(schema, in_query | in_body, strict=True)
-    refuse_inapplicable(options, format)
-    return options, read_document(document)
+    if document.keys() & TABLE_KEYS:
+        _refuse_rows_beside_source(options)
+        refuse_inapplicable(options, format)
+    return options, lambda _: read_document(document)
+
+
+def _refuse_rows_beside_source(options: Record) -> None:
+    if getattr(options, "source", None):
+        refuse_option("`source` takes the place of rows, so send one or the other.")
 
 
 @cache

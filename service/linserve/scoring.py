@@ -15,11 +15,12 @@ from linserve.requests import (
     read_upload,
 )
 from linserve.tables.cells import Value
+from linserve.tables.columns.matching import ScoringSet
 from linserve.tables.columns.plain_rows import PlainRows
 from linserve.tables.columns.target import match_labels, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.readers.formats import may_be_json
-from linserve.tables.table import Reading, Table
+from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice
 from linserve_core.evaluation.metrics import at_threshold, measure
@@ -67,6 +68,15 @@ class Reasons:
     probabilities: Floats
     """Of each row's explained class."""
     contributions: Contributions
+
+
+@dataclass(frozen=True)
+class Judgeable:
+    """The posted rows that have a label and a weight, as a model reads them."""
+
+    table: Table
+    rows: ScoringSet
+    sample: Sample
 
 
 class PostedMetrics(Metrics):
@@ -134,21 +144,32 @@ def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
 
 
 def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetrics:
-    layout, matcher = artifact.layout, artifact.matcher
-    options, table = read_upload(upload, lambda _: layout.features)
+    options, table = read_upload(upload, lambda _: artifact.layout.features)
     model = artifact.model.with_threshold(options.threshold)
-    target = options.target
-    if target is None and table.labels is None:
-        target = layout.target
-    labelled = split_labels(table, target)
-    check_probabilities(len(labelled.table), len(model.classes))
-    labelled, weights = weigh(labelled, options.weights, len(table), options.decimal)
-    rows = matcher.scoring_set(matcher.name_columns(labelled.table), options.decimal)
-    actual = Labels(model.classes, match_labels(labelled, model.classes))
-    outcomes = Outcomes.of_model(model, Sample(rows.features, actual, weights), "posted")
-    return PostedMetrics(
-        **dict(measure(outcomes, model.threshold, rows.notices)), input=rows.reading
+    posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
+    metrics = measure(
+        Outcomes.of_model(model, posted.sample, "posted"), model.threshold, posted.rows.notices
     )
+    return PostedMetrics(**dict(metrics), input=posted.rows.reading)
+
+
+def labelled_rows(
+    artifact: Artifact,
+    sent: Table,
+    target: str | None,
+    weights: str | list[float] | None,
+    decimal: DecimalMark | None,
+) -> Judgeable:
+    classes, matcher = artifact.model.classes, artifact.matcher
+    if target is None and sent.labels is None:
+        target = artifact.layout.target
+    labelled = split_labels(sent, target)
+    check_probabilities(len(labelled.table), len(classes))
+    labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
+    table = matcher.name_columns(labelled.table)
+    rows = matcher.scoring_set(table, decimal)
+    actual = Labels(classes, match_labels(labelled, classes))
+    return Judgeable(table, rows, Sample(rows.features, actual, own_weights))
 
 
 def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:

@@ -22,6 +22,8 @@ class Settings(Record):
     admin_key: Secret = None
     predict_key: Secret = None
     metrics_key: Secret = None
+    source_root: Secret = None
+    dask_address: str | None = None
     max_body_mb: Megabytes = 256
     cache_mb: Megabytes = 256
     trainers: Annotated[int, Field(ge=1)] = 2
@@ -40,7 +42,10 @@ class Settings(Record):
             raise LinserveError("invalid_setting", f"{detail}.") from None
         if len(set(settings.keys)) < len(settings.keys):
             raise LinserveError("invalid_setting", "Two LINSERVE_…_KEY settings are the same key.")
-        return settings.model_copy(update={"data_dir": settings.data_dir.expanduser().absolute()})
+        paths: dict[str, object] = {"data_dir": settings.data_dir.expanduser().absolute()}
+        if settings.source_root and "://" not in settings.source_root:
+            paths["source_root"] = str(Path(settings.source_root).expanduser().absolute())
+        return settings.model_copy(update=paths)
 
     @property
     def keys(self) -> list[str]:

@@ -1,72 +1,73 @@
 """From an upload to an artifact. It touches no database, so it can run in a process of its own."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
 from linserve.promotion import Rival, decide, size_up
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
+from linserve.registry.past_file import dump_past
 from linserve.registry.trained import Server, Trained
-from linserve.requests import LearnOptions, TrainOptions, Upload, read_upload
+from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
+from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import TrainingSet, training_set
+from linserve.tables.table import Table
+from linserve_core.carrying import remember, why_not_carried
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, quote
 from linserve_core.evaluation.drift import profile
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import measure, threshold_counts
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.partitioned_validation import PartitionedValidation
 from linserve_core.evaluation.points import sample_points
 from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.fitting import check_tunable, run_pipeline
 from linserve_core.limits import check_probabilities
+from linserve_core.model import Model
 from linserve_core.options import refuse_option
+from linserve_core.rows import Rows
 from linserve_core.sample import Sample
 
 _LARGE_MAJORITY = 0.7
+_SHARE_OF_READING_A_SOURCE = 0.4
+
+
+@dataclass(frozen=True)
+class _Learnt:
+    artifact: Artifact
+    outcomes: Outcomes
+    kept: dict[str, bytes | None]
 
 
 def train(upload: Upload[TrainOptions], server: Server) -> Trained:
-    given, data, rival = _read(upload, server)
+    given, read = open_upload(upload)
+    if given.promote_by and given.promote != "if_better":
+        refuse_option("`promote_by` applies only with `promote` set to 'if_better'.")
+    if given.source:
+        return _from_source(given, server)
+    data, rival = _typed(read([given.target] if given.target else []), given, server)
+    del read  # It holds the cells, whose memory fitting needs.
     sample = data.sample
-    options = resolve_evaluation(resolve_fit(given, sample.labels.classes))
+    options = resolve_evaluation(resolve_fit(given, sample.classes))
     validation = plan_validation(sample, options)
     check_tunable(sample, options)
-    # Reading the rows and finishing each count as much as one fit.
-    n_steps, steps = len(validation.splits or ()) + 3, count(1)
+    learnt = _learn(sample, data.layout, data.notices, given, validation, server, 0)
 
-    def step_done() -> None:
-        server.report_progress(next(steps) / n_steps)
-
-    step_done()
-    model = run_pipeline(sample, options)
-    step_done()
-    trial = validation.run(options, model, after_each_fold=step_done)
-    metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
-
-    warnings = [*find_leakage(sample), *data.notices, *model.warnings]
-    artifact = Artifact(
-        model=model,
-        layout=data.layout,
-        n_rows=len(sample),
-        options=_stored_options(options),
-        metrics=metrics,
-        profile=profile(model, sample.features, sample.weights),
-        threshold_counts=threshold_counts(trial.outcomes),
-        warnings=warnings + doubt_positive(sample, given) + metrics.warnings,
-    )
-    hashes, points = row_hashes(model.encoder, sample.features), sample_points(model, sample)
+    artifact, hashes = learnt.artifact, row_hashes(learnt.artifact.model.encoder, sample.features)
     promotion: bool | Promotion = given.promote is not False
     if rival is not None:
         promotion = decide(
-            rival, artifact, hashes, sample.groups, trial.outcomes, given.promote_by or "auc"
+            rival, artifact, hashes, sample.groups, learnt.outcomes, given.promote_by or "auc"
         )
-    return Trained.of(
-        artifact,
-        promotion,
-        row_hashes=as_stored(hashes),
-        points=points.model_dump_json().encode() if points else None,
-    )
+    return Trained.of(artifact, promotion, row_hashes=as_stored(hashes), **learnt.kept)
+
+
+def stored_points(model: Model, sample: Sample) -> bytes | None:
+    points = sample_points(model, sample)
+    return points.model_dump_json().encode() if points else None
 
 
 def plan_validation(sample: Sample, options: LearnOptions) -> Validation:
@@ -76,8 +77,8 @@ def plan_validation(sample: Sample, options: LearnOptions) -> Validation:
     return Validation.plan(sample, options, options.seed or 0)
 
 
-def doubt_positive(sample: Sample, given: LearnOptions) -> list[Notice]:
-    classes, totals = sample.labels.classes, sample.class_totals
+def doubt_positive(rows: Rows, given: LearnOptions) -> list[Notice]:
+    classes, totals = rows.classes, rows.class_totals
     share = totals[-1] / totals.sum()
     if given.positive is not None or len(classes) != 2 or share < _LARGE_MAJORITY:
         return []
@@ -89,19 +90,76 @@ def doubt_positive(sample: Sample, given: LearnOptions) -> list[Notice]:
     return [Notice(code="positive_is_majority", message=message)]
 
 
-def _read(
-    upload: Upload[TrainOptions], server: Server
-) -> tuple[TrainOptions, TrainingSet, Rival | Promotion | None]:
-    """Apart from `train` so that the cells are freed before fitting starts."""
-    options, table = read_upload(upload, lambda o: [o.target] if o.target else [])
-    if options.promote_by and options.promote != "if_better":
-        refuse_option("`promote_by` applies only with `promote` set to 'if_better'.")
+def _typed(
+    table: Table, options: TrainOptions, server: Server
+) -> tuple[TrainingSet, Rival | Promotion | None]:
     data = training_set(table, options, options.decimal)
     if options.promote != "if_better":
-        return options, data, None
+        return data, None
     columns = {name: table.columns[name] for name in data.layout.sent_order}
     learnt = replace(table, columns=columns).take(data.row_numbers - 1)
-    return options, data, size_up(server.live_version(), learnt, options.decimal)
+    return data, size_up(server.incumbent(), learnt, options.decimal)
+
+
+def _from_source(given: TrainOptions, server: Server) -> Trained:
+    # Imported here so that training on JSON never loads Arrow.
+    from linserve.sources.reading import open_source
+
+    def progress(share: float) -> None:
+        server.report_progress(_SHARE_OF_READING_A_SOURCE * share)
+
+    options = resolve_evaluation(given)
+    with open_source(options, server.settings(), progress) as source:
+        validation = PartitionedValidation.plan(source.rows, options)
+        learnt = _learn(
+            source.rows,
+            source.layout,
+            source.notices,
+            given,
+            validation,
+            server,
+            _SHARE_OF_READING_A_SOURCE,
+        )
+    return Trained.of(learnt.artifact, given.promote is not False, **learnt.kept)
+
+
+def _learn(
+    rows: Rows,
+    layout: Layout,
+    notices: list[Notice],
+    given: TrainOptions,
+    validation: Validation | PartitionedValidation,
+    server: Server,
+    share_done: float,
+) -> _Learnt:
+    options = resolve_evaluation(resolve_fit(given, rows.classes))
+    # Starting and finishing each count as much as one fit.
+    n_steps, steps = validation.n_folds + 3, count(1)
+
+    def step_done() -> None:
+        server.report_progress(share_done + (1 - share_done) * next(steps) / n_steps)
+
+    step_done()
+    model = run_pipeline(rows, options)
+    step_done()
+    trial = validation.run(options, model, step_done)
+    metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
+    outline = rows.outline
+    warnings = [*find_leakage(outline), *notices, *model.warnings, *doubt_positive(rows, given)]
+    artifact = Artifact(
+        model=model,
+        layout=layout,
+        n_rows=len(rows),
+        options=_stored_options(options),
+        metrics=metrics,
+        profile=profile(model, outline.features, outline.weights),
+        threshold_counts=threshold_counts(trial.outcomes),
+        warnings=warnings + metrics.warnings,
+    )
+    past = None if why_not_carried(options, model) else dump_past(remember(rows, options, model))
+    return _Learnt(
+        artifact, trial.outcomes, {"points": stored_points(model, outline), "past": past}
+    )
 
 
 def _stored_options(options: TrainOptions) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """A stored version, described in full."""
 
+import math
 from typing import Any
 
 from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
-from linserve.tables.columns.layout import Column
+from linserve.tables.columns.layout import Column, Layout
 from linserve.tables.columns.roles import ColumnType
 from linserve.tables.table import Reading
 from linserve_core.coefficients import Coefficient, Directions, coefficients, directions
@@ -23,22 +24,32 @@ class Input(Record):
     """The column's name."""
 
     type: ColumnType
-    """A number or a category."""
+    """A number, a category or a vector."""
 
     typical: float | str | None
-    """About a number's training median, or a category's commonest level; null is a blank."""
+    """About a number's training median, or a category's commonest level; null is a blank, or
+    for a vector."""
 
     levels: list[str] | None = None
     """A category's levels that have a coefficient of their own, apart from the blank."""
+
+    size: int | None = None
+    """How many numbers a vector has."""
+
+    unit: str | None = None
+    """The currency or percent sign that a number had. 12% is sent as "12%" or as 0.12."""
 
 
 class Version(Identity):
     """One training's result. It never changes."""
 
+    parent: int | None
+    """The version that this is an update of; null if it is none."""
+
     kind: Kind
     """The kind of classifier."""
     n_rows: int
-    """How many rows it was fitted on."""
+    """How many rows it was fitted on, those of its parents included."""
     classes: list[Label]
     """The classes, sorted."""
     positive: Label | None
@@ -77,6 +88,7 @@ def describe(stored: Stored) -> Version:
     model, layout = artifact.model, artifact.layout
     return Version(
         **dict(stored.identity),
+        parent=artifact.parent,
         kind=model.kind,
         n_rows=artifact.n_rows,
         classes=model.classes,
@@ -89,7 +101,7 @@ def describe(stored: Stored) -> Version:
         input=layout.reading,
         options=artifact.options,
         columns=layout.columns,
-        inputs=_inputs(model.encoder, layout.features),
+        inputs=_inputs(model.encoder, layout),
         coefficients=coefficients(model, layout.features),
         discriminants=directions(model, layout.features),
         fit=model.fit,
@@ -97,15 +109,30 @@ def describe(stored: Stored) -> Version:
     )
 
 
-def _inputs(encoder: Encoder, order: list[str]) -> list[Input]:
-    inputs = {n.name: Input(name=n.name, type="number", typical=n.centre) for n in encoder.numbers}
+def _inputs(encoder: Encoder, layout: Layout) -> list[Input]:
+    units = {column.name: column.unit for column in layout.columns}
+    inputs = {
+        n.name: Input(
+            name=n.name, type="number", typical=_rounded(n.centre, n.scale), unit=units[n.name]
+        )
+        for n in encoder.numbers
+        if n.element is None
+    }
+    for name, size in encoder.vector_sizes.items():
+        inputs[name] = Input(name=name, type="vector", typical=None, size=size)
     for c in encoder.categories:
         commonest = max(zip(c.shares, c.levels, strict=False))[1]
         levels = list(filter(None, c.levels))
         inputs[c.name] = Input(
             name=c.name, type="category", typical=commonest or None, levels=levels
         )
-    return [inputs[name] for name in order]
+    return [inputs[name] for name in layout.features]
+
+
+def _rounded(value: float, scale: float) -> float:
+    """To about a thousandth of the column's spread, or of itself if that is less."""
+    unit = min(scale, abs(value))
+    return round(value, 3 - math.floor(math.log10(unit))) if unit else value
 
 
 def _not_promoted(promotion: Promotion | None) -> list[Notice]:

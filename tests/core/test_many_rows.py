@@ -13,7 +13,7 @@ from linserve_core.defaults import resolve_fit
 from linserve_core.features import columns
 from linserve_core.fitting import run_pipeline
 from linserve_core.options import FitOptions
-from linserve_core.solvers import blocks, quasi_newton, rank
+from linserve_core.solvers import design, quasi_newton, rank
 from linserve_core.solvers.objective import Objective
 from tests.core.judging import codes, sample_of
 from tests.datasets import noisy_classes
@@ -52,7 +52,7 @@ def fitted(quickly, X, y, **options):
             patch.setattr(quasi_newton, "_FEWEST_ROWS", 1_000)
             patch.setattr(rank, "_FEW_ROWS", 100)
         else:
-            patch.setattr(blocks, "_can_stay_unscaled", lambda *_: False)
+            patch.setattr(design, "_can_stay_unscaled", lambda *_: False)
             patch.setattr(rank, "_FEW_ROWS", np.inf)
         return fit(X, y, **options)
 

@@ -7,7 +7,7 @@ from linserve_core.features.columns import Category, Features
 from linserve_core.features.learning import learn_encoder
 from linserve_core.labels import Labels
 from linserve_core.sample import Sample
-from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, SoftmaxLoss
 from linserve_core.solvers.objective import Objective, Penalty
 

@@ -42,9 +42,9 @@ def test_from_a_file_to_scores_and_back(run, model):
     assert f"{ok(model.get('metrics'))['auc']:.3f}" in shown
     assert "'CustomerID' was left out" in shown
 
-    options = ["--ignore", "Bill", "--ignore", "Months", "--firth", "--promote", "false"]
+    options = ["--ignore", "Bill", "--ignore", "Months", "--promote", "false"]
     options += ["--class_weight", '{"Yes": 2}', "--json"]
-    version = json.loads(run("train", name, "--target", "Churn", CUSTOMERS, *options))
+    version = json.loads(run("train", name, "--target", "Churn", "--firth", CUSTOMERS, *options))
     assert version == ok(model.get(version=2))
     assert (version["options"]["ignore"], version["options"]["firth"]) == (["Bill", "Months"], True)
 

@@ -37,6 +37,7 @@ def posts(monkeypatch):
 
     monkeypatch.setattr(httpx.Client, "send", recording)
     monkeypatch.setattr("linserve.client.scores._BYTES_PER_BATCH", 3_000)
+    monkeypatch.setattr("linserve.client.scores._LARGEST_WHOLE_FILE", 3_000)
     return sent
 
 
@@ -54,7 +55,7 @@ def every_form(folder):
         str(folder / "rows.csv"),
         folder / "rows.parquet",
         folder / "rows.jsonl",
-        io.BytesIO(f"Export of customers\n\n{notes}".encode()),
+        io.BytesIO(f'Export of 5" disks\n\n{notes}'.encode()),
     ]
 
 
@@ -91,6 +92,39 @@ def test_csv_scores_in_batches_are_the_servers_own_file(client, server, posts):
     assert (scores.content, scores.version) == (whole.content, 1)
     assert "unseen_category" in scores.warnings
     assert len(posts) > 3
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "option", "value"),
+    [('"2,5",gold', '"41,250",gold', "decimal", ","), ("40,北京上海", "40,女", "encoding", "gbk")],
+)
+def test_batches_that_are_read_differently_are_refused(client, posts, early, late, option, value):
+    lines = ["age,plan,bill", *[f"{early},1"] * 400, *[f"{late},1"] * 800]
+    body = "\n".join(lines).encode("gbk")
+    with pytest.raises(linserve.Error, match=f"`{option}`"):
+        client.predict_csv("mixed", io.BytesIO(body))
+    assert len(client.predict("mixed", io.BytesIO(body), **{option: value})["predictions"]) == 1200
+
+
+def test_ids_stay_level_when_only_some_rows_have_them(client, posts):
+    client.train(
+        "keyed", [row | {"id": f"c{n}"} for n, row in enumerate(ROWS)], target="y", folds=0
+    )
+    assert client.predict("keyed", [*ROWS, ROWS[0] | {"id": "last"}])["ids"] == [None] * 200 + [
+        "last"
+    ]
+
+
+def test_awkward_frames(client, model):
+    frame = FRAME.assign(band=pd.cut(FRAME.age, 3)).rename(columns={"bill": 7})
+    version = client.train(model.name, frame, labels=frame.y, ignore=[7], folds=0)
+    assert [column["name"] for column in version["inputs"]] == ["age", "plan", "band"]
+    assert sorted(version["inputs"][2]["levels"]) == sorted(map(str, frame.band.unique()))
+    mixed = frame.assign(other=[1, "a"] * 100)
+    assert (
+        client.predict_proba(model.name, mixed)["probabilities"]
+        == client.predict_proba(model.name, frame)["probabilities"]
+    )
 
 
 def test_a_fault_in_a_later_batch_names_its_row_among_them_all(client, posts):

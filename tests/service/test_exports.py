@@ -5,7 +5,6 @@ import random
 import joblib
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 from linserve import drifting, scoring
@@ -18,24 +17,13 @@ from linserve.versions import describe
 from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, ok, problem
 from tests.datasets import WATERMELON, mixed_rows
+from tests.onnx_runs import run_onnx
 
 AWKWARD = [
     {"age": None, "bill": None, "plan": None},
     {"age": 1e300, "bill": -1e200, "plan": "never seen"},
     {"age": 40, "bill": 3, "plan": "GOLD"},
 ]
-
-
-def run_onnx(file, rows):
-    session = onnxruntime.InferenceSession(file)
-    feeds = {}
-    for tensor in session.get_inputs():
-        cells = [[row[tensor.name.removesuffix("_")]] for row in rows]
-        if tensor.type == "tensor(string)":
-            feeds[tensor.name] = np.array([[cell or ""] for (cell,) in cells], dtype=object)
-        else:
-            feeds[tensor.name] = np.array(cells, dtype=np.float64).reshape(len(rows), -1)
-    return session, *session.run(["label", "probabilities"], feeds)
 
 
 @pytest.mark.parametrize(

@@ -93,28 +93,51 @@ def profile(model: Model, features: Features, weights: Floats | None) -> Profile
     )
 
 
+def grown_profile(
+    then: Profile, share: float, model: Model, features: Features, weights: Floats | None
+) -> Profile:
+    """With more rows in the same bins. They make up `share` of the whole."""
+
+    def grown(histograms: list[Histogram], columns: Floats) -> list[Histogram]:
+        return [
+            Histogram(
+                edges=old.edges,
+                shares=(1 - share) * old.shares + share * old.shares_of(column, weights),
+            )
+            for old, column in zip(histograms, columns.T, strict=True)
+        ]
+
+    return Profile(
+        n_rows=min(
+            then.n_rows + _observations(features, weights), max(then.n_rows, _ROWS_PROFILED)
+        ),
+        numbers=grown(then.numbers, features.numbers),
+        scores=grown(then.scores, _scores(model, features)),
+    )
+
+
 def column_shifts(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> list[ColumnShift]:
     """The largest first."""
     n_now = _observations(features, weights)
-    shares = {
-        name: (histogram.shares, histogram.shares_of(column, weights))
-        for name, histogram, column in zip(
-            features.number_names, then.numbers, features.numbers.T, strict=True
-        )
+    of_numbers = [
+        _shift(histogram.shares, then.n_rows, histogram.shares_of(column, weights), n_now)
+        for histogram, column in zip(then.numbers, features.numbers.T, strict=True)
+    ]
+    # A vector has moved as far as its middle element.
+    shifts = {
+        name: sorted(of_numbers[span], key=lambda shift: shift.psi)[(span.stop - span.start) // 2]
+        for name, span in features.number_spans.items()
     }
     levels = model.encoder.coded(features).levels
     for encoding, column in zip(model.encoder.categories, levels.T, strict=True):
         # The last bin is for the levels that training never saw.
         trained = np.append(encoding.shares, 0)
         posted = _shares(column, weights, len(trained))
-        shares[encoding.name] = trained, posted
-    shifts = [
-        ColumnShift(column=name, **dict(_shift(trained, then.n_rows, posted, n_now)))
-        for name, (trained, posted) in shares.items()
-    ]
-    return sorted(shifts, key=lambda shift: -shift.psi)
+        shifts[encoding.name] = _shift(trained, then.n_rows, posted, n_now)
+    listed = [ColumnShift(column=name, **dict(shift)) for name, shift in shifts.items()]
+    return sorted(listed, key=lambda shift: -shift.psi)
 
 
 def score_shift(

@@ -8,7 +8,7 @@ from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.columns import Features
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample
+from linserve_core.sample import Sample, first_of_each_class_in_group
 
 _ROWS_LOOKED_AT = 10_000
 _FEWEST_ROWS = 20
@@ -26,6 +26,8 @@ _MOST_ERRORS_LEFT = 0.3
 
 
 def find_leakage(sample: Sample) -> list[Notice]:
+    if np.count_nonzero(sample.labels.counts) < 2:
+        return []
     rows = _some_of_each_class(sample)
     labels = sample.labels.take(rows)
     if len(rows) < _FEWEST_ROWS or len(labels.classes) < 2:
@@ -39,6 +41,8 @@ def find_leakage(sample: Sample) -> list[Notice]:
     recalls = {
         name: judge.of_numbers(features.numbers[:, place])
         for place, name in enumerate(features.number_names)
+        # An element that tells the classes apart is what an embedding is for.
+        if name not in features.vectors
     } | {column.name: judge.of_levels(column.codes) for column in features.categories}
     telling = _TELLING_OF_TWO if len(labels.classes) == 2 else _TELLING_OF_MANY
     return notices_for(
@@ -54,10 +58,10 @@ def find_leakage(sample: Sample) -> list[Notice]:
 
 def _some_of_each_class(sample: Sample) -> Indices:
     """One row of a group, whose others would only repeat it."""
-    labels, rows = sample.labels, np.arange(len(sample))
+    labels = sample.labels
+    rows: Indices = np.arange(len(sample))
     if sample.groups is not None:
-        pairs = sample.groups.astype(np.intp) * len(labels.classes) + labels.codes
-        rows = np.unique(pairs, return_index=True)[1]
+        rows = first_of_each_class_in_group(sample.groups, labels.codes)
     codes = labels.codes[rows]
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]

@@ -10,7 +10,7 @@ import numpy as np
 from linserve_core.evaluation.report import EvaluatedOn
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices, Label, Mask
-from linserve_core.sample import Sample
+from linserve_core.sample import Sample, joined_if_any
 
 # As in scikit-learn: one row that is certain and wrong costs 36, not infinity.
 _LEAST_PROBABILITY = np.finfo(np.float64).eps
@@ -33,18 +33,36 @@ class Outcomes:
 
     @classmethod
     def of_model(cls, model: Model, sample: Sample, evaluated_on: EvaluatedOn) -> Self:
-        """The sample's labels must have the model's classes."""
+        """A class of the sample's that the model never saw has probability 0."""
         probabilities = model.predict_proba(sample.features)
+        predicted, positive = model.decide(probabilities), model.positive
+        if len(model.classes) < len(sample.classes):
+            places, own = sample.labels.places(model.classes), probabilities
+            probabilities = np.zeros((len(sample), len(sample.classes)))
+            probabilities[:, places], predicted, positive = own, places[predicted], None
         return cls(
             evaluated_on,
-            model.classes,
-            model.positive,
+            sample.classes,
+            positive,
             probabilities,
-            model.decide(probabilities),
+            predicted,
             sample.labels.codes,
             np.arange(len(sample)),
             sample.weights,
             sample.groups,
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Outcomes"]) -> "Outcomes":
+        is_weighted = any(part.given_weights is not None for part in parts)
+        return replace(
+            parts[0],
+            probabilities=np.concatenate([part.probabilities for part in parts]),
+            predicted=np.concatenate([part.predicted for part in parts]),
+            actual=np.concatenate([part.actual for part in parts]),
+            rows=np.concatenate([part.rows for part in parts]),
+            given_weights=np.concatenate([part.weights for part in parts]) if is_weighted else None,
+            groups=joined_if_any([part.groups for part in parts]),
         )
 
     def __len__(self) -> int:

@@ -35,7 +35,7 @@ class Points(Record):
 def sample_points(model: Model, sample: Sample) -> Points | None:
     """None unless there is a plane to draw them on. The sample has the model's classes."""
     encoder = model.encoder
-    has_two_columns = len(encoder.columns) == len(encoder.numbers) + len(encoder.categories) == 2
+    has_two_columns = len(encoder.columns) == 2 and not encoder.vector_sizes
     has_discriminants = bool(model.discriminants and model.discriminants.explained)
     if not (has_two_columns or has_discriminants):
         return None

@@ -11,6 +11,7 @@ import numpy as np
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.scores import ScoreFigures
 from linserve_core.records import Z_95, Floats, Indices, Interval, Record
+from linserve_core.sample import first_of_each_class_in_group
 
 # The 97.5% points of t, from one degree of freedom.
 _STUDENT = (12.706, 4.303, 3.182, 2.776)
@@ -102,9 +103,9 @@ def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
     places = [place for place in outcomes.headline_places if not np.isnan(scores.auc[place])]
     if not places:
         return None
-    classes, size = outcomes.actual, len(outcomes.classes)
+    classes = outcomes.actual
     if outcomes.groups is not None:
-        classes = np.unique(outcomes.groups.astype(np.intp) * size + classes) % size
+        classes = classes[first_of_each_class_in_group(outcomes.groups, classes)]
     counts = np.bincount(classes)
     auc, own = float(scores.auc[places].mean()), counts[places]
     others = counts.sum() - own

@@ -1,7 +1,8 @@
 """Judging the whole pipeline on rows that it has not seen."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.fitting import NOT_TUNED, run_pipeline
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
+from linserve_core.records import Indices
+from linserve_core.rows import Rows
 from linserve_core.sample import Sample
 from linserve_core.splits import Splits, cross_validation, holdout, why_no_split
 
@@ -54,11 +57,12 @@ class Validation:
         if not splits and (sample.groups is not None or sample.times is not None):
             detail = f"No rows can be set aside for the metrics, because {why_no_split(sample)}."
             raise LinserveError("cannot_split", detail)
-        notices = [] if splits else [_TOO_FEW_TO_SPLIT]
-        if splits and options.folds and len(splits) < options.folds:
-            message = f"The rows allow only {len(splits)} of the {options.folds} folds."
-            notices.append(Notice(code="few_examples", message=message))
+        notices = split_notices(len(splits), options)
         return cls(sample, splits or None, options.holdout is not None, notices)
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.splits or ())
 
     def run(
         self,
@@ -72,35 +76,43 @@ class Validation:
             model = on_all_rows or run_pipeline(sample, options)
             return Trial(Outcomes.of_model(model, sample, "training"), [], model.fit.seconds)
 
-        held_out = [held for _, held in self.splits]
-        rows, sizes = np.concatenate(held_out), list(map(len, held_out))
-        # A class that a fit never saw keeps probability 0.
-        probabilities = np.zeros((len(rows), len(sample.labels.classes)))
-        predicted = np.empty(len(rows), dtype=np.intp)
-        fits, start, is_tuned = [], 0, True
-        for fitted, held in self.splits:
-            model = run_pipeline(sample.take(fitted), options, near=on_all_rows)
-            places, part = sample.labels.places(model.classes), slice(start, start + len(held))
-            own = model.predict_proba(sample.features.take(held))
-            probabilities[part, places], predicted[part] = own, places[model.decide(own)]
-            fits.append(model.fit)
-            after_each_fold()
-            start, is_tuned = part.stop, is_tuned and NOT_TUNED not in model.warnings
+        def judge(held: Indices, model: Model) -> Outcomes:
+            return replace(Outcomes.of_model(model, sample.subset(held), "holdout"), rows=held)
 
-        outcomes = Outcomes(
-            "holdout" if self.is_holdout else "cross_validation",
-            sample.labels.classes,
-            options.positive,
-            probabilities,
-            predicted,
-            sample.labels.codes[rows],
-            rows,
-            None if sample.weights is None else sample.weights[rows],
-            None if sample.groups is None else sample.groups[rows],
-            () if self.is_holdout else sizes,
-        )
-        notices = [] if is_tuned else [NOT_TUNED]
-        is_news = on_all_rows is None or on_all_rows.fit.converged
-        if is_news and not all(fit.converged for fit in fits):
-            notices.append(_FOLD_NOT_CONVERGED)
-        return Trial(outcomes, notices, float(np.mean([fit.seconds for fit in fits])))
+        folds = ((sample.take(fitted), partial(judge, held)) for fitted, held in self.splits)
+        return judge_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
+
+
+def split_notices(n_folds: int, options: EvaluationOptions) -> list[Notice]:
+    if not n_folds:
+        return [_TOO_FEW_TO_SPLIT]
+    message = f"The rows allow only {n_folds} of the {options.folds} folds."
+    return [Notice(code="few_examples", message=message)] * (n_folds < (options.folds or 0))
+
+
+def judge_folds(
+    folds: Iterable[tuple[Rows, Callable[[Model], Outcomes]]],
+    is_holdout: bool,
+    options: FitOptions,
+    on_all_rows: Model | None,
+    after_each_fold: Callable[[], None],
+) -> Trial:
+    """A fold is the rows to fit, and what scores the rows that were set aside from them."""
+    parts, fits, is_tuned = [], [], True
+    for rows, judge in folds:
+        model = run_pipeline(rows, options, near=on_all_rows)
+        del rows  # Or two folds' copies would be held at once.
+        parts.append(judge(model))
+        fits.append(model.fit)
+        is_tuned &= NOT_TUNED not in model.warnings
+        after_each_fold()
+    outcomes = replace(
+        Outcomes.joined(parts),
+        evaluated_on="holdout" if is_holdout else "cross_validation",
+        fold_sizes=() if is_holdout else list(filter(None, map(len, parts))),
+    )
+    notices = [] if is_tuned else [NOT_TUNED]
+    is_news = on_all_rows is None or on_all_rows.fit.converged
+    if is_news and not all(fit.converged for fit in fits):
+        notices.append(_FOLD_NOT_CONVERGED)
+    return Trial(outcomes, notices, float(np.mean([fit.seconds for fit in fits])))

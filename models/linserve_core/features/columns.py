@@ -1,8 +1,8 @@
 """Typed columns: what every input becomes before it is fitted or scored."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import compress
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
 from typing import Any, Self
 
 import numpy as np
@@ -31,9 +31,11 @@ class Category:
 @dataclass(frozen=True)
 class Features:
     number_names: Sequence[str]
+    """A vector's name is there once for each of its elements."""
     numbers: Floats
     """Rows × number columns; NaN is a blank."""
     categories: Sequence[Category] = ()
+    vectors: Collection[str] = ()
 
     @classmethod
     def from_array(cls, X: Any) -> Self:
@@ -60,15 +62,53 @@ class Features:
             names = [f"x{place}" for place in range(numbers.shape[1])]
         return cls(names, numbers, categories)
 
+    @classmethod
+    def of_columns(cls, names: list[str], numbers: Floats, vectors: Mapping[str, Floats]) -> Self:
+        """The vectors' elements follow the plain numbers."""
+        parts = [part for part in (numbers, *vectors.values()) if part.shape[1]] or [numbers]
+        elements = [name for name, own in vectors.items() for _ in range(own.shape[1])]
+        return cls(names + elements, np.hstack(parts) if parts[1:] else parts[0], (), set(vectors))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
+        categories = [
+            _joined(own) for own in zip(*(part.categories for part in parts), strict=True)
+        ]
+        numbers = np.concatenate([part.numbers for part in parts])
+        return replace(parts[0], numbers=numbers, categories=categories)
+
     def __len__(self) -> int:
         return len(self.numbers)
 
     def take(self, rows: Indices) -> "Features":
         categories = [Category(c.name, c.levels, c.codes[rows]) for c in self.categories]
-        return Features(self.number_names, self.numbers[rows], categories)
+        return Features(self.number_names, self.numbers[rows], categories, self.vectors)
+
+    @property
+    def number_spans(self) -> dict[str, slice]:
+        return spans_of(self.number_names)
+
+    def blank_counts(self) -> dict[str, int]:
+        """Of each number or vector that has any."""
+        spans = self.number_spans
+        firsts = (
+            self.numbers[:, [span.start for span in spans.values()]]
+            if self.vectors
+            else self.numbers
+        )
+        counts = np.isnan(firsts).sum(axis=0).tolist()
+        return {name: count for name, count in zip(spans, counts, strict=True) if count}
 
     def row_blocks(self, extra_columns: int = 0) -> list[slice]:
         return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)
+
+
+def spans_of(number_names: Iterable[str]) -> dict[str, slice]:
+    """Where each column's numbers stand among them all."""
+    spans, end = {}, 0
+    for name, elements in groupby(number_names):
+        spans[name] = slice(end, end := end + len(list(elements)))
+    return spans
 
 
 def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
@@ -93,6 +133,16 @@ def is_too_large(numbers: Floats) -> bool:
     if is_ordinary(numbers):
         return False
     return bool(max(-np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)) > MAX_MAGNITUDE)
+
+
+def _joined(parts: Sequence[Category]) -> Category:
+    places: dict[str, int] = {}
+    codes = []
+    for part in parts:
+        used, own = np.unique(part.codes, return_inverse=True)
+        renumbered = [places.setdefault(part.levels[code], len(places)) for code in used.tolist()]
+        codes.append(np.array(renumbered, dtype=np.int32)[own])
+    return Category(parts[0].name, list(places), np.concatenate(codes))
 
 
 def _has_levels(column: Any) -> bool:

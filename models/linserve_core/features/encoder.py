@@ -1,7 +1,7 @@
 """The encoder: how columns become the terms that the weights multiply.
 
-Terms come in this order: each number, standardised; a 0/1 flag for each number that had blanks;
-then each category's levels as 0/1.
+Terms come in this order: each number and each element of a vector, standardised; a 0/1 flag for
+each such column that had blanks; then each category's levels as 0/1.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from linserve_core.features.columns import BLANK_LEVEL, Category, Features, is_ordinary
+from linserve_core.features.columns import BLANK_LEVEL, Category, Features, is_ordinary, spans_of
 from linserve_core.records import Floats, Indices, Record
 
 # Far past where any probability saturates, and far short of overflow.
@@ -20,6 +20,9 @@ LARGEST_STANDARDISED = 1e150
 
 class NumberEncoding(Record):
     name: str
+    element: int | None = Field(default=None, exclude_if=lambda element: element is None)
+    """Its place in its column, if that is a vector."""
+
     centre: float
     """What is subtracted. Any number gives the same model, but after one far value has dragged
     the mean away, only a typical one keeps the other rows' digits."""
@@ -28,6 +31,10 @@ class NumberEncoding(Record):
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
     blank_share: float = 0
+
+    @property
+    def term_name(self) -> str:
+        return self.name if self.element is None else f"{self.name}[{self.element}]"
 
 
 class CategoryEncoding(Record):
@@ -85,11 +92,19 @@ class Encoder(Record):
 
     @property
     def columns(self) -> list[str]:
-        return [number.name for number in self.numbers] + [c.name for c in self.categories]
+        return [*self.number_spans, *(category.name for category in self.categories)]
+
+    @cached_property
+    def number_spans(self) -> dict[str, slice]:
+        return spans_of(number.name for number in self.numbers)
+
+    @cached_property
+    def vector_sizes(self) -> dict[str, int]:
+        return {n.name: n.element + 1 for n in self.numbers if n.element is not None}
 
     @cached_property
     def terms(self) -> list[Term]:
-        terms = [Term(n.name, n.name) for n in self.numbers]
+        terms = [Term(n.name, n.term_name) for n in self.numbers]
         terms += [Term(n.name, f"{n.name}=(blank)") for n in self.numbers if n.has_blanks]
         for category in self.categories:
             terms += [

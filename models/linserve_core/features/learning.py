@@ -1,30 +1,37 @@
 """Learning an encoder from training rows."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
-from linserve_core.features.columns import BLANK_LEVEL, Category, Features, check_magnitudes
+from linserve_core.features.columns import BLANK_LEVEL, Features, spans_of
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
-from linserve_core.limits import MAX_LEVELS, MAX_MAGNITUDE
-from linserve_core.parallel import parallel_sum
-from linserve_core.records import Floats, Indices, Mask
-
-# Values this close, such as 0.3 and 0.1 + 0.2, differ by rounding alone.
-_ROUNDING = 4 * np.finfo(np.float64).eps
-_ROWS_FOR_MEDIAN = 1_000
-_LEAST_LEFT = 1e-3
-_MOST_DIGITS = 200
+from linserve_core.features.totals import ColumnTotals
+from linserve_core.limits import MAX_LEVELS
+from linserve_core.records import Floats
 
 
 def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
+    return encoder_of(ColumnTotals.of(features, weights))
+
+
+def encoder_of(totals: ColumnTotals, before: Encoder | None = None) -> Encoder:
+    """Levels that `before` pooled stay pooled, since their rows can't be told apart again."""
+    pooled = (
+        {category.name: set(category.pooled) for category in before.categories} if before else {}
+    )
     return Encoder(
-        numbers=learn_numbers(features, weights),
-        categories=[_learn_category(column, weights) for column in features.categories],
+        numbers=_numbers(totals),
+        categories=[
+            _category(name, own, pooled.get(name, ())) for name, own in totals.levels.items()
+        ],
     )
 
 
 def encoder_notices(encoder: Encoder) -> list[Notice]:
-    constant = [n.name for n in encoder.numbers if not n.scale and not n.has_blanks]
+    varying = {n.name for n in encoder.numbers if n.scale or n.has_blanks}
+    constant = [name for name in encoder.number_spans if name not in varying]
     constant += [c.name for c in encoder.categories if len(c.shares) == 1]
     pooled = {c.name: len(c.pooled) + len(c.levels) for c in encoder.categories if c.pooled}
     return notices_for(
@@ -41,91 +48,36 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
     )
 
 
-def learn_numbers(features: Features, weights: Floats | None) -> list[NumberEncoding]:
-    means, scales, is_sure = _moments_in_one_pass(features, weights)
-    blank_shares = np.zeros_like(means)
-    if len(unsure := np.flatnonzero(~is_sure)):
-        means[unsure], scales[unsure], blank_shares[unsure] = _moments(features, unsure, weights)
-    sample = features.numbers[:: len(features) // _ROWS_FOR_MEDIAN + 1]
-    centres = np.median(np.where(np.isnan(sample), means, sample), axis=0)
+def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
+    spreads = totals.spreads
+    means, scales = spreads.means, spreads.scales
     # A true median is within one deviation of the mean; that of an unlucky sample may not be.
-    centres = np.clip(centres, means - scales, means + scales)
+    centres = np.clip(spreads.centres, means - scales, means + scales)
     return [
         NumberEncoding(
             name=name,
+            element=place - span.start if name in totals.vectors else None,
             centre=centres[place],
             mean=means[place],
             scale=scales[place],
-            has_blanks=bool(blank_shares[place]),
-            blank_share=blank_shares[place],
+            # A vector is blank as a whole, so one flag serves.
+            has_blanks=bool(spreads.blank_shares[place]) and place == span.start,
+            blank_share=spreads.blank_shares[place],
         )
-        for place, name in enumerate(features.number_names)
+        for name, span in spans_of(totals.number_names).items()
+        for place in range(span.start, span.stop)
     ]
 
 
-@np.errstate(all="ignore")
-def _moments_in_one_pass(features: Features, weights: Floats | None) -> tuple[Floats, Floats, Mask]:
-    """Means and deviations from plain sums, and the columns for which those are accurate."""
-
-    def sums(rows: slice) -> Floats:
-        numbers = features.numbers[rows]
-        weighted = numbers if weights is None else numbers * weights[rows, None]
-        return np.array(
-            [np.ones(len(numbers)) @ weighted, np.einsum("ij,ij->j", weighted, numbers)]
-        )
-
-    total, squares = parallel_sum(sums, features.row_blocks())
-    count = len(features) if weights is None else weights.sum()
-    means, variances = total / count, squares / count - (total / count) ** 2
-    is_sure = (variances > _LEAST_LEFT * means**2) & (np.abs(np.log10(variances)) < _MOST_DIGITS)
-    return means, np.sqrt(variances), is_sure
-
-
-def _moments(
-    features: Features, columns: Indices, weights: Floats | None
-) -> tuple[Floats, Floats, Floats]:
-    """Means, deviations and shares of blanks, whatever the columns' offsets and sizes."""
-    low, high = np.full((2, len(columns)), np.nan)
-    for rows in features.row_blocks():
-        numbers = features.numbers[rows, columns]
-        low, high = np.fmin(low, np.fmin.reduce(numbers)), np.fmax(high, np.fmax.reduce(numbers))
-    check_magnitudes(np.array([low, high]))
-    low, high = np.nan_to_num(low), np.nan_to_num(high)
-    varies = high - low > np.maximum(_ROUNDING * np.maximum(-low, high), 1 / MAX_MAGNITUDE)
-    span = np.where(varies, high - low, np.inf)
-
-    # Summed on a scale of 0 to 1, where squares neither overflow nor cancel against an offset.
-    blanks, filled, total, squares = np.zeros((4, len(low)))
-    for rows in features.row_blocks():
-        unit = (features.numbers[rows, columns] - low) / span
-        own = np.ones(len(unit)) if weights is None else weights[rows]
-        blank = np.isnan(unit)
-        if blank.any():
-            blanks += own @ blank
-            filled += own @ ~blank
-            unit[blank] = 0
-        else:
-            filled += own.sum()
-        total += own @ unit
-        squares += own @ np.square(unit, out=unit)
-    mean = total / np.where(filled, filled, 1)
-    deviation = np.sqrt(np.maximum(squares - total * mean, 0) / (filled + blanks))
-
-    span[~varies] = 0
-    return low + span * mean, span * deviation, blanks / (blanks + filled)
-
-
-def _learn_category(column: Category, weights: Floats | None) -> CategoryEncoding:
-    tally = np.bincount(column.codes, weights, len(column.levels)).tolist()
-    counts = {level: count for level, count in zip(column.levels, tally, strict=True) if count}
-    commonest = sorted(counts, key=lambda level: (-counts[level], level))
+def _category(name: str, counts: dict[str, float], last: Collection[str]) -> CategoryEncoding:
+    commonest = sorted(counts, key=lambda level: (level in last, -counts[level], level))
     levels, pooled = sorted(commonest[:MAX_LEVELS], key=_level_order), commonest[MAX_LEVELS:]
     sizes = [counts[level] for level in levels]
     if pooled:
         sizes.append(sum(counts[level] for level in pooled))
     total = sum(sizes)
     return CategoryEncoding(
-        name=column.name,
+        name=name,
         levels=levels,
         pooled=pooled,
         shares=[size / total for size in sizes],

@@ -1,28 +1,14 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from linserve_core.features.columns import CELLS_PER_BLOCK
 from linserve_core.features.encoder import Encoder
-from linserve_core.features.learning import learn_numbers
-from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample
-from linserve_core.solvers.thinning import thin
-
-# Keeps the fourth power of a column's size finite.
-_LARGEST_SIZE = 1e60
-# Left in the numbers, an offset of this many deviations costs four of the sixteen digits.
-_LARGEST_OFFSET = 1e4
-_SAME_SPREAD = 0.1
-_ARRAYS_PER_CLASS = 8
-_ROWS_FOR_SPREAD = 1_000
 
 
 class Block:
@@ -179,109 +165,3 @@ class Gram:
             return self._upper  # The dense part is filled in on both sides.
         total: Floats = np.triu(self._upper) + np.triu(self._upper, 1).T
         return total
-
-
-class Design:
-    """The blocks of a training set, encoded afresh on each pass so that no copy is held.
-
-    The encoder must know every level in these rows: an unseen level has no term.
-    """
-
-    def __init__(self, encoder: Encoder, sample: Sample) -> None:
-        self.encoder = encoder
-        self.class_totals = sample.class_totals
-        self.total_weight = float(self.class_totals.sum())
-        self.n_rows = len(sample)
-        self.width = 1 + len(encoder.terms)
-        self._sample = sample
-        self._lookups = [
-            encoding.lookup(column) + start
-            for encoding, column, start in zip(
-                encoder.categories,
-                sample.features.categories,
-                encoder.level_starts[:-1],
-                strict=True,
-            )
-        ]
-        self._runs = sample.features.row_blocks(
-            extra_columns=_ARRAYS_PER_CLASS * len(self.class_totals)
-        )
-        self.is_unscaled = len(self._runs) > 1 and _can_stay_unscaled(
-            encoder, sample.features.numbers
-        )
-        self._only_block = self._block(self._runs[0]) if len(self._runs) == 1 else None
-
-    def __iter__(self) -> Iterator[Block]:
-        return (
-            map(self._block, self._runs) if self._only_block is None else iter([self._only_block])
-        )
-
-    def sum(self, of_block: Callable[[Block], Floats]) -> Floats:
-        if self._only_block is not None:
-            return of_block(self._only_block)
-        return parallel_sum(lambda rows: of_block(self._block(rows)), self._runs)
-
-    def batches(self, order: Indices, size: int) -> Iterator[Block]:
-        """The rows in this order, `size` at a time."""
-        at_once = size * max(CELLS_PER_BLOCK // (size * self.width), 1)
-        for start in range(0, len(order), at_once):
-            yield from self._block(order[start : start + at_once]).split(size)
-
-    def thinned(self, share: float) -> "Design":
-        return Design(self.encoder, thin(self._sample, share))
-
-    def shows_every_spread(self) -> bool:
-        """Whether these rows spread each number as the encoder's did. A sample won't, if a
-        column's spread comes from a few far rows."""
-        own = learn_numbers(self._sample.features, self._sample.weights)
-        return all(
-            math.isclose(here.scale, there.scale, rel_tol=_SAME_SPREAD)
-            for here, there in zip(own, self.encoder.numbers, strict=True)
-        )
-
-    @property
-    def is_bare_matrix(self) -> bool:
-        """Whether the blocks hold unscaled numbers, and no levels or weights."""
-        return self.is_unscaled and not self._lookups and self._sample.weights is None
-
-    def term_sizes(self, standardize: bool) -> Floats:
-        """How large a unit of each term looks to a penalty.
-
-        The terms are always standardised, which keeps the sums accurate. To penalise the columns
-        as they are is the same as to scale each term's penalty.
-        """
-        sizes = np.ones(self.width)
-        if not standardize:
-            scales = [number.scale or 1 for number in self.encoder.numbers]
-            sizes[1 : 1 + len(scales)] = np.clip(scales, 1 / _LARGEST_SIZE, _LARGEST_SIZE)
-        return sizes
-
-    def _block(self, rows: slice | Indices) -> Block:
-        sample = self._sample
-        numbers, classes = sample.features.numbers[rows], sample.labels.codes[rows]
-        weights = None if sample.weights is None else sample.weights[rows]
-        levels = self._levels(rows, len(numbers)) if self._lookups else None
-        if self.is_unscaled:
-            return UnscaledBlock(self.encoder, numbers, levels, classes, weights)
-        return Block(self.encoder.dense_terms(numbers), levels, classes, weights)
-
-    def _levels(self, rows: slice | Indices, n_rows: int) -> sparse.csr_array:
-        terms = np.empty((n_rows, len(self._lookups)), dtype=np.int32)
-        for place, column in enumerate(self._sample.features.categories):
-            terms[:, place] = self._lookups[place].take(column.codes[rows])
-        row_starts = np.arange(n_rows + 1, dtype=np.int32) * len(self._lookups)
-        return sparse.csr_array(
-            (np.ones(terms.size), terms.ravel(), row_starts),
-            shape=(n_rows, self.encoder.level_starts[-1]),
-        )
-
-
-def _can_stay_unscaled(encoder: Encoder, numbers: Floats) -> bool:
-    if not encoder.numbers or len(encoder.with_blanks):
-        return False
-    centres, scales = np.array([(n.centre, n.scale) for n in encoder.numbers]).T
-    # Judged on typical rows, since one far value inflates the deviation.
-    spreads = np.abs(numbers[:: len(numbers) // _ROWS_FOR_SPREAD + 1] - centres).mean(axis=0)
-    is_near = np.abs(centres) <= _LARGEST_OFFSET * np.minimum(spreads, scales)
-    is_moderate = np.abs(centres) + scales < _LARGEST_SIZE
-    return bool((is_moderate & ((scales == 0) | (is_near & (scales > 1 / _LARGEST_SIZE)))).all())

@@ -1,6 +1,5 @@
 """Firth's correction (Bias reduction of maximum likelihood estimates, 1993)."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,8 @@ from scipy import linalg
 
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design, Gram
+from linserve_core.solvers.blocks import Block, Gram
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
@@ -68,30 +68,44 @@ class FirthObjective(Objective):
             return np.inf, np.zeros_like(point)
         value, gradient = super().value_and_gradient(point)
         weights = self.as_weights(point)
-        for block, _, leverages in self._leverages(point, factor):
+        whitening = self._whitening(factor)
+
+        def pull(block: Block) -> Floats:
+            _, leverages = self._leverages(weights, whitening, block)
             # tanh(score / 2) / 2 is p − ½.
-            pull = leverages[:, None] * np.tanh(block.times(weights) / 2) / 2
-            gradient += self.as_vector(block.transposed_times(pull))
+            return block.transposed_times(
+                leverages[:, None] * np.tanh(block.times(weights) / 2) / 2
+            )
+
+        gradient += self.as_vector(self.design.sum(pull))
         return value - float(np.log(factor.diagonal()).sum()), gradient
 
     def hessian(self, point: Floats) -> Floats:
         """As if the leverages were fixed, when each adds to its row's weight."""
-        gram, weights = Gram(self.design.width), self.as_weights(point)
-        for block, variances, leverages in self._leverages(point, self._factor(point)):
+        weights, whitening = self.as_weights(point), self._whitening(self._factor(point))
+
+        def of_block(block: Block) -> Floats:
+            variances, leverages = self._leverages(weights, whitening, block)
             unweighted = self._loss.curvature(block.times(weights), block.classes).entry(0, 0)
+            gram = Gram(self.design.width)
             gram.add(block, variances + leverages * unweighted)
-        return gram.total()[np.ix_(self.free, self.free)]
+            return gram.total()
+
+        return self.design.sum(of_block)[np.ix_(self.free, self.free)]
 
     def _factor(self, point: Floats) -> Floats:
         factor: Floats = linalg.cholesky(super().hessian(point), lower=True)
         return factor
 
-    def _leverages(self, point: Floats, factor: Floats) -> Iterator[tuple[Block, Floats, Floats]]:
-        """Each block, with its rows' weighted variances and their entries in the hat matrix."""
+    def _whitening(self, factor: Floats) -> list[Floats]:
         whitening = np.zeros((self.design.width, len(factor)))
         whitening[self.free] = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True).T
-        parts = np.array_split(whitening, len(factor) // _COLUMNS_AT_ONCE + 1, axis=1)
-        for block, curvature in self.curvatures(point):
-            lengths = sum(np.vecdot(white, white) for white in map(block.times, parts))
-            variances = curvature.entry(0, 0)
-            yield block, variances, variances * lengths
+        return np.array_split(whitening, len(factor) // _COLUMNS_AT_ONCE + 1, axis=1)
+
+    def _leverages(
+        self, weights: Floats, whitening: list[Floats], block: Block
+    ) -> tuple[Floats, Floats]:
+        """The rows' weighted variances, and their entries in the hat matrix."""
+        lengths = sum(np.vecdot(white, white) for white in map(block.times, whitening))
+        variances = self.curvature(weights, block).entry(0, 0)
+        return variances, variances * lengths

@@ -3,6 +3,7 @@
 import numpy as np
 
 from linserve_core.records import Floats
+from linserve_core.solvers.blocks import Block
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.newton import newton_step
 from linserve_core.solvers.objective import Objective
@@ -18,13 +19,14 @@ def runs_away(objective: Objective, minimum: Minimum) -> bool:
     step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
     if step.shape[1] > 1:
         step -= step.mean(axis=1, keepdims=True)
-    gain = gain_of_runaways = 0.0
-    for block, curvature in objective.curvatures(minimum.point):
+    weights = objective.as_weights(minimum.point)
+
+    def of_block(block: Block) -> Floats:
         moves = block.times(step)
-        gains = np.vecdot(moves, curvature.times(moves))
-        gain += gains.sum()
-        is_runaway = np.abs(moves).max(axis=1) > _RUNAWAY_STEP
-        gain_of_runaways += gains[is_runaway].sum()
+        gains = np.vecdot(moves, objective.curvature(weights, block).times(moves))
+        return np.array([gains.sum(), gains[np.abs(moves).max(axis=1) > _RUNAWAY_STEP].sum()])
+
+    gain, gain_of_runaways = objective.design.sum(of_block)
     # A row that is far out moves a long way at any step, but has nothing to gain from it.
     return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
 

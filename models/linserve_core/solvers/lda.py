@@ -1,16 +1,17 @@
 """Linear discriminant analysis: normal classes that share one covariance."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 from scipy import linalg
 
-from linserve_core.errors import Notice
+from linserve_core.errors import LinserveError, Notice
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design, Gram
+from linserve_core.solvers.blocks import Block
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
+from linserve_core.solvers.moments import centred, moments
 from linserve_core.solvers.rank import (
     check_full_matrix,
     estimable_terms,
@@ -26,7 +27,6 @@ _LEAST_SHRINKAGE_WHEN_WIDE = 0.01
 # The terms have a variance of about 1 at most, so less than this within the classes is rounding.
 _NO_VARIANCE = 1e-24
 _NO_VARIANCE_LEFT = 1e-13
-_LEAST_LEFT = 1e-5
 
 _SEPARATION = Notice(
     code="separation",
@@ -48,12 +48,18 @@ def fit_lda(
     n_terms = int(free.sum()) - 1
     n_first_levels = sum(len(c.shares) > 1 for c in design.encoder.categories)
     too_wide = not shrinkage and n_terms - n_first_levels > degrees_of_freedom
+    if too_wide and design.past:
+        raise LinserveError(
+            "cannot_update",
+            f"Even with this batch, {design.n_rows:,} rows are too few for {n_terms:,} terms, and "
+            "a shrinkage can't be estimated without the old rows. Train with one above 0.",
+        )
     unshrunk = not shrinkage and not too_wide
     free, notices = estimable_terms(design) if unshrunk else (free, redundant_numbers(design))
     free[0] = False
 
-    means, scatter = _moments_in_one_pass(design, free) or _moments(design)
-    scatter = scatter[np.ix_(free, free)]
+    own = moments(design, free)
+    means, scatter = own.means, own.scatter[np.ix_(free, free)]
     sizes = design.term_sizes(standardize)
     if shrinkage == "auto" or too_wide:
         shrinkage = _ledoit_wolf(design, means, scatter * sizes[free] * sizes[free, None], sizes)
@@ -106,68 +112,20 @@ def _log_likelihood(design: Design, weights: Floats) -> float:
     return -float(design.sum(of_block))
 
 
-def _moments(design: Design) -> tuple[Floats, Floats]:
-    """The class means, and the scatter about them."""
-    means = _class_means(design)
-    return means, _within_scatter(design, means)
-
-
-def _moments_in_one_pass(design: Design, free: Mask) -> tuple[Floats, Floats] | None:
-    """From plain sums of products; None if taking the means out of those leaves too few digits."""
-    if not design.is_bare_matrix:
-        return None
-    counts = design.class_totals
-
-    def of_block(block: Block) -> Floats:
-        numbers, memberships = block.as_held, block.classes == np.arange(len(counts))[:, None]
-        return np.vstack([memberships @ numbers, numbers.T @ numbers])
-
-    sums, products = np.vsplit(design.sum(of_block), [len(counts)])
-    within, used = products - sums.T / counts @ sums, np.ix_(free[1:], free[1:])
-    factor = _cholesky(within[used])
-    if factor is None or (factor.diagonal() ** 2 < _LEAST_LEFT * products[used].diagonal()).any():
-        return None
-    centres, multipliers = design.encoder.centres, design.encoder.multipliers
-    means = np.pad(
-        (sums / counts[:, None] - centres) * multipliers, [(0, 0), (1, 0)], constant_values=1
-    )
-    return means, np.pad(within * multipliers * multipliers[:, None], (1, 0))
-
-
-def _class_means(design: Design) -> Floats:
-    memberships = np.eye(len(design.class_totals))
-    sums = design.sum(lambda b: b.transposed_times(b.weighted(memberships[b.classes])))
-    return (sums / design.class_totals).T
-
-
-def _centred_blocks(design: Design, means: Floats) -> Iterator[Block]:
-    """With the dense terms centred on their class's mean. The levels must stay sparse."""
-    dense_means = means[:, : 1 + design.encoder.dense_width]
-    for block in design:
-        yield block.with_dense(block.dense - dense_means[block.classes])
-
-
-def _within_scatter(design: Design, means: Floats) -> Floats:
-    gram = Gram(design.width)
-    for block in _centred_blocks(design, means):
-        gram.add(block, block.weights)
-    scatter = gram.total()
-    levels = slice(1 + design.encoder.dense_width, None)
-    scatter[levels, levels] -= (means[:, levels].T * design.class_totals) @ means[:, levels]
-    return scatter
-
-
 def _ledoit_wolf(design: Design, means: Floats, scatter: Floats, sizes: Floats) -> float:
     """The intensity of Ledoit and Wolf (2004), for the rows centred on their class's mean."""
     level_means = means[:, 1 + design.encoder.dense_width :]
-    fourth_powers = 0.0
-    for block in _centred_blocks(design, means):
-        squared_lengths = block.dense**2 @ sizes[: block.dense.shape[1]] ** 2
+
+    def of_block(block: Block) -> Floats:
+        dense = centred(block, means).dense
+        squared_lengths = dense**2 @ sizes[: dense.shape[1]] ** 2
         if block.levels is not None:
             shared = (block.levels @ level_means.T)[np.arange(len(block)), block.classes]
             squared_lengths += len(design.encoder.categories) - 2 * shared
             squared_lengths += np.vecdot(level_means, level_means)[block.classes]
-        fourth_powers += float(block.weighted(squared_lengths) @ squared_lengths)
+        return np.array(block.weighted(squared_lengths) @ squared_lengths)
+
+    fourth_powers = float(design.sum(of_block))
     sample = scatter / design.total_weight
     squared_norm = np.vdot(sample, sample)
     distance_to_target = squared_norm - np.trace(sample) ** 2 / max(len(sample), 1)

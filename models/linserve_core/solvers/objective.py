@@ -1,6 +1,5 @@
 """A loss summed over blocks of rows, with the penalty added once."""
 
-from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -9,8 +8,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design, Gram
+from linserve_core.solvers.blocks import Block, Gram
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
+from linserve_core.solvers.past import Quadratic
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
@@ -35,10 +36,17 @@ class Objective:
     """Σ weight·loss + l2/2·‖β‖² + l1·‖β‖₁, of one vector: the free weights, score after score.
 
     The weights of the terms that aren't `free` are held at zero. The derivatives leave out the l1
-    part, which has none at zero.
+    part, which has none at zero. `past` is the same loss on rows that are gone.
     """
 
-    def __init__(self, design: Design, loss: Loss, penalty: Penalty, free: Mask) -> None:
+    def __init__(
+        self,
+        design: Design,
+        loss: Loss,
+        penalty: Penalty,
+        free: Mask,
+        past: Quadratic | None = None,
+    ) -> None:
         self.design = design
         self.free = free
         self._loss = loss
@@ -47,6 +55,7 @@ class Objective:
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
         self._n_scores = len(intercepts)
+        self._past = past and past.restricted(np.tile(free, self._n_scores))
         start = np.zeros((design.width, self._n_scores))
         start[0] = intercepts
         self.start = self.as_vector(start)
@@ -85,6 +94,8 @@ class Objective:
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         sums = self.design.sum(partial(self._loss_and_slopes, self.as_weights(point)))
+        if self._past:
+            sums += np.append(*self._past.value_and_gradient(point))
         return float(sums[0]) + self.penalty(point), sums[1:] + self._l2 * point
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
@@ -98,39 +109,37 @@ class Objective:
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
-        return hessian
+        return hessian + self._past.hessian if self._past else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         weights = self.as_weights(point)
         diagonal = self.design.sum(
             lambda block: block.squared().transposed_times(
-                self._curvature(weights, block).diagonal()
+                self.curvature(weights, block).diagonal()
             )
         )
-        return self.as_vector(diagonal) + self._l2
+        of_past = self._past.hessian.diagonal() if self._past else 0
+        return self.as_vector(diagonal) + self._l2 + of_past
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         weights, change = self.as_weights(point), self.as_weights(direction)
         product = self.design.sum(
-            lambda b: b.transposed_times(self._curvature(weights, b).times(b.times(change)))
+            lambda b: b.transposed_times(self.curvature(weights, b).times(b.times(change)))
         )
-        return self.as_vector(product) + self._l2 * direction
+        of_past = self._past.hessian @ direction if self._past else 0
+        return self.as_vector(product) + self._l2 * direction + of_past
 
-    def curvatures(self, point: Floats) -> Iterator[tuple[Block, Curvature]]:
-        weights = self.as_weights(point)
-        return ((block, self._curvature(weights, block)) for block in self.design)
+    def curvature(self, weights: Floats, block: Block) -> Curvature:
+        curvature = self._loss.curvature(block.times(weights), block.classes)
+        return curvature if block.weights is None else curvature.scaled(block.weights)
 
     def _loss_and_slopes(self, weights: Floats, block: Block) -> Floats:
         losses, slopes = self._loss.values_and_slopes(block.times(weights), block.classes)
         gradient = self.as_vector(block.transposed_times(block.weighted(slopes)))
         return np.concatenate([[block.weighted(losses).sum()], gradient])
 
-    def _curvature(self, weights: Floats, block: Block) -> Curvature:
-        curvature = self._loss.curvature(block.times(weights), block.classes)
-        return curvature if block.weights is None else curvature.scaled(block.weights)
-
     def _hessian_of_block(self, weights: Floats, block: Block) -> Floats:
-        curvature, size = self._curvature(weights, block), int(self.free.sum())
+        curvature, size = self.curvature(weights, block), int(self.free.sum())
         if self._is_rough:
             block = block.in_single_precision()
         free = slice(None) if self.free.all() else self.free

@@ -31,7 +31,7 @@ _ROUNDING = 1e-14
 def is_worth_sampling(objective: Objective) -> bool:
     is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
     fewest = max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * len(objective.start))
-    return is_plain and objective.design.n_rows >= fewest
+    return is_plain and not objective.design.past and objective.design.n_rows >= fewest
 
 
 def sampled(objective: Objective) -> Objective | None:

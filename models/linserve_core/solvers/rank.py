@@ -8,7 +8,8 @@ from scipy import linalg
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Design, Gram
+from linserve_core.solvers.blocks import Block, Gram
+from linserve_core.solvers.design import Blocks, Design
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
 # The relative rounding error allowed in a sum of products over the rows.
@@ -65,19 +66,19 @@ def _independent_terms(design: Design, candidates: Mask) -> Mask:
             gram.add(block if is_whole else Block(block.dense[:, :size], None, block.classes, None))
         return gram.total()
 
-    if design.n_rows > _ROWS_PER_TERM * few:
-        some = np.arange(0, design.n_rows, design.n_rows // few)
-        gram, numbers = (
-            products(design.batches(some, len(some))),
-            slice(1, 1 + len(design.encoder.numbers)),
-        )
+    outline = design.rows.outline
+    if len(design.rows) > _ROWS_PER_TERM * few and len(outline) >= few and not design.past:
+        some = np.arange(0, len(outline), len(outline) // few)
+        gram = products(Blocks(design.encoder, outline.subset(some)))
+        numbers = slice(1, 1 + len(design.encoder.numbers))
         # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
         is_typical = (gram.diagonal()[numbers] > _LEAST_SPREAD * len(some))[
             candidates[numbers]
         ].all()
         if is_typical and (_independent(gram, candidates, len(some)) == candidates).all():
             return candidates
-    return _independent(products(design), candidates, design.n_rows)
+    of_past = design.past.products()[:size, :size] if design.past else 0
+    return _independent(design.sum_in_turn(products) + of_past, candidates, design.n_rows)
 
 
 def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:

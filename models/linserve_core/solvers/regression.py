@@ -9,13 +9,14 @@ from linserve_core.limits import check_limit
 from linserve_core.links import Link
 from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Design
 from linserve_core.solvers.descent import Descent, descend
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
+from linserve_core.solvers.past import Quadratic
 from linserve_core.solvers.quasi_newton import is_worth_sampling
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
@@ -68,16 +69,20 @@ def fit_regression(
         free, notices = estimable_terms(design)
     link, losses = link_and_losses(len(design.class_totals), options)
     starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
+    pasts = design.past.losses if design.past else [None] * len(losses)
     fits = [
-        _fit(design, loss, penalty, free, options, own, is_likelihood)
-        for loss, own in zip(losses, starts, strict=True)
+        _fit(design, loss, penalty, free, options, own, past, is_likelihood and not past)
+        for loss, own, past in zip(losses, starts, pasts, strict=True)
     ]
 
     weights = np.vstack([fit.weights for fit in fits])
     if link == "softmax":
         # Only differences between the classes are determined, unless an l1 penalty settles them.
-        undetermined = slice(1 if penalty.l1 else None)
-        weights[:, undetermined] -= weights[:, undetermined].mean(axis=0)
+        means = design.encoder.standardised_means
+        if penalty.l1:
+            weights[:, 0] -= np.mean(weights[:, : 1 + len(means)] @ np.append(1, means))
+        else:
+            weights -= weights.mean(axis=0)
     troubles = _troubles(fits, options, design.total_weight)
     errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
     return Solution(
@@ -110,12 +115,13 @@ def _fit(
     free: Mask,
     options: FitOptions,
     start: Floats | None,
+    past: Quadratic | None,
     is_likelihood: bool,
 ) -> _Fit:
     objective = (
         FirthObjective(design, loss, free)
         if options.firth
-        else Objective(design, loss, penalty, free)
+        else Objective(design, loss, penalty, free, past)
     )
     descent = _descent(options)
     descended = descent and descend(objective, penalty.l1, descent)
@@ -129,7 +135,7 @@ def _fit(
     point, values = descended or (minimum.point, minimum.values)
 
     log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss
-    likelihood = Objective(design, log_loss, Penalty(), free)
+    likelihood = Objective(design, log_loss, Penalty(), free, past)
     separated = False
     if not penalty and not options.firth:
         # Separation is in the data, and the plain loss shows it most surely.

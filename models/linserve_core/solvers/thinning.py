@@ -4,24 +4,39 @@ from dataclasses import replace
 
 import numpy as np
 
+from linserve_core.features.encoder import Encoder
+from linserve_core.rows import Rows
 from linserve_core.sample import Sample
 
 _ROWS_KEPT_OF_EACH = 200
+_CELLS_FROM_PARTITIONS = 3_000_000
 
 
-def thin(sample: Sample, share: float) -> Sample:
+def thin(rows: Rows, encoder: Encoder, share: float) -> Sample:
     """Rare classes, rare levels and heavy rows are likelier to stay, and are weighted to match."""
-    codes, totals = sample.labels.codes, sample.class_totals
+    totals, n_rows, of_each = rows.class_totals, len(rows), float(_ROWS_KEPT_OF_EACH)
+    if not isinstance(rows, Sample):
+        most = _CELLS_FROM_PARTITIONS / (
+            len(encoder.numbers) + len(encoder.categories) + len(totals)
+        )
+        share = min(share, most / n_rows)
+        of_each = min(of_each, most / (encoder.level_starts[-1] + len(totals)))
     # Half the places go evenly to the rows, and half evenly to the classes.
-    by_class = share * len(sample) * (1 / totals.sum() + 1 / len(totals) / totals) / 2
-    rates = np.maximum(by_class, _ROWS_KEPT_OF_EACH / totals)[codes]
-    if sample.weights is not None:
-        rates *= sample.weights
-    for column in sample.features.categories:
-        by_level = _ROWS_KEPT_OF_EACH / np.maximum(np.bincount(column.codes), 1)
-        if by_level.max() > share:
-            np.maximum(rates, by_level[column.codes], out=rates)
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(sample)) < rates)
-    kept = sample.take(rows)
-    weights = 1 if kept.weights is None else kept.weights
-    return replace(kept, weights=weights / np.minimum(rates[rows], 1))
+    by_class = share * n_rows * (1 / totals.sum() + 1 / len(totals) / totals) / 2
+    by_class = np.maximum(by_class, of_each / totals)
+    by_term = [of_each / n_rows / np.append(c.shares, 1) for c in encoder.categories]
+
+    def of_part(part: Sample) -> list[Sample]:
+        rates = by_class[part.labels.codes]
+        if part.weights is not None:
+            rates *= part.weights
+        for encoding, column, own in zip(
+            encoder.categories, part.features.categories, by_term, strict=True
+        ):
+            if own.max() > share:
+                np.maximum(rates, own[encoding.lookup(column)][column.codes], out=rates)
+        drawn = part.drawn(rates)
+        kept = part.subset(drawn)
+        return [replace(kept, weights=kept.weights_or_ones / np.minimum(rates[drawn], 1))]
+
+    return Sample.joined(rows.sum(of_part))

@@ -14,7 +14,7 @@ from linserve_core.features.learning import learn_encoder
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices, Label, Mask
 from linserve_core.sample import Sample
-from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty

@@ -9,7 +9,7 @@ from linserve_core.preparing import prepare
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 from linserve_core.scorer import Scorer
-from linserve_core.solvers.blocks import Design
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.rank import varying_terms

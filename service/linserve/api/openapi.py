@@ -27,7 +27,10 @@ _NOT_IN_JSON = {"version", *FileOptions.model_fields}
 _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused; `detail` says why and what to do.", "content": _PROBLEM},
-    "503": {"description": "The database or the training process failed.", "content": _PROBLEM},
+    "503": {
+        "description": "The database, a training process, a source or the cluster failed.",
+        "content": _PROBLEM,
+    },
     "507": {"description": "The database's disk is full.", "content": _PROBLEM},
 }
 
@@ -40,7 +43,7 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
     fields = _fields(rows) | _fields(options)
     json_schema = {
         "type": "object",
-        "required": ["rows"],
+        "required": [] if "source" in fields else ["rows"],
         "additionalProperties": False,
         "properties": {k: field for k, field in fields.items() if k not in _NOT_IN_JSON},
     }

@@ -16,8 +16,9 @@ Cell = float | str | bool | None
 
 
 class Rows(Record):
-    rows: list[dict[str, Cell]] | list[list[Cell]] = Field(min_length=1)
-    """An object for each row, or a list for each row. Null is a blank."""
+    rows: list[dict[str, Cell | list[float]]] | list[list[Cell | list[float]]] = Field(min_length=1)
+    """An object for each row, or a list for each row. Null is a blank, and a list of numbers is a
+    vector."""
     columns: list[str] | None = None
     """With rows that are lists, the name of each place. Without names, training calls them `x0`,
     `x1`, …, and scoring takes them in the order of the model's feature columns."""

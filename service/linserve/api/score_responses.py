@@ -11,6 +11,7 @@ from fastapi import Response
 from linserve.registry.store import Stored
 from linserve.scoring import Posted, Reasons, Scores
 from linserve.tables.cells import Value
+from linserve.tables.columns.decimal_marks import MARK_NAMES
 from linserve.tables.csv_output import write_csv
 from linserve_core.labels import label_text
 from linserve_core.records import Floats, Indices, Label
@@ -91,7 +92,16 @@ def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:
     if posted.reading and posted.reading.format != "json":
         body["input"] = posted.reading.model_dump()
     content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(content, media_type="application/json")
+    return Response(content, headers=_read_as(posted), media_type="application/json")
+
+
+def _read_as(posted: Posted) -> dict[str, str] | None:
+    """For a caller who sends rows in batches, to see that all were read alike."""
+    if posted.reading is None:
+        return None
+    mark, encoding = posted.reading.decimal, posted.reading.encoding
+    found = {"Linserve-Decimal": mark and MARK_NAMES[mark], "Linserve-Encoding": encoding}
+    return {name: value for name, value in found.items() if value}
 
 
 def _csv(
@@ -104,7 +114,7 @@ def _csv(
     if posted.ids:
         header, texts = [posted.ids[0], *header], [posted.ids[1], *texts]
     # CSV has no room for these, so they travel as headers.
-    headers = {"Linserve-Version": str(stored.identity.version)}
+    headers = {"Linserve-Version": str(stored.identity.version)} | (_read_as(posted) or {})
     if codes := dict.fromkeys(notice.code for notice in posted.notices):
         headers["Linserve-Warnings"] = ", ".join(codes)
     # With no ID to join on, the lines must stay level with the rows that were sent.

@@ -31,11 +31,13 @@ from linserve.api.score_responses import reasons_response, scores_response, want
 from linserve.api.uploads import receive_upload
 from linserve.drifting import Drift, drift
 from linserve.logs import note
+from linserve.pairing import Match, match
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import (
     DriftOptions,
     ExplainOptions,
+    MatchOptions,
     MetricsOptions,
     ScoreOptions,
     ThresholdOptions,
@@ -46,7 +48,13 @@ from linserve_core.evaluation.report import Metrics
 from linserve_core.records import Record
 
 Versioned = TypeVar(
-    "Versioned", ScoreOptions, TransformOptions, ExplainOptions, MetricsOptions, DriftOptions
+    "Versioned",
+    ScoreOptions,
+    TransformOptions,
+    ExplainOptions,
+    MetricsOptions,
+    DriftOptions,
+    MatchOptions,
 )
 Scored = TypeVar("Scored", scoring.Scores, scoring.Reasons)
 
@@ -130,6 +138,20 @@ async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
     return await _with_rows(
         name, request, DriftOptions, lambda stored, upload: json_response(drift(stored, upload))
+    )
+
+
+@router.post(
+    "/models/{name}/match",
+    summary="Match treated rows with controls",
+    response_model=Match,
+    openapi_extra=query_of(MatchOptions) | body_of(LabelledRows, MatchOptions, examples.METRICS),
+)
+async def match_rows(name: Name, request: Request) -> Response:
+    """For a two-class model of who was treated. Each treated row, the highest score first, takes
+    the untreated row of nearest score that is still free. Nothing is stored."""
+    return await _with_rows(
+        name, request, MatchOptions, lambda stored, upload: json_response(match(stored, upload))
     )
 
 

@@ -11,7 +11,7 @@ from fastapi import APIRouter, Header, Request, Response
 from starlette.requests import ClientDisconnect
 
 from linserve.api import examples
-from linserve.api.context import Name, json_response, services, version_response
+from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.job_routes import job_response
 from linserve.api.openapi import body_of, export_body, query_of
 from linserve.api.schemas import Job, LabelledRows, Rows
@@ -19,7 +19,13 @@ from linserve.api.uploads import receive_upload
 from linserve.comparisons import Comparison
 from linserve.logs import note
 from linserve.previewing import Preview, preview
-from linserve.requests import CompareOptions, ImportOptions, PreviewOptions, TrainOptions
+from linserve.requests import (
+    CompareOptions,
+    ImportOptions,
+    PreviewOptions,
+    TrainOptions,
+    UpdateOptions,
+)
 from linserve.versions import Version
 from linserve_core.records import Record
 
@@ -57,6 +63,22 @@ async def train(
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
     return await _make_version(name, request, TrainOptions, idempotency_key)
+
+
+@router.post(
+    "/models/{name}/update",
+    summary="Learn a new batch, as a new version",
+    openapi_extra=query_of(UpdateOptions) | body_of(LabelledRows, UpdateOptions, examples.METRICS),
+    **_MAKES_A_VERSION,
+)
+async def update(
+    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Needs none of the old rows. The batch is scored before it is learnt, and those are the new
+    version's metrics. Updates that come together are applied one after the other."""
+    # Looked up first, so that a wrong name or number costs no upload.
+    await services(request).catalog.get(name, query_options(request, UpdateOptions).version)
+    return await _make_version(name, request, UpdateOptions, idempotency_key)
 
 
 @router.post(

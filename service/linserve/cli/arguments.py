@@ -9,6 +9,8 @@ from importlib.metadata import version
 from typing import Any, get_args, get_origin
 
 _OPTION = "option_"
+_SWITCHES = ("--firth", "--standardize", "--promote", "--day-first")
+_SWITCH_VALUES = ("true", "false", "yes", "no", "on", "off", "1", "0", "if_better")
 _ARGUMENTS = {
     "name": "the model's name",
     "file": "CSV, xlsx, Parquet or JSON, or - for standard input",
@@ -33,7 +35,10 @@ class _Command:
 
 
 _CALLS = {
-    "train": _Command("train a new version from a file", "name file?", "TrainOptions"),
+    "train": _Command(
+        "train a new version from a file, or from a --source", "name file?", "TrainOptions"
+    ),
+    "update": _Command("learn a file's rows too, as a new version", "name file", "UpdateOptions"),
     "predict": _Command("score a file, as CSV", "name file", "ScoreOptions", writes_file=True),
     "metrics": _Command(
         "show the metrics: from training, or on a file", "name file?", "MetricsOptions"
@@ -78,6 +83,13 @@ def parse(words: list[str]) -> argparse.Namespace:
         if name in words:
             _add_call(own, name, command)
 
+    # A switch takes the next word only if that is a value, and not if it is the file.
+    words = [
+        f"{word}=true"
+        if word.replace("_", "-") in _SWITCHES and following.lower() not in _SWITCH_VALUES
+        else word
+        for word, following in zip(words, [*words[1:], ""], strict=False)
+    ]
     arguments, unknown = parser.parse_known_args(words)
     # argparse gives up on an optional argument as soon as a flag comes before it.
     for optional in ("file", "name"):

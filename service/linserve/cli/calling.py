@@ -6,15 +6,22 @@ from argparse import Namespace
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
 import orjson
 
 from linserve.cli import display, terminal
 from linserve.client import Client, Error, ServerError, Unreachable
 from linserve.client.calls import DEFAULT_URL
+from linserve.client.connection import parsed_url
 
 _REFUSED, _USAGE, _NO_SERVER, _BAD_KEY, _FAILING, _INTERRUPTED = 1, 2, 3, 4, 5, 130
+_COMMANDS_FOR_ROUTES = {
+    "GET /models": "`linserve models`",
+    "GET …/versions": "`linserve models NAME`",
+    "PUT …/live": "`linserve promote`",
+    "GET …/export?format=json": "`linserve export`",
+    "?version=N": "--version N",
+}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -28,7 +35,8 @@ def run(arguments: Namespace) -> None:
     except ServerError as error:
         if error.code in ("unauthorized", "forbidden"):
             _fail(_BAD_KEY, f"{error.detail.partition('. ')[0]}. {_KEY_ADVICE}")
-        _fail(_FAILING if error.status >= 500 or error.status == 429 else _REFUSED, str(error))
+        is_passing = error.status == 429 or (error.status >= 500 and error.code != "extra_missing")
+        _fail(_FAILING if is_passing else _REFUSED, _in_commands(str(error)))
     except BrokenPipeError:
         # As when the scores are piped to head. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -42,9 +50,17 @@ def run(arguments: Namespace) -> None:
 
 def _train(client: Client, arguments: Namespace) -> None:
     if arguments.file is None and "source" not in arguments.options:
-        _fail(_USAGE, "Name the FILE to train from.")
+        _fail(_USAGE, "Name the FILE to train from, or a --source on the server.")
     with terminal.progress("Training") as progress:
         version = client.train(
+            arguments.name, _rows(arguments), progress=progress, **arguments.options
+        )
+    _show(arguments, version, display.new_version)
+
+
+def _update(client: Client, arguments: Namespace) -> None:
+    with terminal.progress("Updating") as progress:
+        version = client.update(
             arguments.name, _rows(arguments), progress=progress, **arguments.options
         )
     _show(arguments, version, display.new_version)
@@ -107,6 +123,7 @@ def _import(client: Client, arguments: Namespace) -> None:
 
 _COMMANDS = {
     "train": _train,
+    "update": _update,
     "predict": _predict,
     "metrics": _metrics,
     "compare": _compare,
@@ -122,11 +139,14 @@ _KEY_ADVICE = "Give one as --key, or in LINSERVE_KEY. On the server, `linserve k
 
 def _own_key(url: str) -> str | None:
     """This machine's admin key is never sent to another."""
-    try:
-        is_local = urlsplit(url if "://" in url else f"//{url}").hostname in _THIS_MACHINE
-    except ValueError:
-        return None
+    is_local = parsed_url(url).host in _THIS_MACHINE
     return os.environ.get("LINSERVE_ADMIN_KEY") if is_local else None
+
+
+def _in_commands(detail: str) -> str:
+    for route, command in _COMMANDS_FOR_ROUTES.items():
+        detail = detail.replace(route, command)
+    return detail
 
 
 def _rows(arguments: Namespace) -> Any:
@@ -153,8 +173,9 @@ def _write(arguments: Namespace, content: bytes, suffix: str | None = None) -> N
     if output in (None, "-"):
         terminal.write(content)
         return
-    source = getattr(arguments, "file", "-")
-    if os.path.exists(output) and source != "-" and os.path.samefile(output, source):
+    source = getattr(arguments, "file", None)
+    read = source and (os.fstat(sys.stdin.fileno()) if source == "-" else os.stat(source))
+    if read and os.path.exists(output) and os.path.samestat(os.stat(output), read):
         _fail(_USAGE, "--output names the file that is being scored. Name another.")
     Path(output).write_bytes(content)
     terminal.say(f"Saved {output}")

@@ -15,6 +15,11 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 _UNFOLDED = 10_000
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
 def say(message: str) -> None:
     """On standard error, so that it stays out of piped output."""
     print(_harmless(message), file=sys.stderr)
@@ -56,7 +61,7 @@ def _console() -> Console:
     # A label that the terminal's encoding lacks must not cost the whole answer.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     width = None if sys.stdout.isatty() else _UNFOLDED
-    return Console(markup=False, emoji=False, highlight=False, width=width)
+    return _Console(markup=False, emoji=False, highlight=False, width=width)
 
 
 def _harmless(text: str) -> str:

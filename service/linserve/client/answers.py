@@ -80,11 +80,13 @@ class Entry(Identity, total=False):
     kind: str
     n_rows: int
     classes: list[Label]
+    parent: int | None
     metrics: Headline
     error: str
 
 
 class Version(Identity):
+    parent: int | None
     kind: str
     n_rows: int
     classes: list[Label]
@@ -116,6 +118,19 @@ class Comparison(TypedDict):
     candidates: list[Object]
     input: Object
     warnings: list[Notice]
+
+
+class Match(TypedDict):
+    model: str
+    version: int
+    treated_class: Label
+    n_treated: int
+    n_controls: int
+    pairs: list[Object]
+    balance: list[Object]
+    effect: Object | None
+    warnings: list[Notice]
+    input: Object
 
 
 class Drift(TypedDict):

@@ -1,19 +1,20 @@
 """Cutting rows into batches that a server takes with ease."""
 
 import io
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
-from pathlib import PurePath
 from typing import Any
 
-from linserve.client.payloads import File, as_parquet, is_frame
+from linserve.client.payloads import File, as_parquet, frame_columns, is_frame
 
 # Each with the share of the rows that it completes.
 Batches = Iterator[tuple[Any, float]]
 
 _BYTES_PER_CELL = 20
 _BYTES_TO_FIND_HEADER = 2**16
-_LONGEST_RECORD = 2**20
+# A quote opens a cell only at its start. The group is the closing one.
+_QUOTED_CELL = re.compile(rb'(?:^|[,;\t| ])"(?:[^"]|"")*+("?)')
 # UTF-16, xlsx, xls and gzip.
 _NOT_LINES = (b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"\xd0\xcf", b"\x1f\x8b")
 _JSON_LINES = (".jsonl", ".ndjson")
@@ -23,18 +24,27 @@ def batches(rows: Any, size: int, header_line_of: Callable[[File], int]) -> Batc
     """`size` is in bytes. Only the server can tell a header from the titles above it."""
     if not isinstance(rows, File):
         return _of_memory(rows, size)
-    is_small, suffix = rows.size <= size, PurePath(rows.name).suffix.lower()
-    rows.stream.seek(0)
-    start = rows.stream.read(4)
-    rows.stream.seek(0)
-    is_json = suffix == ".json" or (start.startswith((b"{", b"[")) and suffix not in _JSON_LINES)
-    if is_small or is_json or start.startswith(_NOT_LINES):
+    if rows.size <= size or not can_be_cut(rows):
         return iter([(rows, 1.0)])
-    if start == b"PAR1":
+    if _start(rows) == b"PAR1":
         return _of_parquet(rows, size)
-    if suffix in _JSON_LINES:
+    if rows.suffix in _JSON_LINES:
         return _of_records(rows, b"", iter(rows.stream), size)
     return _of_delimited(rows, size, header_line_of)
+
+
+def can_be_cut(rows: Any) -> bool:
+    if not isinstance(rows, File):
+        return not isinstance(rows, Mapping) and len(rows) > 1
+    may_be_json = rows.suffix not in (".csv", ".tsv", *_JSON_LINES)
+    return not _start(rows).startswith(_NOT_LINES + (b"{", b"[") * may_be_json)
+
+
+def _start(file: File) -> bytes:
+    file.stream.seek(0)
+    start = file.stream.read(4)
+    file.stream.seek(0)
+    return start
 
 
 def _of_memory(rows: Any, size: int) -> Batches:
@@ -42,13 +52,17 @@ def _of_memory(rows: Any, size: int) -> Batches:
         yield rows, 1
         return
     by_place = getattr(rows, "iloc", rows)
-    first = by_place[0] if hasattr(rows, "iloc") or not is_frame(rows) else rows.row(0)
+    first = (
+        next(zip(*frame_columns(by_place[:1])[1], strict=True), ()) if is_frame(rows) else rows[0]
+    )
     step = max(size // (_BYTES_PER_CELL * _count_cells(first)), 1)
     for start in range(0, len(rows), step):
         yield by_place[start : start + step], min((start + step) / len(rows), 1)
 
 
 def _count_cells(cell: Any) -> int:
+    if hasattr(cell, "tolist"):
+        cell = cell.tolist()
     if isinstance(cell, str | bytes) or not isinstance(cell, Iterable):
         return 1
     return sum(map(_count_cells, cell.values() if isinstance(cell, Mapping) else cell)) or 1
@@ -85,14 +99,15 @@ def _of_records(file: File, header: bytes, records: Iterator[bytes], size: int) 
 
 
 def _records(lines: Iterable[bytes]) -> Iterator[bytes]:
-    """Lines, joined where a line end lies inside quotes. A stray quote only joins a few more."""
+    """Lines, joined where a line end lies inside quotes."""
     record, is_quoted = bytearray(), False
     for line in lines:
         record += line
-        is_quoted ^= bool(line.count(b'"') % 2)
-        if not is_quoted or len(record) > _LONGEST_RECORD:
+        if b'"' in line:
+            is_quoted = b"" in _QUOTED_CELL.findall(b'"' * is_quoted + line)
+        if not is_quoted:
             yield bytes(record)
-            record, is_quoted = bytearray(), False
+            record = bytearray()
     if record:
         yield bytes(record)
 

@@ -1,11 +1,13 @@
 """The client: a method for each thing that a server does."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, Self, cast
 
 from linserve.client import answers
 from linserve.client.connection import Connection, Progress, model_path
+from linserve.client.errors import Error
 from linserve.client.payloads import Rows, as_fields, open_file, payload
 from linserve.client.scores import CsvScores, Scoring
 
@@ -46,8 +48,16 @@ class Client:
         """Waits for the new version. Name a `target`, or give `labels`."""
         return self._make_version(name, "train", rows, options, progress)
 
+    def update(
+        self, name: str, rows: Rows, *, progress: Progress | None = None, **options: Any
+    ) -> answers.Version:
+        """Waits for a new version that has also learnt these rows."""
+        return self._make_version(name, "update", rows, options, progress)
+
     def import_json(self, name: str, export: Rows | bytes, **options: Any) -> answers.Version:
-        """A JSON export, as bytes or a file, becomes a new version."""
+        """A JSON export, as bytes, a file or a dictionary, becomes a new version."""
+        if isinstance(export, Mapping):
+            export = json.dumps(export).encode()
         return self._make_version(name, "import", export, options, None)
 
     def compare(self, rows: Rows, **options: Any) -> answers.Comparison:
@@ -80,6 +90,9 @@ class Client:
 
     def drift(self, name: str, rows: Rows, **options: Any) -> answers.Drift:
         return cast(answers.Drift, self._post(model_path(name, "drift"), rows, options))
+
+    def match(self, name: str, rows: Rows, **options: Any) -> answers.Match:
+        return cast(answers.Match, self._post(model_path(name, "match"), rows, options))
 
     def models(self) -> list[answers.Entry]:
         return list(self._get("/models")["models"])
@@ -150,7 +163,11 @@ class Client:
 @contextmanager
 def _opened(rows: Any) -> Iterator[Any]:
     if (file := open_file(rows)) is None:
-        yield list(rows) if isinstance(rows, Iterator) else rows
+        if hasattr(rows, "toarray") or hasattr(rows, "column_names"):
+            raise Error(
+                "A sparse matrix or an Arrow table can't be sent. Make it an array or a frame."
+            )
+        yield rows if rows is None or hasattr(rows, "__getitem__") else list(rows)
         return
     with file.stream:
         yield file

@@ -25,14 +25,11 @@ class Connection:
         key = (key or "").strip()
         if not key.isprintable():
             raise Error("The key has characters that no key has. Check that it was copied whole.")
-        try:
-            self._http = httpx.Client(
-                base_url=url if "://" in url else f"http://{url}",
-                headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
-                timeout=httpx.Timeout(timeout, connect=_SECONDS_TO_CONNECT),
-            )
-        except httpx.InvalidURL:
-            raise Error("The URL must look like http://localhost:8000.") from None
+        self._http = httpx.Client(
+            base_url=parsed_url(url),
+            headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
+            timeout=httpx.Timeout(timeout, connect=_SECONDS_TO_CONNECT),
+        )
         self._place = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
     def close(self) -> None:
@@ -41,7 +38,7 @@ class Connection:
     def send(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
             response = self._http.request(method, path, **request)
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.UnsupportedProtocol) as error:
+        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 f"No server answers at {self._place} ({error}). Start one with `linserve serve`, "
                 "or give the URL of yours."
@@ -100,6 +97,14 @@ class Connection:
             f"{self._place} answered {response.status_code} {response.reason_phrase}, but not as "
             "linserve does. Check the URL, and any proxy on the way.",
         )
+
+
+def parsed_url(url: str) -> httpx.URL:
+    with suppress(httpx.InvalidURL):
+        parsed = httpx.URL(url if "://" in url else f"http://{url}")
+        if parsed.scheme in ("http", "https") and parsed.host and (parsed.port or 0) < 2**16:
+            return parsed
+    raise Error("The URL must look like http://localhost:8000.")
 
 
 def model_path(name: str, *parts: object) -> str:

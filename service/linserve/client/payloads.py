@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import IO, Any, Protocol
@@ -15,7 +15,9 @@ import orjson
 from linserve.client.errors import Error
 
 _IN_QUERY = ("version", "threshold")
-_OF_EACH_ROW = ("labels", "weights")
+_BESIDE_THE_ROWS = ("labels", "weights")
+_COLUMN_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+_COLUMN_NAMES = ("target", "id_column", "group_by", "order_by", "outcome")
 
 
 class ArrayLike(Protocol):
@@ -36,6 +38,10 @@ class File:
     @property
     def size(self) -> int:
         return self.stream.seek(0, os.SEEK_END)
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name).suffix.lower()
 
 
 def is_frame(rows: Any) -> bool:
@@ -60,6 +66,15 @@ def payload(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """`rows` is a `File`, a frame, an array, a list, or None."""
     given = {name.removesuffix("_"): value for name, value in options.items() if value is not None}
     params = as_fields({name: given.pop(name) for name in _IN_QUERY if name in given})
+    # A frame's columns may have numbers or tuples as their names.
+    given |= {name: str(given[name]) for name in _COLUMN_NAMES if name in given}
+    for name in given.keys() & _COLUMN_LISTS:
+        given[name] = [given[name]] if isinstance(given[name], str) else list(map(str, given[name]))
+    for name in given.keys() & {"class_weight", "priors"}:
+        if isinstance(given[name], Mapping):
+            given[name] = {k.item() if hasattr(k, "item") else k: v for k, v in given[name].items()}
+    if given.get("features") == []:
+        raise Error("`features` is empty. Name some columns, or leave it out.")
     if is_frame(rows):
         rows, given = _from_frame(rows, given)
     if isinstance(rows, File):
@@ -92,10 +107,19 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, str | list[str]]:
 
 
 def as_parquet(table: Any) -> File:
+    import pyarrow as pa
     import pyarrow.parquet
 
+    # A slice of a category would bring every level of the whole with it.
+    types = [
+        getattr(field.type, "value_type", None) if pa.types.is_dictionary(field.type) else None
+        for field in table.schema
+    ]
+    columns = [
+        own.cast(type) if type else own for own, type in zip(table.columns, types, strict=True)
+    ]
     stream = io.BytesIO()
-    pyarrow.parquet.write_table(table, stream)
+    pyarrow.parquet.write_table(pa.Table.from_arrays(columns, table.column_names), stream)
     return File("rows.parquet", stream)
 
 
@@ -104,33 +128,55 @@ def _read(stream: IO[Any], name: str) -> File:
     return File(name, io.BytesIO(content.encode() if isinstance(content, str) else content))
 
 
+def frame_columns(frame: Any) -> tuple[list[str], list[Any]]:
+    names = list(map(str, frame.columns))
+    by_place = getattr(frame, "iloc", frame)
+    columns = [by_place[:, place] for place in range(len(names))]
+    for level in filter(None, getattr(getattr(frame, "index", None), "names", ())):
+        if str(level) not in names:
+            names.insert(0, str(level))
+            columns.insert(0, frame.index.get_level_values(level).to_series())
+    return names, columns
+
+
 def _from_frame(frame: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     """As Parquet, which keeps every type and digit; as JSON if a column's types are mixed."""
     import pyarrow as pa
 
-    if any(getattr(getattr(frame, "index", None), "names", ())):
-        frame = frame.reset_index(allow_duplicates=True)
-    names = list(map(str, frame.columns))
-    is_pandas = hasattr(frame, "iloc")
-    columns = [frame.iloc[:, p] if is_pandas else frame[:, p].to_arrow() for p in range(len(names))]
-    own = dict(given)
-    for option in _OF_EACH_ROW:
+    if "labels" in given and "target" in given:
+        raise Error("Name a `target` or give `labels`, not both.")
+    (names, columns), own = frame_columns(frame), dict(given)
+    for option in _BESIDE_THE_ROWS:
         if (values := own.get(option)) is None or isinstance(values, str):
             continue
-        if len(values) != len(frame):
-            raise Error(f"There are {len(frame):,} rows but {len(values):,} `{option}`.")
+        if getattr(values, "shape", (len(values),)) != (len(frame),):
+            raise Error(f"`{option}` must be flat, with one for each of the {len(frame):,} rows.")
         name = str(getattr(values, "name", None) or option)
-        while name in names:
-            name += "_"
-        names.append(name)
-        columns.append(values)
+        # If it is the frame's own column, that must not be learnt from as well.
+        if name not in names or _json(list(values)) != _json(list(columns[names.index(name)])):
+            while name in names:
+                name += "_"
+            names, columns = [*names, name], [*columns, values]
         del own[option]
         own["target" if option == "labels" else option] = name
     try:
-        arrays = [pa.array(column, from_pandas=True) for column in columns]
+        return as_parquet(pa.Table.from_arrays(list(map(_as_arrow, columns)), names)), own
     except (pa.ArrowException, OverflowError):
         return list(zip(*columns, strict=True)), own | {"columns": names}
-    return as_parquet(pa.Table.from_arrays(arrays, names)), own
+
+
+def _as_arrow(column: Any) -> Any:
+    import pyarrow as pa
+
+    array = column.to_arrow() if hasattr(column, "to_arrow") else pa.array(column, from_pandas=True)
+    type = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    # As pandas's intervals and periods, which are known by their text.
+    if isinstance(type, pa.ExtensionType):
+        is_filled = array.is_valid().to_pylist()
+        return pa.array(
+            [str(v) if ok else None for v, ok in zip(column, is_filled, strict=True)], pa.string()
+        )
+    return array
 
 
 def _json(body: Any) -> bytes:
@@ -151,7 +197,7 @@ def _plain(value: Any) -> Any:
         return None
     if isinstance(value, date | time):
         return value.isoformat()
-    if isinstance(value, Decimal):
+    if isinstance(value, Decimal | timedelta) or type(value).__name__ in ("Period", "Interval"):
         return str(value)
     if isinstance(value, Mapping):
         return dict(value)

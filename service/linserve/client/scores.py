@@ -5,13 +5,15 @@ from typing import Any
 
 import httpx
 
-from linserve.client.batches import batches
+from linserve.client.batches import batches, can_be_cut
 from linserve.client.connection import Connection, Progress
-from linserve.client.errors import ServerError
+from linserve.client.errors import Error, ServerError
 from linserve.client.payloads import File, payload
 
+# A file goes whole if a server may take it, since any cell can settle how the others are read.
+_LARGEST_WHOLE_FILE = 2**28
 _BYTES_PER_BATCH, _FEWEST_BYTES = 2**24, 2**10
-_OF_EACH_ROW = ("ids", "predictions", "probabilities", "projections", "explanations")
+_SCORES = ("predictions", "probabilities", "projections", "explanations")
 
 
 @dataclass
@@ -31,6 +33,8 @@ class CsvScores:
 
     def add(self, response: httpx.Response) -> int:
         header, end, lines = response.content.decode("utf-8-sig").partition("\r\n")
+        if self._lines and self._lines[0] != header + end:
+            raise Error("Only some of the rows have the ID column. Give it to all, or to none.")
         self._lines += [lines] if self._lines else [header + end, lines]
         self.version = int(response.headers["Linserve-Version"])
         codes = response.headers.get_list("Linserve-Warnings", split_commas=True)
@@ -46,16 +50,21 @@ class JsonScores:
 
     def add(self, response: httpx.Response) -> int:
         part = self.connection.decoded(response)
-        lists = [key for key in _OF_EACH_ROW if key in part]
-        if self.answer is None:
+        lists = [key for key in _SCORES if key in part]
+        n_rows, whole = len(part[lists[0]]), self.answer
+        if whole is None:
             self.answer, self.version = part, part["version"]
-        else:
-            for key in lists:
-                self.answer.setdefault(key, []).extend(part[key])
-            self.answer["warnings"] += [
-                warning for warning in part["warnings"] if warning not in self.answer["warnings"]
-            ]
-        return len(part[lists[-1]])
+            return n_rows
+        if "ids" in whole or "ids" in part:
+            whole.setdefault("ids", [None] * len(whole[lists[0]])).extend(
+                part.get("ids", [None] * n_rows)
+            )
+        for key in lists:
+            whole[key] += part[key]
+        whole["warnings"] += [own for own in part["warnings"] if own not in whole["warnings"]]
+        if "input" in whole and "input" in part:
+            whole["input"]["empty_rows"] += part["input"]["empty_rows"]
+        return n_rows
 
 
 @dataclass(frozen=True)
@@ -78,30 +87,35 @@ class Scoring:
 
     def _within_limit(self, *, as_csv: bool) -> CsvScores | JsonScores:
         """A server's limits are its own, so batches that are too large are made smaller."""
-        size = _BYTES_PER_BATCH
+        is_whole = isinstance(self.rows, File) and self.rows.size <= _LARGEST_WHOLE_FILE
+        size = _LARGEST_WHOLE_FILE if is_whole else _BYTES_PER_BATCH
         while True:
             scores = CsvScores() if as_csv else JsonScores(self.connection)
             try:
                 self._fill(scores, size, "text/csv" if as_csv else "application/json")
             except ServerError as error:
                 is_too_large = error.status == 413 or error.code == "limit_exceeded"
-                if not is_too_large or (size := size // 8) < _FEWEST_BYTES:
+                size = min(size, self.rows.size if isinstance(self.rows, File) else size) // 8
+                if not (is_too_large and size >= _FEWEST_BYTES and can_be_cut(self.rows)):
                     raise
             else:
                 return scores
 
     def _fill(self, scores: CsvScores | JsonScores, size: int, accept: str) -> None:
-        n_rows = 0
+        n_rows, read_as = 0, dict[str, str]()
         for batch, share in batches(self.rows, size, self._header_line):
             try:
                 # One version answers throughout, whatever goes live meanwhile.
-                n_rows += scores.add(self._post(batch, accept, scores.version))
+                response = self._post(batch, accept, scores.version)
             except ServerError as error:
                 if not (n_rows and error.row):
                     raise
                 row = n_rows + error.row
                 detail = f"{error} That counts within a batch: of all the rows, it is row {row}."
                 raise ServerError(error.status, error.code, detail, error.column, row) from None
+            if batch is not self.rows:
+                _check_read_alike(read_as, batch, response)
+            n_rows += scores.add(response)
             if self.progress:
                 self.progress(share)
 
@@ -113,3 +127,17 @@ class Scoring:
         request = payload(batch, self.options | ({"version": version} if version else {}))
         headers = request.pop("headers", {}) | {"Accept": accept}
         return self.connection.send("POST", self.path, headers=headers, **request)
+
+
+def _check_read_alike(before: dict[str, str], batch: Any, response: httpx.Response) -> None:
+    found = {
+        option: response.headers.get(f"Linserve-{option}") for option in ("decimal", "encoding")
+    }
+    if found["encoding"] and batch.stream.getvalue().isascii():
+        del found["encoding"]
+    for option, own in found.items():
+        if own and before.setdefault(option, own) != own:
+            raise Error(
+                f"The rows went in batches, and one was read with the {option} {before[option]}, "
+                f"but another with {own}. Say which is right, as the option `{option}`."
+            )

@@ -46,7 +46,8 @@ def _parse(body: bytes) -> Artifact:
     if document["format"] > Artifact.model_fields["format"].default:
         raise LinserveError("invalid_export", "A newer linserve wrote this. Upgrade to import it.")
     try:
-        return Artifact.model_validate(document, strict=True)
+        # A parent's number means nothing on another server.
+        return Artifact.model_validate(document | {"parent": None}, strict=True)
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         place = f"at {quote('.'.join(map(str, fault['loc'])))}, " * bool(fault["loc"])

@@ -25,7 +25,9 @@ def write(stored: Stored, _: object) -> bytes:
     graph, categories = Graph(set(names.values())), {c.name for c in model.encoder.categories}
     inputs = {
         column: graph.input(
-            name, TensorProto.STRING if column in categories else TensorProto.DOUBLE, 1
+            name,
+            TensorProto.STRING if column in categories else TensorProto.DOUBLE,
+            model.encoder.vector_sizes.get(column, 1),
         )
         for column, name in names.items()
     }
@@ -59,7 +61,7 @@ def _scores(graph: Graph, model: Model, inputs: dict[str, Node]) -> Node:
     encoder, weights = model.encoder, model.weights
     count, parts = len(encoder.numbers), []
     if count:
-        numbers = graph("Concat", *(inputs[number.name] for number in encoder.numbers), axis=1)
+        numbers = graph("Concat", *(inputs[name] for name in encoder.number_spans), axis=1)
         is_blank = graph("IsNaN", numbers)
         centred = graph("Sub", numbers, encoder.centres[:count])
         scaled = graph("Mul", centred, encoder.multipliers[:count])

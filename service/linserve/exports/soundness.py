@@ -65,6 +65,15 @@ def _rules(artifact: Artifact) -> Iterator[Rule]:
 
 def _of_encoder(encoder: Encoder) -> Iterator[Rule]:
     yield 0 < len(encoder.terms) <= MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
+    sizes = encoder.vector_sizes
+    plain = [(name, None) for name in encoder.number_spans if name not in sizes]
+    yield (
+        sum(sizes.values()) <= len(encoder.numbers)
+        and [(n.name, n.element) for n in encoder.numbers]
+        == plain + [(name, element) for name, size in sizes.items() for element in range(size)]
+        and not any(n.element and n.has_blanks for n in encoder.numbers),
+        "`numbers` must list each number once, and then each vector's elements in order",
+    )
     for n in encoder.numbers:
         yield (
             _within([n.centre, n.mean, n.scale], -MAX_MAGNITUDE, MAX_MAGNITUDE)
@@ -138,7 +147,7 @@ def _of_layout(artifact: Artifact) -> Iterator[Rule]:
         and all(name == column_name(name, 0) for name in names),
         "`layout` must name each column once, and the target apart from them",
     )
-    types = {n.name: "number" for n in encoder.numbers}
+    types = {n.name: "number" if n.element is None else "vector" for n in encoder.numbers}
     types |= {c.name: "category" for c in encoder.categories}
     yield (
         all(column.type == types.get(column.name, "ignored") for column in layout.columns),

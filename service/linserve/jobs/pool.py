@@ -33,7 +33,7 @@ class Task:
     function: str
     """Its name, so that the serving process never loads SciPy."""
     upload: object
-    live_version: Callable[[], Awaitable[object]] | None = None
+    incumbent: Callable[[], Awaitable[object]] | None = None
     is_running: bool = False
     progress: float = 0
 
@@ -94,7 +94,7 @@ class _Process:
 class Pool:
     def __init__(self, settings: Settings, size: int, first_module: str) -> None:
         """A process loads `first_module` while its first task is still on the way."""
-        self._first_module = first_module
+        self._settings, self._first_module = settings, first_module
         self._slots = asyncio.Semaphore(size)
         self._idle: list[_Process] = []
         self._places_left = size + settings.queue
@@ -160,8 +160,10 @@ class Pool:
             kind, content = answer.result()
             if kind == "progress":
                 task.progress, answer = content, process.exchange()
-            elif kind == "live_version" and task.live_version:
-                answer = process.exchange(await task.live_version())
+            elif kind == "incumbent" and task.incumbent:
+                answer = process.exchange(await task.incumbent())
+            elif kind == "settings":
+                answer = process.exchange(self._settings)
             else:
                 return kind, content
 

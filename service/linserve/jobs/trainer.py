@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -21,8 +22,8 @@ from linserve.registry.database import Database, Unreachable, unavailable
 from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
-from linserve.registry.trained import Incumbent, Trained
-from linserve.requests import CompareOptions, ImportOptions, TrainOptions, Upload
+from linserve.registry.trained import Incumbent, Kept, Trained
+from linserve.requests import CompareOptions, ImportOptions, TrainOptions, UpdateOptions, Upload
 from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
@@ -31,6 +32,7 @@ _SECONDS_TO_KEEP_TRYING = 8
 # What makes a version from each kind of request.
 _MAKERS: dict[type, str] = {
     TrainOptions: "linserve.training:train",
+    UpdateOptions: "linserve.updating:update",
     ImportOptions: "linserve.exports.json_file:load",
 }
 
@@ -47,6 +49,8 @@ class Trainer:
         self._database = database
         self._catalog = catalog
         self._running: dict[str, _Running] = {}
+        # One model's updates take turns, which spares them from overtaking each other.
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._reporter: asyncio.Task[None] | None = None
 
     async def submit(
@@ -125,9 +129,14 @@ class Trainer:
             place.close()
             del self._running[job.id]
 
-        incumbent = partial(self._database.read, _incumbent, job.model)
+        options = upload.options
+        wanted: tuple[int | None, Kept] = None, "row_hashes"
+        turn = asyncio.Lock()
+        if isinstance(options, UpdateOptions):
+            wanted, turn = (options.version, "past"), self._turns.setdefault(job.model, turn)
+        incumbent = partial(self._database.read, _incumbent, job.model, *wanted)
         task = Task(_MAKERS[type(upload.options)], upload, incumbent)
-        outcome = asyncio.create_task(self._run(job, task))
+        outcome = asyncio.create_task(self._run(job, task, turn))
         outcome.add_done_callback(forget)
         self._running[job.id] = _Running(task, outcome)
         if self._reporter is None or self._reporter.done():
@@ -137,12 +146,10 @@ class Trainer:
         if id in self._running:
             self._running[id].outcome.cancel()
 
-    async def _run(self, job: JobSummary, task: Task) -> Stored | LinserveError:
+    async def _run(self, job: JobSummary, task: Task, turn: asyncio.Lock) -> Stored | LinserveError:
         try:
-            trained = await self.pool.run(task)
-            # Opened first, so that nothing is stored that can't be served.
-            artifact = await asyncio.to_thread(load_artifact, trained.dump)
-            stored = await self._store_patiently(job, trained, artifact)
+            async with turn:
+                stored = await self._make(job, task)
         except LinserveError as refusal:
             error = refusal
         except Exception as fault:
@@ -160,9 +167,18 @@ class Trainer:
             await self._database.write(job_records.fail, job.id, error)
         return error
 
+    async def _make(self, job: JobSummary, task: Task) -> Stored:
+        """An update that another worker's has overtaken starts again from that one."""
+        while True:
+            trained = await self.pool.run(task)
+            # Opened first, so that nothing is stored that can't be served.
+            artifact = await asyncio.to_thread(load_artifact, trained.dump)
+            if stored := await self._store_patiently(job, trained, artifact):
+                return stored
+
     async def _store_patiently(
         self, job: JobSummary, trained: Trained, artifact: Artifact
-    ) -> Stored:
+    ) -> Stored | None:
         """A finished training outlasts a restart of the database."""
         deadline = time.monotonic() + _SECONDS_TO_KEEP_TRYING
         while time.monotonic() < deadline:
@@ -198,24 +214,29 @@ def _claim(key: str, upload: Upload[Any]) -> Claim:
     return Claim(hashlib.sha256(key.encode()).hexdigest(), request.hexdigest())
 
 
-def _incumbent(connection: sa.Connection, name: str) -> Incumbent | None:
-    number = store.live_number(connection, name)
+def _incumbent(
+    connection: sa.Connection, name: str, number: int | None, kept: Kept
+) -> Incumbent | None:
+    number = number or store.live_number(connection, name)
     if number is None:
         return None
     try:
         dump = store.dump(connection, name, number)
     except LinserveError:
         dump = b""  # Damaged, or just deleted: the comparison will say that it can't be opened.
-    return Incumbent(number, dump, store.kept(connection, name, number, "row_hashes"))
+    return Incumbent(number, dump, store.kept(connection, name, number, kept))
 
 
 def _store(
     connection: sa.Connection, job: JobSummary, trained: Trained, artifact: Artifact
-) -> Stored:
+) -> Stored | None:
     # An earlier try may have been saved just as its connection broke.
     if (number := job_records.read(connection, job.id).version) is not None:
         return store.open_version(connection, job.model, number)
-    if trained.promotion and not job_records.may_go_live(connection, job.id):
+    if trained.follows_live is not None:
+        if trained.follows_live != store.live_number(connection, job.model):
+            return None
+    elif trained.promotion and not job_records.may_go_live(connection, job.id):
         reason = "A version was promoted or rolled back to during this training, and it stays live."
         trained = replace(trained, promotion=Promotion(promoted=False, reason=reason))
     stored = releases.add(connection, job.model, trained, artifact)

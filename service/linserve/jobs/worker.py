@@ -34,8 +34,12 @@ class _Server:
     def report_progress(self, share: float) -> None:
         self.send("progress", share)
 
-    def live_version(self) -> Any:
-        self.send("live_version")
+    def incumbent(self) -> Any:
+        self.send("incumbent")
+        return self.receive()
+
+    def settings(self) -> Any:
+        self.send("settings")
         return self.receive()
 
     def _listen(self) -> None:

@@ -27,6 +27,7 @@ class Artifact(Record):
     model: Model
     layout: Layout
     n_rows: int
+    parent: int | None = None
     options: dict[str, Any]
     metrics: Metrics
     profile: Profile | None = None
@@ -47,7 +48,13 @@ class Artifact(Record):
 
     def summary(self) -> Summary:
         model, metrics = self.model, self.metrics.headline()
-        return Summary(kind=model.kind, n_rows=self.n_rows, classes=model.classes, metrics=metrics)
+        return Summary(
+            kind=model.kind,
+            n_rows=self.n_rows,
+            classes=model.classes,
+            metrics=metrics,
+            parent=self.parent,
+        )
 
     @cached_property
     def matcher(self) -> Matcher:

@@ -5,6 +5,7 @@ from typing import Literal, Protocol, Self
 
 from linserve.registry.artifact import Artifact, checksum, dump_artifact
 from linserve.registry.entries import Promotion
+from linserve.settings import Settings
 
 # What a version keeps beside its artifact.
 Kept = Literal["row_hashes", "points", "past"]
@@ -12,11 +13,12 @@ Kept = Literal["row_hashes", "points", "past"]
 
 @dataclass(frozen=True)
 class Incumbent:
-    """The live version, for a newcomer to be compared with."""
+    """The version that a newcomer is compared with, or that an update starts from."""
 
     version: int
     dump: bytes
-    row_hashes: bytes | None
+    kept: bytes | None
+    """Its row hashes for the first, and its past for the second."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Trained:
     """Whether it is to go live: as the caller said, or as a comparison found."""
     kept: dict[str, bytes | None]
     """By the names in `Kept`."""
+    follows_live: int | None = None
+    """The live version that an update started from. If another is live by now, it is redone."""
 
     @classmethod
     def of(cls, artifact: Artifact, promotion: bool | Promotion, **kept: bytes | None) -> Self:
@@ -39,4 +43,6 @@ class Server(Protocol):
 
     def report_progress(self, share: float) -> None: ...
 
-    def live_version(self) -> Incumbent | None: ...
+    def incumbent(self) -> Incumbent | None: ...
+
+    def settings(self) -> Settings: ...

@@ -13,7 +13,7 @@ _MOST_TERMS = 15
 
 def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) -> Chart | None:
     """`of_class` is without the intercept."""
-    scales = {number.name: number.scale for number in encoder.numbers}
+    scales = {number.name: number.scale for number in encoder.numbers if number.element is None}
     effects = [
         (c.term, [scales.get(c.term, 1) * end for end in (c.estimate, *(c.interval or ()))])
         for c in of_class
@@ -33,7 +33,7 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
         axes.set(xlabel="Change in the score", ylim=(-0.7, len(largest) - 0.3))
 
     caption = (
-        "For a level, the effect of having it; for a number, of one standard deviation more. "
-        f"Those on the right make {named(label)} likelier."
+        "A level's coefficient, or the effect of one standard deviation more of a number. Those "
+        f"on the right raise the score of {named(label)}."
     )
     return chart(f"Largest effects on {named(label)}", caption, draw, (6.4, 1 + len(largest) / 4))

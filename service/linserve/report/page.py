@@ -13,17 +13,18 @@ from linserve.report.curves import largest_classes, loss_chart, metric_charts
 from linserve.report.drawing import COLOURS
 from linserve.report.effects import effect_chart
 from linserve.report.planes import plane_charts
-from linserve.report.verdict import verdict
+from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
 from linserve.versions import Version, describe
 from linserve_core.coefficients import Coefficient
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.evaluation.points import Points
+from linserve_core.features.encoder import Encoder
 from linserve_core.labels import label_text
 from linserve_core.records import Label
 
 _CLASSES_IN_MATRIX = 20
-_CLASSES_WITH_EFFECTS = 4
+_CLASSES_WITH_EFFECTS, _CLASSES_WITH_TABLES = 4, 20
 _MOST_COEFFICIENTS = 400
 _KINDS = {"logistic": "Logistic regression", "softmax": "Softmax regression", "lda": "LDA"}
 
@@ -42,6 +43,9 @@ _TEMPLATES.filters |= {
     "span": wording.span,
     "named": wording.named,
     "label": label_text,
+    "short": wording.shortened,
+    "with_code": wording.with_code,
+    "setting": wording.setting,
 }
 
 
@@ -60,7 +64,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
     with suppress(ValueError):  # Damaged points cost one plot, not the report.
         points = Points.model_validate_json(stored_points or "")
     coloured = largest_classes(metrics, len(COLOURS))
-    by_class = _coefficients(version)
+    by_class = _coefficients(version, model.encoder)
     effects = [
         effect_chart(model.encoder, own.label, own.coefficients[1:])
         for own in by_class[:_CLASSES_WITH_EFFECTS]
@@ -76,22 +80,27 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         effect_charts=list(filter(None, effects)),
         by_class=by_class,
         most_per_class=_MOST_COEFFICIENTS // len(by_class),
-        numbers={number.name: number for number in model.encoder.numbers},
+        numbers={number.name: number for number in reversed(model.encoder.numbers)},
         categories={category.name: category for category in model.encoder.categories},
+        vectors=model.encoder.vector_sizes,
+        reading=reading_coefficients(version, model),
         loss_chart=loss_chart(version.fit),
-        plane_charts=plane_charts(model, points, coloured) if points else [],
+        plane_charts=plane_charts(model, points, coloured, is_update=bool(version.parent))
+        if points
+        else [],
         **_costs(stored, options),
     )
 
 
-def _coefficients(version: Version) -> list[_OfClass]:
-    """The largest classes first."""
+def _coefficients(version: Version, encoder: Encoder) -> list[_OfClass]:
+    """The largest classes first. A vector's elements mean nothing singly, and are left out."""
+    elements = {number.term_name for number in encoder.numbers if number.element is not None}
     supports = {figures.label: figures.support for figures in version.metrics.per_class}
     by_class = [
-        _OfClass(label, list(own))
+        _OfClass(label, [c for c in own if c.term not in elements])
         for label, own in groupby(version.coefficients, lambda c: c.label)
     ]
-    return sorted(by_class, key=lambda own: -supports[own.label])[:_CLASSES_IN_MATRIX]
+    return sorted(by_class, key=lambda own: -supports[own.label])[:_CLASSES_WITH_TABLES]
 
 
 def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
@@ -107,6 +116,7 @@ def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
     costs = thresholds.Costs(stated.get("cost_fp", 1), stated.get("cost_fn", 1))
     return {
         "costs": costs,
+        "is_tuned": isinstance(rule, str | dict),
         "are_costs_stated": "cost_fp" in stated or "cost_fn" in stated,
         "cuts": thresholds.cuts(counts.tally, own, costs),
         "cost_chart": thresholds.cost_chart(counts.tally, own, costs),

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from linserve.report.drawing import COLOURS, GREY, Chart, chart, legend
 from linserve.report.wording import percent, shortened
 from linserve_core.errors import counted
-from linserve_core.evaluation.points import Points
+from linserve_core.evaluation.points import MOST_POINTS, Points
 from linserve_core.features.encoder import Coded
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices
@@ -39,13 +39,18 @@ class _Axis:
         return near.min() - margin, near.max() + margin
 
 
-def plane_charts(model: Model, points: Points, shown: list[int]) -> list[Chart]:
+def plane_charts(model: Model, points: Points, shown: list[int], *, is_update: bool) -> list[Chart]:
     """`shown` are the places of the classes that get a colour."""
-    drawn = f"The points are {counted(len(points.classes), 'training row')}"
+    rows = counted(len(points.classes), "row")
+    drawn = f"The points are {rows} of the {'latest batch' if is_update else 'training table'}"
+    if len(points.classes) > MOST_POINTS / 2:
+        drawn += ", in which rare classes may have more than their share"
+    if len(shown) < len(model.classes):
+        drawn += ", with the smaller classes in grey"
     charts = []
     if points.columns is not None:
         x, y = _column_axes(model, points.columns)
-        caption = f"{drawn}, and the shading is what the model answers.{_cropped(x, y)}"
+        caption = f"{drawn}. The shading is what the model answers.{_cropped(x, y)}"
 
         def draw(axes: Axes) -> None:
             _shade(axes, model, x, y, shown)
@@ -57,8 +62,8 @@ def plane_charts(model: Model, points: Points, shown: list[int]) -> list[Chart]:
         charts.append(
             chart(
                 "Discriminant plane",
-                f"{drawn}, along the directions that best part the classes. A unit is one "
-                f"standard deviation within a class.{_cropped(first, second)}",
+                f"{drawn}. The axes are the directions that best part the classes. A unit is "
+                f"one standard deviation within a class.{_cropped(first, second)}",
                 lambda axes: _scatter(axes, model, points, first, second, shown),
                 _SIZE,
             )
@@ -97,6 +102,8 @@ def _shade(axes: Axes, model: Model, x: _Axis, y: _Axis, shown: list[int]) -> No
     cells, count = np.column_stack([g.ravel() for g in grid]), len(model.encoder.numbers)
     levels: Indices = cells[:, count:].round().astype(np.intp)
     probabilities = model.predict_proba(Coded(cells[:, :count], levels))
+    # Where two classes tie, the one that is answered must lead.
+    probabilities[np.arange(len(cells)), model.decide(probabilities)] += 1e-9
     if model.positive_place is not None and model.threshold is not None:
         probabilities = probabilities + (model.threshold - 0.5) * np.where(
             np.arange(2) == model.positive_place, -1, 1

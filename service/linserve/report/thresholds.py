@@ -50,7 +50,8 @@ class Costs:
 
 
 def cuts(tally: Tally, own: float, costs: Costs) -> list[Cut]:
-    return [costs.cut(tally, threshold, own) for threshold in sorted({*_LISTED, own})]
+    listed = sorted({*_LISTED, own, _cheapest(tally, own, costs)})
+    return [costs.cut(tally, threshold, own) for threshold in listed]
 
 
 def cost_chart(tally: Tally, own: float, costs: Costs) -> Chart:
@@ -71,9 +72,14 @@ def cost_chart(tally: Tally, own: float, costs: Costs) -> Chart:
         axes.set(xlabel="Threshold", ylabel="Cost", xlim=(0, 1), ylim=(0, None))
         legend(axes, marks, lines)
 
-    cheapest = min(drawn, key=lambda cut: (cut.cost, abs(cut.threshold - own)))
     caption = (
-        f"On these rows the cost is least at about {cheapest.threshold:g}. The dashed line is this "
-        "version's threshold."
+        f"On these rows the cost is least at about {_cheapest(tally, own, costs):.2g}. The dashed "
+        "line is this version's threshold."
     )
     return chart("Cost of each threshold", caption, draw)
+
+
+def _cheapest(tally: Tally, own: float, costs: Costs) -> float:
+    """Of the version's own and those of two digits, from 0.00001 up."""
+    typed = [float(f"{digits}e{power}") for power in range(-6, -1) for digits in range(10, 100)]
+    return min([own, *typed], key=lambda t: (costs.cut(tally, t).cost, abs(t - own)))

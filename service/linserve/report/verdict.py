@@ -1,4 +1,4 @@
-"""How good a version is, on which rows, and against what, in plain words."""
+"""How good a version is, on which rows, against what, and how to read it, in plain words."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ from linserve.report.wording import figure, named, percent
 from linserve.versions import Version
 from linserve_core.errors import counted
 from linserve_core.evaluation.report import Metrics
+from linserve_core.model import Model
 
 # The usual reading of AUC (Hosmer and Lemeshow, Applied Logistic Regression).
 _GRADES = [(0.9, "very well"), (0.8, "well"), (0.7, "fairly well"), (0, "only weakly")]
@@ -45,7 +46,10 @@ def _doubt(version: Version) -> str | None:
 def _grade(metrics: Metrics) -> str:
     grade = next(words for least, words in _GRADES if (metrics.auc or 0) >= least)
     if metrics.positive is None:
-        return f"This model tells the {len(metrics.classes)} classes apart {grade}."
+        return (
+            f"This model ranks the rows {grade} over {len(metrics.classes)} classes, and "
+            f"picks the right one {percent(metrics.accuracy)} of the time."
+        )
     other = metrics.classes[metrics.classes[0] == metrics.positive]
     return f"This model tells {named(metrics.positive)} from {named(other)} {grade}."
 
@@ -98,3 +102,36 @@ def _detection(metrics: Metrics) -> str | None:
         f"{start} it finds {percent(metrics.recall)} of the {positive} rows, and when it answers "
         f"{positive} it is right {percent(metrics.precision)} of the time."
     )
+
+
+def reading_coefficients(version: Version, model: Model) -> str:
+    sentences = [
+        "Each is the change in the score for one more unit of a term, with the others held still. "
+        "They describe the model, not causes."
+    ]
+    if model.positive is None:
+        sentences.append("A class's probability depends on the other classes' scores too.")
+    if model.encoder.categories:
+        sentences.append(
+            "A level is set against its column's first, which isn't listed."
+            if model.drops_first_levels
+            else "Of a column's levels, only the differences between them have a meaning."
+        )
+    if model.encoder.vector_sizes:
+        sentences.append("The version lists those of each vector's elements.")
+    if model.calibrator:
+        sentences.append("They and their odds ratios hold before the calibration.")
+    return " ".join([*sentences, _about_intervals(version, model)])
+
+
+def _about_intervals(version: Version, model: Model) -> str:
+    if model.std_errors is not None:
+        return "The intervals are at 95%."
+    if model.kind == "lda" or version.parent:
+        return f"{'An update' if version.parent else 'LDA'} gives no valid intervals."
+    firth = "`firth`" if model.link != "softmax" else "`firth` and a `kind` of logistic"
+    if model.fit.l2 or model.fit.l1:
+        return f"Under a penalty no interval is valid. For those, train with {firth}, or `l2` of 0."
+    if any(notice.code == "separation" for notice in model.warnings):
+        return f"There are no intervals, since the classes separate. With {firth} there would be."
+    return "Intervals need a plain maximum-likelihood fit to independent rows, and this is not one."

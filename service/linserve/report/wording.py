@@ -1,8 +1,12 @@
 """Figures and labels as the report writes them."""
 
 import math
+import re
 import unicodedata
 from itertools import accumulate
+
+import orjson
+from markupsafe import Markup, escape
 
 from linserve_core.labels import label_text
 from linserve_core.records import Interval, Label
@@ -37,6 +41,17 @@ def p_value(value: float | None) -> str:
 
 def span(interval: Interval | None) -> str:
     return UNDEFINED if interval is None else " to ".join(map(number, interval))
+
+
+def with_code(sentence: str) -> Markup:
+    """With `options` set as code."""
+    return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", str(escape(sentence))))
+
+
+def setting(value: object) -> str:
+    return (
+        label_text(value) if isinstance(value, str | int | float) else orjson.dumps(value).decode()
+    )
 
 
 def named(label: Label) -> str:

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from types import NoneType
 from typing import Any
 
@@ -20,6 +21,9 @@ LARGEST_EXACT_INTEGER = 2**53
 class Cells(ABC):
     """Work is done once for each distinct value: row i has the value `values[codes[i]]`."""
 
+    width = 1
+    """About how many values a cell holds."""
+
     @abstractmethod
     def distinct(self) -> tuple[list[Value], Indices]:
         """The values and the codes. A blank is None, or text with only spaces."""
@@ -33,6 +37,11 @@ class Cells(ABC):
         values, codes = self.distinct()
         blank = [v is None or (isinstance(v, str) and not v.strip()) for v in values]
         return np.array(blank, dtype=bool)[codes]
+
+    def listed(self) -> list[Any]:
+        """A value for each row, from which `cells_from_values` gives the same cells."""
+        values, codes = self.distinct()
+        return [values[code] for code in codes.tolist()]
 
     @abstractmethod
     def take(self, rows: Indices) -> "Cells":
@@ -89,6 +98,40 @@ class NestedCells(ValueCells):
         first_row = min(int(np.searchsorted(rows, self.first_row)), len(rows) - 1)
         return NestedCells(len(rows), first_row, is_throughout=self.is_throughout)
 
+    def listed(self) -> list[Any]:
+        return [{}] * len(self._codes)
+
+
+class ListCells(NestedCells):
+    """A nested column with lists of numbers in it, which may be a vector."""
+
+    BLANK, NOT_NUMBERS = -1, -2
+
+    def __init__(self, lengths: Indices, numbers: Floats, *, is_throughout: bool) -> None:
+        """`numbers` are those of every list, end to end."""
+        super().__init__(len(lengths), int(np.argmax(lengths >= 0)), is_throughout=is_throughout)
+        self.lengths, self.numbers = lengths, numbers
+        self.width = len(numbers) // max(len(lengths), 1) + 1
+
+    @property
+    def usual_length(self) -> int:
+        """0 if no list has a number."""
+        return int(np.bincount(self.lengths[self.lengths > 0], minlength=1).argmax())
+
+    def take(self, rows: Indices) -> Cells:
+        lists = self._lists()
+        numbers = np.concatenate([[], *(lists[row] for row in rows.tolist())])
+        return ListCells(self.lengths[rows], numbers, is_throughout=self.is_throughout)
+
+    def listed(self) -> list[Any]:
+        return [
+            own.tolist() if length >= 0 else None if length == self.BLANK else {}
+            for own, length in zip(self._lists(), self.lengths, strict=True)
+        ]
+
+    def _lists(self) -> list[Floats]:
+        return np.split(self.numbers, np.maximum(self.lengths, 0).cumsum()[:-1])
+
 
 def value_text(value: Value) -> str:
     if value is None:
@@ -103,8 +146,7 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
         if int not in types or not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
             return NumberCells(numbers)
     if types & {list, dict}:
-        first_row = [type(value) in (list, dict) for value in values].index(True)
-        return NestedCells(len(values), first_row, is_throughout=types <= {list, dict, NoneType})
+        return _nested(values, is_throughout=types <= {list, dict, NoneType})
     places: dict[Any, int] = {}
     if bool in types:
         # True and 1 are one key to a dict.
@@ -115,6 +157,21 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
         distinct = list(places)
     plain = [_plain_number(value) if type(value) is float else value for value in distinct]
     return ValueCells(plain, np.array(codes, dtype=np.int32))
+
+
+def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
+    lists = [
+        v if type(v) is list and {float, int}.issuperset(map(type, v)) else None for v in values
+    ]
+    if not any(lists):
+        first_row = [type(value) in (list, dict) for value in values].index(True)
+        return NestedCells(len(values), first_row, is_throughout=is_throughout)
+    lengths = [
+        ListCells.BLANK if value is None else ListCells.NOT_NUMBERS if own is None else len(own)
+        for value, own in zip(values, lists, strict=True)
+    ]
+    numbers = np.fromiter(chain.from_iterable(filter(None, lists)), np.float64)
+    return ListCells(np.array(lengths), numbers, is_throughout=is_throughout)
 
 
 def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:

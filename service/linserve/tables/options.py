@@ -45,7 +45,7 @@ class ReadOptions(FileOptions):
 
 class TargetOption(Record):
     target: str | None = None
-    """The column that holds the labels. Metrics default to the one that training used."""
+    """The column that holds the labels. Other calls default to the one that training used."""
 
 
 class IdOption(Record):

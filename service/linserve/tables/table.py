@@ -66,16 +66,19 @@ class Table:
     def __len__(self) -> int:
         return len(self.row_numbers)
 
-    def column(self, name: str) -> Cells:
-        """For a column that is needed. Faults in the others don't matter."""
-        cells = self.columns[name]
+    def needed(self, name: str) -> Cells:
+        """Faults in the other columns don't matter."""
         if name in self.repeated_names:
             raise LinserveError(
                 "duplicate_column",
                 f"More than one column is named {quote(name)}. Give each a name of its own.",
                 column=name,
             )
-        if isinstance(cells, NestedCells):
+        return self.columns[name]
+
+    def column(self, name: str) -> Cells:
+        """For one that must have a single value in each cell."""
+        if isinstance(cells := self.needed(name), NestedCells):
             self.refuse(
                 "invalid_cell",
                 name,

@@ -21,7 +21,7 @@ export const warningList = (warnings) => h("ul", {}, warnings.map(({ message }) 
 
 export function percent(share) {
   if (share == null) return "–";
-  if (share >= 0.9995) return share < 1 ? ">99.9%" : "100%";
+  if (share >= 0.9995) return share < 1 ? ">99.9%" : "100.0%";
   return share < 0.0005 && share > 0 ? "<0.1%" : `${(100 * share).toFixed(1)}%`;
 }
 
@@ -50,23 +50,25 @@ export function table(headers, rows, attributes = {}) {
 
 export function dropZone(text, onFile) {
   const input = h("input", { type: "file", onchange: () => input.files[0] && onFile(input.files[0]) });
+  const isBusy = () => input.closest("[aria-busy=true]");
   // Otherwise a file that was corrected and chosen again would count as no change.
-  input.onclick = () => (input.value = "");
+  input.onclick = (event) => (isBusy() ? event.preventDefault() : (input.value = ""));
   return h("label", {
     class: "drop",
     ondragover() { this.classList.add("over"); },
     ondragleave() { this.classList.remove("over"); },
     ondrop({ dataTransfer: { files } }) {
       this.classList.remove("over");
-      if (files.length) onFile((input.files = files)[0]);
+      if (files.length && !isBusy()) onFile((input.files = files)[0]);
     },
   }, text, input);
 }
 
 // Where one piece of work at a time shows its progress, and then its result or its error.
 export function statusArea() {
-  const area = h("div", { "aria-live": "polite" });
+  const area = h("div", { "aria-live": "polite", tabindex: -1 });
   let isBusy = false;
+  area.clear = () => isBusy || area.replaceChildren();
   area.run = async (doing, work) => {
     if (isBusy) return;
     const [bar, owner] = [h("progress", { "aria-label": doing }), area.closest("section") ?? area];
@@ -75,7 +77,9 @@ export function statusArea() {
       if (share) bar.value = share;
       Object.assign(cancel, { hidden: false, onclick: stop });
     };
+    const hadFocus = area.contains(document.activeElement);
     area.replaceChildren(quiet(`${doing}…`), bar, cancel);
+    if (hadFocus) area.focus();
     owner.ariaBusy = isBusy = true;
     try {
       area.replaceChildren(...[(await work(onProgress)) ?? []].flat());

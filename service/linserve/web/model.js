@@ -86,7 +86,9 @@ function scoreFile({ model, version }) {
 function releases({ model }, versions) {
   const status = statusArea();
   const release = (path, request) => status.run("Switching", async () => {
-    await call(modelPath(model, path), request);
+    await call(modelPath(model, path), request).catch(({ message }) => {
+      throw new Error(message.replace(/ PUT ….*/, ""));
+    });
     dispatchEvent(new Event("hashchange"));
   });
   return h("section", {},

@@ -9,7 +9,7 @@ export function rowForm({ model, version, inputs, threshold }) {
   const status = statusArea();
   const controls = inputs.map(control);
   const explain = () => status.run("Scoring", async () => {
-    const cells = controls.map(({ type, value }) => (value === "" ? null : type === "number" ? +value : value));
+    const cells = inputs.map((input, place) => cell(input, controls[place]));
     const json = { columns: inputs.map(({ name }) => name), rows: [cells] };
     const answer = await ask(modelPath(model, "explain"), { json, query: { version } });
     return [...reasons(answer.explanations[0], new Map(inputs.map(({ name }, place) => [name, cells[place]])), threshold), warningList(answer.warnings)];
@@ -23,15 +23,24 @@ export function rowForm({ model, version, inputs, threshold }) {
   return h("div", { class: "pair" },
     h("section", {}, h("form", { onsubmit },
       quiet("It starts as a typical training row. An empty field is a blank."),
-      h("div", { class: "fields" }, inputs.map(({ name }, place) => field(name, controls[place]))),
+      h("div", { class: "fields" }, inputs.map(({ name, unit }, place) => field(unit ? `${name} (${unit})` : name, controls[place]))),
       actions(submit("Score this row")))),
     h("section", {}, status));
 }
 
-function control({ type, typical, levels }) {
+function control({ type, typical, levels, size, unit }) {
+  if (type === "vector") return h("textarea", { placeholder: `${size} numbers, as [0.1, …]` });
   const element = type === "category" ? select({}, [...levels, ["", "(blank)"]]) : h("input", { type: "number", step: "any" });
-  element.value = type === "number" ? +typical.toPrecision(13) : typical ?? "";
+  element.value = unit === "%" ? +(100 * typical).toPrecision(12) : typical ?? "";
   return element;
+}
+
+function cell({ name, type, unit }, { value }) {
+  if (value === "" || type === "category") return value || null;
+  if (type === "number") return unit === "%" ? `${+value}%` : +value;
+  const numbers = value.split(/[\s,[\]]+/).filter(Boolean).map(Number);
+  if (!numbers.every(Number.isFinite)) throw new Error(`${name} must be a list of numbers.`);
+  return numbers;
 }
 
 function reasons({ prediction, class: label, probability, contributions }, cells, threshold) {
@@ -40,13 +49,14 @@ function reasons({ prediction, class: label, probability, contributions }, cells
     const [width, isUp] = [(50 * Math.abs(contribution)) / largest, contribution > 0];
     const style = `width: ${width}%; margin-left: ${isUp ? 50 : 50 - width}%; background: var(${isUp ? "--red" : "--blue"})`;
     const effect = contribution.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
-    return [column, cells.get(column) ?? "(blank)", [effect, h("div", { class: "bar" }, h("div", { style }))]];
+    const value = cells.get(column);
+    return [column, Array.isArray(value) ? "(vector)" : value ?? "(blank)", [effect, h("div", { class: "bar" }, h("div", { style }))]];
   };
   const left = contributions.length - MOST_REASONS;
   return [
     h("p", { class: "answer" }, `${percent(probability)} likely to be “${label}”`),
     h("p", {}, `The model answers “${prediction}”${threshold === null ? "" : `, at a threshold of ${percent(threshold)}`}.`),
     table(["Column", "Value", "Effect"], contributions.slice(0, MOST_REASONS).map(row), { class: "reasons" }),
-    quiet(`An effect above 0 makes “${label}” likelier than for the average training row.`, left > 0 && ` ${left} smaller ones are not shown.`),
+    quiet(`An effect above 0 puts the score of “${label}” above the average training row's.`, left > 0 && ` ${left} smaller ones are not shown.`),
   ];
 }

@@ -21,7 +21,7 @@ export function trainingForm(takenNames) {
 }
 
 function form(file, { columns, n_rows }, takenNames, status) {
-  const describe = ({ name, values }) => (values?.length ? `${name} (${values.length} values)` : name);
+  const describe = ({ name, classes }) => (classes ? `${name} (${classes.length} classes)` : name);
   const target = select({ name: "target", required: true }, [["", "Choose…"], ...columns.map((c) => [c.name, describe(c)])]);
   const positive = select({ name: "positive" }, []);
   const kind = select({ name: "kind" }, KINDS);
@@ -31,8 +31,8 @@ function form(file, { columns, n_rows }, takenNames, status) {
   const [positiveField, promoteField] = [field("Class to detect", positive), field("This model exists. Replace its live version", promote)];
 
   target.onchange = () => {
-    const values = columns.find((c) => c.name === target.value)?.values ?? [];
-    // The rarer of two is nearly always the one of interest. Two spellings may also be one class.
+    const values = columns.find((c) => c.name === target.value)?.classes?.map(String) ?? [];
+    // The rarer of two is nearly always the one of interest.
     positive.replaceChildren(...options(values.length === 2 ? values.toReversed() : []));
     positiveField.hidden = values.length !== 2;
   };
@@ -43,7 +43,8 @@ function form(file, { columns, n_rows }, takenNames, status) {
 
   const more = [
     field("Columns to leave out", ignore),
-    field("Penalty (l2); 0 gives intervals", h("input", { name: "l2", placeholder: "1", inputmode: "decimal" })),
+    field("Fit", select({ name: "firth" }, [["", "With a penalty"], ["true", "With intervals (Firth)"]])),
+    field("Penalty (l2)", h("input", { name: "l2", placeholder: "1", inputmode: "decimal" })),
     field("Threshold", select({ name: "threshold" }, [["", "0.5"], ["f1", "The best F1"]])),
     field("Decimal mark", select({ name: "decimal" }, [["", "Detect"], [".", "Point"], [",", "Comma"]])),
   ];
@@ -58,7 +59,7 @@ function form(file, { columns, n_rows }, takenNames, status) {
     sideBySide(await ask("compare", { file, query: { ...query(), kind: "" } }), train)
   ));
 
-  const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); } },
+  const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); }, onchange: status.clear },
     quiet(`${file.name} has ${count(n_rows)} rows and ${count(columns.length)} columns.`),
     h("div", { class: "fields" }, field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), promoteField),
     h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" }, more)),

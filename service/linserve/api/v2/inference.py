@@ -1,5 +1,6 @@
 """Scoring a request's tensors, by the same rules as any other rows."""
 
+import math
 from collections.abc import Collection
 from typing import Any, NoReturn
 
@@ -42,14 +43,30 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
     given = {"threshold": request.parameter("threshold")}
     options = parse_options(ScoreOptions, given, strict=True)
     features = artifact.layout.features
-    if len(arrays) > 1 or (request.inputs[0].name in features and arrays[0].size == len(arrays[0])):
-        for tensor, array in zip(request.inputs, arrays, strict=True):
-            if not array.size == len(array) == len(arrays[0]):
+    sizes = {header_key(name): size for name, size in artifact.model.encoder.vector_sizes.items()}
+    names = [tensor.name for tensor in request.inputs]
+    if len(arrays) == len(features) == len(sizes) == 1:
+        names = features
+    is_column = [
+        header_key(name) in sizes or array.size == len(array)
+        for name, array in zip(names, arrays, strict=True)
+    ]
+    if len(arrays) > 1 or (names[0] in features and is_column[0]):
+        for tensor, array, fits in zip(request.inputs, arrays, is_column, strict=True):
+            if not fits or len(array) != len(arrays[0]):
                 _refuse(
-                    f"With a tensor for each column, all must be [N] or [N, 1], and "
-                    f"{quote(tensor.name)} is {tensor.shape}."
+                    f"With a tensor for each column, all must be [N] or [N, 1], or [N, D] for a "
+                    f"vector, and {quote(tensor.name)} is {tensor.shape}."
                 )
-        columns = [(t.name, array.ravel()) for t, array in zip(request.inputs, arrays, strict=True)]
+        columns = [
+            (
+                name,
+                array.reshape(len(array), math.prod(array.shape[1:]))
+                if header_key(name) in sizes
+                else array.ravel(),
+            )
+            for name, array in zip(names, arrays, strict=True)
+        ]
         return scoring.predict_table(artifact, _table(artifact, columns, len(arrays[0])), options)
 
     (matrix,) = arrays
@@ -105,14 +122,19 @@ def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Respon
 
 def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
     layout, classes = stored.artifact.layout, stored.artifact.model.classes
+    sizes = stored.artifact.model.encoder.vector_sizes
     inputs = [
         TensorMetadata(
-            name=c.name, datatype="FP64" if c.type == "number" else "BYTES", shape=[-1, 1]
+            name=c.name,
+            datatype="BYTES" if c.type == "category" else "FP64",
+            shape=[-1, sizes.get(c.name, 1)],
         )
         for c in layout.columns
         if c.type != "ignored"
     ]
-    if all((t.name, t.datatype) == (f"x{place}", "FP64") for place, t in enumerate(inputs)):
+    if not sizes and all(
+        (t.name, t.datatype) == (f"x{place}", "FP64") for place, t in enumerate(inputs)
+    ):
         inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, len(inputs)])]
     return ModelMetadata(
         name=stored.identity.model,
@@ -132,6 +154,8 @@ def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: 
 
 
 def _cells(column: NDArray[Any], levels: Collection[str] | None) -> Cells:
+    if column.ndim == 2:
+        return cells_from_values(column.tolist())
     if column.dtype.kind == "f":
         # Through text, an FP32 0.1 is the level 0.1, and not 0.10000000149.
         return NumberCells((column if levels is None else column.astype(str)).astype(np.float64))

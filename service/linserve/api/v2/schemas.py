@@ -29,7 +29,7 @@ class Tensor(_Sent):
     name: str
     """A column's name; or for the one tensor that holds every column, any name."""
     shape: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1, max_length=2)]
-    """[N, D] for all the columns, and [N] or [N, 1] for one."""
+    """[N, D] for all the columns, and [N] or [N, 1] for one, unless it is a vector."""
     datatype: Datatype
     """The type of its elements."""
     data: Any = None

@@ -15,7 +15,7 @@ class Column(Record):
     name: str
     """The column's name; `x0`, `x1`, … for bare lists."""
     type: ColumnType
-    """A number, a category, or left out."""
+    """A number, a category, a vector of numbers, or left out."""
     reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
     """Why it was left out, or why digits were taken as a category."""
     unit: str | None = Field(default=None, exclude_if=lambda unit: unit is None)

@@ -1,6 +1,7 @@
 """Cells as the levels of a category."""
 
 from collections import Counter
+from collections.abc import Collection
 
 import numpy as np
 
@@ -85,6 +86,25 @@ def match_category(
         text.strip() if level is None else level for text, level in zip(texts, found, strict=True)
     ]
     return Category(name, levels, codes), notices, n_rows
+
+
+def with_new_levels(
+    matched: Category, cells: Cells, known: Collection[str], *, verbatim: bool
+) -> tuple[Category, list[Notice]]:
+    """`matched` is from `match_category`. Its unseen levels are spelt as training would."""
+    learnt, notices = learn_category(matched.name, cells, verbatim=verbatim)
+    if verbatim:
+        return learnt, notices
+    spelt = np.empty(len(matched.levels), dtype=np.intp)
+    spelt[matched.codes] = learnt.codes
+    used = np.unique(matched.codes).tolist()
+    levels = list(matched.levels)
+    for code in used:
+        if levels[code] not in known:
+            levels[code] = learnt.levels[spelt[code]]
+    return Category(
+        matched.name, levels, matched.codes
+    ), notices if levels != matched.levels else []
 
 
 def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:

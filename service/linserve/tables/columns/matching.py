@@ -12,6 +12,7 @@ from linserve.tables.columns.lookup import find_columns, respelt_headers
 from linserve.tables.columns.number_column import Learnt
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.stray_rows import totals_rows
+from linserve.tables.columns.vectors import read_vector
 from linserve.tables.spelling import Vocabulary, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
@@ -31,17 +32,22 @@ class ScoringSet:
     unseen: dict[str, int]
     """The same, of levels that training never saw."""
 
+    headers: dict[str, str]
+    """The table's own for each feature column."""
+
 
 class Matcher:
     """Reads tables as one model's training table was read."""
 
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout = layout
-        self._numbers = encoder.numbers
+        self._vector_sizes = encoder.vector_sizes
+        self._had_blanks = {number.name for number in encoder.numbers if number.has_blanks}
         units = {column.name: column.unit for column in layout.columns}
         self._learnt = {
             n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
             for n in encoder.numbers
+            if n.element is None
         }
         self._vocabularies = {c.name: Vocabulary(c.places) for c in encoder.categories}
 
@@ -70,16 +76,18 @@ class Matcher:
                 fault = "is absent, and the model needs it. Write null for a blank."
                 table.refuse("missing_column", header, int(table.absences[header].argmax()), fault)
 
-        names = [number.name for number in self._numbers]
-        learnt = {headers[name]: self._learnt[name] for name in names}
+        learnt = {headers[name]: own for name, own in self._learnt.items()}
         numbers = read_numbers(table, list(learnt), decimal, learnt)
+        vectors = {
+            name: read_vector(table, headers[name], size)
+            for name, size in self._vector_sizes.items()
+        }
+        features = Features.of_columns(list(self._learnt), numbers.matrix, vectors)
         notices = [*table.notices, *respelt_headers(headers)]
-        blank = np.isnan(numbers.matrix).sum(axis=0)
-        blanks = {names[place]: int(blank[place]) for place in np.flatnonzero(blank)}
-        unseen = {}
+        blanks, unseen = features.blank_counts(), {}
         notices += notices_for(
             "blank_values",
-            [n.name for n in self._numbers if n.name in blanks and not n.has_blanks],
+            [name for name in blanks if name not in self._had_blanks],
             lambda name: (
                 f"{quote(name)} has blanks, which training never saw. They take the training mean."
             ),
@@ -105,8 +113,8 @@ class Matcher:
                 f"The rows from {table.place(totals[0])} on were scored, but look like totals."
             )
             notices.append(Notice(code="totals_row", message=message))
-        features = Features(names, numbers.matrix, categories)
-        return ScoringSet(features, reading, table.gaps, notices, blanks, unseen)
+        features = replace(features, categories=categories)
+        return ScoringSet(features, reading, table.gaps, notices, blanks, unseen, headers)
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:
         """The ID column's header and cells. The model's own may be absent; a stated one may not."""
@@ -116,6 +124,5 @@ class Matcher:
             own = self._layout.id_column
             found = match_headers([] if own is None else [own], table.columns)
         for header in found.values():
-            values, codes = table.column(header).distinct()
-            return header, [values[code] for code in codes.tolist()]
+            return header, table.column(header).listed()
         return None

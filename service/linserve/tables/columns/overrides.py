@@ -45,7 +45,7 @@ class Overrides:
         if name in self._listed["numeric"]:
             return roles.NUMBER
         if name in self._listed["features"]:
-            return roles.forced_role(table.column(name))
+            return roles.forced_role(table, name)
         for option, header in self.about_rows.items():
             if name == header:
                 return Role("ignored", f"It is the column of `{option}`.")

@@ -76,6 +76,7 @@ class PlainReader:
         self._places = [category.places for category in encoder.categories]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
+        self._is_usable &= not encoder.vector_sizes
         self.is_matrix = self._is_usable and self._number_names == layout.features
         self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from linserve.tables.cells import Cells, NestedCells, value_text
+from linserve.tables.cells import Cells, ListCells, NestedCells, value_text
 from linserve.tables.columns.date_numbers import are_date_numbers
 from linserve.tables.columns.date_spellings import is_date
 from linserve.tables.columns.headers import (
@@ -21,7 +21,7 @@ from linserve.tables.table import Table
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.records import Floats, Mask
 
-ColumnType = Literal["number", "category", "ignored"]
+ColumnType = Literal["number", "category", "vector", "ignored"]
 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
 
@@ -43,10 +43,15 @@ class Role:
     id_rank: int = 0
     """Above 0 if the column could be echoed beside the scores; the highest is."""
 
+    size: int | None = None
+    """A vector's."""
+
 
 NUMBER, CATEGORY = Role("number"), Role("category")
 EMPTY = Role("ignored", "It is empty.")
-NESTED = Role("ignored", "It holds lists, objects or bytes.")
+NESTED = Role(
+    "ignored", "It holds objects, bytes, or lists that are not all numbers of one length."
+)
 ROW_NUMBER = Role("ignored", "It is a row number.", id_rank=2)
 ID = Role("ignored", "It is an ID.", id_rank=4)
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
@@ -59,7 +64,11 @@ _DISTINCT_CODES = Role("ignored", "Every row has a value of its own, as with an 
 
 
 def infer_role(table: Table, name: str) -> Role:
-    if isinstance(nested := table.columns[name], NestedCells) and nested.is_throughout:
+    if isinstance(nested := table.columns[name], ListCells) and _is_vector(nested):
+        return forced_role(table, name)
+    if isinstance(nested, ListCells) and (nested.lengths == ListCells.BLANK).all():
+        return EMPTY
+    if isinstance(nested, NestedCells) and nested.is_throughout:
         return NESTED
     cells = table.column(name)
     if (cells.numerals.forms == Form.WORD).any() or _are_padded_codes(cells):
@@ -67,9 +76,11 @@ def infer_role(table: Table, name: str) -> Role:
     return _number_role(name, cells) if cells.numerals.is_number.any() else EMPTY
 
 
-def forced_role(cells: Cells) -> Role:
+def forced_role(table: Table, name: str) -> Role:
     """For a column that is to be learnt from, whatever it looks like."""
-    return NUMBER if _is_mostly_numbers(cells) else CATEGORY
+    if isinstance(lists := table.needed(name), ListCells) and lists.usual_length:
+        return Role("vector", size=lists.usual_length)
+    return NUMBER if _is_mostly_numbers(table.column(name)) else CATEGORY
 
 
 def is_row_number(name: str, cells: Cells) -> bool:
@@ -84,6 +95,14 @@ def is_row_number(name: str, cells: Cells) -> bool:
     else:
         least_density = 0.9 if len(values) >= _FEWEST_ROWS_FOR_ANY_RUN else np.inf
     return bool(least_density <= density <= 1) and len(np.unique(values)) == len(values)
+
+
+def _is_vector(cells: ListCells) -> bool:
+    """A faulty embedding must be named, not passed over. Lists of codes may be of any length."""
+    if not (size := cells.usual_length):
+        return False
+    share = np.mean(cells.lengths[cells.lengths != ListCells.BLANK] == size)
+    return bool(share == 1 or (share >= 0.5 and size > 1 and not _are_whole(cells.numbers)))
 
 
 def _numbers(cells: Cells) -> Floats:

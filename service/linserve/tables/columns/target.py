@@ -80,9 +80,8 @@ def split_labels(table: Table, target: str | None) -> Labelled:
 
 
 def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
+    refuse_far_too_many(labelled)
     values, codes = labelled.cells.distinct()
-    if len(values) > _FAR_TOO_MANY_CLASSES:
-        raise too_many_values(len(values), len(codes), labelled.target)
     if labelled.table.reading.is_sheet:
         values = _typed(values)
     notices: list[Notice] = []
@@ -104,6 +103,12 @@ def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[No
         )
         notices.append(Notice(code="many_classes", message=message, column=labelled.target))
     return labels, notices
+
+
+def refuse_far_too_many(labelled: Labelled) -> None:
+    values, codes = labelled.cells.distinct()
+    if len(values) > _FAR_TOO_MANY_CLASSES:
+        raise too_many_values(len(values), len(codes), labelled.target)
 
 
 def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 
 import chardet
@@ -15,7 +16,7 @@ import pyarrow.csv
 from linserve.tables.cells import Cells
 from linserve.tables.limits import MAX_CELLS, check_cells, check_shape
 from linserve.tables.options import ReadOptions
-from linserve.tables.readers.dialect import Dialect, find_dialect, fits_header
+from linserve.tables.readers.dialect import DELIMITERS, Dialect, find_dialect, fits_header
 from linserve.tables.table import Reading, Table, sheet_table
 from linserve.tables.text_cells import TextCells, cells_from_text
 from linserve_core.errors import LinserveError, counted
@@ -28,8 +29,11 @@ _CELLS_PER_BATCH = 500_000
 _LAST_BYTES = 2**16
 
 
-def read_delimited(body: bytes, options: ReadOptions, wanted: Sequence[str]) -> Table:
-    encoding = options.encoding or _detect_encoding(body)
+def read_delimited(
+    body: bytes, options: ReadOptions, wanted: Sequence[str], lines_skipped: int = 0
+) -> Table:
+    """`lines_skipped` were in the file between the header and these rows."""
+    encoding = options.encoding or detect_encoding(body)
     data = _as_utf8(body, encoding)
     dialect = find_dialect(data, options.delimiter, wanted)
     if len(dialect.headers) == 1:
@@ -45,7 +49,10 @@ def read_delimited(body: bytes, options: ReadOptions, wanted: Sequence[str]) -> 
             "-d removes its line ends.",
         )
 
-    text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(data, dialect)
+    dialect = replace(dialect, lines_before_rows=dialect.lines_before_rows + lines_skipped)
+    text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(
+        data, dialect, lines_skipped
+    )
     del data
     as_cells = TextCells.from_arrow if options.decimal else cells_from_text
     # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
@@ -60,15 +67,38 @@ def read_delimited(body: bytes, options: ReadOptions, wanted: Sequence[str]) -> 
         delimiter=dialect.delimiter if len(columns) > 1 else None,
         header_line=dialect.header_line,
     )
-    return sheet_table(dialect.headers, columns, lines, reading)
-
-
-def _detect_encoding(body: bytes) -> str:
-    # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
-    words = islice(
-        _WORD_BEYOND_ASCII.finditer(b"" if body.isascii() else body), _WORDS_TO_DETECT_FROM
+    table = sheet_table(dialect.headers, columns, lines, reading)
+    return (
+        replace(table, row_numbers=table.row_numbers + np.int64(lines_skipped))
+        if lines_skipped
+        else table
     )
-    sample = b"".join(dict.fromkeys(word[0] + b" " for word in words))
+
+
+def find_layout(
+    start: bytes, options: ReadOptions, wanted: Sequence[str]
+) -> tuple[ReadOptions, list[str], int]:
+    """The options with a file's delimiter, its headers, and the lines above its rows."""
+    encoding = options.encoding or detect_encoding(start)
+    dialect = find_dialect(_as_utf8(start, encoding), options.delimiter, wanted)
+    delimiter = next(name for name, own in DELIMITERS.items() if own == dialect.delimiter)
+    return (
+        options.model_copy(update={"delimiter": delimiter}),
+        dialect.headers,
+        dialect.lines_before_rows,
+    )
+
+
+def words_beyond_ascii(text: bytes) -> bytes:
+    words = islice(
+        _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text), _WORDS_TO_DETECT_FROM
+    )
+    return b"".join(dict.fromkeys(word[0] + b" " for word in words))
+
+
+def detect_encoding(body: bytes) -> str:
+    # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
+    sample = words_beyond_ascii(body)
     found = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, compat_names=False)
     return found["encoding"] or "utf-8"
 
@@ -120,10 +150,12 @@ def _read_regular(
     return table.columns, np.arange(n_lines, dtype=np.int32) + dialect.lines_before_rows + 1
 
 
-def _read_row_by_row(data: bytes, dialect: Dialect) -> tuple[list[pa.ChunkedArray], Indices]:
+def _read_row_by_row(
+    data: bytes, dialect: Dialect, rows_before: int
+) -> tuple[list[pa.ChunkedArray], Indices]:
     chunks: list[list[pa.Array]] = [[] for _ in dialect.headers]
     lines = []
-    numbered_rows = _numbered_rows(data, dialect)
+    numbered_rows = _numbered_rows(data, dialect, rows_before)
     while batch := list(islice(numbered_rows, _CELLS_PER_BATCH // len(chunks))):
         lines.append(np.array([line for line, _ in batch], dtype=np.int32))
         for place, column in enumerate(chunks):
@@ -131,7 +163,9 @@ def _read_row_by_row(data: bytes, dialect: Dialect) -> tuple[list[pa.ChunkedArra
     return [pa.chunked_array(column) for column in chunks], np.concatenate(lines)
 
 
-def _numbered_rows(data: bytes, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+def _numbered_rows(
+    data: bytes, dialect: Dialect, rows_before: int
+) -> Iterator[tuple[int, list[str]]]:
     stream = io.BytesIO(data)
     stream.seek(dialect.bytes_before_rows)
     reader = csv.reader(
@@ -141,7 +175,7 @@ def _numbered_rows(data: bytes, dialect: Dialect) -> Iterator[tuple[int, list[st
         strict=True,
     )
     width = len(dialect.headers)
-    line, number = dialect.lines_before_rows + 1, 0
+    line, number = dialect.lines_before_rows + 1, rows_before
     try:
         for row in reader:
             has_value = any(map(str.strip, row))

@@ -1,5 +1,8 @@
 """Parquet files."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -7,46 +10,107 @@ import pyarrow.parquet as pq
 from linserve.tables.cells import (
     LARGEST_EXACT_INTEGER,
     Cells,
+    ListCells,
     NestedCells,
     NumberCells,
     cells_from_values,
 )
-from linserve.tables.limits import check_shape, check_unpacked
-from linserve.tables.table import Reading, Table, numbered_table
+from linserve.tables.limits import check_cells, check_shape, check_unpacked
+from linserve.tables.spelling import header_key
+from linserve.tables.table import Reading, Table, column_name, numbered_table
 from linserve.tables.text_cells import TextCells
 from linserve_core.errors import LinserveError
 
 _ROWS_PER_BATCH = 8192
+# With a buffer, a large row group is read a page at a time.
+_BUFFER_BYTES = 2**16
 # What pandas calls an index that has no name.
 _UNNAMED_INDEX = "__index_level_0__"
 
 
 def read_parquet(body: bytes) -> Table:
-    try:
-        file = pq.ParquetFile(pa.BufferReader(body))
-        n_rows = _checked_rows(file.metadata)
+    with _refusing_damage():
+        metadata = pq.read_metadata(pa.BufferReader(body))
+        check_shape(metadata.num_rows, metadata.num_columns)
+        groups = range(metadata.num_row_groups)
+        check_unpacked(sum(metadata.row_group(place).total_byte_size for place in groups))
+        check_cells(sum(n_cells for _, n_cells in row_group_sizes(pa.BufferReader(body))))
+        tables = list(parquet_tables(pa.BufferReader(body), groups, None, metadata.num_rows))
+        if sum(map(len, tables)) != metadata.num_rows:
+            raise ValueError("the wrong number of rows")
+    return tables[0] if tables else numbered_table([], [], 0, Reading(format="parquet"))
+
+
+def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
+    """The rows and the cells of each, counting every element of a list."""
+    with _refusing_damage():
+        metadata = pq.read_metadata(source)
+        check_shape(1, metadata.num_columns)
+        schema = metadata.schema
+        lists = [p for p in range(metadata.num_columns) if schema.column(p).max_repetition_level]
+        return [
+            (
+                own.num_rows,
+                own.num_rows * (own.num_columns - len(lists))
+                + sum(own.column(p).num_values for p in lists),
+            )
+            for own in map(metadata.row_group, range(metadata.num_row_groups))
+        ]
+
+
+def parquet_tables(
+    source: pa.NativeFile, groups: range, wanted: Collection[str] | None, rows_at_once: int
+) -> Iterator[Table]:
+    """A column whose key is not `wanted` is left unread."""
+    with _refusing_damage():
+        plain = pq.ParquetFile(source)
         # The index goes first, as pandas puts it in CSV.
-        fields = sorted(file.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
-        flat = list(dict.fromkeys(f.name for f in fields if _is_flat(f) and n_rows))
-        cells = {name: _cells(column) for name, column in _read(body, file.metadata, flat).items()}
+        fields = sorted(plain.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
+        headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
+        used = [
+            field
+            for place, field in enumerate(fields)
+            if wanted is None or header_key(column_name(headers[place], place)) in wanted
+        ]
+        flat = [field.name for field in used if _is_flat(field)]
+        names = list(
+            dict.fromkeys(flat + [field.name for field in used if _has_number_lists(field)])
+        )
+        # Text is read as a dictionary, so that a long value repeated in every row is held once.
+        file = pq.ParquetFile(
+            source,
+            metadata=plain.metadata,
+            read_dictionary=flat,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+        )
+        size = max(min(_ROWS_PER_BATCH, rows_at_once), 1)
+        batches = file.iter_batches(size, row_groups=groups, columns=names)
+        while groups and (taken := _take(batches, rows_at_once))[0]:
+            n_rows, cells = taken
+            columns = [
+                cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields
+            ]
+            yield numbered_table(headers, columns, n_rows, Reading(format="parquet"))
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
     except LinserveError:
         raise
     except (pa.ArrowException, OSError, ValueError, KeyError):
         raise LinserveError(
             "unreadable_file", "The file is not Parquet, or is damaged. Write it again."
         ) from None
-    headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
-    columns = [cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields]
-    return numbered_table(headers, columns, n_rows, Reading(format="parquet"))
 
 
-def _checked_rows(metadata: pq.FileMetaData) -> int:
-    check_shape(metadata.num_rows, metadata.num_columns)
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    check_unpacked(sum(group.total_byte_size for group in groups))
-    if metadata.num_rows < 0:
-        raise ValueError("a negative number of rows")
-    return int(metadata.num_rows)
+def _has_number_lists(field: pa.Field) -> bool:
+    is_list = isinstance(field.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and any(
+        test(field.type.value_type) for test in (pa.types.is_floating, pa.types.is_integer)
+    )
 
 
 def _is_flat(field: pa.Field) -> bool:
@@ -59,20 +123,17 @@ def _is_flat(field: pa.Field) -> bool:
     return not (pa.types.is_nested(type) or is_bytes or is_opaque)
 
 
-def _read(body: bytes, metadata: pq.FileMetaData, names: list[str]) -> dict[str, pa.ChunkedArray]:
-    """Text is read as a dictionary, so that a long value repeated in every row is held once."""
-    file = pq.ParquetFile(pa.BufferReader(body), metadata=metadata, read_dictionary=names)
-    chunks: dict[str, list[pa.Array]] = {name: [] for name in names}
-    unpacked = 0
-    for batch in file.iter_batches(_ROWS_PER_BATCH, columns=names) if names else ():
+def _take(batches: Iterator[pa.RecordBatch], fewest_rows: int) -> tuple[int, dict[str, Cells]]:
+    chunks: dict[str, list[pa.Array]] = {}
+    n_rows, unpacked = 0, 0
+    for batch in batches:
         for name, chunk in dict(zip(batch.schema.names, batch.columns, strict=True)).items():
-            chunks[name].append(_without_unused(chunk))
+            chunks.setdefault(name, []).append(_without_unused(chunk))
             unpacked += chunks[name][-1].nbytes
             check_unpacked(unpacked)
-    columns = {name: pa.chunked_array(chunks[name]) for name in names}
-    if any(len(column) != metadata.num_rows for column in columns.values()):
-        raise ValueError("a column with the wrong number of rows")
-    return columns
+        if (n_rows := n_rows + len(batch)) >= fewest_rows:
+            break
+    return n_rows, {name: _cells(pa.chunked_array(chunks.pop(name))) for name in list(chunks)}
 
 
 def _without_unused(chunk: pa.Array) -> pa.Array:
@@ -87,6 +148,10 @@ def _without_unused(chunk: pa.Array) -> pa.Array:
 
 def _cells(column: pa.ChunkedArray) -> Cells:
     type = column.type
+    if pa.types.is_nested(type):
+        lengths = pc.list_value_length(column).fill_null(ListCells.BLANK).to_numpy()
+        numbers = pc.list_flatten(column).cast(pa.float64(), safe=False).to_numpy()
+        return ListCells(lengths, numbers, is_throughout=True)
     if pa.types.is_boolean(type) or pa.types.is_null(type):
         return cells_from_values(column.to_pylist())
     if pa.types.is_integer(type):

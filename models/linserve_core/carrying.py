@@ -1,0 +1,112 @@
+"""Carrying a fit forward, so that it can learn more rows without the old ones.
+
+LDA's moments are exact. A regression's loss on the old rows is kept to second order about its
+coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
+"""
+
+import numpy as np
+
+from linserve_core.errors import Notice
+from linserve_core.features.recoding import term_map
+from linserve_core.limits import MAX_WEIGHTS_CARRIED
+from linserve_core.model import Model
+from linserve_core.options import FitOptions
+from linserve_core.parallel import one_blas_thread
+from linserve_core.preparing import weighted_design
+from linserve_core.records import Floats
+from linserve_core.rows import Rows
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.losses import Loss
+from linserve_core.solvers.moments import moments
+from linserve_core.solvers.objective import Objective, Penalty
+from linserve_core.solvers.past import Past, Quadratic
+from linserve_core.solvers.quasi_newton import sampled
+from linserve_core.solvers.rank import varying_terms
+from linserve_core.solvers.regression import link_and_losses
+
+# Past about a second's work, a sample's curvature serves as well.
+_PRODUCTS_FOR_EXACT_HESSIAN = 2e10
+_MOST_STRAIN = 0.01
+
+_ROUGH = Notice(
+    code="rough_update",
+    message="The earlier rows said too little, for so many coefficients or classes so far apart, "
+    "to be carried forward well. This version's log loss may be over 1% worse than a fit to all "
+    "the rows. If you have them, train on them afresh.",
+)
+
+
+def why_not_carried(options: FitOptions, model: Model) -> str | None:
+    """Completes "It can't be updated, because …"."""
+    needs_rows = {
+        **dict.fromkeys(options.tuned, "was learnt on folds of the old rows"),
+        "shrinkage": options.shrinkage == "auto" and "was estimated from the old rows",
+        "resample": options.resample and "makes rows between the old ones",
+        "class_weight": options.class_weight == "balanced" and "would weigh the old rows anew",
+        "firth": options.firth and "needs each old row's leverage",
+        "focal_gamma": options.focal_gamma and "gives a loss that no curvature stands for",
+        "solver": options.solver in ("gd", "sgd") and "descends over all the rows from zero",
+    }
+    for option, reason in needs_rows.items():
+        if reason:
+            return f"its `{option}` {reason}"
+    if model.kind != "lda" and not model.fit.converged:
+        return "its classes separated or its fit didn't converge, which `l2` above 0 prevents"
+    width = model.weights.shape[1]
+    n_scores = 1 if model.kind == "lda" else len(model.weights)
+    if (n_scores if model.link == "softmax" else n_scores**0.5) * width > MAX_WEIGHTS_CARRIED:
+        return "it has too many coefficients for their curvature to be kept"
+    return None
+
+
+def remember(
+    rows: Rows, options: FitOptions, model: Model, parent: tuple[Model, Past] | None = None
+) -> Past:
+    """`model` was fitted to these rows, and to its parent's past."""
+    past = parent and parent[1].on(model.encoder)
+    design = weighted_design(model.encoder, rows, options, past)
+    weight = float(rows.class_totals.sum()) + (past.weight if past else 0)
+    counts = model.encoder, design.n_rows, weight, design.class_totals
+    with one_blas_thread:
+        if model.kind == "lda":
+            return Past(
+                *counts, moments(design, varying_terms(design) & (np.arange(design.width) > 0)), []
+            )
+        losses = link_and_losses(len(model.classes), options)[1]
+        points = np.split(model.weights.ravel(), len(losses))
+        own = [_expanded(design, *pair) for pair in zip(losses, points, strict=True)]
+    if not (parent and past):
+        return Past(*counts, None, own)
+    both = [old + new for old, new in zip(past.losses, own, strict=True)]
+    return Past(*counts, None, both, past.strain + _strain(*parent, model))
+
+
+def doubt_update(past: Past, model: Model) -> list[Notice]:
+    loss = model.fit.loss_history[-1] * past.class_totals.sum() if past.strain else 0
+    return [_ROUGH] if past.strain > _MOST_STRAIN * loss else []
+
+
+def _expanded(design: Design, loss: Loss, point: Floats) -> Quadratic:
+    """Over every term, since one that is constant or redundant now may not stay so."""
+    objective = Objective(design, loss, Penalty(), np.ones(design.width, dtype=bool))
+    curved = objective
+    if len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN and (
+        rough := sampled(objective)
+    ):
+        curved = (
+            Objective(rough.design, loss, Penalty(), objective.free)
+            if rough.design.shows_every_spread()
+            else objective
+        )
+    return Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
+
+
+def _strain(parent: Model, past: Past, model: Model) -> float:
+    """A quadratic's slope is off by about half the square of how far the scores have moved."""
+    moves = model.weights @ term_map(parent.encoder, model.encoder) - parent.weights
+    strain, width = 0.0, moves.shape[1]
+    for loss, move in zip(past.losses, np.split(moves.ravel(), len(past.losses)), strict=True):
+        curvature = loss.hessian.diagonal()[::width].sum()
+        squared_move = move @ loss.hessian @ move / curvature
+        strain += curvature * squared_move**2 / 8
+    return float(strain)

@@ -1,0 +1,111 @@
+"""Judging the pipeline on partitioned rows, whose folds were dealt as they were read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from linserve_core.errors import LinserveError, Notice
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.validation import Trial, judge_folds, split_notices
+from linserve_core.labels import Labels
+from linserve_core.model import Model
+from linserve_core.options import EvaluationOptions, FitOptions
+from linserve_core.partitioned import Partitioned
+from linserve_core.records import Floats
+from linserve_core.sample import Sample
+
+HELD_OUT = 0
+_MOST_ROWS, _MOST_PROBABILITIES = 250_000, 2_000_000
+
+
+@dataclass(frozen=True)
+class PartitionedValidation:
+    rows: Partitioned
+    folds: list[int]
+    """Those that are set aside in turn. With none, the training rows themselves are judged."""
+    is_holdout: bool
+    notices: list[Notice]
+
+    @classmethod
+    def plan(cls, rows: Partitioned, options: EvaluationOptions) -> "PartitionedValidation":
+        if options.folds == 0:
+            return cls(rows, [], False, [])
+        filled = rows.summaries.keys()
+        folds = [
+            fold
+            for fold in (filled & {HELD_OUT} if options.holdout else filled)
+            if len(filled) > 1 and len(rows.only(filled - {fold}).classes) > 1
+        ]
+        if not folds and rows.outline.groups is not None:
+            detail = "No rows can be set aside for the metrics: `group_by` has too few groups."
+            raise LinserveError("cannot_split", detail)
+        return cls(rows, folds, bool(options.holdout), split_notices(len(folds), options))
+
+    @property
+    def n_folds(self) -> int:
+        return len(self.folds)
+
+    def run(
+        self, options: FitOptions, on_all_rows: Model, after_each_fold: Callable[[], None]
+    ) -> Trial:
+        rows = self.rows
+        judged = rows.only(self.folds) if self.folds else rows
+        rates = _rates(judged)
+        if self.folds:
+            folds = (
+                (
+                    rows.only(rows.summaries.keys() - {fold}),
+                    partial(_judge, rows.only([fold]), rates),
+                )
+                for fold in self.folds
+            )
+            trial = judge_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
+        else:
+            trial = Trial(_judge(rows, rates, on_all_rows), [], on_all_rows.fit.seconds)
+        outcomes = trial.outcomes
+        if outcomes.groups is not None:
+            outcomes = replace(outcomes, groups=np.unique(outcomes.groups, return_inverse=True)[1])
+        notices = [_sampled(len(outcomes), len(judged))] if len(outcomes) < len(judged) else []
+        return replace(trial, outcomes=outcomes, notices=trial.notices + notices)
+
+
+def _rates(judged: Partitioned) -> Floats:
+    """Each class's chance of being scored. A rare one is scored whole."""
+    rates, classes = np.ones(len(judged.all_classes)), judged.all_classes
+    most = min(_MOST_ROWS, _MOST_PROBABILITIES // len(classes))
+    if len(judged) > most:
+        places = list(map(classes.index, judged.classes))
+        rates[places] = np.minimum(most / len(classes) / judged.class_counts, 1)
+    return rates
+
+
+def _judge(held: Partitioned, rates: Floats, model: Model) -> Outcomes:
+    classes = held.all_classes
+    places = np.array(list(map(classes.index, held.classes)))
+
+    def of_part(part: Sample) -> list[Outcomes]:
+        part = replace(part, labels=Labels(classes, places[part.labels.codes]))
+        return [
+            Outcomes.of_model(model, part.subset(part.drawn(rates[part.labels.codes])), "training")
+        ]
+
+    outcomes = Outcomes.joined(held.sum(of_part))
+    if len(outcomes) == len(held):
+        return outcomes
+    # Each class's sample then stands for exactly its weight.
+    totals = np.zeros(len(classes))
+    totals[places] = held.class_totals
+    drawn = np.bincount(outcomes.actual, outcomes.weights, len(classes))
+    return replace(
+        outcomes, given_weights=outcomes.weights * totals[outcomes.actual] / drawn[outcomes.actual]
+    )
+
+
+def _sampled(n_scored: int, n_rows: int) -> Notice:
+    return Notice(
+        code="approximated",
+        message=f"The metrics are estimates, from {n_scored:,} of the {n_rows:,} rows to judge. "
+        "Those were drawn at random within each class, and weighted to stand for the rest.",
+    )

@@ -1,0 +1,140 @@
+"""What the partitions hold between them, which settles the classes and each level's spelling."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from linserve.tables.cells import Value, ValueCells
+from linserve.tables.columns.levels import learn_category
+from linserve.tables.columns.roles import Role
+from linserve.tables.columns.target import learn_labels, split_labels
+from linserve.tables.table import Reading, Table
+from linserve_core.errors import LinserveError, Notice, quote
+from linserve_core.features.columns import Category
+from linserve_core.labels import Labels
+from linserve_core.limits import check_limit
+from linserve_core.records import Label
+from linserve_core.sample import Sample
+
+_MOST_LEVELS = 200_000
+_ROWS_STANDING_IN = 100_000
+
+
+@dataclass
+class Census:
+    n_rows: int = 0
+    left_out_rows: int = 0
+    empty_rows: int = 0
+    labels: Counter[tuple[type, Value]] = field(default_factory=Counter)
+    """With their types, since True is 1 to a dictionary."""
+    is_sheet: bool = False
+    levels: dict[str, Counter[str]] = field(default_factory=dict)
+    """As they were spelt."""
+    blanks: Counter[str] = field(default_factory=Counter)
+    units: dict[str, str] = field(default_factory=dict)
+    decimals: dict[str, str] = field(default_factory=dict)
+    """The mark that each file's numbers were read with."""
+    late_roles: dict[str, Role] = field(default_factory=dict)
+    """Of columns that the first rows left empty."""
+    notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
+    """The first of each code and column."""
+
+    def include(self, other: "Census") -> None:
+        self.n_rows += other.n_rows
+        self.left_out_rows += other.left_out_rows
+        self.empty_rows += other.empty_rows
+        self.is_sheet |= other.is_sheet
+        self.labels += other.labels
+        self.blanks += other.blanks
+        self.late_roles = other.late_roles | self.late_roles
+        self.notices |= {key: own for key, own in other.notices.items() if key not in self.notices}
+        check_limit(len(self.labels), _MOST_LEVELS, "labels or more", "Name another target.")
+        for name, counts in other.levels.items():
+            self.levels.setdefault(name, Counter()).update(counts)
+            what = f"levels or more in {quote(name)}"
+            check_limit(len(self.levels[name]), _MOST_LEVELS, what, "List it in `ignore`.")
+        for file, mark in other.decimals.items():
+            if self.decimals.setdefault(file, mark) != mark:
+                detail = f"Parts of {quote(file)} differ in their decimal mark. Set `decimal`."
+                raise LinserveError("ambiguous_number", detail)
+        for name, unit in other.units.items():
+            if self.units.setdefault(name, unit) != unit:
+                detail = f"{quote(name)} is in {self.units[name]} and later in {unit}. Convert it."
+                raise LinserveError("invalid_number", detail, name)
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """Turns a part as it was read into one with the whole source's classes and levels."""
+
+    classes: list[Label]
+    class_places: dict[tuple[type, Value], int]
+    """It lacks those, such as NA among integers, that turn out to be no label."""
+    levels: dict[str, dict[str, str]]
+    """Only those that change."""
+
+    @classmethod
+    def of(
+        cls, census: Census, target: str, verbatim: set[str], reading: Reading
+    ) -> tuple[Self, list[Notice]]:
+        """By the same rules as for posted rows, applied to a column that stands in for each."""
+        keys = list(census.labels)
+        cells = _standing_in([value for _, value in keys], list(census.labels.values()))
+        codes = cells.distinct()[1]
+        reading = reading.model_copy(update={"format": "csv" if census.is_sheet else "parquet"})
+        labelled = split_labels(
+            Table({}, np.arange(1, len(codes) + 1), reading, labels=cells), None
+        )
+        try:
+            labels, notices = learn_labels(
+                replace(labelled, target=target), verbatim=target in verbatim
+            )
+        except LinserveError as error:
+            if error.code != "mixed_labels":
+                raise
+            detail = f"The files hold {quote(target)} as different types. Write it as one."
+            raise LinserveError(error.code, detail, target) from None
+        kept = codes[labelled.table.row_numbers - 1].tolist()
+        places = {
+            keys[code]: place for code, place in set(zip(kept, labels.codes.tolist(), strict=True))
+        }
+
+        levels = {}
+        for name, counts in census.levels.items():
+            cells = _standing_in(list(counts), list(counts.values()))
+            category, merges = learn_category(name, cells, verbatim=name in verbatim)
+            merged = category.codes[
+                np.searchsorted(cells.distinct()[1], range(len(counts)))
+            ].tolist()
+            pairs = (
+                (text, category.levels[code]) for text, code in zip(counts, merged, strict=True)
+            )
+            levels[name] = {text: level for text, level in pairs if text != level}
+            notices += merges
+        return cls(labels.classes, places, levels), notices
+
+    def __call__(self, part: Sample) -> Sample:
+        places = [self.class_places.get((type(label), label), -1) for label in part.classes]
+        codes = np.array(places, dtype=np.int32)[part.labels.codes]
+        features = replace(
+            part.features, categories=list(map(self._respelt, part.features.categories))
+        )
+        part = replace(part, features=features, labels=Labels(self.classes, codes))
+        return part if min(places) >= 0 else part.subset(np.flatnonzero(codes >= 0))
+
+    def _respelt(self, column: Category) -> Category:
+        changes = self.levels[column.name]
+        return (
+            replace(column, levels=[changes.get(text, text) for text in column.levels])
+            if changes
+            else column
+        )
+
+
+def _standing_in(values: list[Value], counts: list[int]) -> ValueCells:
+    """Each value at least once, and in about its true share."""
+    scale = min(_ROWS_STANDING_IN / sum(counts), 1)
+    repeats = np.ceil(np.multiply(counts, scale)).astype(np.intp)
+    return ValueCells(values, np.repeat(np.arange(len(values)), repeats))

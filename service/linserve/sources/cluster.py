@@ -1,0 +1,133 @@
+"""Partitions on a Dask cluster: each worker reads its own, and keeps their typed rows.
+
+Every task can be redone from the files, which is how the scheduler makes up for a lost worker.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import cloudpickle
+import distributed
+
+from linserve.logs import log
+from linserve.sources.census import Census
+from linserve.sources.partitions import Partition
+from linserve.sources.pieces import Recipe, Typed
+from linserve_core.errors import LinserveError
+from linserve_core.rows import Total, added
+from linserve_core.sample import Sample
+
+_SECONDS_TO_CONNECT = 5
+_SECONDS_WITHOUT_WORKERS = 20
+_SECONDS_BETWEEN_LOOKS = 0.5
+# More results than this are added up on the workers, so that they needn't all fit here.
+_RESULTS_AT_ONCE = 16
+_FAILURES = (
+    OSError,
+    CancelledError,
+    distributed.KilledWorker,
+    distributed.client.ClosedClientError,
+)
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self._client = client
+        self._loaded: list[Any] = []
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return self._results(self._client.map(function, list(items), pure=False))
+
+    def load(
+        self, recipe: Recipe, partitions: list[Partition], progress: Callable[[float], None]
+    ) -> Census:
+        self._loaded = self._client.map(
+            partial(_load, recipe), range(len(partitions)), partitions, pure=False
+        )
+        censuses, total = self._client.map(_census, self._loaded, pure=False), Census()
+        for start in range(0, len(censuses), _RESULTS_AT_ONCE):
+            for census in self._results(censuses[start : start + _RESULTS_AT_ONCE]):
+                total.include(census)
+            progress(min((start + _RESULTS_AT_ONCE) / len(censuses), 1))
+        return total
+
+    def sum(
+        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+    ) -> Total | None:
+        # Pickled once, here. The scheduler would otherwise do it again for every task.
+        work = partial(_sum, cloudpickle.dumps(of_piece), set(folds))
+        sums = self._client.map(work, self._loaded, pure=False)
+        while len(sums) > _RESULTS_AT_ONCE:
+            groups = [
+                sums[start : start + _RESULTS_AT_ONCE]
+                for start in range(0, len(sums), _RESULTS_AT_ONCE)
+            ]
+            sums = self._client.map(added, groups, pure=False)
+        return added(self._results(sums))
+
+    def _results(self, futures: list[Any]) -> list[Any]:
+        """Dask would wait for ever for a worker."""
+        staffed = time.monotonic()
+        while not any(future.status in ("error", "cancelled") for future in futures):
+            with suppress(TimeoutError):
+                distributed.wait(futures, timeout=_SECONDS_BETWEEN_LOOKS)
+                break
+            if self._client.nthreads():
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
+                raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
+        for future in futures:
+            if future.status == "error":
+                future.result()
+        return list(self._client.gather(futures))
+
+
+@contextmanager
+def on_cluster(address: str) -> Iterator[Cluster]:
+    # Its messages have no request ID, and are not JSON.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
+    try:
+        client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        log("The Dask scheduler failed.", "error", cause=str(error).partition("\n")[0])
+        raise _unavailable("can't be reached at LINSERVE_DASK_ADDRESS") from None
+    try:
+        releases = client.run(version, "linserve", on_error="return").values()
+        if any(release != version("linserve") for release in releases):
+            raise _unavailable("has a worker without this release of linserve")
+        with client.as_current():
+            yield Cluster(client)
+    except _FAILURES as error:
+        log("The Dask cluster failed.", "error", cause=type(error).__name__)
+        raise _unavailable("lost its scheduler, or one task killed several workers") from None
+    finally:
+        with suppress(*_FAILURES):
+            client.close(timeout=_SECONDS_TO_CONNECT)
+
+
+def _unavailable(fault: str) -> LinserveError:
+    return LinserveError("cluster_unavailable", f"The Dask cluster {fault}. Nothing was stored.")
+
+
+def _load(recipe: Recipe, number: int, partition: Partition) -> list[Typed]:
+    return list(recipe.read(number, partition))
+
+
+def _census(loaded: list[Typed]) -> Census:
+    total = Census()
+    for typed in loaded:
+        total.include(typed.census)
+    return total
+
+
+def _sum(pickled: bytes, folds: set[int], loaded: list[Typed]) -> Any:
+    of_piece = cloudpickle.loads(pickled)
+    return added(
+        of_piece(piece) for typed in loaded for fold, piece in typed.pieces.items() if fold in folds
+    )

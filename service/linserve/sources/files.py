@@ -1,0 +1,162 @@
+"""Finding a source's files, none of which may lie outside the root."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import NoReturn
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from linserve.logs import log
+from linserve.tables.cells import Value
+from linserve_core.errors import LinserveError, Notice, quote, quote_some
+from linserve_core.limits import check_limit
+
+_MOST_FILES = 100_000
+_LONGEST_PATH = 1024
+_TABLES = ("", ".parquet", ".parq", ".pq", ".csv", ".tsv")
+_OTHER_TABLES = (".gz", ".bz2", ".zst", ".xz", ".zip", ".xlsx", ".xls", ".jsonl", ".ndjson")
+# A scheme, a drive, a way up, and what a file system could read as any of those.
+_LEADS_ELSEWHERE = re.compile(r"^/|^[A-Za-z]:|://|\\|[\x00-\x1f]|(^|/)\.\.(/|$)")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    root: str
+    name: str
+    """Its path under the root."""
+    size: int
+    modified: int | None
+    constants: dict[str, Value]
+    """The columns that folders such as `year=2024` stand for."""
+
+    @contextmanager
+    def open(self) -> Iterator[pa.NativeFile]:
+        """It is checked again, since this may be another machine, or much later."""
+        with _reaching_root():
+            system, path = _located(self.root, self.name)
+            self._check(system.get_file_info(path))
+            with system.open_input_file(path) as file:
+                yield file
+            self._check(system.get_file_info(path))
+
+    def _check(self, found: fs.FileInfo) -> None:
+        if (found.size, found.mtime_ns) != (self.size, self.modified):
+            raise LinserveError(
+                "source_changed",
+                "The file changed or went away while it was being read. On a cluster, every worker "
+                "must see the same LINSERVE_SOURCE_ROOT.",
+            )
+
+
+def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
+    """In order of name. In a folder, names that start with . or _ are not data, as in Spark."""
+    if len(source) > _LONGEST_PATH or _LEADS_ELSEWHERE.search(source):
+        _outside()
+    start = PurePosixPath(source)
+    with _reaching_root():
+        system, path = _located(root, str(start))
+        found = system.get_file_info(path)
+        if found.type == fs.FileType.Directory:
+            listed = sorted(_walk(root, start, (path,)), key=lambda entry: entry[0])
+        elif found.type == fs.FileType.File:
+            listed = [(start, found)]
+        else:
+            _not_found(f"There is no file or folder {quote(source)} under the source root.")
+    files, others = [], []
+    for name, info in listed:
+        if name.suffix.lower() in _OTHER_TABLES:
+            raise LinserveError(
+                "unsupported_format",
+                f"A source is Parquet or unpacked delimited text, and {quote(str(name))} is not.",
+            )
+        if name == start or name.suffix.lower() in _TABLES:
+            folders = name.relative_to(start).parts[:-1]
+            files.append(SourceFile(root, str(name), info.size, info.mtime_ns, _constants(folders)))
+        else:
+            others.append(str(name))
+    if not files:
+        _not_found(f"The folder {quote(source)} has no .parquet, .csv or .tsv file.")
+    message = (
+        f"Passed over {quote_some(others)}: in a folder, only .parquet, .csv and .tsv are read."
+    )
+    return files, [Notice(code="other_files", message=message)] if others else []
+
+
+def _walk(
+    root: str, folder: PurePosixPath, above: tuple[str, ...]
+) -> list[tuple[PurePosixPath, fs.FileInfo]]:
+    """A level at a time, so that no link is followed before it has been checked."""
+    system, found = _system(root)[0], []
+    for entry in system.get_file_info(fs.FileSelector(above[-1])):
+        if entry.base_name.startswith((".", "_")):
+            continue
+        name = folder / entry.base_name
+        _, path = _located(root, str(name))
+        if entry.type == fs.FileType.File:
+            found.append((name, entry))
+        elif entry.type == fs.FileType.Directory and path not in above:
+            found += _walk(root, name, (*above, path))
+        else:
+            _not_found(f"{quote(str(name))} is a broken or circular link, or not a plain file.")
+        check_limit(len(found), _MOST_FILES, "files or more", "Join some of them.")
+    return found
+
+
+@cache
+def _system(root: str) -> tuple[fs.FileSystem, str]:
+    if "://" not in root:
+        return fs.LocalFileSystem(), root
+    system, base = fs.FileSystem.from_uri(root)
+    return system, base
+
+
+def _located(root: str, name: str) -> tuple[fs.FileSystem, str]:
+    system, base = _system(root)
+    if not isinstance(system, fs.LocalFileSystem):
+        return system, str(PurePosixPath(base) / name)
+    real_base = Path(os.path.realpath(base, strict=True))
+    path = Path(os.path.realpath(real_base / name))
+    if not path.is_relative_to(real_base):
+        _outside()
+    return system, str(path)
+
+
+def _constants(folders: tuple[str, ...]) -> dict[str, Value]:
+    pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
+    return {
+        name: None if text == _HIVE_NULL else int(text) if _WHOLE_NUMBER.fullmatch(text) else text
+        for name, text in pairs
+    }
+
+
+@contextmanager
+def _reaching_root() -> Iterator[None]:
+    """The cause goes to the log alone, since it may name the root's path or host."""
+    try:
+        yield
+    except (OSError, pa.ArrowInvalid) as error:
+        log("The source root failed.", "error", cause=str(error).partition("\n")[0])
+        raise LinserveError(
+            "source_unavailable", "The source can't be read at the moment; the log says why."
+        ) from None
+
+
+def _outside() -> NoReturn:
+    raise LinserveError(
+        "invalid_source",
+        "`source` must be a path such as 'churn/2024.parquet', and neither it nor a link in it "
+        "may lead outside the source root.",
+    )
+
+
+def _not_found(detail: str) -> NoReturn:
+    raise LinserveError("source_not_found", detail)

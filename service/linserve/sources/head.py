@@ -1,0 +1,75 @@
+"""A source's first rows, from which its columns are typed as those of posted rows are."""
+
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linserve.requests import TrainOptions
+from linserve.sources.files import SourceFile
+from linserve.sources.partitions import Partition, blaming
+from linserve.sources.pieces import with_labels
+from linserve.tables.cells import cells_from_values
+from linserve.tables.spelling import match_headers
+from linserve.tables.table import Table, numbered_table
+from linserve_core.errors import LinserveError
+
+_ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000
+
+
+@dataclass(frozen=True)
+class Head:
+    table: Table
+    first: Table
+    """Those of them that were read together, and so have one dialect."""
+    first_file: SourceFile
+
+
+def first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
+    found: list[tuple[Table, SourceFile]] = []
+    n_rows, enough = 0, _ENOUGH_ROWS
+    with closing(_labelled_tables(partitions, options)) as tables:
+        for table, file in tables:
+            if not found:
+                width = sum(cells.width for cells in table.columns.values())
+                enough = min(enough, _ENOUGH_CELLS // width + 1)
+            room = enough - n_rows if found else _MOST_ROWS
+            found.append((table.take(np.arange(room)) if len(table) > room else table, file))
+            if (n_rows := n_rows + len(table)) >= enough:
+                break
+    if not found:
+        raise LinserveError("no_rows", "The source has no row with a label. Check the target.")
+    return Head(_joined([table for table, _ in found]) if found[1:] else found[0][0], *found[0])
+
+
+def _labelled_tables(
+    partitions: list[Partition], options: TrainOptions
+) -> Generator[tuple[Table, SourceFile], None, None]:
+    for partition in partitions:
+        with blaming(partition.file):
+            for table in partition.tables():
+                if found := with_labels(table, options):
+                    # Without the totals and repeated headers, which a join would hide.
+                    kept = np.searchsorted(table.row_numbers, found[0].table.row_numbers)
+                    yield table if len(kept) == len(table) else table.take(kept), partition.file
+
+
+def _joined(tables: list[Table]) -> Table:
+    """Under the first one's headers. A file that lacks a column is refused when it is typed."""
+    names = list(tables[0].columns)
+    headers = [match_headers(names, table.columns) for table in tables]
+    columns = [
+        cells_from_values(
+            [
+                value
+                for table, own in zip(tables, headers, strict=True)
+                for value in (
+                    table.columns[own[name]].listed() if name in own else [None] * len(table)
+                )
+            ]
+        )
+        for name in names
+    ]
+    joined = numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)
+    return replace(joined, repeated_names=tables[0].repeated_names)

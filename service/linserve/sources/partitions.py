@@ -1,0 +1,177 @@
+"""Cutting files into partitions, each of which can be read on its own."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from linserve.sources.files import SourceFile
+from linserve.sources.line_ends import LineEnds, cuts, line_end_of, scan
+from linserve.tables.cells import Cells, ValueCells
+from linserve.tables.options import ReadOptions
+from linserve.tables.readers.delimited import (
+    detect_encoding,
+    find_layout,
+    read_delimited,
+    words_beyond_ascii,
+)
+from linserve.tables.readers.formats import detect_format, refuse_inapplicable
+from linserve.tables.readers.parquet import parquet_tables, row_group_sizes
+from linserve.tables.table import Table
+from linserve_core.errors import LinserveError, quote
+
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+
+# Reading either takes about 100 MB.
+_BYTES_OF_TEXT, _CELLS_OF_PARQUET = 2**23, 2_000_000
+_BYTES_TO_FIND_HEADER = 2**20
+_BYTES_OF_WORDS = 2**14
+_LONGEST_RUN_WITHOUT_A_CUT = 4
+
+
+@dataclass(frozen=True)
+class _Lines:
+    """Some lines of delimited text, which are read beneath the file's header."""
+
+    start: int
+    end: int
+    options: ReadOptions
+    headers: Sequence[str]
+    header_bytes: bytes = b""
+    lines_skipped: int = 0
+
+    def tables(self, file: Any, _: object) -> Iterator[Table]:
+        body = self.header_bytes + file.read_at(self.end - self.start, self.start)
+        yield read_delimited(body, self.options, self.headers, self.lines_skipped)
+
+
+@dataclass(frozen=True)
+class _RowGroups:
+    places: range
+    rows_before: int
+    rows_at_once: int
+
+    def tables(self, file: Any, wanted: Collection[str] | None) -> Iterator[Table]:
+        before = self.rows_before
+        for table in parquet_tables(file, self.places, wanted, self.rows_at_once):
+            yield replace(table, row_numbers=table.row_numbers.astype(np.int64) + before)
+            before += len(table)
+
+
+@dataclass(frozen=True)
+class Partition:
+    file: SourceFile
+    content: _Lines | _RowGroups
+
+    def tables(self, wanted: Collection[str] | None = None) -> Iterator[Table]:
+        """None if it has no rows. Columns whose keys are not `wanted` may be left unread."""
+        with self.file.open() as file:
+            try:
+                for table in self.content.tables(file, wanted):
+                    yield replace(table, columns=self._constants(len(table)) | table.columns)
+            except LinserveError as error:
+                if error.code != "no_rows":
+                    raise
+
+    def _constants(self, n_rows: int) -> dict[str, Cells]:
+        codes = np.zeros(n_rows, np.uint8)
+        return {name: ValueCells([value], codes) for name, value in self.file.constants.items()}
+
+
+@contextmanager
+def blaming(file: SourceFile) -> Iterator[None]:
+    try:
+        yield
+    except LinserveError as error:
+        raise LinserveError(
+            error.code, about(file, error.detail), error.column, error.row
+        ) from None
+
+
+def about(file: SourceFile, sentence: str) -> str:
+    return f"{quote(file.name[-60:])}: {sentence}"
+
+
+def plan(files: list[SourceFile], options: ReadOptions, target: str, each: Map) -> list[Partition]:
+    """`each` calls a function on every item, wherever the files are read."""
+    planned = each(partial(_of_file, options, target), [file for file in files if file.size])
+    return [part for own in planned for whole in own for part in _cut(whole, each)]
+
+
+def _of_file(options: ReadOptions, target: str, source: SourceFile) -> list[Partition]:
+    with blaming(source), source.open() as file:
+        start = file.read_at(min(_BYTES_TO_FIND_HEADER, source.size), 0)
+        format = "parquet" if start.startswith(b"PAR1") else detect_format(start, "", source.name)
+        if format not in ("csv", "parquet"):
+            raise LinserveError("unsupported_format", "A source is Parquet or delimited text.")
+        refuse_inapplicable(options, format)
+        if source.name.lower().endswith((".parquet", ".parq", ".pq")) or format == "parquet":
+            return [Partition(source, groups) for groups in _grouped(row_group_sizes(file))]
+        whole = _Lines(0, source.size, options, [target])
+        return [
+            Partition(
+                source, _below_header(whole, start) if source.size > _BYTES_OF_TEXT else whole
+            )
+        ]
+
+
+def _grouped(sizes: list[tuple[int, int]]) -> Iterator[_RowGroups]:
+    """`sizes` are each row group's rows and cells. Small ones go together."""
+    before, first, cells = [0, *accumulate(n_rows for n_rows, _ in sizes)], 0, 0
+    for place, (_, own) in enumerate(sizes, 1):
+        cells += own
+        if place == len(sizes) or cells + sizes[place][1] > _CELLS_OF_PARQUET:
+            if n_rows := before[place] - before[first]:
+                n_tables = -(-cells // _CELLS_OF_PARQUET) or 1
+                yield _RowGroups(range(first, place), before[first], -(-n_rows // n_tables))
+            first, cells = place, 0
+
+
+def _below_header(whole: _Lines, start: bytes) -> _Lines:
+    """What the file's start shows is settled for all its partitions."""
+    if b"\0" in start[:100]:
+        raise LinserveError(
+            "unreadable_file", "A file this large can't be UTF-16. Save it as UTF-8."
+        )
+    start = start[: start.rfind(line_end_of(start)) + 1] or start
+    options, headers, n_lines = find_layout(start, whole.options, whole.headers)
+    header_bytes = b"".join(start.splitlines(keepends=True)[:n_lines])
+    return _Lines(len(header_bytes), whole.end, options, headers, header_bytes)
+
+
+def _cut(whole: Partition, each: Map) -> list[Partition]:
+    lines = whole.content
+    if not (isinstance(lines, _Lines) and lines.header_bytes):
+        return [whole]
+    starts = range(lines.start, lines.end, _BYTES_OF_TEXT)
+    scans = each(
+        partial(_scan, whole.file, line_end_of(lines.header_bytes), _BYTES_OF_TEXT), starts
+    )
+    places = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
+    # One partition's few words could pass for another encoding than the file's.
+    words = b" ".join([lines.header_bytes, *(own for _, own in scans)])
+    encoding = lines.options.encoding or detect_encoding(words)
+    lines = replace(lines, options=lines.options.model_copy(update={"encoding": encoding}))
+    parts = [
+        Partition(whole.file, replace(lines, start=start, end=end, lines_skipped=n_lines))
+        for (start, n_lines), (end, _) in pairwise(places)
+        if end > start
+    ]
+    if (
+        max(end - start for (start, _), (end, _) in pairwise(places))
+        > _LONGEST_RUN_WITHOUT_A_CUT * _BYTES_OF_TEXT
+    ):
+        raise LinserveError("unreadable_file", about(whole.file, "A line is too long to be a row."))
+    return parts
+
+
+def _scan(source: SourceFile, line_end: bytes, size: int, start: int) -> tuple[LineEnds, bytes]:
+    with blaming(source), source.open() as file:
+        run = file.read_at(min(size, source.size - start), start)
+    # The run's ends may lie inside a character.
+    words = words_beyond_ascii(run[run.find(line_end) + 1 : run.rfind(line_end) + 1])
+    return scan(run, line_end), words[:_BYTES_OF_WORDS].rpartition(b" ")[0]

@@ -1,0 +1,169 @@
+"""From a `source` to partitioned rows that the pipeline can fit."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+from linserve.problems import missing_extra
+from linserve.requests import TrainOptions
+from linserve.settings import Settings
+from linserve.sources.census import Census, Spellings
+from linserve.sources.files import find_files
+from linserve.sources.head import first_rows
+from linserve.sources.partitions import Partition, blaming, plan
+from linserve.sources.pieces import Recipe
+from linserve.sources.spill import spilling
+from linserve.tables.columns import roles
+from linserve.tables.columns.choosing import choose_roles
+from linserve.tables.columns.layout import Layout
+from linserve.tables.columns.learning import blank_notices
+from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.overrides import Overrides
+from linserve.tables.columns.target import split_labels
+from linserve_core.errors import LinserveError, Notice, counted
+from linserve_core.options import refuse_option
+from linserve_core.partitioned import Partitioned
+from linserve_core.rows import Total
+from linserve_core.sample import Sample
+
+Progress = Callable[[float], None]
+
+# Each would count one partition's rows.
+_OF_LEFT_OUT = ("unlabelled_rows", "weightless_rows")
+
+
+class Runner(Protocol):
+    """Where the partitions are read and kept."""
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
+
+    def load(self, recipe: Recipe, partitions: list[Partition], progress: Progress) -> Census: ...
+
+    def sum(
+        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+    ) -> Total | None: ...
+
+
+@dataclass(frozen=True)
+class Source:
+    rows: Partitioned
+    layout: Layout
+    notices: list[Notice]
+
+
+@dataclass(frozen=True)
+class _Parts:
+    runner: Runner
+    spellings: Spellings
+
+    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+        spelt = self.spellings
+        return self.runner.sum(
+            lambda piece: of_part(part) if len(part := spelt(piece)) else None, folds
+        )
+
+
+@contextmanager
+def open_source(options: TrainOptions, settings: Settings, progress: Progress) -> Iterator[Source]:
+    """`options` has its folds resolved."""
+    if not settings.source_root:
+        raise LinserveError(
+            "invalid_source",
+            "This server reads no `source`, since LINSERVE_SOURCE_ROOT is not set.",
+        )
+    _check_options(options)
+    files, notices = find_files(settings.source_root, options.source or "")
+    with _runner(settings.dask_address) as runner:
+        partitions = plan(files, options, options.target or "", runner.each)
+        source = _read(runner, partitions, options, progress)
+        yield replace(source, notices=notices + source.notices)
+
+
+def _check_options(options: TrainOptions) -> None:
+    if options.target is None:
+        raise LinserveError("invalid_labels", "Name the source's column of labels as `target`.")
+    needs_memory = {
+        **dict.fromkeys(options.tuned, "be learnt from the rows"),
+        "resample": options.resample and "be used",
+        "order_by": options.order_by and "be used",
+        "day_first": options.day_first is not None and "be used",
+        "solver": options.solver == "sgd" and "be 'sgd'",
+        "weights": isinstance(options.weights, list) and "be a list",
+        "promote": options.promote == "if_better" and "be 'if_better'",
+    }
+    for option, what in needs_memory.items():
+        if what:
+            refuse_option(
+                f"With a `source`, `{option}` can't {what}: that needs every row in memory. Leave "
+                "it out, or post the rows."
+            )
+
+
+def _runner(address: str | None) -> AbstractContextManager[Runner]:
+    if not address:
+        return spilling()
+    if not find_spec("distributed"):
+        raise missing_extra("LINSERVE_DASK_ADDRESS", "dask")
+    from linserve.sources.cluster import on_cluster
+
+    return on_cluster(address)
+
+
+def _read(
+    runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
+) -> Source:
+    head = first_rows(partitions, options)
+    with blaming(head.first_file) if head.table is head.first else nullcontext():
+        labelled = split_labels(head.table, options.target)
+        overrides = Overrides(head.table, options, labelled.target)
+        chosen = choose_roles(head.table, labelled.table, overrides)
+    with blaming(head.first_file):
+        names = [name for name, role in chosen.all.items() if role.type == "number"]
+        numbers = read_numbers(head.first, names, options.decimal, learnt={})
+    while True:
+        layout = chosen.layout(labelled, numbers)
+        sizes = {name: role.size for name, role in chosen.all.items() if role.size}
+        empty = [name for name, role in chosen.all.items() if role == roles.EMPTY]
+        recipe = Recipe(options, layout, sizes, empty)
+        census = runner.load(recipe, partitions, progress)
+        if not census.late_roles:
+            break
+        chosen = chosen.with_inferred(census.late_roles)
+
+    verbatim = set(filter(overrides.is_verbatim, head.table.columns))
+    spellings, of_spellings = Spellings.of(census, labelled.name, verbatim, layout.reading)
+    width = sum(sizes.get(name, 1) for name in layout.features)
+    rows = Partitioned.survey(
+        _Parts(runner, spellings), spellings.classes, recipe.n_folds, census.n_rows, width
+    )
+    n_left_out = census.left_out_rows + census.n_rows - len(rows)
+    counts = {"left_out_rows": n_left_out, "empty_rows": census.empty_rows}
+    layout = layout.model_copy(
+        update={
+            "reading": layout.reading.model_copy(update=counts),
+            "columns": [
+                c.model_copy(update={"unit": census.units.get(c.name)}) for c in layout.columns
+            ],
+        }
+    )
+    notices = [notice for notice in census.notices.values() if notice.code not in _OF_LEFT_OUT]
+    if n_left_out:
+        message = f"Left out {counted(n_left_out, 'row')}: unlabelled, weightless, or not data."
+        notices.append(Notice(code="unlabelled_rows", message=message, column=labelled.target))
+    notices += [*chosen.notices, *blank_notices(census.blanks), *of_spellings]
+    return Source(rows, layout, notices + _approximated(len(head.table), rows))
+
+
+def _approximated(n_typed: int, rows: Partitioned) -> list[Notice]:
+    parts = [f"The columns' types were inferred from the first {n_typed:,} rows."] * (
+        n_typed < len(rows)
+    )
+    if len(rows.outline) < len(rows):
+        parts.append(
+            f"The check for leakage and the outline for drift used {len(rows.outline):,} rows "
+            "drawn at random."
+        )
+    message = " ".join([*parts, f"The coefficients are those of all {len(rows):,}."])
+    return [Notice(code="approximated", message=message)] if parts else []

@@ -1,0 +1,80 @@
+"""Partitions on this machine: each is parsed once, and its typed rows kept in a temporary file."""
+
+import pickle
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from threading import Lock
+from typing import IO, Any
+
+import pyarrow as pa
+
+from linserve.sources.census import Census
+from linserve.sources.partitions import Partition
+from linserve.sources.pieces import Recipe
+from linserve_core.errors import LinserveError
+from linserve_core.parallel import in_lanes
+from linserve_core.rows import Total, added
+from linserve_core.sample import Sample
+
+
+class Spill:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._lock = file, Lock()
+        self._pieces: list[tuple[int, int]] = []
+
+    def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        return list(map(function, items))
+
+    def load(
+        self, recipe: Recipe, partitions: list[Partition], progress: Callable[[float], None]
+    ) -> Census:
+        census, self._pieces = Census(), []
+        self._file.seek(0)
+        for number, partition in enumerate(partitions):
+            for typed in recipe.read(number, partition):
+                census.include(typed.census)
+                for fold, piece in typed.pieces.items():
+                    self._pieces.append((fold, self._file.tell()))
+                    with _needing_room():
+                        pickle.dump(piece, self._file, protocol=5)
+                        self._file.flush()
+            progress((number + 1) / len(partitions))
+        pa.default_memory_pool().release_unused()
+        return census
+
+    def sum(
+        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+    ) -> Total | None:
+        offsets = [offset for fold, offset in self._pieces if fold in folds]
+        return added(in_lanes(lambda some: added(of_piece(self._read(at)) for at in some), offsets))
+
+    def _read(self, offset: int) -> Sample:
+        with self._lock:
+            self._file.seek(offset)
+            piece: Sample = pickle.load(self._file)
+        return piece
+
+
+@contextmanager
+def spilling() -> Iterator[Spill]:
+    """The file has no name, so no other program can open it, and it goes when the process does."""
+    with _needing_room():
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+    try:
+        yield Spill(file)
+    finally:
+        with suppress(OSError):
+            file.close()
+
+
+@contextmanager
+def _needing_room() -> Iterator[None]:
+    try:
+        yield
+    except OSError:
+        raise LinserveError(
+            "storage_full",
+            "The server's temporary folder can't hold this source, which takes about 8 bytes for "
+            "each number. Nothing was stored. Point TMPDIR at a larger disk.",
+        ) from None

@@ -1,0 +1,133 @@
+"""From a version and a batch of new rows to the version that has learnt both."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.past_file import dump_past, load_past
+from linserve.registry.trained import Incumbent, Server, Trained
+from linserve.requests import TrainOptions, UpdateOptions, Upload, read_upload
+from linserve.scoring import Judgeable, labelled_rows
+from linserve.tables.columns.levels import with_new_levels
+from linserve.tables.spelling import header_key
+from linserve.training import stored_points
+from linserve_core.carrying import doubt_update, remember, why_not_carried
+from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
+from linserve_core.evaluation.drift import grown_profile
+from linserve_core.evaluation.metrics import measure, threshold_counts
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.fitting import run_pipeline
+from linserve_core.model import Model
+from linserve_core.sample import Sample
+from linserve_core.solvers.past import Past
+
+# These describe the first training, and not the model.
+_OF_TRAINING = {"folds", "holdout", "promote", "promote_by", "source"}
+# These hold for as long as the columns do.
+_INHERITED = {"leakage", "ignored_column", "codes_as_category"}
+# These say how the parent scored a cell, which the update goes on to learn.
+_OF_SCORING = {"unseen_category", "blank_values"}
+
+
+def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
+    parent = server.incumbent()
+    if parent is None:
+        raise LinserveError("no_live_version", "No version is live. Name one as ?version=N.")
+    artifact, options, past = _opened(parent)
+    given, table = read_upload(upload, lambda _: artifact.layout.features)
+    weights = options.weights if given.weights is None else given.weights
+    batch = labelled_rows(artifact, table, given.target, weights, given.decimal)
+    del table
+    outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
+    sample, notices = _to_learn(batch, options, artifact.model)
+    server.report_progress(1 / 3)
+
+    model = run_pipeline(sample, options, past=past)
+    server.report_progress(2 / 3)
+    grown = remember(sample, options, model, (artifact.model, past))
+    metrics = measure(outcomes, model.threshold, [_scored_first(parent.version)])
+    share = float(sample.class_totals.sum()) / grown.weight
+    updated = Artifact(
+        model=model,
+        layout=artifact.layout,
+        n_rows=grown.n_rows,
+        parent=parent.version,
+        options={name: own for name, own in artifact.options.items() if name not in _OF_TRAINING},
+        metrics=metrics,
+        profile=artifact.profile
+        and grown_profile(artifact.profile, share, model, sample.features, sample.weights),
+        threshold_counts=threshold_counts(outcomes),
+        warnings=[
+            *(notice for notice in artifact.warnings if notice.code in _INHERITED),
+            *doubt_update(grown, model),
+            *notices,
+            *model.warnings,
+            *metrics.warnings,
+        ],
+    )
+    trained = Trained.of(
+        updated,
+        given.promote is not False,
+        points=stored_points(model, sample),
+        past=None if why_not_carried(options, model) else dump_past(grown),
+    )
+    return replace(trained, follows_live=parent.version if given.version is None else None)
+
+
+def _opened(parent: Incumbent) -> tuple[Artifact, TrainOptions, Past]:
+    def refuse(why: str) -> NoReturn:
+        raise LinserveError(
+            "cannot_update",
+            f"Version {parent.version} can't be updated, because {why}. Train on all the rows.",
+        )
+
+    try:
+        artifact = load_artifact(parent.dump)
+    except ValueError:
+        refuse("it is damaged")
+    options = TrainOptions.model_validate(artifact.options)
+    if why := why_not_carried(options, artifact.model):
+        refuse(why)
+    if parent.kept is None:
+        refuse("it was imported, or stored by an earlier linserve, and kept nothing of its rows")
+    try:
+        return artifact, options, load_past(parent.kept, artifact.model)
+    except ValueError:
+        refuse("what it kept of its rows is damaged")
+
+
+def _to_learn(
+    batch: Judgeable, options: TrainOptions, parent: Model
+) -> tuple[Sample, list[Notice]]:
+    """With the levels that the parent never saw spelt as training would spell them."""
+    verbatim, features = set(map(header_key, options.verbatim or ())), batch.sample.features
+    notices = [notice for notice in batch.rows.notices if notice.code not in _OF_SCORING]
+    categories, new_levels = [], {}
+    for column, encoding in zip(features.categories, parent.encoder.categories, strict=True):
+        is_verbatim = header_key(column.name) in verbatim
+        cells = batch.table.column(batch.rows.headers[column.name])
+        category, merges = with_new_levels(column, cells, encoding.places, verbatim=is_verbatim)
+        categories.append(category)
+        notices += merges
+        if new := [
+            level or "(blank)"
+            for level in dict.fromkeys(category.levels)
+            if level not in encoding.places
+        ]:
+            new_levels[column.name] = new
+    notices += notices_for(
+        "new_levels",
+        list(new_levels),
+        lambda name: (
+            f"This batch brought {quote(name)} new levels: {quote_some(new_levels[name])}."
+        ),
+    )
+    return replace(batch.sample, features=replace(features, categories=categories)), notices
+
+
+def _scored_first(parent: int) -> Notice:
+    return Notice(
+        code="scored_before_learning",
+        message=f"The metrics are those of version {parent} on this batch, scored before the batch "
+        "was learnt.",
+    )

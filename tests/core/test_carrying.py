@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
+
+from linserve_core.carrying import doubt_update, remember
+from linserve_core.defaults import resolve_fit
+from linserve_core.features.columns import Category, Features
+from linserve_core.features.learning import encoder_of, learn_encoder
+from linserve_core.features.recoding import term_map
+from linserve_core.features.totals import ColumnTotals
+from linserve_core.fitting import run_pipeline
+from linserve_core.labels import Labels
+from linserve_core.options import FitOptions
+from linserve_core.sample import Sample
+from linserve_core.solvers.design import Blocks
+from tests.datasets import noisy_classes
+
+
+def in_batches(sample, batches, **given):
+    options = resolve_fit(FitOptions(**given), sample.classes)
+    parent = None
+    for rows in batches:
+        batch = sample.subset(rows)
+        model = run_pipeline(batch, options, past=parent and parent[1])
+        parent = model, remember(batch, options, model, parent)
+    return *parent, run_pipeline(sample, options)
+
+
+def awkward(seed, n_rows=400, n_classes=3, n_levels=6):
+    """The first rows have no blank, a constant column, a blank one and only the later levels."""
+    rng = np.random.default_rng(seed)
+    X, y = noisy_classes(seed, n_rows, 6, n_classes)
+    X[:100, 1], X[:100, 2] = X[0, 1], np.nan
+    X[100:, 0][rng.random(n_rows - 100) < 0.2] = np.nan
+    X[rng.random(n_rows) < 0.1, 4:] = np.nan
+    X[:, 3] += 1e9 * np.abs(X[:, 3]).mean()
+    codes = rng.integers(0, n_levels, n_rows)
+    codes[:100] = np.maximum(codes[:100], 2)
+    levels = Category("c", [f"l{n}" for n in range(n_levels)], codes)
+    features = Features(["a", "b", "d", "e", "v", "v"], X, [levels], {"v"})
+    return Sample(features, Labels.from_array(y), rng.integers(1, 4, n_rows).astype(float))
+
+
+@given(seed=st.integers(0, 1000), n_levels=st.sampled_from([6, 130, 900]))
+def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
+    sample = awkward(seed, n_levels=n_levels)
+    first, rest = sample.subset(np.arange(200)), sample.subset(np.arange(200, 400))
+    old = learn_encoder(first.features, first.weights)
+    new = encoder_of(ColumnTotals.behind(old, first.weights.sum()) + rest.column_totals(), old)
+
+    def terms(encoder):
+        (block,) = Blocks(encoder, first)
+        return np.hstack([block.dense, block.levels.toarray()])
+
+    np.testing.assert_allclose(terms(old) @ term_map(old, new).T, terms(new), atol=1e-9)
+    whole = learn_encoder(sample.features, sample.weights)
+    for merged, direct in zip(new.numbers, whole.numbers, strict=True):
+        assert (merged.mean, merged.scale, merged.blank_share) == pytest.approx(
+            (direct.mean, direct.scale, direct.blank_share), rel=1e-6
+        )
+
+
+@given(
+    seed=st.integers(0, 1000),
+    n_classes=st.integers(2, 4),
+    options=st.sampled_from([{}, {"shrinkage": 0.2}, {"shrinkage": 0.2, "class_weight": {"1": 3}}]),
+)
+def test_lda_in_batches_equals_a_refit(seed, n_classes, options):
+    sample = awkward(seed, n_classes=n_classes)
+    later = 100 + np.argsort(sample.labels.codes[100:], kind="stable")
+    model, _, refit = in_batches(
+        sample, [np.arange(100), *np.split(later, [1, 80])], kind="lda", **options
+    )
+    np.testing.assert_allclose(
+        model.predict_proba(sample.features), refit.predict_proba(sample.features), atol=1e-6
+    )
+    assert [(n.code, n.column) for n in model.warnings] == [
+        (n.code, n.column) for n in refit.warnings
+    ]
+
+
+def test_lda_in_batches_has_scikit_learns_coefficients():
+    X, y = noisy_classes(0, 300)
+    model, *_ = in_batches(Sample.from_arrays(X, y, None), np.split(np.arange(300), 3), kind="lda")
+    oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).coef_[0] * 298 / 300
+    np.testing.assert_allclose(model.weights[0, 1:] * model.encoder.multipliers, oracle, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("seed", "n_classes"), [(0, 2), (1, 2), (2, 3), (3, 5)])
+def test_ten_batches_stay_within_a_hundredth_of_scikit_learns_refit(seed, n_classes):
+    X, y = noisy_classes(seed, 2000, 8, n_classes)
+    sample = Sample.from_arrays(X, y, None)
+    model, past, _ = in_batches(sample, np.split(np.random.default_rng(0).permutation(2000), 10))
+    oracle = LogisticRegression(tol=1e-8).fit(scale(X), y).predict_proba(scale(X))
+    assert log_loss(y, model.predict_proba(X)) < 1.002 * log_loss(y, oracle)
+    assert doubt_update(past, model) == []
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"l2": 0},
+        {"l1": 5},
+        {"kind": "logistic"},
+        {"l2": 300},
+        {"standardize": False},
+        {"class_weight": {"0": 4}},
+    ],
+    ids=str,
+)
+def test_options_and_awkward_columns_are_carried(options):
+    sample = awkward(0, 3000)
+    first = 600 if options.get("l2") == 0 else 100
+    batches = np.split(np.arange(3000), np.linspace(first, 2700, 9).astype(int))
+    model, _, refit = in_batches(sample, batches, **options)
+    own, best = (
+        log_loss(sample.labels.codes, m.predict_proba(sample.features)) for m in (model, refit)
+    )
+    assert own == pytest.approx(best, rel=0.01)
+    assert model.std_errors is None

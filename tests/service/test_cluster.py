@@ -1,0 +1,59 @@
+import re
+
+import pytest
+
+from tests.calls import ModelCalls, coefficients, job_in, ok, problem
+from tests.clusters import running_cluster
+from tests.servers import running, wait_until
+from tests.sources import uneven_folder
+
+
+def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, source_root, tmp_path):
+    rows = uneven_folder(source_root / "spread")
+    (source_root / "faulty.csv").write_text("x,y\n1.5,a\n2.5,b\n3.5,a\nfour,b\n")
+    with running_cluster(tmp_path) as cluster:
+        settings = {
+            "LINSERVE_SOURCE_ROOT": str(source_root),
+            "LINSERVE_DASK_ADDRESS": cluster.address,
+        }
+        with running(tmp_path / "data", **settings) as server:
+            spread, body = ModelCalls(server.client, "m"), {"source": "spread", "target": "y"}
+
+            def assert_same(version, **options):
+                posted = model.train({"rows": rows, "target": "y", **options})
+                assert coefficients(version) == pytest.approx(
+                    coefficients(posted), rel=1e-6, abs=1e-9
+                )
+                alone = model.train(body | options)["metrics"]
+                assert version["metrics"]["confusion_matrix"] == alone["confusion_matrix"]
+
+            for options in ({"kind": "lda", "folds": 2}, {"l2": 0, "folds": 0}):
+                assert_same(spread.train(body | options), **options)
+            assert (
+                problem(
+                    spread.post("train", body | {"source": "faulty.csv"}), 422, "invalid_number"
+                )["row"]
+                == 4
+            )
+
+            # Past 0.5 the rows are loaded and the first fit is done, with the folds' still to come.
+            job = ok(spread.submit(body | {"folds": 3}))
+            seen = wait_until(
+                lambda: (
+                    (now := ok(server.client.get(f"/jobs/{job['id']}")))["progress"] > 0.5 and now
+                )
+            )
+            cluster.workers[0].kill()
+            assert seen["status"] == "running"
+            job = job_in(server.client, job, "succeeded", "failed")
+            assert job["error"] is None
+            assert_same(job["result"], folds=3)
+            assert re.search(r"Removing worker .* lose", (tmp_path / "cluster.log").read_text())
+
+            cluster.scheduler.kill()
+            assert (
+                "can't be reached"
+                in problem(spread.post("train", body), 503, "cluster_unavailable")["detail"]
+            )
+            assert spread.numbers() == [1, 2, 3]
+            assert [event for event in server.events() if "exception" in event] == []

@@ -1,0 +1,258 @@
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import httpx
+import numpy as np
+import pandas as pd
+import pytest
+from pyarrow import fs
+from sklearn.metrics import roc_auc_score
+
+from linserve import training
+from linserve.registry.artifact import load_artifact
+from linserve.requests import TrainOptions, Upload
+from linserve.settings import Settings
+from linserve.sources import files, head, partitions
+from linserve_core.coefficients import coefficients as listed
+from linserve_core.errors import LinserveError
+from linserve_core.evaluation import partitioned_validation
+from tests.calls import coefficients, ok, problem, warned
+from tests.datasets import mixed_rows, noisy_classes
+from tests.servers import free_port, wait_until
+from tests.sources import uneven_folder
+
+
+@dataclass
+class Here:
+    """Stands in for the server, so that partitions can be made small."""
+
+    root: object
+
+    def settings(self):
+        return Settings(source_root=str(self.root))
+
+    def report_progress(self, share):
+        assert 0 < share <= 1
+
+    def train(self, body=b"", **options):
+        upload = Upload(body, "", "", TrainOptions(**{"target": "y"} | options))
+        return load_artifact(training.train(upload, self).dump)
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "_BYTES_OF_TEXT", 4_000)
+    monkeypatch.setattr(partitions, "_CELLS_OF_PARQUET", 1_000)
+    monkeypatch.setattr(head, "_ENOUGH_ROWS", 100)
+    return Here(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def rows(source_root):
+    return uneven_folder(source_root / "uneven")
+
+
+def terms(artifact):
+    return {(c.label, c.term): c.estimate for c in listed(artifact.model)}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"kind": "lda", "shrinkage": "auto"},
+        {"l2": 0, "holdout": 0.25},
+        {"l1": 3, "class_weight": "balanced", "folds": 2},
+        {"kind": "logistic", "firth": True, "folds": 0},
+    ],
+    ids=str,
+)
+def test_a_folder_gives_the_model_of_its_rows_posted(model, rows, options):
+    posted = model.train({"rows": rows, "target": "y", **options})
+    version = model.train({"source": "uneven", "target": "y", **options})
+    assert coefficients(version) == pytest.approx(coefficients(posted), rel=1e-6, abs=1e-9)
+    assert [c["std_error"] for c in version["coefficients"]] == pytest.approx(
+        [c["std_error"] for c in posted["coefficients"]]
+    )
+    own, expected = version["metrics"], posted["metrics"]
+    assert (version["n_rows"], own["evaluated_on"]) == (1500, expected["evaluated_on"])
+    assert own["n_rows"] == pytest.approx(expected["n_rows"], abs=8)
+    assert own["auc"] == pytest.approx(expected["auc"], abs=0.05 if "holdout" in options else 0.01)
+    assert warned(version) == warned(posted) | {("merged_spellings", "y")}
+
+
+def test_a_sources_version_is_like_any_other(model, rows):
+    ok(model.post("train", b"", source="uneven/", target="y", kind="lda"))
+    assert ok(model.post("drift", {"rows": rows}))["columns"][0]["psi"] < 1e-9
+    updated = ok(model.post("update", {"rows": rows[:200]}))
+    refit = model.train({"rows": rows + rows[:200], "target": "y", "kind": "lda"})
+    assert coefficients(updated) == pytest.approx(coefficients(refit))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"resample": "smote"},
+        {"l2": "auto"},
+        {"order_by": "age"},
+        {"solver": "sgd"},
+        {"promote": "if_better"},
+        {"rows": [[1]]},
+    ],
+    ids=str,
+)
+def test_an_option_that_needs_every_row_is_refused(model, rows, options):
+    response = model.post("train", {"source": "uneven", "target": "y", **options})
+    assert next(iter(options)) in problem(response, 422, "invalid_option")["detail"]
+
+
+def test_nothing_outside_the_root_is_reached(model, source_root, tmp_path):
+    pd.DataFrame(mixed_rows(0, 50)).to_csv(secret := tmp_path / "secret.csv")
+    for name in ("links", "loop", "fine"):
+        (source_root / name).mkdir()
+        (source_root / name / "own.csv").write_bytes(secret.read_bytes())
+    (source_root / "links/file.csv").symlink_to(secret)
+    (source_root / "out").symlink_to(tmp_path)
+    (source_root / "loop/again").symlink_to(source_root / "loop")
+    (source_root / "fine/other.csv").symlink_to(source_root / "loop/own.csv")
+    escape = os.path.relpath(secret, source_root)
+    for source in [
+        str(secret),
+        escape,
+        f"fine/../{escape}",
+        f"file://{secret}",
+        "links",
+        "links/file.csv",
+        "out/secret.csv",
+        "out/absent.csv",
+        "a\0b",
+        "a\\b",
+    ]:
+        problem(model.post("train", {"source": source, "target": "y"}), 422, "invalid_source")
+    for source in ("absent.csv", "loop"):
+        problem(model.post("train", {"source": source, "target": "y"}), 422, "source_not_found")
+    assert model.train({"source": "./fine", "target": "y"})["n_rows"] == 100
+    with pytest.raises(LinserveError, match="LINSERVE_SOURCE_ROOT"):
+        Here("").train(source="fine")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_csv_in_partitions_is_read_as_it_is_whole(here, line_end):
+    frame = pd.DataFrame(mixed_rows(1, 900, [0, 1])).astype({"y": object})
+    frame["note"] = ['two\n"lines", here', "plain", "\n" * 9] * 300
+    frame["late"] = np.where(frame.index > 700, frame.index % 7, np.nan)
+    frame.loc[400:, "plan"] = frame.plan[400:].replace({"gold": "Gold", "Trial": "女"})
+    frame.loc[880:, "plan"] = "北京上海"
+    frame.loc[[5, 500], "y"] = "NA"
+    text = frame.to_csv(sep=";", decimal=",", lineterminator=line_end)
+    body = f"Export{line_end * 2}{text}".encode("gbk")
+    (here.root / "t.csv").write_bytes(body)
+    streamed, posted = here.train(source="t.csv"), here.train(body)
+    assert terms(streamed) == pytest.approx(terms(posted), rel=1e-7)
+    assert streamed.layout.columns == posted.layout.columns
+    assert (streamed.n_rows, streamed.layout.reading.left_out_rows) == (898, 2)
+
+
+def test_a_fault_names_its_file_and_its_row_there(here):
+    frame = pd.DataFrame(mixed_rows(0, 900)).astype({"age": str})
+    frame.loc[3, "plan"] = '5" nail'
+    frame.loc[799, "age"] = "old"
+    (here.root / "t.csv").write_text(frame.to_csv(index=False).replace('"5"" nail"', '5" nail'))
+    frame.to_parquet(here.root / "t.parquet", row_group_size=400)
+    for name, place in (("t.csv", r"row 800 \(line 801"), ("t.parquet", "row 800,")):
+        with pytest.raises(LinserveError, match=f"'{name}': In {place}"):
+            here.train(source=name)
+
+
+def test_a_file_that_changes_meanwhile_is_refused(here):
+    pd.DataFrame(mixed_rows(0, 900)).to_csv(path := here.root / "t.csv")
+    here.report_progress = lambda _: path.write_text(path.read_text() + "\n")
+    with pytest.raises(LinserveError, match="changed"):
+        here.train(source="t.csv")
+
+
+def test_folders_named_for_columns_and_vectors(here):
+    X, y = noisy_classes(0, 300, 4)
+    frame = pd.DataFrame({"v": list(X), "region": np.resize(["n/a", "south"], 300), "y": y})
+    frame.to_parquet(here.root / "parts", partition_cols=["y", "region"], index=False)
+    streamed, posted = here.train(source="parts"), here.train(frame.to_parquet())
+    assert terms(streamed) == pytest.approx(terms(posted), rel=1e-7)
+
+
+def test_the_metrics_are_out_of_sample_and_groups_stay_whole(here):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(120, 100))).add_prefix("n")
+    frame = frame.assign(who=[f"p{n}" for n in range(120)], y=rng.integers(0, 2, 120))
+    (here.root / "twice").mkdir()
+    for name in "ab":
+        frame.to_parquet(here.root / f"twice/{name}.parquet", index=False)
+    here_auc = {
+        name: here.train(source=source, ignore=["who"], **options).metrics.auc
+        for name, source, options in [
+            ("once", "twice/a.parquet", {}),
+            ("learnt", "twice/a.parquet", {"folds": 0}),
+            ("copies", "twice", {}),
+            ("grouped", "twice", {"group_by": "who"}),
+        ]
+    }
+    assert max(here_auc["once"], here_auc["grouped"]) < 0.65
+    assert min(here_auc["learnt"], here_auc["copies"]) > 0.85
+
+
+def test_at_size_the_metrics_are_labelled_estimates_and_the_fit_is_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(partitions, "_CELLS_OF_PARQUET", 50_000)
+    monkeypatch.setattr(partitioned_validation, "_MOST_ROWS", 10_000)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60_000, 4))
+    y = np.sort(X[:, 0] + rng.logistic(size=len(X)) > 4)
+    X[y] += 0.7
+    frame = pd.DataFrame(X).add_prefix("n").assign(y=y)
+    frame.to_parquet(tmp_path / "t.parquet")
+    streamed, posted = (
+        Here(tmp_path).train(source="t.parquet"),
+        Here(tmp_path).train(frame.to_parquet()),
+    )
+    assert terms(streamed) == pytest.approx(terms(posted), abs=1e-5)
+    metrics = streamed.metrics
+    assert [notice.code for notice in metrics.warnings] == ["approximated"]
+    assert metrics.n_rows < 10_000
+    assert [own.support for own in metrics.per_class] == pytest.approx(np.bincount(y))
+    assert metrics.auc == pytest.approx(roc_auc_score(y, X.sum(axis=1)), abs=0.01)
+    assert metrics.log_loss == pytest.approx(posted.metrics.log_loss, rel=0.05)
+
+
+def test_an_object_store_is_a_root(tmp_path, monkeypatch):
+    rows, port = uneven_folder(tmp_path / "data"), free_port()
+    variables = {
+        "AWS_ACCESS_KEY_ID": "a",
+        "AWS_SECRET_ACCESS_KEY": "b",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+
+    def answers():
+        try:
+            return httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).is_success
+        except httpx.TransportError:
+            return False
+
+    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as store:
+        try:
+            wait_until(answers)
+            root = (
+                f"s3://bucket/root?region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{port}"
+            )
+            system, _ = files._system(root)
+            fs.copy_files(tmp_path / "data", "bucket/root/data", destination_filesystem=system)
+            fs.copy_files(tmp_path / "data", "bucket/root-other", destination_filesystem=system)
+            remote = Here(root).train(source="data")
+            with pytest.raises(LinserveError, match="outside"):
+                Here(root).train(source="../root-other")
+        finally:
+            store.terminate()
+    assert remote.n_rows == len(rows)
+    assert terms(remote) == terms(Here(tmp_path).train(source="data"))
