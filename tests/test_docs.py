@@ -22,7 +22,7 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert {language for language, _ in blocks} == {"text", "sh", "json", "python"}
     printed, path = "", f"{TOOLS}{os.pathsep}{os.environ['PATH']}"
-    with running(tmp_path / "data") as server:
+    with running(tmp_path / "data", LINSERVE_SOURCE_ROOT=str(tmp_path)) as server:
         variables = environment(server.data_dir, PATH=path, LINSERVE_URL=server.url)
         for (language, code), (_, following) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
             code = code.replace("localhost:8000", server.url.removeprefix("http://"))

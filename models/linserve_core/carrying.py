@@ -4,6 +4,8 @@ LDA's moments are exact. A regression's loss on the old rows is kept to second o
 coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
 """
 
+import math
+
 import numpy as np
 
 from linserve_core.errors import Notice
@@ -16,6 +18,7 @@ from linserve_core.preparing import weighted_design
 from linserve_core.records import Floats
 from linserve_core.rows import Rows
 from linserve_core.solvers.design import Design
+from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.moments import moments
 from linserve_core.solvers.objective import Objective, Penalty
@@ -24,9 +27,9 @@ from linserve_core.solvers.quasi_newton import sampled
 from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
 
-# Past about a second's work, a sample's curvature serves as well.
-_PRODUCTS_FOR_EXACT_HESSIAN = 2e10
-_MOST_STRAIN = 0.01
+# Past about a tenth of a second's work, a sample's curvature serves as well.
+_PRODUCTS_FOR_EXACT_HESSIAN = 1e9
+_MOST_EXCESS = 0.01
 
 _ROUGH = Notice(
     code="rough_update",
@@ -82,8 +85,16 @@ def remember(
 
 
 def doubt_update(past: Past, model: Model) -> list[Notice]:
-    loss = model.fit.loss_history[-1] * past.class_totals.sum() if past.strain else 0
-    return [_ROUGH] if past.strain > _MOST_STRAIN * loss else []
+    """The loss alone moves further than the objective does, as it trades off with the penalty."""
+    if not past.strain:
+        return []
+    points = np.split(model.weights.ravel(), len(past.losses))
+    loss = sum(
+        own.value_and_gradient(point)[0] for own, point in zip(past.losses, points, strict=True)
+    )
+    penalty = max(model.fit.loss_history[-1] * past.class_totals.sum() - loss, 0)
+    excess = past.strain + 2 * math.sqrt(past.strain * penalty)
+    return [_ROUGH] if excess > _MOST_EXCESS * loss else []
 
 
 def _expanded(design: Design, loss: Loss, point: Floats) -> Quadratic:
@@ -107,6 +118,6 @@ def _strain(parent: Model, past: Past, model: Model) -> float:
     strain, width = 0.0, moves.shape[1]
     for loss, move in zip(past.losses, np.split(moves.ravel(), len(past.losses)), strict=True):
         curvature = loss.hessian.diagonal()[::width].sum()
-        squared_move = move @ loss.hessian @ move / curvature
+        squared_move = move @ loss.hessian @ move / max(curvature, TINY)
         strain += curvature * squared_move**2 / 8
     return float(strain)

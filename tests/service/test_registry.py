@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from linserve.registry.artifact import checksum
 from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
-from tests.calls import ModelCalls, ok, problem
-from tests.datasets import WATERMELON
+from tests.calls import ModelCalls, estimates, ok, problem
+from tests.datasets import WATERMELON, B
 from tests.servers import running
 
 ROW = {"rows": [[0.7, 0.4]]}
@@ -126,12 +126,28 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
             database.migrate()
 
 
-def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path):
-    """The fixture stands for what users have stored. Add to it; never write it again."""
-    data_dir = tmp_path / "data"
-    data_dir.mkdir()
+def restored(folder, fixture):
+    """A fixture stands for what users have stored. Add others; never write one again."""
+    (data_dir := folder / "data").mkdir()
     with closing(sqlite3.connect(data_dir / "linserve.db")) as database:
-        database.executescript(Path(__file__).with_name("format_1.sql").read_text())
+        database.executescript(Path(__file__).with_name(fixture).read_text())
+    return data_dir
+
+
+def test_what_format_1_kept_beside_its_artifacts_still_serves(tmp_path):
+    """Both versions learnt B, and a constant category: one with no penalty, and one by LDA."""
+    batch = B | {"rows": [[x, "a"] for (x,) in B["rows"]]}
+    with running(restored(tmp_path, "format_1_kept.sql")) as server:
+        model = ModelCalls(server.client, "kept")
+        # The slope is 2 ln 3 for any number of copies; LDA's is 0.5 / (3 / 14) for two.
+        for version, slope in ((1, 2 * math.log(3)), (2, 7 / 3)):
+            updated = ok(model.post("update", batch, version=version))
+            assert (updated["n_rows"], estimates(updated)["x0"]) == (16, pytest.approx(slope))
+        assert "The points are 8 rows" in model.get("report", version=2).text
+
+
+def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path):
+    data_dir = restored(tmp_path, "format_1.sql")
     row = {"rows": [{"id": "z", "age": None, "plan": "PRO"}]}
     with running(data_dir) as server:
         model = ModelCalls(server.client, "stored")

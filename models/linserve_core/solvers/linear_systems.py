@@ -44,24 +44,28 @@ def _factorise(matrix: Floats) -> tuple[Floats, Floats]:
 
 
 def conjugate_gradients(
-    times: Callable[[Floats], Floats], diagonal: Floats, right: Floats, accuracy: float
+    times: Callable[[Floats], Floats],
+    roughly_solve: Callable[[Floats], Floats],
+    right: Floats,
+    accuracy: float,
 ) -> Floats:
-    """To the relative `accuracy`, with the matrix's diagonal as the preconditioner."""
-    diagonal = np.maximum(diagonal, TINY)
+    """To the relative `accuracy`, with `roughly_solve` as the preconditioner."""
     solution, residual = np.zeros_like(right), right
-    direction = residual / diagonal
+    direction = roughly_solve(residual)
     size = float(residual @ direction)
-    enough = accuracy**2 * size
+    enough, length = accuracy**2 * size, size
     for _ in range(_MAX_CONJUGATE_GRADIENTS):
         product = times(direction)
         curvature = float(direction @ product)
-        if curvature <= 1e-14 * float(direction**2 @ diagonal):
+        if curvature <= 1e-14 * length:
             break
         solution += size / curvature * direction
         residual = residual - size / curvature * product
-        preconditioned = residual / diagonal
+        preconditioned = roughly_solve(residual)
         previous, size = size, float(residual @ preconditioned)
         if size <= enough:
             break
         direction = preconditioned + size / previous * direction
+        # The direction's squared length under the preconditioner.
+        length = size + (size / previous) ** 2 * length
     return solution

@@ -95,7 +95,7 @@ def newton_step(objective: Objective, point: Floats, gradient: Floats, accuracy:
     """Solves Hessian · step = −gradient; for a wide problem, to the relative `accuracy`."""
     if objective.is_wide:
         times = partial(objective.hessian_times, point)
-        return conjugate_gradients(times, objective.hessian_diagonal(point), -gradient, accuracy)
+        return conjugate_gradients(times, objective.preconditioner(point), -gradient, accuracy)
     if objective.l1.any():
         return lasso_step(objective.hessian(point), gradient, objective.l1, point)
     return solve_semidefinite(objective.hessian(point), -gradient)

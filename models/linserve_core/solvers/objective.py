@@ -1,5 +1,6 @@
 """A loss summed over blocks of rows, with the penalty added once."""
 
+from collections.abc import Callable, Iterable
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ import numpy as np
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Gram
 from linserve_core.solvers.design import Design
+from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
 from linserve_core.solvers.past import Quadratic
 
@@ -120,6 +122,31 @@ class Objective:
         )
         of_past = self._past.hessian.diagonal() if self._past else 0
         return self.as_vector(diagonal) + self._l2 + of_past
+
+    def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
+        """Solves with something like the Hessian: its diagonal, or for many correlated numbers,
+        as in an embedding, the mean of its blocks for single scores."""
+        design, size = self.design, int(self.free.sum())
+        is_dense = 2 * design.encoder.dense_width > design.width
+        is_worth_it = 1 < self._n_scores <= _FEW_SCORES and size <= min(
+            design.n_rows, MAX_WEIGHTS_FOR_HESSIAN * 2
+        )
+        if not (is_dense and is_worth_it and self._l2.any() and not self._past):
+            diagonal = np.maximum(self.hessian_diagonal(point), TINY)
+            return lambda residual: residual / diagonal
+        weights = self.as_weights(point)
+
+        def of_blocks(blocks: Iterable[Block]) -> Floats:
+            gram = Gram(design.width)
+            for block in blocks:
+                curvatures = self.curvature(weights, block).diagonal().mean(axis=1)
+                gram.add(block.in_single_precision(), np.maximum(curvatures, 0))
+            return gram.total()
+
+        mean = design.sum_in_turn(of_blocks)[np.ix_(self.free, self.free)]
+        mean[np.diag_indices(size)] += self._l2[:size] + _ROUGHNESS * mean.diagonal()
+        inverse = invert_semidefinite(mean)
+        return lambda residual: (residual.reshape(-1, size) @ inverse).ravel()
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         weights, change = self.as_weights(point), self.as_weights(direction)

@@ -1,7 +1,7 @@
 """A source's first rows, from which its columns are typed as those of posted rows are."""
 
 from collections.abc import Generator
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +11,11 @@ from linserve.sources.files import SourceFile
 from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
 from linserve.tables.cells import cells_from_values
+from linserve.tables.columns.choosing import Chosen, choose_roles
+from linserve.tables.columns.layout import Layout
+from linserve.tables.columns.numbers import read_numbers
+from linserve.tables.columns.overrides import Overrides
+from linserve.tables.columns.target import split_labels
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import Table, numbered_table
 from linserve_core.errors import LinserveError
@@ -20,13 +25,33 @@ _ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000
 
 @dataclass(frozen=True)
 class Head:
-    table: Table
-    first: Table
-    """Those of them that were read together, and so have one dialect."""
-    first_file: SourceFile
+    """What the first rows settle."""
+
+    n_rows: int
+    chosen: Chosen
+    layout: Layout
+    verbatim: set[str]
 
 
-def first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
+def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
+    found = _first_tables(partitions, options)
+    first, file = found[0]
+    table = _joined([own for own, _ in found]) if found[1:] else first
+    with nullcontext() if found[1:] else blaming(file):
+        labelled = split_labels(table, options.target)
+        overrides = Overrides(table, options, labelled.target)
+        chosen = choose_roles(table, labelled.table, overrides)
+    # The decimal mark is the first file's, since the others may be in another dialect.
+    with blaming(file):
+        names = [name for name, role in chosen.all.items() if role.type == "number"]
+        numbers = read_numbers(first, names, options.decimal, learnt={})
+    verbatim = set(filter(overrides.is_verbatim, table.columns))
+    return Head(len(table), chosen, chosen.layout(labelled, numbers), verbatim)
+
+
+def _first_tables(
+    partitions: list[Partition], options: TrainOptions
+) -> list[tuple[Table, SourceFile]]:
     found: list[tuple[Table, SourceFile]] = []
     n_rows, enough = 0, _ENOUGH_ROWS
     with closing(_labelled_tables(partitions, options)) as tables:
@@ -40,7 +65,7 @@ def first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
                 break
     if not found:
         raise LinserveError("no_rows", "The source has no row with a label. Check the target.")
-    return Head(_joined([table for table, _ in found]) if found[1:] else found[0][0], *found[0])
+    return found
 
 
 def _labelled_tables(

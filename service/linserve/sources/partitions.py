@@ -27,7 +27,7 @@ from linserve_core.errors import LinserveError, quote
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
 
 # Reading either takes about 100 MB.
-_BYTES_OF_TEXT, _CELLS_OF_PARQUET = 2**23, 2_000_000
+_BYTES_OF_TEXT, _CELLS_OF_PARQUET = 2**23, 1_500_000
 _BYTES_TO_FIND_HEADER = 2**20
 _BYTES_OF_WORDS = 2**14
 _LONGEST_RUN_WITHOUT_A_CUT = 4

@@ -80,6 +80,7 @@ class Recipe:
                     )
                     for key, notice in typed.census.notices.items()
                 }
+                del table
                 yield typed
 
     def _typed(self, file: str, sent: Table, part: int) -> Typed:

@@ -1,7 +1,7 @@
 """From a `source` to partitioned rows that the pipeline can fit."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, Protocol
@@ -11,17 +11,13 @@ from linserve.requests import TrainOptions
 from linserve.settings import Settings
 from linserve.sources.census import Census, Spellings
 from linserve.sources.files import find_files
-from linserve.sources.head import first_rows
-from linserve.sources.partitions import Partition, blaming, plan
+from linserve.sources.head import type_first_rows
+from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
 from linserve.tables.columns import roles
-from linserve.tables.columns.choosing import choose_roles
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
-from linserve.tables.columns.numbers import read_numbers
-from linserve.tables.columns.overrides import Overrides
-from linserve.tables.columns.target import split_labels
 from linserve_core.errors import LinserveError, Notice, counted
 from linserve_core.options import refuse_option
 from linserve_core.partitioned import Partitioned
@@ -114,16 +110,10 @@ def _runner(address: str | None) -> AbstractContextManager[Runner]:
 def _read(
     runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
 ) -> Source:
-    head = first_rows(partitions, options)
-    with blaming(head.first_file) if head.table is head.first else nullcontext():
-        labelled = split_labels(head.table, options.target)
-        overrides = Overrides(head.table, options, labelled.target)
-        chosen = choose_roles(head.table, labelled.table, overrides)
-    with blaming(head.first_file):
-        names = [name for name, role in chosen.all.items() if role.type == "number"]
-        numbers = read_numbers(head.first, names, options.decimal, learnt={})
+    head = type_first_rows(partitions, options)
+    chosen = head.chosen
     while True:
-        layout = chosen.layout(labelled, numbers)
+        layout = head.layout.model_copy(update={"columns": chosen.columns({})})
         sizes = {name: role.size for name, role in chosen.all.items() if role.size}
         empty = [name for name, role in chosen.all.items() if role == roles.EMPTY]
         recipe = Recipe(options, layout, sizes, empty)
@@ -132,28 +122,23 @@ def _read(
             break
         chosen = chosen.with_inferred(census.late_roles)
 
-    verbatim = set(filter(overrides.is_verbatim, head.table.columns))
-    spellings, of_spellings = Spellings.of(census, labelled.name, verbatim, layout.reading)
+    spellings, of_spellings = Spellings.of(
+        census, layout.target or "", head.verbatim, layout.reading
+    )
     width = sum(sizes.get(name, 1) for name in layout.features)
     rows = Partitioned.survey(
         _Parts(runner, spellings), spellings.classes, recipe.n_folds, census.n_rows, width
     )
     n_left_out = census.left_out_rows + census.n_rows - len(rows)
     counts = {"left_out_rows": n_left_out, "empty_rows": census.empty_rows}
-    layout = layout.model_copy(
-        update={
-            "reading": layout.reading.model_copy(update=counts),
-            "columns": [
-                c.model_copy(update={"unit": census.units.get(c.name)}) for c in layout.columns
-            ],
-        }
-    )
+    reading = layout.reading.model_copy(update=counts)
+    layout = layout.model_copy(update={"reading": reading, "columns": chosen.columns(census.units)})
     notices = [notice for notice in census.notices.values() if notice.code not in _OF_LEFT_OUT]
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')}: unlabelled, weightless, or not data."
-        notices.append(Notice(code="unlabelled_rows", message=message, column=labelled.target))
+        notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
     notices += [*chosen.notices, *blank_notices(census.blanks), *of_spellings]
-    return Source(rows, layout, notices + _approximated(len(head.table), rows))
+    return Source(rows, layout, notices + _approximated(head.n_rows, rows))
 
 
 def _approximated(n_typed: int, rows: Partitioned) -> list[Notice]:

@@ -39,6 +39,8 @@ class Spill:
                     with _needing_room():
                         pickle.dump(piece, self._file, protocol=5)
                         self._file.flush()
+                # Arrow would keep what it has freed for itself.
+                pa.default_memory_pool().release_unused()
             progress((number + 1) / len(partitions))
         pa.default_memory_pool().release_unused()
         return census

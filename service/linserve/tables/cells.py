@@ -60,9 +60,7 @@ class NumberCells(Cells):
 
     @cached_property
     def numerals(self) -> Numerals:
-        forms = np.where(self.blanks(), Form.BLANK, Form.NUMBER).astype(np.uint8)
-        codes = np.arange(len(forms), dtype=np.int32)
-        return Numerals(forms, self._numbers, self._numbers, np.zeros_like(forms), codes)
+        return Numerals.of_rows(self._numbers, self._numbers)
 
     def blanks(self) -> Mask:
         return np.isnan(self._numbers)

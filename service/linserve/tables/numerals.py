@@ -76,6 +76,15 @@ class Numerals:
     with_comma: Floats
     units: NDArray[np.uint8]
     codes: Indices
+    is_by_row: bool = False
+    """Whether each row is a value of its own."""
+
+    @classmethod
+    def of_rows(cls, with_point: Floats, with_comma: Floats) -> "Numerals":
+        """Plain numbers, among which NaN is a blank."""
+        forms = (with_point == with_point).view(np.uint8) * np.uint8(Form.NUMBER)
+        codes = np.arange(len(forms), dtype=np.int32)
+        return cls(forms, with_point, with_comma, np.zeros_like(forms), codes, is_by_row=True)
 
     @classmethod
     def of(cls, numerals: list[Numeral], codes: Indices) -> "Numerals":
@@ -84,8 +93,12 @@ class Numerals:
 
     @cached_property
     def is_number(self) -> Mask:
-        is_number: Mask = (self.forms == Form.NUMBER) | (self.forms == Form.PADDED)
+        # Against the members themselves, numpy would first widen every form to 64 bits.
+        is_number: Mask = (self.forms == Form.NUMBER.value) | (self.forms == Form.PADDED.value)
         return is_number
+
+    def at(self, values: Floats, rows: slice) -> Floats:
+        return values[rows] if self.is_by_row else values[self.codes[rows]]
 
     def count_rows(self, values: Mask) -> int:
         return int(np.count_nonzero(values.take(self.codes))) if values.any() else 0

@@ -91,10 +91,7 @@ class DecimalCells(Cells):
     @cached_property
     def numerals(self) -> Numerals:
         """A cell proves the point, so no reading with a decimal comma is wanted."""
-        forms = np.where(self.blanks(), np.uint8(Form.BLANK), np.uint8(Form.NUMBER))
-        no_reading = np.broadcast_to(np.nan, len(forms))
-        codes = np.arange(len(forms), dtype=np.int32)
-        return Numerals(forms, self._numbers, no_reading, np.zeros_like(forms), codes)
+        return Numerals.of_rows(self._numbers, np.broadcast_to(np.nan, len(self._numbers)))
 
 
 def cells_from_text(text: pa.ChunkedArray) -> Cells:

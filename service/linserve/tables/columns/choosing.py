@@ -1,5 +1,6 @@
 """Settling each column's role: what the user said first, then what the columns look like."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from linserve.tables.cells import ListCells, NestedCells
@@ -27,12 +28,15 @@ class Chosen:
     def notices(self) -> list[Notice]:
         return _role_notices(self.inferred)
 
+    def columns(self, units: Mapping[str, str | None]) -> list[Column]:
+        return [
+            Column(name=name, type=role.type, reason=role.reason, unit=units.get(name))
+            for name, role in self.all.items()
+        ]
+
     def layout(self, labelled: Labelled, numbers: Numbers) -> Layout:
         return Layout(
-            columns=[
-                Column(name=name, type=role.type, reason=role.reason, unit=numbers.units.get(name))
-                for name, role in self.all.items()
-            ],
+            columns=self.columns(numbers.units),
             sent_order=list(labelled.table.columns),
             target=labelled.target,
             id_column=self.id_column,

@@ -35,6 +35,8 @@ def mark_shown(column: NumberColumn) -> DecimalMark | None:
 
 def mark_presumed(column: NumberColumn, of_others: DecimalMark | None) -> DecimalMark | None:
     """For a column in which no cell proves a mark. `of_others` is the one that its table proves."""
+    if column.numerals.with_point is column.numerals.with_comma:
+        return None
     with_point, with_comma = np.abs(column.numerals.with_point), np.abs(column.numerals.with_comma)
     dotted, commaed = with_point < with_comma, with_point > with_comma
     doubtful = dotted | commaed

@@ -10,8 +10,11 @@ from linserve.tables.columns.number_column import Learnt, NumberColumn
 from linserve.tables.columns.units import checked_unit
 from linserve.tables.numerals import Form
 from linserve.tables.table import DecimalMark, Table
+from linserve_core.features.columns import row_blocks
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
+
+_ARRAYS_IN_CACHE = 4
 
 
 @dataclass(frozen=True)
@@ -33,20 +36,25 @@ def read_numbers(
     marks = set(shown) - {None}
     of_others = next(iter(marks)) if len(marks) == 1 else None
 
-    matrix, units = np.empty((len(table), len(names))), {}
+    read, units = [], {}
     for place, column in enumerate(columns):
         mark = shown[place] or mark_presumed(column, of_others)
         marks.add(mark)
         values = _values(column, mark or ".")
         units[column.name] = checked_unit(column, values)
-        matrix[:, place] = values[column.numerals.codes]
+        read.append((column.numerals, values))
+    matrix = np.empty((len(table), len(names)))
+    # Down a whole column, each write would miss the cache.
+    for rows in row_blocks(len(table), _ARRAYS_IN_CACHE * len(names)):
+        for place, (numerals, values) in enumerate(read):
+            matrix[rows, place] = numerals.at(values, rows)
     marks.discard(None)
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
 
 
 def _check_words(column: NumberColumn) -> None:
     column.refuse_any(
-        column.numerals.forms == Form.WORD,
+        column.numerals.forms == Form.WORD.value,
         "is not a number, and the model needs one. Correct the cell or leave it blank."
         if column.learnt
         else "is not a number, in a column of numbers. Correct the cell or leave it blank, or "

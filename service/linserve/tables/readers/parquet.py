@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -35,7 +36,7 @@ def read_parquet(body: bytes) -> Table:
         groups = range(metadata.num_row_groups)
         check_unpacked(sum(metadata.row_group(place).total_byte_size for place in groups))
         check_cells(sum(n_cells for _, n_cells in row_group_sizes(pa.BufferReader(body))))
-        tables = list(parquet_tables(pa.BufferReader(body), groups, None, metadata.num_rows))
+        tables = list(parquet_tables(pa.BufferReader(body), groups, None, None))
         if sum(map(len, tables)) != metadata.num_rows:
             raise ValueError("the wrong number of rows")
     return tables[0] if tables else numbered_table([], [], 0, Reading(format="parquet"))
@@ -59,9 +60,10 @@ def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
 
 
 def parquet_tables(
-    source: pa.NativeFile, groups: range, wanted: Collection[str] | None, rows_at_once: int
+    source: pa.NativeFile, groups: range, wanted: Collection[str] | None, rows_at_once: int | None
 ) -> Iterator[Table]:
-    """A column whose key is not `wanted` is left unread."""
+    """A column whose key is not `wanted` is left unread. With no `rows_at_once`, all go in one
+    table, unless they unpack to more than the limit."""
     with _refusing_damage():
         plain = pq.ParquetFile(source)
         # The index goes first, as pandas puts it in CSV.
@@ -84,9 +86,10 @@ def parquet_tables(
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
         )
-        size = max(min(_ROWS_PER_BATCH, rows_at_once), 1)
-        batches = file.iter_batches(size, row_groups=groups, columns=names)
-        while groups and (taken := _take(batches, rows_at_once))[0]:
+        batches = file.iter_batches(
+            rows_at_once or _ROWS_PER_BATCH, row_groups=groups, columns=names
+        )
+        while groups and (taken := _take(islice(batches, rows_at_once and 1)))[0]:
             n_rows, cells = taken
             columns = [
                 cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields
@@ -123,7 +126,7 @@ def _is_flat(field: pa.Field) -> bool:
     return not (pa.types.is_nested(type) or is_bytes or is_opaque)
 
 
-def _take(batches: Iterator[pa.RecordBatch], fewest_rows: int) -> tuple[int, dict[str, Cells]]:
+def _take(batches: Iterator[pa.RecordBatch]) -> tuple[int, dict[str, Cells]]:
     chunks: dict[str, list[pa.Array]] = {}
     n_rows, unpacked = 0, 0
     for batch in batches:
@@ -131,8 +134,7 @@ def _take(batches: Iterator[pa.RecordBatch], fewest_rows: int) -> tuple[int, dic
             chunks.setdefault(name, []).append(_without_unused(chunk))
             unpacked += chunks[name][-1].nbytes
             check_unpacked(unpacked)
-        if (n_rows := n_rows + len(batch)) >= fewest_rows:
-            break
+        n_rows += len(batch)
     return n_rows, {name: _cells(pa.chunked_array(chunks.pop(name))) for name in list(chunks)}
 
 
