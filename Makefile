@@ -4,14 +4,17 @@ BENCH ?= serving fitting large_csv streaming cluster updates resilience
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint bench constraints
+.PHONY: run test test-slow lint bench constraints
 
 # Pass options as in: make run ARGS="--port 9000"
 run: $(VENV)/installed
 	$(BIN)/linserve serve $(ARGS)
 
 test: $(VENV)/installed-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-slow: $(VENV)/installed-dev
+	$(BIN)/pytest -m slow $(ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

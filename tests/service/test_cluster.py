@@ -8,6 +8,7 @@ from tests.servers import running, wait_until
 from tests.sources import uneven_folder
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, source_root, tmp_path):
     rows = uneven_folder(source_root / "spread")
     (source_root / "faulty.csv").write_text("x,y\n1.5,a\n2.5,b\n3.5,a\nfour,b\n")

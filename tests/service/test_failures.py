@@ -20,6 +20,8 @@ from tests.datasets import ENDLESS, FLIPPED_B, B
 from tests.servers import is_alive, running, wait_until
 from tests.trials import ROW
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):

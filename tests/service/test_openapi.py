@@ -61,7 +61,9 @@ def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
     assert {"train", "transform", "export", "delete"} <= set(executed)
 
 
-def test_the_page_needs_only_this_server_and_offers_a_key(server, document):
+def test_the_pages_need_only_this_server_and_offer_a_key(server, document):
+    own = re.findall(r'"(web/[^"]+)"', server.client.get("/").text)
+    assert [server.client.get(f"/{link}").status_code for link in own] == [200, 200]
     page = server.client.get("/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(links) == 3

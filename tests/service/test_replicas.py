@@ -10,6 +10,8 @@ from tests.datasets import ENDLESS, FLIPPED_B, B
 from tests.servers import is_alive, wait_until
 from tests.trials import ROW, kill_while_training, switch_under_load
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def servers(new_storage):

@@ -223,6 +223,7 @@ def test_at_size_the_metrics_are_labelled_estimates_and_the_fit_is_not(tmp_path,
     assert metrics.log_loss == pytest.approx(posted.metrics.log_loss, rel=0.05)
 
 
+@pytest.mark.slow
 def test_an_object_store_is_a_root(tmp_path, monkeypatch):
     rows, port = uneven_folder(tmp_path / "data"), free_port()
     variables = {

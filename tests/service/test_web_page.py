@@ -15,7 +15,10 @@ CHROMIUM = shutil.which("chromium")
 LABEL = "<img src=x>流失"
 CUSTOMERS = (ROOT / "examples/customers.csv").read_text().replace(",Yes", f",{LABEL}")
 
-pytestmark = pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium"),
+]
 expect.set_options(timeout=60_000)
 
 

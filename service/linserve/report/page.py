@@ -85,9 +85,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         vectors=model.encoder.vector_sizes,
         reading=reading_coefficients(version, model),
         loss_chart=loss_chart(version.fit),
-        plane_charts=plane_charts(model, points, coloured, is_update=bool(version.parent))
-        if points
-        else [],
+        plane_charts=plane_charts(model, points, coloured, version) if points else [],
         **_costs(stored, options),
     )
 

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 
 from linserve.report.drawing import COLOURS, GREY, Chart, chart, legend
 from linserve.report.wording import percent, shortened
+from linserve.versions import Version
 from linserve_core.errors import counted
 from linserve_core.evaluation.points import MOST_POINTS, Points
 from linserve_core.features.encoder import Coded
@@ -39,11 +40,11 @@ class _Axis:
         return near.min() - margin, near.max() + margin
 
 
-def plane_charts(model: Model, points: Points, shown: list[int], *, is_update: bool) -> list[Chart]:
+def plane_charts(model: Model, points: Points, shown: list[int], version: Version) -> list[Chart]:
     """`shown` are the places of the classes that get a colour."""
     rows = counted(len(points.classes), "row")
-    drawn = f"The points are {rows} of the {'latest batch' if is_update else 'training table'}"
-    if len(points.classes) > MOST_POINTS / 2:
+    drawn = f"The points are {rows} of the {'latest batch' if version.parent else 'training table'}"
+    if (version.metrics if version.parent else version).n_rows > MOST_POINTS:
         drawn += ", in which rare classes may have more than their share"
     if len(shown) < len(model.classes):
         drawn += ", with the smaller classes in grey"
