@@ -33,9 +33,9 @@ _MOST_EXCESS = 0.01
 
 _ROUGH = Notice(
     code="rough_update",
-    message="The earlier rows said too little, for so many coefficients or classes so far apart, "
-    "to be carried forward well. This version's log loss may be over 1% worse than a fit to all "
-    "the rows. If you have them, train on them afresh.",
+    message="The coefficients have moved too far for the earlier rows to be carried forward well. "
+    "This version's log loss may be over 1% worse than that of a fit to all the rows. If you have "
+    "them, train on them afresh.",
 )
 
 
@@ -116,8 +116,12 @@ def _strain(parent: Model, past: Past, model: Model) -> float:
     """A quadratic's slope is off by about half the square of how far the scores have moved."""
     moves = model.weights @ term_map(parent.encoder, model.encoder) - parent.weights
     strain, width = 0.0, moves.shape[1]
+    is_flag = np.arange(width) > len(parent.encoder.numbers)
     for loss, move in zip(past.losses, np.split(moves.ravel(), len(past.losses)), strict=True):
-        curvature = loss.hessian.diagonal()[::width].sum()
-        squared_move = move @ loss.hessian @ move / max(curvature, TINY)
-        strain += curvature * squared_move**2 / 8
+        pulls = (loss.hessian @ move).reshape(-1, width)
+        curvatures = np.maximum(loss.hessian.diagonal().reshape(-1, width), TINY)
+        of_all = (pulls.ravel() @ move) ** 2 / curvatures[:, 0].sum()
+        # One level's rows can move far, and hardly show among them all.
+        of_levels = ((pulls**2 / curvatures).sum(axis=0) ** 2 / curvatures.sum(axis=0))[is_flag]
+        strain += of_levels.max(initial=of_all) / 8
     return float(strain)

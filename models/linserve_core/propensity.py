@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from linserve_core.evaluation.uncertainty import small_sample_factor
-from linserve_core.features.columns import BLANK_LEVEL, Features
-from linserve_core.records import Z_95, Floats, Indices, Interval, Mask, Record, finite_or_none
+from linserve_core.evaluation.uncertainty import student_quantile
+from linserve_core.features.columns import BLANK_LEVEL, Features, level_term
+from linserve_core.records import Floats, Indices, Interval, Mask, Record, finite_or_none
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Gap(Record):
 
     smd: float | None
     """The standardised mean difference: the first less the second, over the standard deviation of
-    all the treated rows. Under 0.1 in size is usually called balanced. Null if undefined."""
+    all the treated rows, or if those don't vary, of all the rows. Under 0.1 in size is usually
+    called balanced. Null if a mean is."""
 
 
 class Balance(Record):
@@ -124,11 +125,11 @@ def balance(
         else:
             found.append(_of_term(name, name, numbers[0], groups))
         if (is_blank := np.isnan(numbers[0])).any():
-            found.append(_of_term(name, f"{name}=(blank)", is_blank, groups))
+            found.append(_of_term(name, level_term(name, BLANK_LEVEL), is_blank, groups))
     for column in features.categories:
         texts = np.array(column.levels, dtype=object)
         for level in levels[column.name]:
-            term = f"{column.name}={'(blank)' if level == BLANK_LEVEL else level}"
+            term = level_term(column.name, level)
             found.append(_of_term(column.name, term, (texts == level)[column.codes], groups))
     return found
 
@@ -137,10 +138,10 @@ def balance(
 def effect(name: str, outcomes: Floats, pairs: Pairs) -> Effect:
     differences = _filled(outcomes[pairs.treated] - outcomes[pairs.controls])
     count, mean = len(differences), _mean(differences)
-    error = finite_or_none(differences.std(ddof=1) / math.sqrt(count)) if count > 1 else None
+    error = _deviation(differences, 1) / math.sqrt(count) if count > 1 else None
     interval = None
     if error is not None:
-        reach = Z_95 * error * math.sqrt(small_sample_factor(count) * (count - 1) / count)
+        reach = error * student_quantile(count - 1)
         interval = [mean - reach, mean + reach]
     return Effect(
         outcome=name,
@@ -156,12 +157,12 @@ def _of_term(column: str, term: str, values: Floats | Mask, groups: tuple[Indice
     parts = [_filled(values[rows].astype(np.float64)) for rows in groups]
     # As in R's MatchIt, a 0/1 term has the variance p·(1 − p).
     is_binary = all(np.isin(part, (0, 1)).all() for part in parts[:2])
-    spread = (
-        parts[0].std(ddof=int(not is_binary)) if len(parts[0]) > 1 and np.ptp(parts[0]) else np.nan
+    spread = _deviation(parts[0], int(not is_binary)) or _deviation(
+        np.concatenate(parts[:2]), int(not is_binary)
     )
 
     def gap(treated: float, control: float) -> Gap:
-        smd = 0 if treated == control else (treated - control) / spread
+        smd = (treated - control) / (spread or math.inf)
         return Gap(
             treated=finite_or_none(treated),
             control=finite_or_none(control),
@@ -174,6 +175,13 @@ def _of_term(column: str, term: str, values: Floats | Mask, groups: tuple[Indice
 
 def _filled(values: Floats) -> Floats:
     return values[~np.isnan(values)]
+
+
+def _deviation(values: Floats, lost_freedom: int) -> float:
+    """Scaled first, since the squares could overflow."""
+    if len(values) < 2 or not (span := float(np.ptp(values))):
+        return 0
+    return span * float((values / span).std(ddof=lost_freedom))
 
 
 def _mean(values: Floats) -> float:

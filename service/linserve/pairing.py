@@ -83,7 +83,7 @@ def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
             f"Matching needs a two-class model of who was treated. This has {len(model.classes)}.",
         )
     options, table = read_upload(upload, lambda _: features)
-    _check_outcome(options, table, features, artifact.layout.target)
+    outcome = _outcome_header(options, table, features, artifact.layout.target)
     rows = labelled_rows(artifact, table, options.target, None, options.decimal)
     is_treated = rows.sample.labels.codes == model.positive_place
     if is_treated.all() or not is_treated.any():
@@ -96,9 +96,7 @@ def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
     balances = sorted(
         balance(rows.sample.features, is_treated, pairs, levels), key=lambda own: place[own.column]
     )
-    found = None
-    if options.outcome is not None:
-        found = effect(*_outcomes(rows.table, options.outcome, options.decimal), pairs)
+    found = effect(*_outcomes(rows.table, outcome, options.decimal), pairs) if outcome else None
     ids = artifact.matcher.ids(rows.table, options.id_column)
     n_treated = int(is_treated.sum())
     return Match(
@@ -115,11 +113,11 @@ def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
     )
 
 
-def _check_outcome(
+def _outcome_header(
     options: MatchOptions, table: Table, features: list[str], target: str | None
-) -> None:
+) -> str | None:
     if options.outcome is None:
-        return
+        return None
     name, key = quote(options.outcome), header_key(options.outcome)
     if key in map(header_key, features):
         refuse_option(
@@ -128,12 +126,11 @@ def _check_outcome(
         )
     if key == header_key(options.target or target or ""):
         refuse_option(f"{name} says who was treated, so it can't be the `outcome`.")
-    find_columns(table, [options.outcome], "`outcome` names")
+    return find_columns(table, [options.outcome], "`outcome` names")[options.outcome]
 
 
-def _outcomes(table: Table, name: str, decimal: DecimalMark | None) -> tuple[str, Floats]:
+def _outcomes(table: Table, header: str, decimal: DecimalMark | None) -> tuple[str, Floats]:
     """Numbers, or two words, of which the last in order counts as 1."""
-    header = find_columns(table, [name], "`outcome` names")[name]
     cells = table.column(header)
     if not (is_word := cells.numerals.forms == Form.WORD).any():
         return header, read_numbers(table, [header], decimal, learnt={}).matrix[:, 0]
@@ -143,6 +140,8 @@ def _outcomes(table: Table, name: str, decimal: DecimalMark | None) -> tuple[str
         {category.levels[code] for code in np.unique(category.codes[is_filled])} - {BLANK_LEVEL},
         key=str.casefold,
     )
+    if len(levels) == 1:
+        refuse_option(f"The `outcome`, {quote(header)}, is the same in every row.")
     if len(levels) != 2 or cells.numerals.is_number.any():
         fault = "is not a number. An `outcome` holds numbers, or two words such as yes and no."
         table.refuse("invalid_number", header, cells.numerals.first_row(is_word), fault)

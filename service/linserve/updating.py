@@ -1,5 +1,6 @@
 """From a version and a batch of new rows to the version that has learnt both."""
 
+import math
 from dataclasses import replace
 from typing import NoReturn
 
@@ -8,6 +9,7 @@ from linserve.registry.past_file import dump_past, load_past
 from linserve.registry.trained import Incumbent, Server, Trained
 from linserve.requests import TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.scoring import Judgeable, labelled_rows
+from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.levels import with_new_levels
 from linserve.tables.spelling import header_key
 from linserve.training import stored_points
@@ -16,6 +18,7 @@ from linserve_core.errors import LinserveError, Notice, notices_for, quote, quot
 from linserve_core.evaluation.drift import grown_profile
 from linserve_core.evaluation.metrics import measure, threshold_counts
 from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.features.columns import level_name
 from linserve_core.fitting import run_pipeline
 from linserve_core.model import Model
 from linserve_core.sample import Sample
@@ -36,6 +39,12 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     artifact, options, past = _opened(parent)
     given, table = read_upload(upload, lambda _: artifact.layout.features)
     weights = options.weights if given.weights is None else given.weights
+    if weights is None and not math.isclose(past.weight, past.n_rows):
+        raise LinserveError(
+            "invalid_weights",
+            f"The earlier rows had weights, of {past.weight / past.n_rows:.3g} on average, so this "
+            "batch needs `weights` too.",
+        )
     batch = labelled_rows(artifact, table, given.target, weights, given.decimal)
     del table
     outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
@@ -46,6 +55,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     server.report_progress(2 / 3)
     grown = remember(sample, options, model, (artifact.model, past))
     metrics = measure(outcomes, model.threshold, [_scored_first(parent.version)])
+    why = why_not_carried(options, model)
     share = float(sample.class_totals.sum()) / grown.weight
     updated = Artifact(
         model=model,
@@ -58,10 +68,12 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         and grown_profile(artifact.profile, share, model, sample.features, sample.weights),
         threshold_counts=threshold_counts(outcomes),
         warnings=[
-            *(notice for notice in artifact.warnings if notice.code in _INHERITED),
+            *_inherited(artifact),
+            *([_last_update(why)] if why else []),
             *doubt_update(grown, model),
             *notices,
-            *model.warnings,
+            *(notice for notice in model.warnings if notice.code != "pooled_levels"),
+            *_still_pooled(model, sample),
             *metrics.warnings,
         ],
     )
@@ -69,7 +81,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         updated,
         given.promote is not False,
         points=stored_points(model, sample),
-        past=None if why_not_carried(options, model) else dump_past(grown),
+        past=None if why else dump_past(grown),
     )
     return replace(trained, follows_live=parent.version if given.version is None else None)
 
@@ -102,6 +114,7 @@ def _to_learn(
     """With the levels that the parent never saw spelt as training would spell them."""
     verbatim, features = set(map(header_key, options.verbatim or ())), batch.sample.features
     notices = [notice for notice in batch.rows.notices if notice.code not in _OF_SCORING]
+    notices += blank_notices(features.blank_counts())
     categories, new_levels = [], {}
     for column, encoding in zip(features.categories, parent.encoder.categories, strict=True):
         is_verbatim = header_key(column.name) in verbatim
@@ -110,7 +123,7 @@ def _to_learn(
         categories.append(category)
         notices += merges
         if new := [
-            level or "(blank)"
+            level_name(level)
             for level in dict.fromkeys(category.levels)
             if level not in encoding.places
         ]:
@@ -123,6 +136,37 @@ def _to_learn(
         ),
     )
     return replace(batch.sample, features=replace(features, categories=categories)), notices
+
+
+def _inherited(parent: Artifact) -> list[Notice]:
+    start = "" if parent.parent else "At the first training: "
+    return [
+        notice.model_copy(update={"message": start + notice.message})
+        for notice in parent.warnings
+        if notice.code in _INHERITED
+    ]
+
+
+def _still_pooled(model: Model, sample: Sample) -> list[Notice]:
+    levels = model.encoder.coded(sample.features).levels.T
+    shares = {
+        encoding.name: (own == len(encoding.levels)).mean()
+        for encoding, own in zip(model.encoder.categories, levels, strict=True)
+        if encoding.pooled
+    }
+    return notices_for(
+        "pooled_levels",
+        list(shares),
+        lambda name: (
+            f"In {quote(name)}, {shares[name]:.0%} of this batch has levels that share one "
+            "coefficient, as '(other)'. However common they become, only training can part them."
+        ),
+    )
+
+
+def _last_update(why: str) -> Notice:
+    message = f"This version can't be updated in turn, because {why}. Roll back, or train afresh."
+    return Notice(code="last_update", message=message)
 
 
 def _scored_first(parent: int) -> Notice:

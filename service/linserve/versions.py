@@ -94,7 +94,7 @@ def describe(stored: Stored) -> Version:
         classes=model.classes,
         positive=model.positive,
         threshold=model.threshold,
-        warnings=_not_promoted(stored.promotion) + artifact.warnings,
+        warnings=_of_promotion(stored) + artifact.warnings,
         promotion=stored.promotion,
         target=layout.target,
         id_column=layout.id_column,
@@ -135,7 +135,10 @@ def _rounded(value: float, scale: float) -> float:
     return round(value, 3 - math.floor(math.log10(unit))) if unit else value
 
 
-def _not_promoted(promotion: Promotion | None) -> list[Notice]:
-    if promotion is None or promotion.promoted:
-        return []
-    return [Notice(code="not_promoted", message=promotion.reason)]
+def _of_promotion(stored: Stored) -> list[Notice]:
+    promotion = stored.promotion
+    if promotion and not promotion.promoted:
+        return [Notice(code="not_promoted", message=promotion.reason)]
+    if promotion and stored.artifact.parent:
+        return [Notice(code="branched", message=promotion.reason)]
+    return []

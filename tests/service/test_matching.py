@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from linserve_core.propensity import nearest_pairs
+from linserve_core.features.columns import Features
+from linserve_core.propensity import balance, nearest_pairs
 from tests.calls import ok, problem, warned
 
 
@@ -29,6 +30,14 @@ def test_the_pairs_are_those_of_a_search_through_every_control(rows, caliper):
     assert list(zip(pairs.treated, pairs.controls, strict=True)) == expected
 
 
+@pytest.mark.parametrize("size", [1e-200, 1, 1e200])
+def test_a_term_that_the_treated_all_share_can_still_be_unbalanced(size):
+    values, is_treated = np.array([[5.0], [5], [1], [5]]), np.array([True, True, False, False])
+    pairs = nearest_pairs(np.zeros(4), is_treated, None)
+    (entry,) = balance(Features(["x"], values * size), is_treated, pairs, {})
+    assert entry.after.smd == pytest.approx(2 / values.std(ddof=1))
+
+
 def test_lalonde_gives_matchits_figures(model, lalonde):
     table = lalonde.to_csv(index=False)
     model.train(table, target="treat", ignore="re78", l2=0, folds=0)
@@ -38,13 +47,13 @@ def test_lalonde_gives_matchits_figures(model, lalonde):
     )
     assert (len(treated), treated.treat.min(), controls.treat.max()) == (185, 1, 0)
     assert controls.index.is_unique
-    balance = {entry["term"]: entry for entry in answer["balance"]}
+    by_term = {entry["term"]: entry for entry in answer["balance"]}
     for term, mean in {"age": 25.3027, "educ": 10.6054, "re74": 2342.1076}.items():
-        assert balance[term]["after"]["control"] == pytest.approx(mean, abs=1e-4)
+        assert by_term[term]["after"]["control"] == pytest.approx(mean, abs=1e-4)
         assert controls[term].mean() == pytest.approx(mean, abs=1e-4)
     # From summary() in the vignette of MatchIt (Ho, Imai, King and Stuart).
     for term, figures in {"age": (-0.3094, 0.0718), "race=black": (1.7615, 1.0259)}.items():
-        assert (balance[term]["before"]["smd"], balance[term]["after"]["smd"]) == pytest.approx(
+        assert (by_term[term]["before"]["smd"], by_term[term]["after"]["smd"]) == pytest.approx(
             figures, abs=1e-4
         )
     assert 894 <= answer["effect"]["estimate"] <= 908.5

@@ -31,6 +31,7 @@ def test_an_update_names_its_parent_and_is_judged_before_it_learns(model):
 
     branch = ok(model.post("update", {"rows": rows[:1]}, version=1, promote=False))
     assert (branch["parent"], branch["n_rows"], branch["live"]) == (1, 401, False)
+    assert ("branched", None) in warned(ok(model.post("update", {"rows": rows[:1]}, version=1)))
 
 
 def test_lda_through_the_api_equals_a_refit_as_levels_and_blanks_arrive(model):
@@ -51,6 +52,20 @@ def test_lda_through_the_api_equals_a_refit_as_levels_and_blanks_arrive(model):
     assert coefficients(versions[-1]) == pytest.approx(
         coefficients(start(model, rows, kind="lda", weights="w")), rel=1e-9
     )
+
+
+def test_a_far_move_of_one_level_is_rough_too(model):
+    rows = mixed_rows(0, 2000)
+    segment = [row | {"plan": "new"} for row in rows if row["y"] == "no"][:100]
+    start(model, rows + segment)
+    flipped = [row | {"y": "yes"} for row in segment]
+    assert ("rough_update", None) in warned(ok(model.post("update", {"rows": flipped})))
+
+
+def test_weighted_rows_need_a_weighted_batch(model):
+    model.train(B | {"weights": [1000] * 8, "folds": 0})
+    problem(model.post("update", B), 422, "invalid_weights")
+    assert ok(model.post("update", B | {"weights": [1000] * 8}))["n_rows"] == 16
 
 
 def test_a_rough_update_says_so(model):

@@ -37,12 +37,14 @@ def variance(influences: Floats, weights: Floats, groups: Indices | None) -> flo
 def small_sample_factor(count: int) -> float:
     """Widens a normal interval into Student's, for a variance taken from `count` values."""
     freedom = max(count - 1, 1)
+    return (freedom + 1) / freedom * (student_quantile(freedom) / Z_95) ** 2
+
+
+def student_quantile(freedom: int) -> float:
     if freedom <= len(_STUDENT):
-        quantile = _STUDENT[freedom - 1]
-    else:
-        # Fisher's expansion, since a process that only scores has no SciPy.
-        quantile = Z_95 + 2.37227 / freedom + 2.82250 / freedom**2 + 2.55585 / freedom**3
-    return (freedom + 1) / freedom * (quantile / Z_95) ** 2
+        return _STUDENT[freedom - 1]
+    # Fisher's expansion, since a process that only scores has no SciPy.
+    return Z_95 + 2.37227 / freedom + 2.82250 / freedom**2 + 2.55585 / freedom**3
 
 
 def accuracy_influences(confusion: Floats) -> Floats:

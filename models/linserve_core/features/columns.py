@@ -103,6 +103,14 @@ class Features:
         return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)
 
 
+def level_name(level: str) -> str:
+    return "(blank)" if level == BLANK_LEVEL else level
+
+
+def level_term(column: str, level: str) -> str:
+    return f"{column}={level_name(level)}"
+
+
 def spans_of(number_names: Iterable[str]) -> dict[str, slice]:
     """Where each column's numbers stand among them all."""
     spans, end = {}, 0

@@ -11,7 +11,15 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from linserve_core.features.columns import BLANK_LEVEL, Category, Features, is_ordinary, spans_of
+from linserve_core.features.columns import (
+    BLANK_LEVEL,
+    Category,
+    Features,
+    is_ordinary,
+    level_name,
+    level_term,
+    spans_of,
+)
 from linserve_core.records import Floats, Indices, Record
 
 # Far past where any probability saturates, and far short of overflow.
@@ -58,7 +66,7 @@ class CategoryEncoding(Record):
 
     @property
     def term_names(self) -> list[str]:
-        names = ["(blank)" if level == BLANK_LEVEL else level for level in self.levels]
+        names = list(map(level_name, self.levels))
         return names + ["(other)"] * bool(self.pooled)
 
     def lookup(self, column: Category) -> Indices:
@@ -105,10 +113,12 @@ class Encoder(Record):
     @cached_property
     def terms(self) -> list[Term]:
         terms = [Term(n.name, n.term_name) for n in self.numbers]
-        terms += [Term(n.name, f"{n.name}=(blank)") for n in self.numbers if n.has_blanks]
+        terms += [
+            Term(n.name, level_term(n.name, BLANK_LEVEL)) for n in self.numbers if n.has_blanks
+        ]
         for category in self.categories:
             terms += [
-                Term(category.name, f"{category.name}={name}", is_first_level=place == 0)
+                Term(category.name, level_term(category.name, name), is_first_level=place == 0)
                 for place, name in enumerate(category.term_names)
             ]
         return terms

@@ -30,7 +30,7 @@ def new_version(version: Version) -> None:
         f"Version {version['version']} of {version['model']} {state}: {version['kind']}, on "
         f"{version['n_rows']:,} rows and {n_columns:,} column{'s' * (n_columns != 1)}."
     )
-    if (promotion := version["promotion"]) and promotion["promoted"]:
+    if (promotion := version["promotion"]) and promotion["promoted"] and not version["parent"]:
         show(promotion["reason"])
     show()
     _figures(version["metrics"])

@@ -233,12 +233,19 @@ def _store(
     # An earlier try may have been saved just as its connection broke.
     if (number := job_records.read(connection, job.id).version) is not None:
         return store.open_version(connection, job.model, number)
+    live = store.live_number(connection, job.model)
     if trained.follows_live is not None:
-        if trained.follows_live != store.live_number(connection, job.model):
+        if trained.follows_live != live:
             return None
     elif trained.promotion and not job_records.may_go_live(connection, job.id):
         reason = "A version was promoted or rolled back to during this training, and it stays live."
         trained = replace(trained, promotion=Promotion(promoted=False, reason=reason))
+    elif trained.promotion and artifact.parent and live not in (None, artifact.parent):
+        reason = (
+            f"It replaced version {live} but starts from {artifact.parent}, so it lacks any batch "
+            f"that only version {live} had learnt."
+        )
+        trained = replace(trained, promotion=Promotion(promoted=True, reason=reason, against=live))
     stored = releases.add(connection, job.model, trained, artifact)
     job_records.succeed(connection, job.id, stored.identity.version)
     return stored

@@ -159,7 +159,8 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
 
 def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
     lists = [
-        v if type(v) is list and {float, int}.issuperset(map(type, v)) else None for v in values
+        v if type(v) is list and {float, int, NoneType}.issuperset(map(type, v)) else None
+        for v in values
     ]
     if not any(lists):
         first_row = [type(value) in (list, dict) for value in values].index(True)

@@ -83,8 +83,8 @@ class Table:
                 "invalid_cell",
                 name,
                 cells.first_row,
-                "holds a list, an object or bytes. A cell must be a number, text, a boolean or "
-                "null. Flatten it, or when training, list the column in `ignore`.",
+                "holds a list, an object or bytes, where a number, text, a boolean or null is "
+                "needed. Flatten it, or when training, list the column in `ignore`.",
             )
         return cells
 

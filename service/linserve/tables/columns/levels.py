@@ -15,7 +15,7 @@ from linserve.tables.spelling import (
     tidy,
 )
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
-from linserve_core.features.columns import BLANK_LEVEL, Category
+from linserve_core.features.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.records import Indices
 
 
@@ -78,7 +78,7 @@ def match_category(
         n_rows = int(np.count_nonzero(np.array([level is None for level in found])[codes]))
         message = (
             f"In {counted(n_rows, 'row')}, {quote(name)} has a level that training never saw "
-            f"({quote_some([text or '(blank)' for text in unseen])}), which scores as the "
+            f"({quote_some(list(map(level_name, unseen)))}), which scores as the "
             "column's training average."
         )
         notices.append(Notice(code="unseen_category", message=message, column=name))
