@@ -62,7 +62,7 @@ class Partitioned:
     def survey(
         cls, parts: Parts, classes: list[Label], n_folds: int, n_rows: int, width: int
     ) -> Self:
-        """One pass, after which no fold needs another to learn its encoder."""
+        """Reads each fold once, after which no fit needs a pass to learn its encoder."""
         share = min(_ROWS_IN_OUTLINE, _CELLS_IN_OUTLINE / width) / n_rows
         of_part = partial(_Summary.of, share_in_outline=share)
         summaries = {fold: parts.sum(of_part, [fold]) for fold in range(n_folds)}

@@ -166,6 +166,68 @@ def test_a_fault_names_its_file_and_its_row_there(here):
             here.train(source=name)
 
 
+def test_later_rows_overturn_what_the_first_suggested(here):
+    frame = pd.DataFrame(mixed_rows(0, 1200)).sort_values("y", ignore_index=True)
+    frame = frame.assign(seq=frame.index).sample(frac=1, random_state=0, ignore_index=True)
+    frame["zip"] = np.where(frame.index < 600, "12345", np.resize(["01234", "12345"], 1200))
+    frame["rare"] = [*"abcdefghi", *[""] * 591, *np.resize(list("abc"), 600)]
+    (here.root / "t.csv").write_text(body := frame.to_csv(index=False))
+    streamed, posted = here.train(source="t.csv"), here.train(body.encode())
+    assert streamed.layout.columns == posted.layout.columns
+    assert [column.type for column in posted.layout.columns[-3:]] == [
+        "ignored",
+        "category",
+        "category",
+    ]
+    frame.assign(income=["unknown"] * 300 + list(range(900))).to_csv(here.root / "t.csv")
+    with pytest.raises(LinserveError, match="'income' is not a number"):
+        here.train(source="t.csv")
+
+
+@pytest.mark.parametrize(
+    ("contents", "cause"),
+    [
+        ({"0.csv": "x,y\n7,a", "a.csv": 'x,y\n"1,234",a', "b.csv": 'x,y\n"0,35",b'}, "`decimal`"),
+        (
+            {"a.csv": "x,y\n女,a".encode("gbk"), "b.csv": "x,y\n北京上海,b".encode("gbk")},
+            "`encoding`",
+        ),
+        ({"a.csv": "x,y\n1,a", "_delta_log": ""}, "Delta"),
+        ({"a.csv": "x,y\n1,a", "b.csv": None}, "broken"),
+        ({"a.csv": "x,y\n1,a", "caf\udce9.csv": "x,y\n2,b"}, "UTF-8"),
+    ],
+    ids=["marks", "encodings", "delta", "link", "name"],
+)
+def test_a_folder_that_could_be_misread_is_refused(here, contents, cause):
+    for name, content in contents.items():
+        if content is None:
+            (here.root / name).symlink_to("gone.csv")
+        else:
+            (here.root / name).write_bytes(os.fsencode(content))
+    with pytest.raises(LinserveError, match=cause):
+        here.train(source=".")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_row_is_judged_however_few_the_groups_or_small_the_files(here, seed):
+    frame = pd.DataFrame(
+        {"x": np.arange(40) % 7 / 2, "who": np.arange(40) // 8, "y": ["NA", "1"] * 20}
+    )
+    frame.loc[[0, 9], "y"] = "EU"
+    for start in range(0, 40, 4):
+        frame[start : start + 4].to_csv(here.root / f"{start}.csv", index=False)
+    grouped = here.train(source=".", group_by="who", seed=seed)
+    assert (grouped.metrics.n_rows, grouped.metrics.folds, grouped.model.classes) == (
+        40,
+        5,
+        ["1", "EU", "NA"],
+    )
+    frame.assign(y=frame.y == "EU").to_parquet(
+        here.root / "_rare", partition_cols=["who"], index=False
+    )
+    assert here.train(source="_rare", folds=2, seed=seed).metrics.n_rows == 40
+
+
 def test_a_file_that_changes_meanwhile_is_refused(here):
     pd.DataFrame(mixed_rows(0, 900)).to_csv(path := here.root / "t.csv")
     here.report_progress = lambda _: path.write_text(path.read_text() + "\n")

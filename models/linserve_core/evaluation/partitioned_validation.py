@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from linserve_core.errors import LinserveError, Notice
+from linserve_core.errors import Notice
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.validation import Trial, judge_folds, split_notices
 from linserve_core.labels import Labels
@@ -32,15 +32,7 @@ class PartitionedValidation:
     def plan(cls, rows: Partitioned, options: EvaluationOptions) -> "PartitionedValidation":
         if options.folds == 0:
             return cls(rows, [], False, [])
-        filled = rows.summaries.keys()
-        folds = [
-            fold
-            for fold in (filled & {HELD_OUT} if options.holdout else filled)
-            if len(filled) > 1 and len(rows.only(filled - {fold}).classes) > 1
-        ]
-        if not folds and rows.outline.groups is not None:
-            detail = "No rows can be set aside for the metrics: `group_by` has too few groups."
-            raise LinserveError("cannot_split", detail)
+        folds = _usable(rows, options)
         return cls(rows, folds, bool(options.holdout), split_notices(len(folds), options))
 
     @property
@@ -69,6 +61,21 @@ class PartitionedValidation:
             outcomes = replace(outcomes, groups=np.unique(outcomes.groups, return_inverse=True)[1])
         notices = [_sampled(len(outcomes), len(judged))] if len(outcomes) < len(judged) else []
         return replace(trial, outcomes=outcomes, notices=trial.notices + notices)
+
+
+def is_dealt_badly(rows: Partitioned, options: EvaluationOptions) -> bool:
+    """Whether rows that could be judged would be left out, as when one fold has all of a class."""
+    can_be_split = np.sort(rows.class_counts)[-2] > 1 or rows.outline.groups is not None
+    wanted = 1 if options.holdout else len(rows.summaries)
+    return bool(options.folds != 0 and can_be_split and len(_usable(rows, options)) < wanted)
+
+
+def _usable(rows: Partitioned, options: EvaluationOptions) -> list[int]:
+    filled = rows.summaries.keys()
+    if len(filled) < 2 or np.sort(rows.class_counts)[-2] < 2:
+        return []
+    folds = filled & {HELD_OUT} if options.holdout else filled
+    return [fold for fold in folds if len(rows.only(filled - {fold}).classes) > 1]
 
 
 def _rates(judged: Partitioned) -> Floats:

@@ -1,10 +1,12 @@
 """Logistic and softmax regression."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from linserve_core.errors import Notice
+from linserve_core.features.encoder import Encoder
 from linserve_core.limits import check_limit
 from linserve_core.links import Link
 from linserve_core.options import FitOptions
@@ -83,6 +85,8 @@ def fit_regression(
             weights[:, 0] -= np.mean(weights[:, : 1 + len(means)] @ np.append(1, means))
         else:
             weights -= weights.mean(axis=0)
+    if penalty.l2 and not penalty.l1 and options.solver == "auto":
+        _centre_levels(weights, design.encoder)
     troubles = _troubles(fits, options, design.total_weight)
     errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
     return Solution(
@@ -156,6 +160,15 @@ def _fit(
         log_likelihood=log_likelihood,
         std_errors=std_errors(likelihood, point) if has_std_errors else None,
     )
+
+
+def _centre_levels(weights: Floats, encoder: Encoder) -> None:
+    """At the minimum, a category's weights add up to 0. Only the penalty says so, which beside many
+    rows is too faint for the solver to settle. No score changes."""
+    for start, end in pairwise(1 + encoder.dense_width + encoder.level_starts):
+        mean = weights[:, start:end].mean(axis=1)
+        weights[:, start:end] -= mean[:, None]
+        weights[:, 0] += mean
 
 
 def _descent(options: FitOptions) -> Descent | None:

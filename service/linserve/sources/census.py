@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from linserve.tables.cells import Value, ValueCells
+from linserve.sources.doubts import Evidence
+from linserve.tables.cells import Cells, Value, ValueCells
 from linserve.tables.columns.levels import learn_category
-from linserve.tables.columns.roles import Role
 from linserve.tables.columns.target import learn_labels, split_labels
 from linserve.tables.table import Reading, Table
 from linserve_core.errors import LinserveError, Notice, quote
@@ -18,6 +18,7 @@ from linserve_core.limits import check_limit
 from linserve_core.records import Label
 from linserve_core.sample import Sample
 
+FEW_GROUPS = 1_000
 _MOST_LEVELS = 200_000
 _ROWS_STANDING_IN = 100_000
 
@@ -34,12 +35,18 @@ class Census:
     """As they were spelt."""
     blanks: Counter[str] = field(default_factory=Counter)
     units: dict[str, str] = field(default_factory=dict)
-    decimals: dict[str, str] = field(default_factory=dict)
-    """The mark that each file's numbers were read with."""
-    late_roles: dict[str, Role] = field(default_factory=dict)
-    """Of columns that the first rows left empty."""
+    dialects: dict[tuple[str, str | None], tuple[str, str]] = field(default_factory=dict)
+    """For an option that was detected, and for `decimal` a delimiter: its value, and a file."""
+    groups: set[tuple[int, type, Value]] | None = field(default_factory=set)
+    """Each group with each of its labels; None if they are many."""
+    evidence: Evidence = field(default_factory=Evidence)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     """The first of each code and column."""
+
+    def categories(self) -> dict[str, Cells]:
+        return {
+            name: _standing_in(list(own), list(own.values())) for name, own in self.levels.items()
+        }
 
     def include(self, other: "Census") -> None:
         self.n_rows += other.n_rows
@@ -48,17 +55,25 @@ class Census:
         self.is_sheet |= other.is_sheet
         self.labels += other.labels
         self.blanks += other.blanks
-        self.late_roles = other.late_roles | self.late_roles
+        self.evidence.include(other.evidence)
+        if self.groups is not None and other.groups is not None:
+            self.groups |= other.groups
+        if other.groups is None or len(self.groups or ()) > FEW_GROUPS:
+            self.groups = None
         self.notices |= {key: own for key, own in other.notices.items() if key not in self.notices}
         check_limit(len(self.labels), _MOST_LEVELS, "labels or more", "Name another target.")
         for name, counts in other.levels.items():
             self.levels.setdefault(name, Counter()).update(counts)
             what = f"levels or more in {quote(name)}"
             check_limit(len(self.levels[name]), _MOST_LEVELS, what, "List it in `ignore`.")
-        for file, mark in other.decimals.items():
-            if self.decimals.setdefault(file, mark) != mark:
-                detail = f"Parts of {quote(file)} differ in their decimal mark. Set `decimal`."
-                raise LinserveError("ambiguous_number", detail)
+        for key, (value, file) in other.dialects.items():
+            first, first_file = self.dialects.setdefault(key, (value, file))
+            if first != value:
+                raise LinserveError(
+                    "unreadable_file",
+                    f"The `{key[0]}` seems to be {first!r} in {quote(first_file)}, but {value!r} "
+                    f"in {quote(file)}. Name it, or save the files alike.",
+                )
         for name, unit in other.units.items():
             if self.units.setdefault(name, unit) != unit:
                 detail = f"{quote(name)} is in {self.units[name]} and later in {unit}. Convert it."
@@ -102,11 +117,11 @@ class Spellings:
         }
 
         levels = {}
-        for name, counts in census.levels.items():
-            cells = _standing_in(list(counts), list(counts.values()))
-            category, merges = learn_category(name, cells, verbatim=name in verbatim)
+        for name, column in census.categories().items():
+            counts = census.levels[name]
+            category, merges = learn_category(name, column, verbatim=name in verbatim)
             merged = category.codes[
-                np.searchsorted(cells.distinct()[1], range(len(counts)))
+                np.searchsorted(column.distinct()[1], range(len(counts)))
             ].tolist()
             pairs = (
                 (text, category.levels[code]) for text, code in zip(counts, merged, strict=True)

@@ -78,7 +78,7 @@ class Cluster:
             with suppress(TimeoutError):
                 distributed.wait(futures, timeout=_SECONDS_BETWEEN_LOOKS)
                 break
-            if self._client.nthreads():
+            if self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS):
                 staffed = time.monotonic()
             elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
                 raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
@@ -98,14 +98,16 @@ def on_cluster(address: str) -> Iterator[Cluster]:
         log("The Dask scheduler failed.", "error", cause=str(error).partition("\n")[0])
         raise _unavailable("can't be reached at LINSERVE_DASK_ADDRESS") from None
     try:
-        releases = client.run(version, "linserve", on_error="return").values()
+        releases = client.run(
+            version, "linserve", on_error="return", callback_timeout=_SECONDS_WITHOUT_WORKERS
+        ).values()
         if any(release != version("linserve") for release in releases):
             raise _unavailable("has a worker without this release of linserve")
         with client.as_current():
             yield Cluster(client)
     except _FAILURES as error:
         log("The Dask cluster failed.", "error", cause=type(error).__name__)
-        raise _unavailable("lost its scheduler, or one task killed several workers") from None
+        raise _unavailable("has stopped answering, or one task killed several workers") from None
     finally:
         with suppress(*_FAILURES):
             client.close(timeout=_SECONDS_TO_CONNECT)

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -19,12 +19,17 @@ from linserve_core.errors import LinserveError, Notice, quote, quote_some
 from linserve_core.limits import check_limit
 
 _MOST_FILES = 100_000
-_LONGEST_PATH = 1024
-_TABLES = ("", ".parquet", ".parq", ".pq", ".csv", ".tsv")
+_LONGEST_PATH, _LONGEST_NAME = 1024, 255
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+# Dask names its CSV files .part.
+_TABLES = ("", ".csv", ".tsv", ".part", *PARQUET_SUFFIXES)
+# Of Delta Lake, Hudi and Iceberg.
+_TABLE_LOGS = ("_delta_log", ".hoodie", ".metadata.json")
 _OTHER_TABLES = (".gz", ".bz2", ".zst", ".xz", ".zip", ".xlsx", ".xls", ".jsonl", ".ndjson")
 # A scheme, a drive, a way up, and what a file system could read as any of those.
 _LEADS_ELSEWHERE = re.compile(r"^/|^[A-Za-z]:|://|\\|[\x00-\x1f]|(^|/)\.\.(/|$)")
 _WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -59,14 +64,19 @@ class SourceFile:
 
 def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
     """In order of name. In a folder, names that start with . or _ are not data, as in Spark."""
-    if len(source) > _LONGEST_PATH or _LEADS_ELSEWHERE.search(source):
-        _outside()
     start = PurePosixPath(source)
+    is_too_long = max(len(part.encode()) for part in (*start.parts, "")) > _LONGEST_NAME
+    if len(source) > _LONGEST_PATH or is_too_long or _LEADS_ELSEWHERE.search(source):
+        _outside(source)
     with _reaching_root():
         system, path = _located(root, str(start))
         found = system.get_file_info(path)
-        if found.type == fs.FileType.Directory:
-            listed = sorted(_walk(root, start, (path,)), key=lambda entry: entry[0])
+        # In an object store, an empty object may mark a folder of the same name.
+        may_be_folder = found.size == 0 and not isinstance(system, fs.LocalFileSystem)
+        if found.type == fs.FileType.Directory or may_be_folder:
+            # A file that is also linked to counts once.
+            walked = {info.path: (name, info) for name, info in _walk(root, start, (path,))}
+            listed = sorted(walked.values(), key=lambda entry: entry[0])
         elif found.type == fs.FileType.File:
             listed = [(start, found)]
         else:
@@ -79,8 +89,8 @@ def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
                 f"A source is Parquet or unpacked delimited text, and {quote(str(name))} is not.",
             )
         if name == start or name.suffix.lower() in _TABLES:
-            folders = name.relative_to(start).parts[:-1]
-            files.append(SourceFile(root, str(name), info.size, info.mtime_ns, _constants(folders)))
+            constants = _constants(name.relative_to(start).parts[:-1])
+            files.append(SourceFile(root, str(name), info.size, info.mtime_ns, constants))
         else:
             others.append(str(name))
     if not files:
@@ -88,7 +98,9 @@ def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
     message = (
         f"Passed over {quote_some(others)}: in a folder, only .parquet, .csv and .tsv are read."
     )
-    return files, [Notice(code="other_files", message=message)] if others else []
+    return _with_typed_constants(files), [
+        Notice(code="other_files", message=message)
+    ] if others else []
 
 
 def _walk(
@@ -96,11 +108,20 @@ def _walk(
 ) -> list[tuple[PurePosixPath, fs.FileInfo]]:
     """A level at a time, so that no link is followed before it has been checked."""
     system, found = _system(root)[0], []
-    for entry in system.get_file_info(fs.FileSelector(above[-1])):
-        if entry.base_name.startswith((".", "_")):
+    for base_name, listed in _entries(system, above[-1]):
+        if base_name.endswith(_TABLE_LOGS):
+            raise LinserveError(
+                "unsupported_format",
+                f"{quote(str(folder))} belongs to a Delta, Hudi or Iceberg table, whose files "
+                "include rows that were deleted. Export it as plain Parquet.",
+            )
+        if base_name.startswith((".", "_")) and "=" not in base_name:
             continue
-        name = folder / entry.base_name
+        if _NOT_TEXT.search(base_name):
+            _not_found(f"A name in {quote(str(folder))} is not plain UTF-8 text. Rename it.")
+        name = folder / base_name
         _, path = _located(root, str(name))
+        entry = listed or _info(system, path)
         if entry.type == fs.FileType.File:
             found.append((name, entry))
         elif entry.type == fs.FileType.Directory and path not in above:
@@ -109,6 +130,18 @@ def _walk(
             _not_found(f"{quote(str(name))} is a broken or circular link, or not a plain file.")
         check_limit(len(found), _MOST_FILES, "files or more", "Join some of them.")
     return found
+
+
+def _entries(system: fs.FileSystem, path: str) -> list[tuple[str, fs.FileInfo | None]]:
+    if isinstance(system, fs.LocalFileSystem):
+        # Arrow's listing would leave out a broken link without a word.
+        return [(name, None) for name in sorted(os.listdir(path))]
+    listed = system.get_file_info(fs.FileSelector(path, allow_not_found=True))
+    return [(entry.base_name, entry) for entry in listed]
+
+
+def _info(system: fs.FileSystem, path: str) -> fs.FileInfo:
+    return system.get_file_info(path) if os.path.exists(path) else fs.FileInfo(path)
 
 
 @cache
@@ -126,16 +159,30 @@ def _located(root: str, name: str) -> tuple[fs.FileSystem, str]:
     real_base = Path(os.path.realpath(base, strict=True))
     path = Path(os.path.realpath(real_base / name))
     if not path.is_relative_to(real_base):
-        _outside()
+        _outside(name)
     return system, str(path)
 
 
 def _constants(folders: tuple[str, ...]) -> dict[str, Value]:
     pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder[1:])
-    return {
-        name: None if text == _HIVE_NULL else int(text) if _WHOLE_NUMBER.fullmatch(text) else text
-        for name, text in pairs
+    return {name: None if text == _HIVE_NULL else text for name, text in pairs}
+
+
+def _with_typed_constants(files: list[SourceFile]) -> list[SourceFile]:
+    """A column is integers only if it is so in every folder: not as 01, 02, …, 12."""
+    pairs = (pair for file in files for pair in file.constants.items())
+    texts = {
+        name for name, text in pairs if text is not None and not _WHOLE_NUMBER.fullmatch(str(text))
     }
+    return [
+        replace(
+            file,
+            constants={
+                n: v if v is None or n in texts else int(v) for n, v in file.constants.items()
+            },
+        )
+        for file in files
+    ]
 
 
 @contextmanager
@@ -150,11 +197,11 @@ def _reaching_root() -> Iterator[None]:
         ) from None
 
 
-def _outside() -> NoReturn:
+def _outside(name: str) -> NoReturn:
     raise LinserveError(
         "invalid_source",
-        "`source` must be a path such as 'churn/2024.parquet', and neither it nor a link in it "
-        "may lead outside the source root.",
+        f"{quote(name)} can't be read. A `source` is a path such as 'churn/2024.parquet', and "
+        "neither it nor a link in it may lead outside the source root.",
     )
 
 

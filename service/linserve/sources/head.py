@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linserve.requests import TrainOptions
+from linserve.sources.doubts import Doubts
 from linserve.sources.files import SourceFile
 from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
@@ -31,6 +32,7 @@ class Head:
     chosen: Chosen
     layout: Layout
     verbatim: set[str]
+    doubts: Doubts
 
 
 def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
@@ -46,7 +48,13 @@ def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
         names = [name for name, role in chosen.all.items() if role.type == "number"]
         numbers = read_numbers(first, names, options.decimal, learnt={})
     verbatim = set(filter(overrides.is_verbatim, table.columns))
-    return Head(len(table), chosen, chosen.layout(labelled, numbers), verbatim)
+    return Head(
+        len(table),
+        chosen,
+        chosen.layout(labelled, numbers),
+        verbatim,
+        Doubts.of(labelled.table, chosen.inferred),
+    )
 
 
 def _first_tables(

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from linserve.sources.files import SourceFile
+from linserve.sources.files import PARQUET_SUFFIXES, SourceFile
 from linserve.sources.line_ends import LineEnds, cuts, line_end_of, scan
 from linserve.tables.cells import Cells, ValueCells
 from linserve.tables.options import ReadOptions
@@ -46,7 +46,15 @@ class _Lines:
 
     def tables(self, file: Any, _: object) -> Iterator[Table]:
         body = self.header_bytes + file.read_at(self.end - self.start, self.start)
-        yield read_delimited(body, self.options, self.headers, self.lines_skipped)
+        try:
+            table = read_delimited(body, self.options, self.headers, self.lines_skipped)
+        except LinserveError as error:
+            if not (self.header_bytes and error.code == "unreadable_file" and error.row):
+                raise
+            detail = f"{error} In a file this large, a stray quote further up can also cause this."
+            raise LinserveError(error.code, detail, row=error.row) from None
+        reading = table.reading.model_copy(update={"encoding": "ascii"} if body.isascii() else {})
+        yield replace(table, reading=reading, continues=self.end < file.size())
 
 
 @dataclass(frozen=True)
@@ -109,7 +117,7 @@ def _of_file(options: ReadOptions, target: str, source: SourceFile) -> list[Part
         if format not in ("csv", "parquet"):
             raise LinserveError("unsupported_format", "A source is Parquet or delimited text.")
         refuse_inapplicable(options, format)
-        if source.name.lower().endswith((".parquet", ".parq", ".pq")) or format == "parquet":
+        if source.name.lower().endswith(PARQUET_SUFFIXES) or format == "parquet":
             return [Partition(source, groups) for groups in _grouped(row_group_sizes(file))]
         whole = _Lines(0, source.size, options, [target])
         return [

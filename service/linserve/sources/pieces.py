@@ -1,6 +1,5 @@
 """Typing a partition's rows as the source's first rows were typed, and dealing them into folds."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from linserve.requests import TrainOptions
-from linserve.sources.census import Census
+from linserve.sources.census import FEW_GROUPS, Census
+from linserve.sources.dealing import Dealer
+from linserve.sources.doubts import Doubts
 from linserve.sources.partitions import Partition, about, blaming
-from linserve.tables.cells import compact, value_text
-from linserve.tables.columns import roles
+from linserve.tables.cells import Value, compact, value_text
 from linserve.tables.columns.groups import group_keys
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import read_features
@@ -20,13 +20,12 @@ from linserve.tables.columns.lookup import find_columns
 from linserve.tables.columns.target import Labelled, refuse_far_too_many, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.spelling import header_key, match_headers
-from linserve.tables.table import Table
+from linserve.tables.table import Reading, Table
 from linserve_core.errors import LinserveError, Notice, quote_some
-from linserve_core.evaluation.partitioned_validation import HELD_OUT
 from linserve_core.features.columns import Category
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample
+from linserve_core.sample import Sample, first_of_each_class_in_group
 
 _TABLES_PER_PARTITION = 2**20
 
@@ -52,12 +51,8 @@ class Recipe:
     options: TrainOptions
     layout: Layout
     vector_sizes: dict[str, int]
-    empty: list[str]
-    """The columns that the first rows left empty, which later ones may fill."""
-
-    @property
-    def n_folds(self) -> int:
-        return 2 if self.options.holdout else self.options.folds or 1
+    doubts: Doubts
+    dealer: Dealer
 
     def read(self, number: int, partition: Partition) -> Iterator[Typed]:
         options = self.options
@@ -66,7 +61,7 @@ class Recipe:
             options.weights,
             options.group_by,
             *self.layout.features,
-            *self.empty,
+            *self.doubts.sparse,
         ]
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
@@ -122,52 +117,26 @@ class Recipe:
             levels={column.name: _counts(column) for column in categories},
             blanks=Counter(features.blank_counts()),
             units={name: unit for name, unit in numbers.units.items() if unit},
-            decimals={file: numbers.decimal} if numbers.decimal else {},
-            late_roles=self._late_roles(table),
+            dialects=_dialect(file, table.reading, numbers.decimal),
+            groups=_group_labels(sample),
+            evidence=self.doubts.evidence(table),
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
-        folds = self._folds(sample, part)
+        folds = self.dealer.folds(sample, part)
         rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
         return Typed(
             census,
-            {fold: _piece(sample, own, part * self.n_folds + fold) for fold, own in rows.items()},
+            {
+                fold: _piece(sample, own, part * self.dealer.n_folds + fold)
+                for fold, own in rows.items()
+            },
         )
 
     def _groups(self, table: Table) -> Indices | None:
-        """A hash is the one name for a group that every partition agrees on."""
         if (name := self.options.group_by) is None:
             return None
         keys, codes = group_keys(table, find_columns(table, [name], "`group_by` names")[name])
-        salted = (f"{self.options.seed or 0} {key}".encode() for key in keys)
-        digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in salted)
-        return np.frombuffer(digests, "<u8")[codes]
-
-    def _folds(self, sample: Sample, part: int) -> Indices:
-        """Within each class the rows are spread evenly from 0 to 1, in random order."""
-        if self.n_folds == 1:
-            return np.zeros(len(sample), np.intp)
-        if sample.groups is not None:
-            places = (sample.groups >> 11) / 2**53
-        else:
-            random, codes = (
-                np.random.default_rng([self.options.seed or 0, part]),
-                sample.labels.codes,
-            )
-            order = random.permutation(len(sample))
-            order = order[np.argsort(codes[order], kind="stable")]
-            counts, ranks = sample.labels.counts, np.empty(len(sample))
-            ranks[order] = np.arange(len(sample))
-            places = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
-        if self.options.holdout:
-            return np.where(places < self.options.holdout, HELD_OUT, HELD_OUT + 1)
-        return (places * self.n_folds).astype(np.intp)
-
-    def _late_roles(self, table: Table) -> dict[str, roles.Role]:
-        found = {
-            name: roles.infer_role(table, header)
-            for name, header in match_headers(self.empty, table.columns).items()
-        }
-        return {name: role for name, role in found.items() if role != roles.EMPTY}
+        return self.dealer.group_numbers(keys)[codes]
 
     def _extra_columns(self, table: Table) -> list[Notice]:
         known = match_headers(self.layout.sent_order, table.columns).values()
@@ -180,12 +149,38 @@ def with_labels(sent: Table, options: TrainOptions) -> tuple[Labelled, Floats | 
     """None if no row has both a label and a weight, which in one partition is no fault."""
     try:
         return weigh(
-            split_labels(sent, options.target), options.weights, len(sent), options.decimal
+            split_labels(sent, options.target, is_whole=False),
+            options.weights,
+            len(sent),
+            options.decimal,
         )
     except LinserveError as error:
         if error.code == "no_rows" or (error.code == "invalid_weights" and error.row is None):
             return None
         raise
+
+
+def _dialect(
+    file: str, reading: Reading, decimal: str | None
+) -> dict[tuple[str, str | None], tuple[str, str]]:
+    """What was detected, and could have come out otherwise from the whole source."""
+    # A byte-order mark leaves no doubt.
+    encoding = None if reading.encoding in ("ascii", "utf-8-sig", "utf-16") else reading.encoding
+    found = {("decimal", reading.delimiter): decimal, ("encoding", None): encoding}
+    return {key: (value, file) for key, value in found.items() if value}
+
+
+def _group_labels(sample: Sample) -> set[tuple[int, type, Value]] | None:
+    if sample.groups is None:
+        return None
+    rows = first_of_each_class_in_group(sample.groups, sample.labels.codes)
+    if len(rows) > FEW_GROUPS:
+        return None
+    labels = (sample.classes[code] for code in sample.labels.codes[rows].tolist())
+    return {
+        (group, type(label), label)
+        for group, label in zip(sample.groups[rows].tolist(), labels, strict=True)
+    }
 
 
 def _as_spelt(table: Table, name: str) -> Category:

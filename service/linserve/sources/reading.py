@@ -10,15 +10,18 @@ from linserve.problems import missing_extra
 from linserve.requests import TrainOptions
 from linserve.settings import Settings
 from linserve.sources.census import Census, Spellings
+from linserve.sources.dealing import Dealer
 from linserve.sources.files import find_files
-from linserve.sources.head import type_first_rows
+from linserve.sources.head import Head, type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
-from linserve.tables.columns import roles
+from linserve.tables.columns.choosing import Chosen
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
+from linserve.tables.columns.roles import Role
 from linserve_core.errors import LinserveError, Notice, counted
+from linserve_core.evaluation.partitioned_validation import is_dealt_badly
 from linserve_core.options import refuse_option
 from linserve_core.partitioned import Partitioned
 from linserve_core.rows import Total
@@ -111,34 +114,62 @@ def _read(
     runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
 ) -> Source:
     head = type_first_rows(partitions, options)
-    chosen = head.chosen
+    chosen, recipe = (
+        head.chosen,
+        Recipe(options, head.layout, head.chosen.vector_sizes, head.doubts, Dealer(options)),
+    )
+    # Mostly once. It is read again if the rest overturns a type, or the folds come out badly.
     while True:
-        layout = head.layout.model_copy(update={"columns": chosen.columns({})})
-        sizes = {name: role.size for name, role in chosen.all.items() if role.size}
-        empty = [name for name, role in chosen.all.items() if role == roles.EMPTY]
-        recipe = Recipe(options, layout, sizes, empty)
-        census = runner.load(recipe, partitions, progress)
-        if not census.late_roles:
+        census, dealer = runner.load(recipe, partitions, progress), recipe.dealer
+        if changes := _overturned(head, chosen, recipe, census):
+            chosen = chosen.with_inferred(changes)
+            layout = head.layout.revised(columns=chosen.columns({}), id_column=chosen.id_column)
+            recipe = Recipe(
+                options, layout, chosen.vector_sizes, recipe.doubts.without(set(changes)), dealer
+            )
+            continue
+        layout = recipe.layout
+        spellings, of_spellings = Spellings.of(
+            census, layout.target or "", head.verbatim, layout.reading
+        )
+        if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
+            places = spellings.class_places
+            pairs = [
+                (group, places[kind, label])
+                for group, kind, label in census.groups
+                if (kind, label) in places
+            ]
+            recipe = replace(recipe, dealer=dealer.with_groups(pairs, spellings.classes))
+            continue
+        width = sum(recipe.vector_sizes.get(name, 1) for name in layout.features)
+        rows = Partitioned.survey(
+            _Parts(runner, spellings), spellings.classes, dealer.n_folds, census.n_rows, width
+        )
+        if not is_dealt_badly(rows, options):
             break
-        chosen = chosen.with_inferred(census.late_roles)
+        recipe = replace(recipe, dealer=dealer.again())
 
-    spellings, of_spellings = Spellings.of(
-        census, layout.target or "", head.verbatim, layout.reading
-    )
-    width = sum(sizes.get(name, 1) for name in layout.features)
-    rows = Partitioned.survey(
-        _Parts(runner, spellings), spellings.classes, recipe.n_folds, census.n_rows, width
-    )
     n_left_out = census.left_out_rows + census.n_rows - len(rows)
     counts = {"left_out_rows": n_left_out, "empty_rows": census.empty_rows}
     reading = layout.reading.model_copy(update=counts)
-    layout = layout.model_copy(update={"reading": reading, "columns": chosen.columns(census.units)})
+    layout = layout.revised(reading=reading, columns=chosen.columns(census.units))
     notices = [notice for notice in census.notices.values() if notice.code not in _OF_LEFT_OUT]
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')}: unlabelled, weightless, or not data."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
     notices += [*chosen.notices, *blank_notices(census.blanks), *of_spellings]
     return Source(rows, layout, notices + _approximated(head.n_rows, rows))
+
+
+def _overturned(head: Head, chosen: Chosen, recipe: Recipe, census: Census) -> dict[str, Role]:
+    if census.n_rows <= head.n_rows:
+        return {}
+    verdicts = recipe.doubts.verdicts(census.evidence, census.categories())
+    changes = {name: role for name, role in verdicts.items() if role.type != chosen.all[name].type}
+    # As with posted rows, the only feature is kept whatever it looks like.
+    return (
+        changes if any(role.type != "ignored" for role in (chosen.all | changes).values()) else {}
+    )
 
 
 def _approximated(n_typed: int, rows: Partitioned) -> list[Notice]:

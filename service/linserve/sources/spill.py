@@ -31,6 +31,7 @@ class Spill:
     ) -> Census:
         census, self._pieces = Census(), []
         self._file.seek(0)
+        self._file.truncate()
         for number, partition in enumerate(partitions):
             for typed in recipe.read(number, partition):
                 census.include(typed.census)

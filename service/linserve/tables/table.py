@@ -59,6 +59,9 @@ class Table:
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
     """Whether the rows were lists with no column names."""
+    continues: bool = False
+    """Whether more rows follow in its file, so that its last ones can't be totals."""
+
     absences: dict[str, Mask] = field(default_factory=dict)
     """For a key that some JSON records lack, the rows that do."""
     notices: list[Notice] = field(default_factory=list)

@@ -1,7 +1,7 @@
 """Settling each column's role: what the user said first, then what the columns look like."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from linserve.tables.cells import ListCells, NestedCells
 from linserve.tables.columns import roles
@@ -22,7 +22,14 @@ class Chosen:
     id_column: str | None
 
     def with_inferred(self, found: dict[str, Role]) -> "Chosen":
-        return replace(self, all=self.all | found, inferred=self.inferred | found)
+        id_column = self.id_column
+        if id_column is None or id_column in found:
+            id_column = next((name for name, role in found.items() if role.id_rank), None)
+        return Chosen(self.all | found, self.inferred | found, id_column)
+
+    @property
+    def vector_sizes(self) -> dict[str, int]:
+        return {name: role.size for name, role in self.all.items() if role.size}
 
     @property
     def notices(self) -> list[Notice]:

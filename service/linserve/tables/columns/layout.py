@@ -30,6 +30,10 @@ class Layout(Record):
     id_column: str | None
     reading: Reading
 
+    def revised(self, **changes: object) -> "Layout":
+        """A copy would keep the features that were cached."""
+        return Layout.model_validate(self.model_dump() | changes)
+
     @cached_property
     def features(self) -> list[str]:
         return [column.name for column in self.columns if column.type != "ignored"]

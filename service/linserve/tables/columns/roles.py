@@ -47,6 +47,33 @@ class Role:
     """A vector's."""
 
 
+@dataclass(frozen=True)
+class Run:
+    """Distinct whole numbers."""
+
+    count: int
+    low: float
+    high: float
+    rises: bool
+
+    def __add__(self, later: "Run") -> "Run":
+        rises = self.rises and later.rises and self.high < later.low
+        return Run(
+            self.count + later.count, min(self.low, later.low), max(self.high, later.high), rises
+        )
+
+    def numbers_rows(self, name: str) -> bool:
+        """Being all distinct is not enough, as salaries often are. These also leave few gaps."""
+        if self.count < _FEWEST_ROWS_FOR_IDS or is_named_as_quantity(name):
+            return False
+        if 0 <= self.low <= 1 + self.count / 10:
+            # What filtering leaves of a row number has more gaps, but still rises.
+            least_density = 0.5 if self.count >= _FEWEST_REPEATED_IDS and self.rises else 0.85
+        else:
+            least_density = 0.9 if self.count >= _FEWEST_ROWS_FOR_ANY_RUN else np.inf
+        return least_density <= self.count / (self.high - self.low + 1) <= 1
+
+
 NUMBER, CATEGORY = Role("number"), Role("category")
 EMPTY = Role("ignored", "It is empty.")
 NESTED = Role(
@@ -80,21 +107,21 @@ def forced_role(table: Table, name: str) -> Role:
     """For a column that is to be learnt from, whatever it looks like."""
     if isinstance(lists := table.needed(name), ListCells) and lists.usual_length:
         return Role("vector", size=lists.usual_length)
-    return NUMBER if _is_mostly_numbers(table.column(name)) else CATEGORY
+    return NUMBER if is_mostly_numbers(table.column(name)) else CATEGORY
+
+
+def run_of(cells: Cells) -> Run | None:
+    """None unless its numbers are whole and distinct."""
+    values = _numbers(cells)
+    is_run = len(values) and _are_whole(values) and np.ptp(values) + 1 >= len(values)
+    if not is_run or len(np.unique(values)) < len(values):
+        return None
+    return Run(len(values), float(values.min()), float(values.max()), _rises(values))
 
 
 def is_row_number(name: str, cells: Cells) -> bool:
-    """Being all distinct is not enough, as salaries often are. These also leave few gaps."""
-    values = _numbers(cells)
-    if len(values) < _FEWEST_ROWS_FOR_IDS or not _are_whole(values) or is_named_as_quantity(name):
-        return False
-    density = len(values) / (np.ptp(values) + 1)
-    if 0 <= values.min() <= 1 + len(values) / 10:
-        # What filtering leaves of a row number has more gaps, but still rises.
-        least_density = 0.5 if len(values) >= _FEWEST_REPEATED_IDS and _rises(values) else 0.85
-    else:
-        least_density = 0.9 if len(values) >= _FEWEST_ROWS_FOR_ANY_RUN else np.inf
-    return bool(least_density <= density <= 1) and len(np.unique(values)) == len(values)
+    run = run_of(cells)
+    return run is not None and run.numbers_rows(name)
 
 
 def _is_vector(cells: ListCells) -> bool:
@@ -173,7 +200,7 @@ def _text_role(table: Table, name: str, cells: Cells) -> Role:
         return ID if is_all_distinct else _NEARLY_IDS
 
     # Measurements with something wrong in them must not pass for levels or IDs.
-    if _is_mostly_numbers(cells) and not (is_mostly_distinct and _are_mixed_codes(cells)):
+    if is_mostly_numbers(cells) and not (is_mostly_distinct and _are_mixed_codes(cells)):
         return NUMBER  # Reading it names the stray word.
     if n_distinct > _FEWEST_MEASUREMENTS and _share_a_unit(sample, is_all_distinct):
         table.refuse(
@@ -206,7 +233,7 @@ def _are_padded_codes(cells: Cells) -> bool:
     return is_common or any(len(text) > 2 and text.strip("0") for text in _texts(cells, padded))
 
 
-def _is_mostly_numbers(cells: Cells) -> bool:
+def is_mostly_numbers(cells: Cells) -> bool:
     numerals = cells.numerals
     numbers, words = numerals.is_number, numerals.forms == Form.WORD
     # Most rows may say "not measured", and still the numbers have more values than the words.

@@ -20,7 +20,7 @@ _FEWEST_ROWS_ABOVE = 2
 def totals_rows(table: Table) -> list[int]:
     """The last rows, as far as each starts with a word such as 'Total' that no other row has."""
     openings: dict[int, str] = {}
-    if table.reading.is_sheet:
+    if table.reading.is_sheet and not table.continues:
         for row in range(len(table) - 1, _FEWEST_ROWS_ABOVE - 1, -1)[:_MOST_SUMMARY_ROWS]:
             if not (opening := _summary_word(table, row)):
                 break

@@ -37,7 +37,8 @@ class Labelled:
         return self.target or "labels"
 
 
-def split_labels(table: Table, target: str | None) -> Labelled:
+def split_labels(table: Table, target: str | None, *, is_whole: bool = True) -> Labelled:
+    """Only the whole of a table can show whether NA is a class."""
     if table.labels is not None and target is not None:
         raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
     notices = list(table.notices)
@@ -57,7 +58,9 @@ def split_labels(table: Table, target: str | None) -> Labelled:
 
     totals, headers = totals_rows(table), repeated_headers(table, target)
     kept = np.delete(np.arange(len(table)), totals + headers)
-    unlabelled = _unlabelled(table, cells.take(kept)) if len(kept) else np.zeros(0, dtype=bool)
+    unlabelled = (
+        _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, dtype=bool)
+    )
     for code, rows, what in [
         ("totals_row", totals, "of totals"),
         ("repeated_header", headers, "repeating the header"),
@@ -131,7 +134,7 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
     return actual
 
 
-def _unlabelled(table: Table, cells: Cells) -> Mask:
+def _unlabelled(table: Table, cells: Cells, is_whole: bool) -> Mask:
     """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
     if not table.reading.is_sheet:
         return cells.blanks()
@@ -142,7 +145,7 @@ def _unlabelled(table: Table, cells: Cells) -> Mask:
     is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])
     is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
     others = _typed([values[place] for place in np.flatnonzero(~is_missing)])
-    are_typed = len(set(others)) > 1 and not isinstance(others[0], str)
+    are_typed = is_whole and len(set(others)) > 1 and not isinstance(others[0], str)
     unlabelled: Mask = (is_missing if are_typed else is_void)[codes]
     return unlabelled
 

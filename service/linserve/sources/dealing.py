@@ -1,0 +1,94 @@
+"""Dealing a source's rows into folds, a table at a time."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from linserve.requests import TrainOptions
+from linserve_core.errors import LinserveError
+from linserve_core.evaluation.partitioned_validation import HELD_OUT
+from linserve_core.features.columns import Features
+from linserve_core.labels import Labels
+from linserve_core.records import Floats, Indices, Label
+from linserve_core.sample import Sample
+from linserve_core.splits import cross_validation, holdout, why_no_split
+
+_MOST_DEALS = 6
+
+
+@dataclass(frozen=True)
+class Dealer:
+    options: TrainOptions
+    deal: int = 0
+    group_folds: dict[int, int] = field(default_factory=dict)
+    """For groups so few that to deal them by chance would be uneven."""
+
+    @property
+    def n_folds(self) -> int:
+        return 2 if self.options.holdout else self.options.folds or 1
+
+    def group_numbers(self, keys: Iterable[str]) -> Indices:
+        """A hash is the one name for a group that every partition agrees on."""
+        salted = (f"{self._seed} {self.deal} {key}".encode() for key in keys)
+        digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in salted)
+        return np.frombuffer(digests, "<u8")
+
+    def folds(self, sample: Sample, part: int) -> Indices:
+        if self.n_folds == 1:
+            return np.zeros(len(sample), np.intp)
+        if sample.groups is not None and self.group_folds:
+            groups, codes = np.unique(sample.groups, return_inverse=True)
+            return np.array([self.group_folds.get(group, 0) for group in groups.tolist()])[codes]
+        places = (
+            self._spread(sample, part) if sample.groups is None else (sample.groups >> 11) / 2**53
+        )
+        if self.options.holdout:
+            return np.where(places < self.options.holdout, HELD_OUT, HELD_OUT + 1)
+        return (places * self.n_folds).astype(np.intp)
+
+    def with_groups(self, pairs: list[tuple[int, int]], classes: list[Label]) -> "Dealer":
+        """From each group's number with each of its classes, as posted rows' groups are dealt."""
+        groups, codes = np.array(sorted(pairs), dtype=np.uint64).T
+        sample = Sample(
+            Features([], np.empty((len(pairs), 0))),
+            Labels(classes, codes.astype(np.intp)),
+            groups=groups,
+        )
+        if share := self.options.holdout:
+            splits = holdout(sample, share, self._seed)
+            folds = np.where(splits.fold_of_row == 0, HELD_OUT, HELD_OUT + 1)
+        else:
+            folds = (splits := cross_validation(sample, self.n_folds, self._seed)).fold_of_row
+        if not splits:
+            raise _cannot_split(why_no_split(sample))
+        return replace(self, group_folds=dict(zip(groups.tolist(), folds.tolist(), strict=True)))
+
+    def again(self) -> "Dealer":
+        if self.group_folds or self.deal + 1 == _MOST_DEALS:
+            raise _cannot_split(
+                "a class's rows keep falling in one fold. It may have one `group_by` group, or "
+                "too few rows for this many files"
+            )
+        return replace(self, deal=self.deal + 1)
+
+    @property
+    def _seed(self) -> int:
+        return self.options.seed or 0
+
+    def _spread(self, sample: Sample, part: int) -> Floats:
+        """Within each class the rows lie evenly from 0 to 1, in random order."""
+        random, codes = np.random.default_rng([self._seed, self.deal, part]), sample.labels.codes
+        order = random.permutation(len(sample))
+        order = order[np.argsort(codes[order], kind="stable")]
+        counts, ranks = sample.labels.counts, np.empty(len(sample))
+        ranks[order] = np.arange(len(sample))
+        places: Floats = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
+        return places
+
+
+def _cannot_split(why: str) -> LinserveError:
+    return LinserveError(
+        "cannot_split", f"No rows can be set aside for the metrics, because {why}."
+    )
