@@ -71,6 +71,7 @@ def test_the_pages_need_only_this_server_and_offer_a_key(server, document):
     assert document["components"]["securitySchemes"]["Key"]["scheme"] == "bearer"
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_crash_and_no_undocumented_answer(server, tmp_path):
     # One name throughout, so that the calls after training reach a real model.
     (tmp_path / "schemathesis.toml").write_text('[parameters]\n"path.name" = "fuzzed"\n')

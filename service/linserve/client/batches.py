@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from linserve.client.payloads import File, as_parquet, frame_columns, is_frame
+from linserve.client.files import File, as_parquet
+from linserve.client.frames import frame_columns, is_frame
 
 # Each with the share of the rows that it completes.
 Batches = Iterator[tuple[Any, float]]
@@ -92,8 +93,7 @@ def _of_delimited(file: File, size: int, header_line_of: Callable[[File], int]) 
 
 
 def _of_records(file: File, header: bytes, records: Iterator[bytes], size: int) -> Batches:
-    place, n_bytes = file.stream.tell(), file.size
-    file.stream.seek(place)
+    n_bytes = file.size
     while any(map(_is_filled, taken := _taken(records, size - len(header)))):
         yield File(file.name, io.BytesIO(header + b"".join(taken))), file.stream.tell() / n_bytes
 

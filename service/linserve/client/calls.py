@@ -8,7 +8,8 @@ from typing import Any, Literal, Self, cast
 from linserve.client import answers
 from linserve.client.connection import Connection, Progress, model_path
 from linserve.client.errors import Error
-from linserve.client.payloads import Rows, as_fields, open_file, payload
+from linserve.client.files import open_file
+from linserve.client.payloads import Rows, as_fields, payload
 from linserve.client.scores import CsvScores, Scoring
 
 DEFAULT_URL = "http://localhost:8000"

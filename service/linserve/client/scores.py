@@ -8,7 +8,8 @@ import httpx
 from linserve.client.batches import batches, can_be_cut
 from linserve.client.connection import Connection, Progress
 from linserve.client.errors import Error, ServerError
-from linserve.client.payloads import File, payload
+from linserve.client.files import File
+from linserve.client.payloads import payload
 
 # A file goes whole if a server may take it, since any cell can settle how the others are read.
 _LARGEST_WHOLE_FILE = 2**28

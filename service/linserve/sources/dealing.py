@@ -7,11 +7,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from linserve.requests import TrainOptions
+from linserve.sources.census import Spellings
+from linserve.tables.cells import Value
 from linserve_core.errors import LinserveError
 from linserve_core.evaluation.partitioned_validation import HELD_OUT
 from linserve_core.features.columns import Features
 from linserve_core.labels import Labels
-from linserve_core.records import Floats, Indices, Label
+from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 from linserve_core.splits import cross_validation, holdout, why_no_split
 
@@ -48,8 +50,10 @@ class Dealer:
             return np.where(places < self.options.holdout, HELD_OUT, HELD_OUT + 1)
         return (places * self.n_folds).astype(np.intp)
 
-    def with_groups(self, pairs: list[tuple[int, int]], classes: list[Label]) -> "Dealer":
-        """From each group's number with each of its classes, as posted rows' groups are dealt."""
+    def with_groups(self, labels: set[tuple[int, type, Value]], spellings: Spellings) -> "Dealer":
+        """From each group's number with each of its labels, as posted rows' groups are dealt."""
+        places, classes = spellings.class_places, spellings.classes
+        pairs = [(group, places[kind, own]) for group, kind, own in labels if (kind, own) in places]
         groups, codes = np.array(sorted(pairs), dtype=np.uint64).T
         sample = Sample(
             Features([], np.empty((len(pairs), 0))),

@@ -12,11 +12,13 @@ from linserve.sources.census import FEW_GROUPS, Census
 from linserve.sources.dealing import Dealer
 from linserve.sources.doubts import Doubts
 from linserve.sources.partitions import Partition, about, blaming
-from linserve.tables.cells import Value, compact, value_text
+from linserve.tables.cells import Value, compact, count_rows, value_text
+from linserve.tables.columns.choosing import Chosen
 from linserve.tables.columns.groups import group_keys
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import read_features
 from linserve.tables.columns.lookup import find_columns
+from linserve.tables.columns.roles import Role
 from linserve.tables.columns.target import Labelled, refuse_far_too_many, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.spelling import header_key, match_headers
@@ -49,10 +51,15 @@ class Typed:
 @dataclass(frozen=True)
 class Recipe:
     options: TrainOptions
+    chosen: Chosen
     layout: Layout
-    vector_sizes: dict[str, int]
     doubts: Doubts
     dealer: Dealer
+
+    def with_roles(self, changes: dict[str, Role]) -> "Recipe":
+        chosen = self.chosen.with_inferred(changes)
+        layout = self.layout.revised(columns=chosen.columns({}), id_column=chosen.id_column)
+        return replace(self, chosen=chosen, layout=layout, doubts=self.doubts.without(set(changes)))
 
     def read(self, number: int, partition: Partition) -> Iterator[Typed]:
         options = self.options
@@ -88,13 +95,10 @@ class Recipe:
         own = replace(
             table, columns={name: table.needed(headers[name]) for name in layout.features}
         )
-        is_alike = (table.reading.format, table.reading.delimiter) == (
-            layout.reading.format,
-            layout.reading.delimiter,
-        )
+        is_alike = table.reading.has_dialect_of(layout.reading)
         decimal = self.options.decimal or (layout.reading.decimal if is_alike else None)
         types = {column.name: column.type for column in layout.columns}
-        features, numbers = read_features(own, types, decimal, self.vector_sizes)
+        features, numbers = read_features(own, types, decimal, self.chosen.vector_sizes)
         categories = [_as_spelt(own, name) for name in layout.features if types[name] == "category"]
 
         refuse_far_too_many(labelled)
@@ -108,13 +112,9 @@ class Recipe:
             census,
             n_rows=len(table),
             left_out_rows=len(sent) - len(table),
-            labels=Counter(
-                dict(
-                    zip(((type(v), v) for v in values), sample.labels.counts.tolist(), strict=True)
-                )
-            ),
+            labels=count_rows([(type(value), value) for value in values], codes),
             is_sheet=table.reading.is_sheet,
-            levels={column.name: _counts(column) for column in categories},
+            levels={column.name: count_rows(column.levels, column.codes) for column in categories},
             blanks=Counter(features.blank_counts()),
             units={name: unit for name, unit in numbers.units.items() if unit},
             dialects=_dialect(file, table.reading, numbers.decimal),
@@ -123,14 +123,11 @@ class Recipe:
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
         folds = self.dealer.folds(sample, part)
-        rows = {fold: np.flatnonzero(folds == fold) for fold in np.unique(folds).tolist()}
-        return Typed(
-            census,
-            {
-                fold: _piece(sample, own, part * self.dealer.n_folds + fold)
-                for fold, own in rows.items()
-            },
-        )
+        pieces = {
+            fold: _piece(sample, np.flatnonzero(folds == fold), part * self.dealer.n_folds + fold)
+            for fold in np.unique(folds).tolist()
+        }
+        return Typed(census, pieces)
 
     def _groups(self, table: Table) -> Indices | None:
         if (name := self.options.group_by) is None:
@@ -139,8 +136,8 @@ class Recipe:
         return self.dealer.group_numbers(keys)[codes]
 
     def _extra_columns(self, table: Table) -> list[Notice]:
-        known = match_headers(self.layout.sent_order, table.columns).values()
-        extra = [name for name in table.columns if name not in set(known)]
+        known = set(match_headers(self.layout.sent_order, table.columns).values())
+        extra = [name for name in table.columns if name not in known]
         message = f"Left out {quote_some(extra)}, which the source's first rows don't have."
         return [Notice(code="ignored_column", message=message)] if extra else []
 
@@ -186,15 +183,6 @@ def _group_labels(sample: Sample) -> set[tuple[int, type, Value]] | None:
 def _as_spelt(table: Table, name: str) -> Category:
     values, codes = table.column(name).distinct()
     return Category(name, list(map(value_text, values)), codes)
-
-
-def _counts(column: Category) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for text, count in zip(
-        column.levels, np.bincount(column.codes, minlength=len(column.levels)).tolist(), strict=True
-    ):
-        counts[text] += count
-    return counts
 
 
 def _piece(sample: Sample, rows: Indices, part: int) -> Sample:

@@ -12,11 +12,10 @@ from linserve.settings import Settings
 from linserve.sources.census import Census, Spellings
 from linserve.sources.dealing import Dealer
 from linserve.sources.files import find_files
-from linserve.sources.head import Head, type_first_rows
+from linserve.sources.head import type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
-from linserve.tables.columns.choosing import Chosen
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.roles import Role
@@ -114,41 +113,33 @@ def _read(
     runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
 ) -> Source:
     head = type_first_rows(partitions, options)
-    chosen, recipe = (
-        head.chosen,
-        Recipe(options, head.layout, head.chosen.vector_sizes, head.doubts, Dealer(options)),
-    )
+    recipe = Recipe(options, head.chosen, head.layout, head.doubts, Dealer(options))
     # Mostly once. It is read again if the rest overturns a type, or the folds come out badly.
     while True:
-        census, dealer = runner.load(recipe, partitions, progress), recipe.dealer
-        if changes := _overturned(head, chosen, recipe, census):
-            chosen = chosen.with_inferred(changes)
-            layout = head.layout.revised(columns=chosen.columns({}), id_column=chosen.id_column)
-            recipe = Recipe(
-                options, layout, chosen.vector_sizes, recipe.doubts.without(set(changes)), dealer
-            )
+        census, dealer, layout = (
+            runner.load(recipe, partitions, progress),
+            recipe.dealer,
+            recipe.layout,
+        )
+        if census.n_rows > head.n_rows and (changes := _overturned(recipe, census)):
+            recipe = recipe.with_roles(changes)
             continue
-        layout = recipe.layout
         spellings, of_spellings = Spellings.of(
             census, layout.target or "", head.verbatim, layout.reading
         )
         if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
-            places = spellings.class_places
-            pairs = [
-                (group, places[kind, label])
-                for group, kind, label in census.groups
-                if (kind, label) in places
-            ]
-            recipe = replace(recipe, dealer=dealer.with_groups(pairs, spellings.classes))
+            recipe = replace(recipe, dealer=dealer.with_groups(census.groups, spellings))
             continue
-        width = sum(recipe.vector_sizes.get(name, 1) for name in layout.features)
-        rows = Partitioned.survey(
-            _Parts(runner, spellings), spellings.classes, dealer.n_folds, census.n_rows, width
-        )
+        width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
+        parts = _Parts(runner, spellings)
+        rows = Partitioned.survey(parts, spellings.classes, dealer.n_folds, census.n_rows, width)
         if not is_dealt_badly(rows, options):
-            break
+            return _described(rows, recipe, census, of_spellings + _approximated(head.n_rows, rows))
         recipe = replace(recipe, dealer=dealer.again())
 
+
+def _described(rows: Partitioned, recipe: Recipe, census: Census, others: list[Notice]) -> Source:
+    layout, chosen = recipe.layout, recipe.chosen
     n_left_out = census.left_out_rows + census.n_rows - len(rows)
     counts = {"left_out_rows": n_left_out, "empty_rows": census.empty_rows}
     reading = layout.reading.model_copy(update=counts)
@@ -157,25 +148,24 @@ def _read(
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')}: unlabelled, weightless, or not data."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
-    notices += [*chosen.notices, *blank_notices(census.blanks), *of_spellings]
-    return Source(rows, layout, notices + _approximated(head.n_rows, rows))
+    return Source(rows, layout, [*notices, *chosen.notices, *blank_notices(census.blanks), *others])
 
 
-def _overturned(head: Head, chosen: Chosen, recipe: Recipe, census: Census) -> dict[str, Role]:
-    if census.n_rows <= head.n_rows:
-        return {}
-    verdicts = recipe.doubts.verdicts(census.evidence, census.categories())
-    changes = {name: role for name, role in verdicts.items() if role.type != chosen.all[name].type}
-    # As with posted rows, the only feature is kept whatever it looks like.
-    return (
-        changes if any(role.type != "ignored" for role in (chosen.all | changes).values()) else {}
+def _overturned(recipe: Recipe, census: Census) -> dict[str, Role]:
+    roles, verdicts = (
+        recipe.chosen.all,
+        recipe.doubts.verdicts(census.evidence, census.categories()),
     )
+    changes = {name: role for name, role in verdicts.items() if role.type != roles[name].type}
+    # As with posted rows, the only feature is kept whatever it looks like.
+    leaves_a_feature = any(role.type != "ignored" for role in (roles | changes).values())
+    return changes if leaves_a_feature else {}
 
 
 def _approximated(n_typed: int, rows: Partitioned) -> list[Notice]:
-    parts = [f"The columns' types were inferred from the first {n_typed:,} rows."] * (
-        n_typed < len(rows)
-    )
+    parts = []
+    if n_typed < len(rows):
+        parts.append(f"The columns' types were inferred mostly from the first {n_typed:,} rows.")
     if len(rows.outline) < len(rows):
         parts.append(
             f"The check for leakage and the outline for drift used {len(rows.outline):,} rows "

@@ -1,11 +1,12 @@
 """A column as it was sent, before anything has decided what it means."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from linserve.tables.numerals import Form, Numeral, Numerals, read_numeral
 from linserve_core.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
+Key = TypeVar("Key")
 Value = str | bool | int | float | None
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -177,6 +179,14 @@ def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:
     """The values still in use, and the codes renumbered to match."""
     in_use = np.bincount(codes, minlength=n_values) > 0
     return np.flatnonzero(in_use), recode(codes, np.maximum(np.cumsum(in_use) - 1, 0))
+
+
+def count_rows(keys: Sequence[Key], codes: Indices) -> Counter[Key]:
+    """Of each key, where row i has `keys[codes[i]]`."""
+    counts: Counter[Key] = Counter()
+    for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
+        counts[key] += count
+    return counts
 
 
 def recode(codes: Indices, new_codes: Indices) -> Indices:

@@ -38,6 +38,9 @@ class Reading(Record):
     left_out_rows: int = 0
     """How many rows were left out for having no label or no weight, or for being the totals."""
 
+    def has_dialect_of(self, other: "Reading") -> bool:
+        return (self.format, self.delimiter) == (other.format, other.delimiter)
+
     @property
     def is_sheet(self) -> bool:
         """JSON and Parquet tell 1 from "1". Text can't, and a spreadsheet's user doesn't."""

@@ -64,7 +64,7 @@ def _mark_of_training(column: NumberColumn, written: DecimalMark) -> DecimalMark
     if column.learnt is None or reading.delimiter == ",":
         return None
     trained = column.learnt.reading
-    is_same_dialect = (trained.format, trained.delimiter) == (reading.format, reading.delimiter)
+    is_same_dialect = reading.has_dialect_of(trained)
     return (
         trained.decimal if is_same_dialect or (not reading.delimiter and written == ",") else None
     )

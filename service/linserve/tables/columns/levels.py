@@ -1,11 +1,10 @@
 """Cells as the levels of a category."""
 
-from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
 
-from linserve.tables.cells import Cells, recode, value_text
+from linserve.tables.cells import Cells, count_rows, recode, value_text
 from linserve.tables.spelling import (
     Vocabulary,
     doubtful_cases,
@@ -25,10 +24,7 @@ def merged_texts(
     """What each of a column's texts is read as, once slips of spacing and case are merged."""
     if verbatim:
         return list(map(tidy, texts)), []
-    counts: Counter[str] = Counter()
-    for text, count in zip(texts, np.bincount(codes, minlength=len(texts)).tolist(), strict=True):
-        counts[text] += count
-    merged = merge_spellings(counts)
+    merged = merge_spellings(count_rows(texts, codes))
     spellings = grouped((level, text) for text, level in merged.items() if level != BLANK_LEVEL)
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
     remedy = "List the column in `verbatim` if they differ."
