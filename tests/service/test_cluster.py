@@ -1,4 +1,5 @@
 import re
+import signal
 
 import pytest
 
@@ -51,7 +52,7 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
             assert_same(job["result"], folds=3)
             assert re.search(r"Removing worker .* lose", (tmp_path / "cluster.log").read_text())
 
-            cluster.scheduler.kill()
+            cluster.scheduler.send_signal(signal.SIGSTOP)
             assert (
                 "can't be reached"
                 in problem(spread.post("train", body), 503, "cluster_unavailable")["detail"]

@@ -3,6 +3,7 @@
 Every task can be redone from the files, which is how the scheduler makes up for a lost worker.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -93,9 +94,15 @@ def on_cluster(address: str) -> Iterator[Cluster]:
     # Its messages have no request ID, and are not JSON.
     logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     try:
+        # The client's own timeout doesn't cover a scheduler that accepts and then says nothing.
+        asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_CONNECT))
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        log("The Dask scheduler failed.", "error", cause=str(error).partition("\n")[0])
+        log(
+            "The Dask scheduler failed.",
+            "error",
+            cause=str(error).partition("\n")[0] or "no answer",
+        )
         raise _unavailable("can't be reached at LINSERVE_DASK_ADDRESS") from None
     try:
         releases = client.run(
@@ -111,6 +118,12 @@ def on_cluster(address: str) -> Iterator[Cluster]:
     finally:
         with suppress(*_FAILURES):
             client.close(timeout=_SECONDS_TO_CONNECT)
+
+
+async def _greet(address: str) -> None:
+    credentials = distributed.Security().get_connection_args("client")
+    async with distributed.rpc(address, connection_args=credentials) as scheduler:
+        await scheduler.identity()
 
 
 def _unavailable(fault: str) -> LinserveError:
