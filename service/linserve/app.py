@@ -27,7 +27,7 @@ from linserve.api import (
 from linserve.api.access import ASSETS_PATH, AccessControl
 from linserve.api.context import Services
 from linserve.api.observing import Observer
-from linserve.api.openapi import KEY, PROBLEMS, add_problem_schema
+from linserve.api.openapi import KEY, PROBLEMS, complete_document
 from linserve.api.problems import handle_errors
 from linserve.api.shortcut import Shortcut
 from linserve.api.v2 import routes as v2_routes
@@ -102,7 +102,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.add_middleware(AccessControl, settings=settings)
     app.add_middleware(Observer, monitor=monitor)
     handle_errors(app)
-    add_problem_schema(app)
+    complete_document(app)
     return app
 
 

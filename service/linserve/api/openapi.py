@@ -4,6 +4,9 @@ FastAPI's parsing would make a Python object of every cell, and takes one conten
 The descriptions here come from the same pydantic models that do the validating.
 """
 
+from collections.abc import Callable
+from functools import cache
+from itertools import chain
 from typing import Any
 
 from fastapi import FastAPI
@@ -23,6 +26,7 @@ KEY = HTTPBearer(
     description="The key that `linserve key` prints. A server on loopback with no key needs none.",
 )
 
+_PUT_OFF: list[Callable[[], Any]] = []
 _NOT_IN_JSON = {"version", *FileOptions.model_fields}
 _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
@@ -36,10 +40,14 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def query_of(schema: type[Record]) -> dict[str, Any]:
-    return {"parameters": [_parameter(name, field) for name, field in _fields(schema).items()]}
+    return _later("parameters", lambda: [_parameter(*field) for field in _fields(schema).items()])
 
 
 def body_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
+    return _later("requestBody", lambda: _body(rows, options, example))
+
+
+def _body(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
     fields = _fields(rows) | _fields(options)
     json_schema = {
         "type": "object",
@@ -58,7 +66,7 @@ def body_of(rows: type[Record], options: type[Record], example: object) -> dict[
         "JSON, or a file with its options as query parameters. "
         "To pick a file here, choose `multipart/form-data`."
     )
-    return {"requestBody": {"description": description, "required": True, "content": content}}
+    return {"description": description, "required": True, "content": content}
 
 
 def export_body() -> dict[str, Any]:
@@ -72,22 +80,35 @@ def export_body() -> dict[str, Any]:
 
 
 def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
-    content = {
-        "application/json": {"schema": _inlined(schema.model_json_schema()), "example": example}
-    }
-    return {"requestBody": {"required": True, "content": content}}
+    def body() -> dict[str, Any]:
+        described = {"schema": _inlined(schema.model_json_schema()), "example": example}
+        return {"required": True, "content": {"application/json": described}}
+
+    return _later("requestBody", body)
 
 
-def add_problem_schema(app: FastAPI) -> None:
-    """FastAPI would list it under application/json, so it is added to the document by hand."""
+def complete_document(app: FastAPI) -> None:
     generate = app.openapi
 
-    def with_problem() -> dict[str, Any]:
+    @cache
+    def completed() -> dict[str, Any]:
         document = generate()
+        # FastAPI would list it under application/json.
         document["components"]["schemas"].setdefault("Problem", Problem.model_json_schema())
+        for operation in chain.from_iterable(map(dict.values, document["paths"].values())):
+            if (place := operation.pop("x-later-parameters", None)) is not None:
+                operation["parameters"] = operation.get("parameters", []) + _PUT_OFF[place]()
+            if (place := operation.pop("x-later-requestBody", None)) is not None:
+                operation["requestBody"] = _PUT_OFF[place]()
         return document
 
-    app.openapi = with_problem  # type: ignore[method-assign]
+    app.openapi = completed  # type: ignore[method-assign]
+
+
+def _later(key: str, describe: Callable[[], Any]) -> dict[str, Any]:
+    """Left until the document is asked for, since it would add a tenth to the server's start."""
+    _PUT_OFF.append(describe)
+    return {f"x-later-{key}": len(_PUT_OFF) - 1}
 
 
 def _inlined(node: Any, definitions: dict[str, Any] | None = None) -> Any:

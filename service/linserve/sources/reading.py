@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, Protocol
 
+import pyarrow as pa
+
 from linserve.problems import missing_extra
 from linserve.requests import TrainOptions
 from linserve.settings import Settings
@@ -113,6 +115,7 @@ def _read(
     runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
 ) -> Source:
     head = type_first_rows(partitions, options)
+    pa.default_memory_pool().release_unused()
     recipe = Recipe(options, head.chosen, head.layout, head.doubts, Dealer(options))
     # Mostly once. It is read again if the rest overturns a type, or the folds come out badly.
     while True:
