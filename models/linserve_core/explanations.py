@@ -9,6 +9,7 @@ from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices
+from linserve_core.scorer import level_weights
 
 
 @dataclass(frozen=True)
@@ -42,12 +43,9 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
         if starts:
             values[rows, : len(starts)] = np.add.reduceat(parts[:, 1 : 1 + count], starts, axis=1)
     levels = encoder.coded(features).levels
-    for place, encoding in enumerate(encoder.categories):
-        start = width + encoder.level_starts[place]
-        known = weights[:, start : start + len(encoding.shares)].T
-        # A level never seen scores as the average, so its part is 0.
-        parts = np.vstack([known - np.array(encoding.shares) @ known, np.zeros(len(weights))])
-        values[:, len(starts) + place] = parts[levels[:, place], explained]
+    for place, table in enumerate(level_weights(encoder, weights)):
+        from_average = table - table[:, -1:]
+        values[:, len(starts) + place] = from_average[explained, levels[:, place]]
     # Adding 0 turns the −0.0 of a dropped column into 0.0.
     return Contributions(encoder.columns, (weights @ average)[explained], values + 0.0)
 

@@ -13,7 +13,7 @@ from linserve_core.labels import Labels
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
 from linserve_core.partitioned import Partitioned
-from linserve_core.records import Floats
+from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 
 HELD_OUT = 0
@@ -80,17 +80,20 @@ def _usable(rows: Partitioned, options: EvaluationOptions) -> list[int]:
 
 def _rates(judged: Partitioned) -> Floats:
     """Each class's chance of being scored. A rare one is scored whole."""
-    rates, classes = np.ones(len(judged.all_classes)), judged.all_classes
-    most = min(_MOST_ROWS, _MOST_PROBABILITIES // len(classes))
+    n_classes = len(judged.all_classes)
+    rates, most = np.ones(n_classes), min(_MOST_ROWS, _MOST_PROBABILITIES // n_classes)
     if len(judged) > most:
-        places = list(map(classes.index, judged.classes))
-        rates[places] = np.minimum(most / len(classes) / judged.class_counts, 1)
+        rates[_class_places(judged)] = np.minimum(most / n_classes / judged.class_counts, 1)
     return rates
 
 
+def _class_places(rows: Partitioned) -> Indices:
+    """Of those that the rows have, among all the classes."""
+    return np.array(list(map(rows.all_classes.index, rows.classes)))
+
+
 def _judge(held: Partitioned, rates: Floats, model: Model) -> Outcomes:
-    classes = held.all_classes
-    places = np.array(list(map(classes.index, held.classes)))
+    classes, places = held.all_classes, _class_places(held)
 
     def of_part(part: Sample) -> list[Outcomes]:
         part = replace(part, labels=Labels(classes, places[part.labels.codes]))

@@ -6,7 +6,7 @@ import pkgutil
 import re
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, get_args, get_origin
+from typing import Any, get_args
 
 _OPTION = "option_"
 _SWITCHES = ("--firth", "--standardize", "--promote", "--day-first")
@@ -141,11 +141,9 @@ def _add_options(parser: argparse.ArgumentParser, schema: Any) -> None:
         shape: dict[str, Any] = {"action": "append"} if is_list else {}
         if bool in types:
             shape = {"nargs": "?", "const": "true"}
-        words = [word for type in types if get_origin(type) for word in get_args(type)]
-        choices = ", ".join(word for word in words if isinstance(word, str))
         description = re.sub(r"\s+", " ", field.description).replace("%", "%%")
         if name == "delimiter":
-            description += f" One of: {choices}."
+            description += f" One of: {', '.join(get_args(types[0]))}."
         flags = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
         first, *others = flags
         common = {"dest": _OPTION + name, "metavar": "…", **shape}

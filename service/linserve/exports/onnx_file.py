@@ -11,7 +11,6 @@ from linserve.registry.store import Stored
 from linserve.tables.spelling import Vocabulary
 from linserve_core.calibrator import Isotonic, Platt
 from linserve_core.features.encoder import LARGEST_STANDARDISED, CategoryEncoding
-from linserve_core.labels import label_text
 from linserve_core.model import Model
 from linserve_core.scorer import level_weights
 
@@ -155,6 +154,4 @@ def _labels(graph: Graph, model: Model, probabilities: Node) -> Node:
         is_positive = graph("GreaterOrEqual", positive, model.threshold)
         place = graph("Cast", is_positive, to=TensorProto.INT64)
     is_text = isinstance(classes[0], str)
-    return graph(
-        "Gather", np.array(list(map(label_text, classes)), object) if is_text else classes, place
-    )
+    return graph("Gather", np.array(classes, object) if is_text else classes, place)

@@ -112,10 +112,12 @@ def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
     rule = artifact.options.get("threshold")
     stated = (rule if isinstance(rule, dict) else {}) | given
     costs = thresholds.Costs(stated.get("cost_fp", 1), stated.get("cost_fn", 1))
+    tally = counts.tally
+    cheapest = thresholds.cheapest_threshold(tally, own, costs)
     return {
         "costs": costs,
         "is_tuned": isinstance(rule, str | dict),
         "are_costs_stated": "cost_fp" in stated or "cost_fn" in stated,
-        "cuts": thresholds.cuts(counts.tally, own, costs),
-        "cost_chart": thresholds.cost_chart(counts.tally, own, costs),
+        "cuts": thresholds.cuts(tally, own, cheapest, costs),
+        "cost_chart": thresholds.cost_chart(tally, own, cheapest, costs),
     }

@@ -49,12 +49,12 @@ class Costs:
         )
 
 
-def cuts(tally: Tally, own: float, costs: Costs) -> list[Cut]:
-    listed = sorted({*_LISTED, own, _cheapest(tally, own, costs)})
+def cuts(tally: Tally, own: float, cheapest: float, costs: Costs) -> list[Cut]:
+    listed = sorted({*_LISTED, own, cheapest})
     return [costs.cut(tally, threshold, own) for threshold in listed]
 
 
-def cost_chart(tally: Tally, own: float, costs: Costs) -> Chart:
+def cost_chart(tally: Tally, own: float, cheapest: float, costs: Costs) -> Chart:
     drawn = [costs.cut(tally, threshold) for threshold in _DRAWN.tolist()]
     lines = {
         "Misses": [costs.of_miss * cut.missed for cut in drawn],
@@ -73,13 +73,13 @@ def cost_chart(tally: Tally, own: float, costs: Costs) -> Chart:
         legend(axes, marks, lines)
 
     caption = (
-        f"On these rows the cost is least at about {_cheapest(tally, own, costs):.2g}. The dashed "
+        f"On these rows the cost is least at about {cheapest:.2g}. The dashed "
         "line is this version's threshold."
     )
     return chart("Cost of each threshold", caption, draw)
 
 
-def _cheapest(tally: Tally, own: float, costs: Costs) -> float:
+def cheapest_threshold(tally: Tally, own: float, costs: Costs) -> float:
     """Of the version's own and those of two digits, from 0.00001 up."""
     typed = [float(f"{digits}e{power}") for power in range(-6, -1) for digits in range(10, 100)]
     return min([own, *typed], key=lambda t: (costs.cut(tally, t).cost, abs(t - own)))

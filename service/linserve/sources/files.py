@@ -98,9 +98,8 @@ def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
     message = (
         f"Passed over {quote_some(others)}: in a folder, only .parquet, .csv and .tsv are read."
     )
-    return _with_typed_constants(files), [
-        Notice(code="other_files", message=message)
-    ] if others else []
+    notices = [Notice(code="other_files", message=message)] if others else []
+    return _with_typed_constants(files), notices
 
 
 def _walk(

@@ -165,16 +165,13 @@ def _cut(whole: Partition, each: Map) -> list[Partition]:
     encoding = lines.options.encoding or detect_encoding(words)
     lines = replace(lines, options=lines.options.model_copy(update={"encoding": encoding}))
     parts = [
-        Partition(whole.file, replace(lines, start=start, end=end, lines_skipped=n_lines))
+        replace(lines, start=start, end=end, lines_skipped=n_lines)
         for (start, n_lines), (end, _) in pairwise(places)
         if end > start
     ]
-    if (
-        max(end - start for (start, _), (end, _) in pairwise(places))
-        > _LONGEST_RUN_WITHOUT_A_CUT * _BYTES_OF_TEXT
-    ):
+    if any(part.end - part.start > _LONGEST_RUN_WITHOUT_A_CUT * _BYTES_OF_TEXT for part in parts):
         raise LinserveError("unreadable_file", about(whole.file, "A line is too long to be a row."))
-    return parts
+    return [Partition(whole.file, part) for part in parts]
 
 
 def _scan(source: SourceFile, line_end: bytes, size: int, start: int) -> tuple[LineEnds, bytes]:

@@ -98,9 +98,8 @@ def with_new_levels(
     for code in used:
         if levels[code] not in known:
             levels[code] = learnt.levels[spelt[code]]
-    return Category(
-        matched.name, levels, matched.codes
-    ), notices if levels != matched.levels else []
+    respelt = Category(matched.name, levels, matched.codes)
+    return respelt, (notices if levels != matched.levels else [])
 
 
 def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:
