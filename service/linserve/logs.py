@@ -49,7 +49,11 @@ def fault_fields(error: BaseException) -> dict[str, Any]:
 
 
 class Bridge(logging.Handler):
-    """Brings the libraries' own messages into the same log."""
+    """Brings the libraries' own messages and warnings into the same log."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        logging.captureWarnings(True)
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
@@ -61,7 +65,14 @@ class Bridge(logging.Handler):
 LIBRARY_LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "handlers": {"bridge": {"class": "linserve.logs.Bridge"}},
+    "handlers": {
+        "bridge": {"class": "linserve.logs.Bridge"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["bridge"], "level": "WARNING"},
-    "loggers": {"uvicorn.error": {"level": "INFO"}},
+    "loggers": {
+        "uvicorn.error": {"level": "INFO"},
+        # Dask narrates what it recovers from. What it can't is logged where that is caught.
+        "distributed": {"handlers": ["nowhere"], "propagate": False},
+    },
 }

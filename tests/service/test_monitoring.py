@@ -1,5 +1,7 @@
+import asyncio
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,7 +10,9 @@ from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.parser import text_string_to_metric_families
 
 from linserve import monitoring
-from linserve.logs import fault_fields
+from linserve.jobs.pool import Pool, Task
+from linserve.logs import fault_fields, request_fields
+from linserve.settings import Settings
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.datasets import noisy_classes
 from tests.servers import is_alive, running, wait_until
@@ -122,6 +126,25 @@ def test_logs_are_json_with_a_request_id_and_hold_no_key_and_no_cell(keyed):
     expected = {"model": "logged", "version": 1, "rows": 1, "status": 200}
     assert expected.items() <= requests["trace-1"].items()
     assert requests[refused[0].headers["x-request-id"]]["code"] == "invalid_number"
+
+
+def test_a_training_process_logs_as_the_server_does_whatever_its_libraries_say(monkeypatch, capfd):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+
+    async def run_two_tasks():
+        pool = Pool(Settings(), 1, "tests.noisy")
+        for id in ("first", "second"):
+            request_fields.set({"request_id": id})
+            await pool.run(Task("tests.noisy:chatter", id))
+        pool.close()
+
+    asyncio.run(run_two_tasks())
+    events = [json.loads(line) for line in capfd.readouterr().err.splitlines()]
+    assert [(e["request_id"], e["level"], e["message"].split(": ")[-1]) for e in events] == [
+        (id, level, message)
+        for id in ("first", "second")
+        for level, message in [("warning", "A message"), ("warning", id), ("info", "Our own")]
+    ]
 
 
 def test_a_fault_is_logged_by_its_place_and_not_its_message():

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from linserve.logs import log
+from linserve.logs import log, request_fields
 from linserve.problems import internal_error
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
@@ -149,7 +149,9 @@ class Pool:
             self._retire(self._idle[-1])
 
     async def _converse(self, process: _Process, task: Task) -> tuple[str, Any]:
-        answer = process.exchange((task.function, task.upload))
+        # A copy, since another thread pickles it while the request may still add to it.
+        fields = dict(request_fields.get() or {})
+        answer = process.exchange((task.function, task.upload, fields))
         interval = self._memory_limit and _SECONDS_BETWEEN_MEMORY_CHECKS
         while True:
             await asyncio.wait([answer], timeout=interval)

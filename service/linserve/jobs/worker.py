@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import logging.config
 import os
 import pickle
 import pkgutil
@@ -10,7 +11,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from linserve.logs import fault_fields
+from linserve.logs import LIBRARY_LOGGING, fault_fields, request_fields
 from linserve_core.errors import LinserveError
 
 
@@ -52,7 +53,8 @@ class _Server:
 
 
 def _answer(server: _Server) -> tuple[str, object]:
-    function, upload = server.receive()
+    function, upload, fields = server.receive()
+    request_fields.set(fields)
     try:
         return "result", pkgutil.resolve_name(function)(upload, server)
     except LinserveError as error:
@@ -65,6 +67,8 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 def main() -> None:
     server = _Server()
+    # Before any library loads: Dask adds a handler of its own where it finds none.
+    logging.config.dictConfig(LIBRARY_LOGGING)
     importlib.import_module(sys.argv[1])
     gc.freeze()
     while True:
