@@ -1,8 +1,11 @@
+import os
 import re
 import signal
 
 import pytest
 
+from linserve.sources.cluster import on_cluster
+from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, coefficients, job_in, ok, problem
 from tests.clusters import running_cluster
 from tests.servers import running, wait_until
@@ -59,3 +62,21 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
             )
             assert spread.numbers() == [1, 2, 3]
             assert [event for event in server.events() if "exception" in event] == []
+
+
+@pytest.mark.slow
+def test_losing_the_last_worker_as_it_hands_over_a_result_is_no_endless_wait(tmp_path, monkeypatch):
+    class FatalToSend:
+        def __init__(self, item):
+            pass
+
+        def __reduce__(self):
+            os._exit(1)
+
+    monkeypatch.setattr("linserve.sources.cluster._SECONDS_WITHOUT_WORKERS", 5)
+    with (
+        running_cluster(tmp_path, n_workers=1) as started,
+        on_cluster(started.address) as cluster,
+        pytest.raises(LinserveError, match="has had no worker"),
+    ):
+        cluster.each(FatalToSend, [1])

@@ -4,10 +4,9 @@ Every task can be redone from the files, which is how the scheduler makes up for
 """
 
 import asyncio
-import logging
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
@@ -73,26 +72,30 @@ class Cluster:
         return added(self._results(sums))
 
     def _results(self, futures: list[Any]) -> list[Any]:
-        """Dask would wait for ever for a worker."""
-        staffed = time.monotonic()
-        while not any(future.status in ("error", "cancelled") for future in futures):
-            with suppress(TimeoutError):
-                distributed.wait(futures, timeout=_SECONDS_BETWEEN_LOOKS)
-                break
-            if self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS):
-                staffed = time.monotonic()
-            elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
-                raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
+        """Dask would wait for ever for a worker, be it to do a task or to hand over its result."""
+        loop, staffed = self._client.loop.asyncio_loop, time.monotonic()
+        gathering = asyncio.run_coroutine_threadsafe(self._gather(futures), loop)
+        try:
+            while not wait([gathering], _SECONDS_BETWEEN_LOOKS).done:
+                if self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS):
+                    staffed = time.monotonic()
+                elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
+                    raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
+            return gathering.result()
+        finally:
+            gathering.cancel()
+
+    async def _gather(self, futures: list[Any]) -> list[Any]:
+        # In order, so that of several faults in a source, the first is the one named.
         for future in futures:
+            await distributed.wait(future)
             if future.status == "error":
-                future.result()
-        return list(self._client.gather(futures))
+                await future
+        return list(await self._client.gather(futures))
 
 
 @contextmanager
 def on_cluster(address: str) -> Iterator[Cluster]:
-    # Its messages have no request ID, and are not JSON.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)
     try:
         # The client's own timeout doesn't cover a scheduler that accepts and then says nothing.
         asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_CONNECT))
