@@ -61,7 +61,7 @@ def _answer(server: _Server) -> tuple[str, object]:
         return "refusal", error.args
     except MemoryError:
         return "out_of_memory", None
-    except Exception as error:
+    except BaseException as error:  # A panic in a Rust library is no Exception.
         return "fault", fault_fields(error)
 
 

@@ -12,6 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from linserve.tables.readers.xlsx import read_xlsx
+from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, estimates, ok, problem, types, warned
 
 HEADER = ["ref", "joined", "spend", "rate", "visits", "city", "zip", "vip", "left"]
@@ -259,6 +261,19 @@ def test_sheets_that_could_have_been_meant_are_named(model):
     broken = model.post("train", file, XLSX, target="y", sheet="March")
     assert "row 2 (line 3 of the file)" in problem(broken, 422, "invalid_number")["detail"]
     problem(model.post("train", file, XLSX, target="y", sheet="May"), 422, "invalid_option")
+
+
+@pytest.mark.parametrize(("number", "look"), [(1.7e9, "[h]:mm:ss"), (-1.7e12, "yyyy-mm-dd")])
+def test_a_number_too_large_for_its_date_format_gets_its_line_named(number, look):
+    workbook, file = openpyxl.Workbook(), io.BytesIO()
+    for row in [(), (None, "x", "y"), (None, 1, "a"), (None, number, "b"), (None, 2, "b")]:
+        workbook.active.append(row)
+    workbook.active["B4"].number_format = look
+    workbook.save(file)
+    with pytest.raises(
+        LinserveError, match=r"Line 4 of the sheet 'Sheet' .* Format it as a number"
+    ):
+        read_xlsx(file.getvalue(), None, ["y"])
 
 
 @pytest.mark.parametrize("way", ["xlsx", "parquet"])

@@ -5,6 +5,7 @@ import io
 import zipfile
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -94,9 +95,27 @@ def _choose_sheet(
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:
-    return sheet.to_python(
-        skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True
+    try:
+        return sheet.to_python(
+            skip_empty_area=False, nrows=count, preserve_errors=True, empty_as_none=True
+        )
+    except BaseException as error:
+        # A panic in Rust is no Exception, and its class can't be imported.
+        if type(error).__name__ not in ("OverflowError", "PanicException"):
+            raise
+    raise LinserveError(
+        "unreadable_file",
+        f"Line {_first_unreadable_line(sheet)} of the sheet {quote(sheet.name)} has a number that "
+        "is formatted as a date or a time, but is too large to be one. Format it as a number.",
     )
+
+
+def _first_unreadable_line(sheet: CalamineSheet) -> int:
+    line = 1
+    with suppress(BaseException):
+        for _ in sheet.iter_rows():
+            line += 1
+    return line
 
 
 def _texts(row: list[Any]) -> list[str]:
