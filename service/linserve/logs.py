@@ -58,8 +58,10 @@ class Bridge(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
         fields = fault_fields(error) if error else {}
-        # Below its first line, asyncio quotes the failed task, with its exception's message.
-        log(record.getMessage().partition("\n")[0], record.levelname.lower(), **fields)
+        # A message that can't be formatted must not fail the library that sent it.
+        with suppress(TypeError, ValueError):
+            # Below its first line, asyncio quotes the failed task, with its exception's message.
+            log(record.getMessage().partition("\n")[0], record.levelname.lower(), **fields)
 
 
 LIBRARY_LOGGING = {

@@ -66,6 +66,8 @@ def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
             workers=workers,
             log_config=LIBRARY_LOGGING,
             access_log=False,
+            # Where a WebSocket library is installed, uvicorn would log a handshake's query string.
+            ws="none",
             server_header=False,
         )
 
