@@ -18,7 +18,7 @@ class Cluster:
 
 
 @contextmanager
-def running_cluster(folder, n_workers=2, programs=TOOLS):
+def running_cluster(folder, n_workers=2, programs=TOOLS, restarting=False):
     port = free_port()
     address, variables = f"tcp://127.0.0.1:{port}", os.environ | {"OMP_NUM_THREADS": "1"}
     variables.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -34,7 +34,8 @@ def running_cluster(folder, n_workers=2, programs=TOOLS):
             return process
 
         scheduler = start("scheduler", "--port", str(port))
-        options = ["--nthreads", "1", "--no-nanny", "--memory-limit", "0", "--local-directory", "."]
+        options = ["--nthreads", "1", "--memory-limit", "0", "--local-directory", "."]
+        options.append("--nanny" if restarting else "--no-nanny")
         workers = [start("worker", address, *options) for _ in range(n_workers)]
         with distributed.Client(address, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(n_workers, timeout=60)

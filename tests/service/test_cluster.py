@@ -1,7 +1,9 @@
 import os
 import re
 import signal
+import time
 
+import distributed
 import pytest
 
 from linserve.sources.cluster import on_cluster
@@ -41,15 +43,12 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
                 == 4
             )
 
-            # Past 0.5 the rows are loaded and the first fit is done, with the folds' still to come.
-            job = ok(spread.submit(body | {"folds": 3}))
-            seen = wait_until(
-                lambda: (
-                    (now := ok(server.client.get(f"/jobs/{job['id']}")))["progress"] > 0.5 and now
-                )
-            )
-            cluster.workers[0].kill()
-            assert seen["status"] == "running"
+            with distributed.Client(cluster.address, set_as_default=False) as watcher:
+                wait_until(lambda: not watcher.who_has())
+                job = ok(spread.submit(body | {"folds": 3}))
+                # At the first sums, the rows are loaded and nearly all the fitting is to come.
+                wait_until(lambda: "_sum" in str(watcher.processing()))
+                cluster.workers[0].kill()
             job = job_in(server.client, job, "succeeded", "failed")
             assert job["error"] is None
             assert_same(job["result"], folds=3)
@@ -65,18 +64,27 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
 
 
 @pytest.mark.slow
-def test_losing_the_last_worker_as_it_hands_over_a_result_is_no_endless_wait(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("restarting", "limit", "lowered", "cause"),
+    [
+        (False, "_SECONDS_WITHOUT_WORKERS", 5, "has had no worker"),
+        (True, "_LOSSES_IN_ONE_STEP", 2, "keeps losing workers"),
+    ],
+)
+def test_a_result_that_kills_the_worker_who_sends_it_is_no_endless_wait(
+    tmp_path, monkeypatch, restarting, limit, lowered, cause
+):
     class FatalToSend:
-        def __init__(self, item):
-            pass
+        def __init__(self, seconds):
+            time.sleep(seconds)
 
         def __reduce__(self):
             os._exit(1)
 
-    monkeypatch.setattr("linserve.sources.cluster._SECONDS_WITHOUT_WORKERS", 5)
     with (
-        running_cluster(tmp_path, n_workers=1) as started,
+        running_cluster(tmp_path, n_workers=1, restarting=restarting) as started,
         on_cluster(started.address) as cluster,
-        pytest.raises(LinserveError, match="has had no worker"),
     ):
-        cluster.each(FatalToSend, [1])
+        monkeypatch.setattr(f"linserve.sources.cluster.{limit}", lowered)
+        with pytest.raises(LinserveError, match=cause):
+            cluster.each(FatalToSend, [1])

@@ -6,7 +6,7 @@ Every task can be redone from the files, which is how the scheduler makes up for
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
-from concurrent.futures import CancelledError, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
@@ -26,6 +26,8 @@ from linserve_core.sample import Sample
 _SECONDS_TO_CONNECT = 5
 _SECONDS_WITHOUT_WORKERS = 20
 _SECONDS_BETWEEN_LOOKS = 0.5
+# Dask gives up on a task that kills its workers, but not on a result whose sending does.
+_LOSSES_IN_ONE_STEP = 10
 # More results than this are added up on the workers, so that they needn't all fit here.
 _RESULTS_AT_ONCE = 16
 _FAILURES = (
@@ -73,17 +75,26 @@ class Cluster:
 
     def _results(self, futures: list[Any]) -> list[Any]:
         """Dask would wait for ever for a worker, be it to do a task or to hand over its result."""
-        loop, staffed = self._client.loop.asyncio_loop, time.monotonic()
+        loop = self._client.loop.asyncio_loop
         gathering = asyncio.run_coroutine_threadsafe(self._gather(futures), loop)
         try:
-            while not wait([gathering], _SECONDS_BETWEEN_LOOKS).done:
-                if self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS):
-                    staffed = time.monotonic()
-                elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
-                    raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
+            self._watch_workers_until(gathering)
             return gathering.result()
         finally:
             gathering.cancel()
+
+    def _watch_workers_until(self, gathering: Future[Any]) -> None:
+        staffed, workers, losses = time.monotonic(), set[str](), 0
+        while not wait([gathering], _SECONDS_BETWEEN_LOOKS).done:
+            before = workers
+            workers = set(self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS))
+            losses += bool(before - workers)
+            if losses == _LOSSES_IN_ONE_STEP:
+                raise _unavailable("keeps losing workers, most likely for want of memory")
+            if workers:
+                staffed = time.monotonic()
+            elif time.monotonic() - staffed > _SECONDS_WITHOUT_WORKERS:
+                raise _unavailable(f"has had no worker for {_SECONDS_WITHOUT_WORKERS} seconds")
 
     async def _gather(self, futures: list[Any]) -> list[Any]:
         # In order, so that of several faults in a source, the first is the one named.
@@ -107,6 +118,8 @@ def on_cluster(address: str) -> Iterator[Cluster]:
             cause=str(error).partition("\n")[0] or "no answer",
         )
         raise _unavailable("can't be reached at LINSERVE_DASK_ADDRESS") from None
+    # Dask leaves tasks of its own to fail unheard, which asyncio would log as errors.
+    client.loop.asyncio_loop.set_exception_handler(lambda *_: None)
     try:
         releases = client.run(
             version, "linserve", on_error="return", callback_timeout=_SECONDS_WITHOUT_WORKERS
