@@ -156,6 +156,7 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
         assert model.train(FLIPPED_B)["version"] == model.score(ROW)["version"] == 3
 
         postmaster = psutil.Process(postgres.pid)
+        postmaster.suspend()  # First, so that no child comes or goes once they are listed.
         frozen = [postmaster, *postmaster.children()]
         for process in frozen:
             process.suspend()
