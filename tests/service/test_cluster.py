@@ -49,6 +49,11 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
                 # At the first sums, the rows are loaded and nearly all the fitting is to come.
                 wait_until(lambda: "_sum" in str(watcher.processing()))
                 cluster.workers[0].kill()
+                # A job's record says "queued" until its first report.
+                assert ok(server.client.get(f"/jobs/{job['id']}"))["status"] in (
+                    "queued",
+                    "running",
+                )
             job = job_in(server.client, job, "succeeded", "failed")
             assert job["error"] is None
             assert_same(job["result"], folds=3)

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -121,7 +122,8 @@ def test_logs_are_json_with_a_request_id_and_hold_no_key_and_no_cell(keyed):
     assert [response.status_code for response in refused] == [422, 422, 401, 404]
     for text in [keyed.log.read_text(), *(response.text for response in refused)]:
         assert "s3cret" not in text
-        assert "123.456" not in text
+        # A request may happen to take that many milliseconds.
+        assert "123.45" not in re.sub(r'"ms":[\d.]+', "", text)
     requests = {e["request_id"]: e for e in keyed.events() if e["message"] == "request"}
     expected = {"model": "logged", "version": 1, "rows": 1, "status": 200}
     assert expected.items() <= requests["trace-1"].items()
