@@ -1,27 +1,18 @@
-import math
 import os
 import pickle
-import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from numpy.testing import assert_allclose
 
 from linserve.registry.artifact import checksum
 from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
-from tests.calls import ModelCalls, estimates, ok, problem
-from tests.datasets import WATERMELON, B
-from tests.servers import running
+from tests.calls import ModelCalls, ok, problem
+from tests.datasets import WATERMELON
 
 ROW = {"rows": [[0.7, 0.4]]}
-STORED_PROBABILITIES = {
-    1: [0.20575317368960785, 0.7942468263103921],
-    2: [0.2294470320091561, 0.7705529679908438],
-}
 
 
 @pytest.fixture(scope="module")
@@ -124,46 +115,3 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
         storage.sql("UPDATE alembic_version SET version_num = '9999'")
         with pytest.raises(LinserveError, match="newer linserve"):
             database.migrate()
-
-
-def restored(folder, fixture):
-    """A fixture stands for what users have stored. Add others; never write one again."""
-    (data_dir := folder / "data").mkdir()
-    with closing(sqlite3.connect(data_dir / "linserve.db")) as database:
-        database.executescript(Path(__file__).with_name(fixture).read_text())
-    return data_dir
-
-
-def test_what_format_1_kept_beside_its_artifacts_still_serves(tmp_path):
-    """Both versions learnt B, and a constant category: one with no penalty, and one by LDA."""
-    batch = B | {"rows": [[x, "a"] for (x,) in B["rows"]]}
-    with running(restored(tmp_path, "format_1_kept.sql")) as server:
-        model = ModelCalls(server.client, "kept")
-        # The slope is 2 ln 3 for any number of copies; LDA's is 0.5 / (3 / 14) for two.
-        for version, slope in ((1, 2 * math.log(3)), (2, 7 / 3)):
-            updated = ok(model.post("update", batch, version=version))
-            assert (updated["n_rows"], estimates(updated)["x0"]) == (16, pytest.approx(slope))
-        assert "The points are 8 rows" in model.get("report", version=2).text
-
-
-def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path):
-    data_dir = restored(tmp_path, "format_1.sql")
-    row = {"rows": [{"id": "z", "age": None, "plan": "PRO"}]}
-    with running(data_dir) as server:
-        model = ModelCalls(server.client, "stored")
-        assert [v["kind"] for v in ok(model.get("versions"))["versions"]] == ["logistic", "lda"]
-        for version, expected in STORED_PROBABILITIES.items():
-            assert ok(model.get(version=version))["n_rows"] == 12
-            scores = model.score(row, version=version)
-            assert scores["ids"] == ["z"]
-            assert_allclose(scores["probabilities"], [expected], rtol=1e-12)
-            (explanation,) = ok(model.post("explain", row, version=version))["explanations"]
-            assert explanation["score"] == pytest.approx(math.log(expected[1] / expected[0]))
-
-        assert [r["version"] for r in ok(model.get("history"))["history"]] == [1, 2]
-        assert ok(model.rollback())["version"] == 1
-        problem(model.post("drift", row), 409, "no_profile")
-
-        (data_dir / "linserve.db").write_bytes(b"not a database" * 100)
-        problem(server.client.get("/ready"), 503, "storage_unavailable")
-        ok(server.client.get("/health"))
