@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
 
+from linserve_core.features.encoder import Encoder
 from linserve_core.model import Model
-from linserve_core.records import Z_95, Interval, Label, Record, finite_or_none
+from linserve_core.records import Z_95, Floats, Interval, Label, Record, finite_or_none
 
 INTERCEPT = "(intercept)"
 _LARGEST_EXPONENT = 709
@@ -21,7 +23,8 @@ class Coefficient(Record):
     term: str
     """`(intercept)`, a number such as `age`, or a level such as `rank=2` or `age=(blank)`."""
     estimate: float | None
-    """The change in the score for one more unit of the term; null if too large for a number."""
+    """The change in the score for one more unit of the term, or for a level in place of its
+    column's first, which is the reference and has 0. Null if too large for a number."""
     odds_ratio: float | None
     """e raised to the estimate; null if too large for a number."""
     std_error: float | None
@@ -51,7 +54,9 @@ class Directions(Record):
 
 def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coefficient]:
     encoder = model.encoder
-    weights = -model.weights if model.positive_place == 0 else model.weights
+    weights = _against_references(
+        encoder, -model.weights if model.positive_place == 0 else model.weights
+    )
     intercepts = weights[:, 0] - weights[:, 1:] @ (encoder.centres * encoder.multipliers)
     with np.errstate(over="ignore"):
         estimates = np.column_stack([intercepts, weights[:, 1:] * encoder.multipliers])
@@ -70,8 +75,9 @@ def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | N
     if model.discriminants is None:
         return None
     shown = _shown_terms(model, column_order)
+    weights = model.discriminants.weights.reshape(-1, model.weights.shape[1])
     with np.errstate(over="ignore"):
-        rows = [row[1:] * model.encoder.multipliers for row in model.discriminants.weights]
+        rows = _against_references(model.encoder, weights)[:, 1:] * model.encoder.multipliers
     return Directions(
         terms=[model.encoder.terms[place].name for place in shown],
         directions=[[finite_or_none(row[place]) for place in shown] for row in rows],
@@ -80,11 +86,23 @@ def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | N
     )
 
 
+def _against_references(encoder: Encoder, weights: Floats) -> Floats:
+    """The same scores, with each category's first level at 0.
+
+    A penalty gives every level a weight, and only the differences between those are odds ratios.
+    """
+    weights = weights.copy()
+    for start, end in pairwise(1 + encoder.dense_width + encoder.level_starts):
+        reference = weights[:, [start]]
+        weights[:, start:end] -= reference
+        weights[:, :1] += reference
+    return weights
+
+
 def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
     terms = model.encoder.terms
     rank = {column: place for place, column in enumerate(column_order)}
-    shown = [p for p, t in enumerate(terms) if not (t.is_first_level and model.drops_first_levels)]
-    return sorted(shown, key=lambda place: rank.get(terms[place].column, 0))
+    return sorted(range(len(terms)), key=lambda place: rank.get(terms[place].column, 0))
 
 
 def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:

@@ -34,13 +34,28 @@ def test_blanks_and_levels_equal_a_matrix_built_by_hand():
 
 
 @pytest.mark.parametrize("options", [{"l2": 0}, {"kind": "lda"}])
-def test_unpenalised_fits_drop_the_first_level(options):
-    table = coefficients(fitted(**options))
-    terms = ["(intercept)", "age", "age=(blank)", "plan=10", "plan=b", "plan=(blank)"]
-    assert [c.term for c in table] == terms
+def test_unpenalised_fits_equal_those_to_dummies(options):
+    table = {c.term: c.estimate for c in coefficients(fitted(**options))}
+    assert table.pop("plan=2") == 0
+    assert list(table) == ["(intercept)", "age", "age=(blank)", "plan=10", "plan=b", "plan=(blank)"]
     dummies = np.column_stack([FILLED, np.isnan(AGE), np.eye(4)[PLAN][:, 1:]])
     expected = [c.estimate for c in coefficients(fit(dummies, Y, **options))]
-    assert_allclose([c.estimate for c in table], expected)
+    assert_allclose(list(table.values()), expected)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"l1": 2}, {"l2": 0}, {"positive": 0}, {"kind": "lda", "shrinkage": 0.2}]
+)
+def test_an_odds_ratio_is_that_of_a_level_to_the_first(options):
+    model = fitted(**options)
+    intercept, _, _, *levels = coefficients(model)
+    each_level = Category("plan", FEATURES.categories[0].levels, np.arange(4))
+    chances = model.predict_proba(Features(["age"], np.zeros((4, 1)), [each_level]))
+    log_odds = logit(chances[:, model.positive_place])
+    assert (levels[0].term, levels[0].estimate, levels[0].odds_ratio) == ("plan=2", 0, 1)
+    assert levels[0].p_value is None
+    assert_allclose([c.odds_ratio for c in levels], np.exp(log_odds - log_odds[0]))
+    assert intercept.estimate == pytest.approx(log_odds[0])
 
 
 def test_ledoit_wolf_counts_the_levels():

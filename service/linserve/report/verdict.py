@@ -112,11 +112,7 @@ def reading_coefficients(version: Version, model: Model) -> str:
     if model.positive is None:
         sentences.append("A class's probability depends on the other classes' scores too.")
     if model.encoder.categories:
-        sentences.append(
-            "A level is set against its column's first, which isn't listed."
-            if model.drops_first_levels
-            else "Of a column's levels, only the differences between them have a meaning."
-        )
+        sentences.append("A level is set against its column's first, which is listed with 0.")
     if model.encoder.vector_sizes:
         sentences.append("The version lists those of each vector's elements.")
     if model.calibrator:
