@@ -27,8 +27,8 @@ def prepare(
     # Learnt first, so that the scales and the average row are those of the real rows.
     totals = rows.column_totals()
     if past:
-        totals = ColumnTotals.behind(past.encoder, past.weight) + totals
-    encoder = encoder_of(totals, past.encoder if past else None)
+        totals = ColumnTotals.behind(past.encoder, past.n_rows, past.weight) + totals
+    encoder = encoder_of(totals)
     remedy = "Leave some columns out with `ignore` or `features`."
     check_limit(len(encoder.terms), MAX_TERMS, "terms (numbers and levels)", remedy)
     n_coefficients = len(encoder.terms) * len(rows.classes)

@@ -72,8 +72,8 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
             *([_last_update(why)] if why else []),
             *doubt_update(grown, model),
             *notices,
-            *(notice for notice in model.warnings if notice.code != "pooled_levels"),
-            *_still_pooled(model, sample),
+            *_new_levels(artifact.model, model),
+            *model.warnings,
             *metrics.warnings,
         ],
     )
@@ -115,26 +115,13 @@ def _to_learn(
     verbatim, features = set(map(header_key, options.verbatim or ())), batch.sample.features
     notices = [notice for notice in batch.rows.notices if notice.code not in _OF_SCORING]
     notices += blank_notices(features.blank_counts())
-    categories, new_levels = [], {}
+    categories = []
     for column, encoding in zip(features.categories, parent.encoder.categories, strict=True):
         is_verbatim = header_key(column.name) in verbatim
         cells = batch.table.column(batch.rows.headers[column.name])
         category, merges = with_new_levels(column, cells, encoding.places, verbatim=is_verbatim)
         categories.append(category)
-        notices += merges
-        if new := [
-            level_name(level)
-            for level in dict.fromkeys(category.levels)
-            if level not in encoding.places
-        ]:
-            new_levels[column.name] = new
-    notices += notices_for(
-        "new_levels",
-        list(new_levels),
-        lambda name: (
-            f"This batch brought {quote(name)} new levels: {quote_some(new_levels[name])}."
-        ),
-    )
+        notices += [] if encoding.has_other else merges  # They could name a pooled level.
     return replace(batch.sample, features=replace(features, categories=categories)), notices
 
 
@@ -147,20 +134,15 @@ def _inherited(parent: Artifact) -> list[Notice]:
     ]
 
 
-def _still_pooled(model: Model, sample: Sample) -> list[Notice]:
-    levels = model.encoder.coded(sample.features).levels.T
-    shares = {
-        encoding.name: (own == len(encoding.levels)).mean()
-        for encoding, own in zip(model.encoder.categories, levels, strict=True)
-        if encoding.pooled
+def _new_levels(parent: Model, model: Model) -> list[Notice]:
+    new = {
+        now.name: [level_name(level) for level in now.levels if level not in was.levels]
+        for was, now in zip(parent.encoder.categories, model.encoder.categories, strict=True)
     }
     return notices_for(
-        "pooled_levels",
-        list(shares),
-        lambda name: (
-            f"In {quote(name)}, {shares[name]:.0%} of this batch has levels that share one "
-            "coefficient, as '(other)'. However common they become, only training can part them."
-        ),
+        "new_levels",
+        [name for name, levels in new.items() if levels],
+        lambda name: f"This batch brought {quote(name)} new levels: {quote_some(new[name])}.",
     )
 
 

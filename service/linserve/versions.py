@@ -121,7 +121,7 @@ def _inputs(encoder: Encoder, layout: Layout) -> list[Input]:
     for name, size in encoder.vector_sizes.items():
         inputs[name] = Input(name=name, type="vector", typical=None, size=size)
     for c in encoder.categories:
-        commonest = max(zip(c.shares, c.levels, strict=False))[1]
+        commonest = max(zip(c.shares, c.levels, strict=False), default=(0, ""))[1]
         levels = list(filter(None, c.levels))
         inputs[c.name] = Input(
             name=c.name, type="category", typical=commonest or None, levels=levels

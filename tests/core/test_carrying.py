@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -51,7 +53,14 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
     sample = awkward(seed, n_levels=n_levels)
     first, rest = sample.subset(np.arange(200)), sample.subset(np.arange(200, 400))
     old = learn_encoder(first.features, first.weights)
-    new = encoder_of(ColumnTotals.behind(old, first.weights.sum()) + rest.column_totals(), old)
+    new = encoder_of(ColumnTotals.behind(old, 200, first.weights.sum()) + rest.column_totals())
+
+    # Rows that were pooled stay so, even if their level now has a term.
+    (column,) = first.features.categories
+    known = [level if level in old.categories[0].levels else "?" for level in column.levels]
+    first = replace(
+        first, features=replace(first.features, categories=[replace(column, levels=known)])
+    )
 
     def terms(encoder):
         (block,) = Blocks(encoder, first)

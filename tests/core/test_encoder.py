@@ -73,13 +73,26 @@ def test_an_unseen_level_scores_as_the_training_average(options):
     assert logit(model.predict_proba(unseen)[0, 1]) == pytest.approx(average)
 
 
-def test_rare_levels_past_the_cap_share_a_term():
-    codes = np.concatenate([np.repeat(np.arange(MAX_LEVELS), 4), MAX_LEVELS + np.arange(50)])
-    y = np.where(codes < MAX_LEVELS, np.arange(len(codes)) % 2, 1)
-    column = Category("town", [f"t{code}" for code in range(MAX_LEVELS + 50)], codes)
-    features = Features([], np.empty((len(codes), 0)), [column])
+def towns(counts, first=0):
+    codes = np.repeat(np.arange(len(counts)), counts)
+    column = Category("town", [f"t{first + code}" for code in range(len(counts))], codes)
+    return Features([], np.empty((len(codes), 0)), [column])
+
+
+@pytest.mark.parametrize(("n_common", "n_rare", "rare"), [(MAX_LEVELS, 50, 3), (40, 70, 2)])
+def test_rare_levels_of_a_large_category_share_a_term_with_new_ones(n_common, n_rare, rare):
+    features = towns([4] * n_common + [rare] * n_rare)
+    codes = features.categories[0].codes
+    y = np.where(codes < n_common, np.arange(len(codes)) % 2, 1)
     model = fitted(features, y)
-    assert len(model.encoder.terms) == MAX_LEVELS + 1
     assert model.encoder.terms[-1].name == "town=(other)"
-    assert (model.predict_proba(features)[-50:, 1] > 0.9).all()
     assert [(w.code, w.column) for w in model.warnings] == [("pooled_levels", "town")]
+
+    one_hot = np.eye(n_common + 1)[np.minimum(codes, n_common)]
+    expected = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(one_hot, y)
+    assert_allclose(model.predict_proba(features), expected.predict_proba(one_hot), atol=1e-9)
+    assert_allclose(model.predict_proba(towns([1], 999)), expected.predict_proba(one_hot[-1:]))
+    stored = model.model_dump_json()
+    assert [code for code in range(n_common + n_rare) if f'"t{code}"' in stored] == [
+        *range(n_common)
+    ]

@@ -89,7 +89,7 @@ def test_only_a_json_export_is_imported(model, tmp_path):
         (planted, "pickle"),
         (planted[2:], "not valid JSON"),
         (WATERMELON, "no `format`"),
-        (export | {"format": 2}, "newer"),
+        (export | {"format": 3}, "newer"),
         (export | {"n_rows": "17"}, "n_rows"),
         (export | {"model": export["model"] | {"classes": ["yes", "no"]}}, "sorted"),
         (export | {"model": export["model"] | {"weights": [["1", "2", "3"]]}}, "weights"),

@@ -49,15 +49,21 @@ class CategoryEncoding(Record):
     name: str
     levels: list[str]
     pooled: list[str]
-    """Rare levels that share one term, which follows those of `levels`."""
+    """In format 1, rare levels that share one term, which follows those of `levels`."""
+    pools_the_rest: bool = Field(default=False, exclude_if=lambda pools: not pools)
+    """Whether every other level, rare or never seen, shares that term, so that none is named."""
     shares: list[float]
     """Each term's share of the training rows."""
 
     @model_validator(mode="after")
     def _one_share_per_term(self) -> Self:
-        if len(self.shares) != len(self.levels) + bool(self.pooled):
+        if len(self.shares) != len(self.levels) + bool(self.pooled) + self.pools_the_rest:
             raise ValueError("a category needs one share per term")
         return self
+
+    @property
+    def has_other(self) -> bool:
+        return len(self.shares) > len(self.levels)
 
     @cached_property
     def places(self) -> dict[str, int]:
@@ -65,14 +71,18 @@ class CategoryEncoding(Record):
         return own | dict.fromkeys(self.pooled, len(self.levels))
 
     @property
+    def unknown_place(self) -> int:
+        """The term of a level that `places` lacks: (other), or else one past the last."""
+        return len(self.shares) - self.pools_the_rest
+
+    @property
     def term_names(self) -> list[str]:
-        names = list(map(level_name, self.levels))
-        return names + ["(other)"] * bool(self.pooled)
+        return list(map(level_name, self.levels)) + ["(other)"] * self.has_other
 
     def lookup(self, column: Category) -> Indices:
-        """The term of each of the column's levels; one past the last for a level never seen."""
-        unseen = len(self.shares)
-        return np.array([self.places.get(level, unseen) for level in column.levels], dtype=np.int32)
+        """The term of each of the column's levels."""
+        places, unknown = self.places, self.unknown_place
+        return np.array([places.get(level, unknown) for level in column.levels], dtype=np.int32)
 
 
 @dataclass(frozen=True)

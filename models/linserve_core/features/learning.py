@@ -1,14 +1,12 @@
 """Learning an encoder from training rows."""
 
-from collections.abc import Collection
-
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.columns import BLANK_LEVEL, Features, spans_of
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
+from linserve_core.features.pooling import common_levels
 from linserve_core.features.totals import ColumnTotals
-from linserve_core.limits import MAX_LEVELS
 from linserve_core.records import Floats
 
 
@@ -16,16 +14,9 @@ def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
     return encoder_of(ColumnTotals.of(features, weights))
 
 
-def encoder_of(totals: ColumnTotals, before: Encoder | None = None) -> Encoder:
-    """Levels that `before` pooled stay pooled, since their rows can't be told apart again."""
-    pooled = (
-        {category.name: set(category.pooled) for category in before.categories} if before else {}
-    )
+def encoder_of(totals: ColumnTotals) -> Encoder:
     return Encoder(
-        numbers=_numbers(totals),
-        categories=[
-            _category(name, own, pooled.get(name, ())) for name, own in totals.levels.items()
-        ],
+        numbers=_numbers(totals), categories=[_category(name, totals) for name in totals.levels]
     )
 
 
@@ -33,7 +24,7 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
     varying = {n.name for n in encoder.numbers if n.scale or n.has_blanks}
     constant = [name for name in encoder.number_spans if name not in varying]
     constant += [c.name for c in encoder.categories if len(c.shares) == 1]
-    pooled = {c.name: len(c.pooled) + len(c.levels) for c in encoder.categories if c.pooled}
+    pooled = {c.name: c for c in encoder.categories if c.has_other}
     return notices_for(
         "constant",
         constant,
@@ -42,8 +33,9 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
         "pooled_levels",
         list(pooled),
         lambda name: (
-            f"{quote(name)} has {pooled[name]:,} levels. The {MAX_LEVELS} commonest have a "
-            "coefficient each, and the rest share one, as '(other)'."
+            f"{quote(name)} has too many levels for a coefficient each. The commonest "
+            f"{len(pooled[name].levels)} have one. The rest, in {pooled[name].shares[-1]:.0%} of "
+            "the rows, share '(other)' with any new level, and are not stored."
         ),
     )
 
@@ -69,17 +61,19 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
     ]
 
 
-def _category(name: str, counts: dict[str, float], last: Collection[str]) -> CategoryEncoding:
-    commonest = sorted(counts, key=lambda level: (level in last, -counts[level], level))
-    levels, pooled = sorted(commonest[:MAX_LEVELS], key=_level_order), commonest[MAX_LEVELS:]
-    sizes = [counts[level] for level in levels]
-    if pooled:
-        sizes.append(sum(counts[level] for level in pooled))
+def _category(name: str, totals: ColumnTotals) -> CategoryEncoding:
+    counts, weight = totals.levels[name], totals.spreads.weight
+    # Weights count copies of their rows, but small ones don't make the rows any fewer.
+    common = common_levels(counts, min(weight / totals.n_rows, 1), is_pooled=name in totals.pooled)
+    levels, kept = sorted(common, key=_level_order), set(common)
+    rest = totals.pooled.get(name, 0) + sum(n for level, n in counts.items() if level not in kept)
+    sizes = [counts[level] for level in levels] + [rest] * bool(rest)
     total = sum(sizes)
     return CategoryEncoding(
         name=name,
         levels=levels,
-        pooled=pooled,
+        pooled=[],
+        pools_the_rest=bool(rest),
         shares=[size / total for size in sizes],
     )
 

@@ -22,8 +22,10 @@ def term_map(old: Encoder, new: Encoder) -> sparse.csr_array:
     entries += [(new_flags[name], place, 1.0) for name, place in old_flags.items()]
     for place, (before, after) in enumerate(zip(old.categories, new.categories, strict=True)):
         old_start, new_start = (1 + e.dense_width + e.level_starts[place] for e in (old, new))
-        for term, level in enumerate(before.levels + before.pooled[:1]):
-            entries.append((new_start + after.places[level], old_start + term, 1.0))
+        other = len(after.levels)
+        terms = [after.places.get(level, other) for level in before.levels]
+        for was_term, now_term in enumerate(terms + [other] * before.has_other):
+            entries.append((new_start + now_term, old_start + was_term, 1.0))
     rows, columns, values = map(np.array, zip(*entries, strict=True))
     return sparse.csr_array((values, (rows, columns)), (1 + len(new.terms), 1 + len(old.terms)))
 

@@ -27,7 +27,7 @@ _ROWS_FOR_SPREAD = 1_000
 
 
 class Blocks:
-    """Of rows in memory. The encoder must know their every level: an unseen one has no term."""
+    """Of rows in memory. The encoder must have a term for their every level."""
 
     def __init__(self, encoder: Encoder, sample: Sample, *, is_unscaled: bool = False) -> None:
         self._encoder, self._sample, self._is_unscaled = encoder, sample, is_unscaled

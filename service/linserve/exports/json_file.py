@@ -1,12 +1,12 @@
 """The JSON export, which is the artifact as it is stored, and its way back in."""
 
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 import orjson
 from pydantic import ValidationError
 
 from linserve.exports.soundness import first_fault
-from linserve.registry.artifact import Artifact
+from linserve.registry.artifact import Artifact, Format
 from linserve.registry.trained import Trained
 from linserve.requests import ImportOptions, TrainOptions, Upload
 from linserve.tables.readers.json_rows import parse_document
@@ -43,7 +43,7 @@ def _parse(body: bytes) -> Artifact:
         raise LinserveError("invalid_export", f"{error.detail} {_REMEDY}") from None
     if type(document.get("format")) is not int or "model" not in document:
         _refuse("it has no `format` and `model`")
-    if document["format"] > Artifact.model_fields["format"].default:
+    if document["format"] > max(get_args(Format)):
         raise LinserveError("invalid_export", "A newer linserve wrote this. Upgrade to import it.")
     try:
         # A parent's number means nothing on another server.

@@ -78,7 +78,7 @@ def _scores(graph: Graph, model: Model, inputs: dict[str, Node]) -> Node:
             domain=ML_DOMAIN,
             keys_strings=list(places),
             values_int64s=list(places.values()),
-            default_int64=len(category.shares),
+            default_int64=category.unknown_place,
         )
         parts.append(graph("Gather", table.T, term, axis=0))
     return graph("Add", graph("Sum", *parts), weights[:, 0])

@@ -83,8 +83,10 @@ def _of_encoder(encoder: Encoder) -> Iterator[Rule]:
         )
     for c in encoder.categories:
         yield (
-            0 < len(c.levels) <= MAX_LEVELS and _are_distinct(c.levels + c.pooled),
-            f"a category has from 1 to {MAX_LEVELS} `levels`, and none twice",
+            len(c.levels) <= MAX_LEVELS
+            and _are_distinct(c.levels + c.pooled)
+            and not (c.pooled and c.pools_the_rest),
+            f"a category has up to {MAX_LEVELS} `levels`, none twice, and one way of pooling",
         )
         yield _add_up(c.shares), "a category's `shares` must add up to 1"
 

@@ -6,7 +6,7 @@ import pickle
 from functools import cached_property
 from typing import Any, Literal, NoReturn, Self
 
-from pydantic import model_validator
+from pydantic import field_serializer, model_validator
 
 from linserve.registry.entries import Summary
 from linserve.tables.columns.layout import Layout
@@ -19,11 +19,13 @@ from linserve_core.evaluation.report import Metrics
 from linserve_core.model import Model
 from linserve_core.records import Record
 
+Format = Literal[1, 2]
+
 
 class Artifact(Record):
     """Changing any field reachable from here changes the format: see docs/storage.md."""
 
-    format: Literal[1] = 1
+    format: Format = 1
     model: Model
     layout: Layout
     n_rows: int
@@ -45,6 +47,11 @@ class Artifact(Record):
         ):
             raise ValueError("the profile is not the model's")
         return self
+
+    @field_serializer("format")
+    def _least_format(self, _: int) -> int:
+        """2 only where a program that reads format 1 would score it wrongly."""
+        return 2 if any(c.pools_the_rest for c in self.model.encoder.categories) else 1
 
     def summary(self) -> Summary:
         model, metrics = self.model, self.metrics.headline()

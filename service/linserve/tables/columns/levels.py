@@ -1,5 +1,6 @@
 """Cells as the levels of a category."""
 
+from collections import Counter
 from collections.abc import Collection
 
 import numpy as np
@@ -15,6 +16,8 @@ from linserve.tables.spelling import (
 )
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
 from linserve_core.features.columns import BLANK_LEVEL, Category, level_name
+from linserve_core.features.encoder import CategoryEncoding
+from linserve_core.features.pooling import common_levels
 from linserve_core.records import Indices
 
 
@@ -24,8 +27,14 @@ def merged_texts(
     """What each of a column's texts is read as, once slips of spacing and case are merged."""
     if verbatim:
         return list(map(tidy, texts)), []
-    merged = merge_spellings(count_rows(texts, codes))
-    spellings = grouped((level, text) for text, level in merged.items() if level != BLANK_LEVEL)
+    counts = count_rows(texts, codes)
+    merged = merge_spellings(counts)
+    sizes: Counter[str] = Counter()
+    for text, level in merged.items():
+        sizes[level] += counts[text]
+    # Warnings are stored, so they name no level that the model wouldn't.
+    named = set(common_levels(sizes)) - {BLANK_LEVEL}
+    spellings = grouped((level, text) for text, level in merged.items() if level in named)
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
     remedy = "List the column in `verbatim` if they differ."
     notices = _merge_notice(name, merges, remedy)
@@ -50,13 +59,13 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
 
 
 def match_category(
-    name: str, cells: Cells, known: Vocabulary, *, may_hide_zeros: bool
+    encoding: CategoryEncoding, cells: Cells, known: Vocabulary, *, may_hide_zeros: bool
 ) -> tuple[Category, list[Notice], int]:
     """With the number of rows whose level is unseen.
 
     `may_hide_zeros` is for Excel, which holds the 00123 that it shows as the number 123.
     """
-    values, codes = cells.distinct()
+    name, (values, codes) = encoding.name, cells.distinct()
     texts = list(map(value_text, values))
     found = list(map(known.find, texts))
     if may_hide_zeros:
@@ -72,10 +81,12 @@ def match_category(
     notices, n_rows = _merge_notice(name, respelt, ""), 0
     if unseen := [tidy(text) for text, level in zip(texts, found, strict=True) if level is None]:
         n_rows = int(np.count_nonzero(np.array([level is None for level in found])[codes]))
+        seen, score = "never saw", "the column's training average"
+        if encoding.pools_the_rest:
+            seen, score = "saw seldom or never", "'(other)'"
         message = (
-            f"In {counted(n_rows, 'row')}, {quote(name)} has a level that training never saw "
-            f"({quote_some(list(map(level_name, unseen)))}), which scores as the "
-            "column's training average."
+            f"In {counted(n_rows, 'row')}, {quote(name)} has a level that training {seen} "
+            f"({quote_some(list(map(level_name, unseen)))}), which scores as {score}."
         )
         notices.append(Notice(code="unseen_category", message=message, column=name))
     levels = [

@@ -49,7 +49,7 @@ class Matcher:
             for n in encoder.numbers
             if n.element is None
         }
-        self._vocabularies = {c.name: Vocabulary(c.places) for c in encoder.categories}
+        self._vocabularies = [(c, Vocabulary(c.places)) for c in encoder.categories]
 
     def name_columns(self, table: Table) -> Table:
         if not table.is_bare:
@@ -93,9 +93,10 @@ class Matcher:
             ),
         )
         categories = []
-        for name, known in self._vocabularies.items():
+        for encoding, known in self._vocabularies:
+            name = encoding.name
             category, found, n_unseen = match_category(
-                name,
+                encoding,
                 table.column(headers[name]),
                 known,
                 may_hide_zeros=table.reading.format == "xlsx",

@@ -1,0 +1,59 @@
+"""Values that few rows have: what is kept of them, and what is made of new ones."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.calls import estimates, ok, warned
+
+
+def job_rows(seed, n_rows, first=0):
+    """A few titles are common, and most are rare."""
+    random = np.random.default_rng(seed)
+    ranks, ages = random.zipf(1.3, n_rows), random.normal(40, 10, n_rows)
+    labels = (ages - 40) / 10 + (ranks == 1) + random.logistic(size=n_rows) > 0
+    return [
+        {"title": f"post-{first + rank}-x", "age": age, "y": label}
+        for rank, age, label in zip(ranks.tolist(), ages.tolist(), labels.tolist(), strict=True)
+    ]
+
+
+def test_no_rare_level_is_stored_by_training_or_by_an_update(model):
+    rows, batch = job_rows(0, 1500), job_rows(1, 300)
+    for own, secret in ((rows, "first secret"), (batch, "second secret")):
+        own[0]["title"], own[1]["title"] = secret, secret.upper()
+    model.train({"rows": rows, "target": "y"})
+    updated = ok(model.post("update", {"rows": batch}))
+    assert ("pooled_levels", "title") in warned(updated)
+    titles = [row["title"] for row in rows + batch]
+    rare = {title for title in titles if titles.count(title) < 3}
+    for version in (1, 2):
+        export = model.get("export", format="json", version=version)
+        assert export.json()["format"] == 2
+        assert [title for title in rare if title in export.text] == []
+
+    scores = model.score({"rows": [{"title": t, "age": 40} for t in ("first secret", "new")]})
+    assert scores["probabilities"][0] == scores["probabilities"][1]
+    ok(model.post("import", export.json()))
+    assert model.score({"rows": [{"title": "new", "age": 40}]})["probabilities"] == [
+        scores["probabilities"][1]
+    ]
+
+
+def test_a_level_that_becomes_common_gets_a_coefficient_in_an_update(model):
+    rows = job_rows(0, 600)
+    batch = [row | {"title": "pilot"} for row in job_rows(1, 40)]
+    model.train({"rows": rows, "target": "y", "kind": "lda"})
+    updated = ok(model.post("update", {"rows": batch}))
+    refit = estimates(model.train({"rows": rows + batch, "target": "y", "kind": "lda"}))
+    assert ("new_levels", "title") in warned(updated)
+    assert estimates(updated) == pytest.approx(refit)
+
+
+def test_a_category_with_no_common_level_trains_and_reports(model):
+    rows = [row | {"title": f"t{place}"} for place, row in enumerate(job_rows(0, 150))]
+    version = model.train({"rows": rows, "target": "y", "categorical": ["title"]})
+    alone = model.train({"rows": rows, "target": "y", "features": ["age"]})
+    assert ("constant", "title") in warned(version)
+    assert_allclose(estimates(version)["age"], estimates(alone)["age"])
+    assert model.get("report", version=1).is_success
