@@ -57,3 +57,14 @@ def test_a_category_with_no_common_level_trains_and_reports(model):
     assert ("constant", "title") in warned(version)
     assert_allclose(estimates(version)["age"], estimates(alone)["age"])
     assert model.get("report", version=1).is_success
+
+
+@pytest.mark.parametrize("n_rows", [150, 4000])
+def test_the_usual_share_of_new_levels_is_no_drift_but_more_is(model, n_rows):
+    def title_drift(rows):
+        columns = ok(model.post("drift", {"rows": rows}))["columns"]
+        return next(shift["level"] for shift in columns if shift["column"] == "title")
+
+    model.train({"rows": job_rows(0, n_rows), "target": "y"})
+    assert [title_drift(job_rows(seed, n_rows)) for seed in range(1, 6)] == ["stable"] * 5
+    assert title_drift(job_rows(1, n_rows, first=10_000)) == "large"

@@ -7,12 +7,14 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from linserve_core.features.columns import Features
+from linserve_core.features.encoder import CategoryEncoding
 from linserve_core.model import Model
 from linserve_core.records import Array, Floats, Indices, Label, Record
 
 _ROWS_PROFILED = 20_000
 _BINS = 10
 _COMMON = 0.01
+_FEWEST_ROWS_IN_BIN, _NEVER_RARE = 10, 0.05
 _MODERATE, _LARGE = 0.1, 0.25
 # Many columns are tested at once, so chance must be beaten at 99%.
 _Z_99_ONE_SIDED = 2.326
@@ -132,9 +134,9 @@ def column_shifts(
     }
     levels = model.encoder.coded(features).levels
     for encoding, column in zip(model.encoder.categories, levels.T, strict=True):
-        # The last bin is for the levels that training never saw.
-        trained = np.append(encoding.shares, 0)
-        posted = _shares(column, weights, len(trained))
+        bins = _level_bins(encoding, then.n_rows)
+        trained = np.bincount(bins, [*encoding.shares, 0]).astype(np.float64)
+        posted = _shares(bins[column], weights, len(trained))
         shifts[encoding.name] = _shift(trained, then.n_rows, posted, n_now)
     listed = [ColumnShift(column=name, **dict(shift)) for name, shift in shifts.items()]
     return sorted(listed, key=lambda shift: -shift.psi)
@@ -153,6 +155,17 @@ def score_shift(
         for label, old, column in zip(labels, then.scores, _scores(model, features).T, strict=True)
     ]
     return max(shifts, key=lambda shift: shift.psi)
+
+
+def _level_bins(encoding: CategoryEncoding, n_rows: float) -> Indices:
+    """The bin of each term, and then of a level never seen, which shares one with the rare levels.
+
+    New rows bring new levels about as often as the training rows had rare ones (Good, 1953).
+    """
+    least_share = min(_FEWEST_ROWS_IN_BIN / n_rows, _NEVER_RARE)
+    bins = np.arange(len(encoding.shares) + 1)
+    is_rare = (bins >= len(encoding.levels)) | (np.append(encoding.shares, 0) < least_share)
+    return np.where(is_rare, bins[-1], bins)
 
 
 def _observations(features: Features, weights: Floats | None) -> float:
