@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.calls import estimates, ok, warned
+from tests.calls import estimates, ok, problem, warned
 
 
 def job_rows(seed, n_rows, first=0):
@@ -68,3 +68,12 @@ def test_the_usual_share_of_new_levels_is_no_drift_but_more_is(model, n_rows):
     model.train({"rows": job_rows(0, n_rows), "target": "y"})
     assert [title_drift(job_rows(seed, n_rows)) for seed in range(1, 6)] == ["stable"] * 5
     assert title_drift(job_rows(1, n_rows, first=10_000)) == "large"
+
+
+def test_addresses_are_not_learnt_even_where_nothing_else_is(model):
+    rows = [{"to": f"u{place % 60}@example.com", "y": place % 2} for place in range(240)]
+    refusal = problem(model.post("train", {"rows": rows, "target": "y"}), 422, "no_features")
+    assert "names or addresses" in refusal["detail"]
+    assert "to=u1@example.com" in estimates(
+        model.train({"rows": rows, "target": "y"}, features="to")
+    )

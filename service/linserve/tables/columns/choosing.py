@@ -83,7 +83,7 @@ def _rescued(
     ]
     if len(table.columns) > 1:
         doubted = [name for name in doubted if not may_be_id(name)]
-    if len(doubted) != 1:
+    if len(doubted) != 1 or roles.holds_people(doubted[0], table.column(doubted[0])):
         return {}
     kept = (n for n, role in stated.items() if (role or inferred[n]).type != "ignored")
     if any(isinstance(c, ListCells) or len(c.distinct()[0]) > 1 for c in map(table.needed, kept)):

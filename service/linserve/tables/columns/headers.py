@@ -2,6 +2,12 @@
 
 import re
 
+# Whose rows are alike for being theirs.
+PEOPLE = (
+    "account|acct|applicant|borrower|client|cust|customer|emp|employee|household|member"
+    "|participant|patient|person|respondent|student|subscriber|user"
+)
+
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _ID_WORDS = {"id", "uuid", "guid"}
 _ID_NAME = re.compile(

@@ -16,6 +16,7 @@ from linserve.tables.columns.headers import (
     is_named_as_quantity,
     may_be_id,
 )
+from linserve.tables.columns.personal import are_personal
 from linserve.tables.numerals import Form
 from linserve.tables.table import Table
 from linserve_core.limits import MAX_LEVELS
@@ -81,6 +82,7 @@ NESTED = Role(
 )
 ROW_NUMBER = Role("ignored", "It is a row number.", id_rank=2)
 ID = Role("ignored", "It is an ID.", id_rank=4)
+_PERSONAL = Role("ignored", "It holds names or addresses, which a model should not store.")
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
 _NAMED_CODES = Role("category", "Its name marks it as codes, not quantities.")
 _DATES = Role("ignored", "It holds dates. Derive a number from them, such as days since.")
@@ -108,6 +110,13 @@ def forced_role(table: Table, name: str) -> Role:
     if isinstance(lists := table.needed(name), ListCells) and lists.usual_length:
         return Role("vector", size=lists.usual_length)
     return NUMBER if is_mostly_numbers(table.column(name)) else CATEGORY
+
+
+def holds_people(name: str, cells: Cells) -> bool:
+    """Whether it has names or addresses, whatever else it was left out for."""
+    forms = cells.numerals.forms
+    texts = _texts(cells, (forms == Form.WORD) | (forms == Form.PADDED))
+    return bool(texts) and are_personal(name, texts[:: len(texts) // _SAMPLE_SIZE + 1])
 
 
 def run_of(cells: Cells) -> Run | None:
@@ -220,6 +229,8 @@ def _text_role(table: Table, name: str, cells: Cells) -> Role:
     fewest = _FEWEST_ROWS_FOR_IDS if is_all_distinct else _FEWEST_REPEATED_IDS
     if is_mostly_distinct and n_distinct >= fewest:
         return _NEARLY_IDS
+    if holds_people(name, cells):
+        return _PERSONAL
     return CATEGORY if (numerals.forms == Form.WORD).any() else _PADDED_CODES
 
 
