@@ -72,6 +72,7 @@ class Monitor:
         self._predictions = counter("predictions", "Rows by predicted class.", "model", "class")
         self._blanks = counter("blank_values", "Blank cells scored.", "model", "column")
         self._unseen = counter("unseen_categories", "Levels new to the model.", "model", "column")
+        self._far = counter("out_of_range", "Numbers far beyond those learnt.", "model", "column")
         self._latency = _Series(
             Histogram(
                 "linserve_request_duration_seconds",
@@ -94,7 +95,11 @@ class Monitor:
             for place, count in enumerate(np.bincount(predicted).tolist()):
                 if count:
                     self._predictions[name, _class_label(classes, place)].inc(count)
-        for series, counts in ((self._blanks, posted.blanks), (self._unseen, posted.unseen)):
+        for series, counts in (
+            (self._blanks, posted.blanks),
+            (self._unseen, posted.unseen),
+            (self._far, posted.out_of_range),
+        ):
             for column, count in counts.items() if counts else ():
                 series[name, column].inc(count)
 

@@ -46,6 +46,7 @@ class Posted:
     ids: tuple[str, list[Value]] | None
     blanks: Mapping[str, int]
     unseen: Mapping[str, int] | None = None
+    out_of_range: Mapping[str, int] | None = None
     notices: Sequence[Notice] = ()
     reading: Reading | None = None
     gaps: Indices | None = None
@@ -191,6 +192,13 @@ def _match(artifact: Artifact, table: Table, options: TransformOptions) -> tuple
     table = matcher.name_columns(table)
     rows, ids = matcher.scoring_set(table, options.decimal), matcher.ids(table, options.id_column)
     posted = Posted(
-        len(table), ids, rows.blanks, rows.unseen, rows.notices, rows.reading, rows.gaps
+        len(table),
+        ids,
+        rows.blanks,
+        rows.unseen,
+        rows.out_of_range,
+        rows.notices,
+        rows.reading,
+        rows.gaps,
     )
     return rows.features, posted

@@ -29,7 +29,7 @@ _OF_TRAINING = {"folds", "holdout", "promote", "promote_by", "source"}
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category"}
 # These say how the parent scored a cell, which the update goes on to learn.
-_OF_SCORING = {"unseen_category", "blank_values"}
+_OF_SCORING = {"unseen_category", "blank_values", "out_of_range"}
 
 
 def update(upload: Upload[UpdateOptions], server: Server) -> Trained:

@@ -161,6 +161,30 @@ def test_a_fault_is_logged_by_its_place_and_not_its_message():
     )
 
 
+def test_numbers_in_another_unit_and_columns_gone_blank_are_warned_of_and_counted(model):
+    then, now = accounts(0), accounts(1, 300)
+    for frame in (then, now):
+        frame.loc[::10, ["calls", "plan"]] = None
+    model.train(then.to_csv(index=False), target="y")
+
+    def warnings_on(frame):
+        """As a file and as plain JSON, which go different ways."""
+        frame = frame.drop(columns="y")
+        of_file = warned(model.score(frame.to_csv(index=False)))
+        assert warned(model.score({"rows": json.loads(frame.to_json(orient="records"))})) == of_file
+        return of_file
+
+    assert warnings_on(now) == warnings_on(now[:1]) == set()
+    assert warnings_on(now.assign(spend=now.spend * 100)) == {("out_of_range", "spend")}
+    assert warnings_on(now[1:2].assign(calls=999)) == {("out_of_range", "calls")}
+    assert warnings_on(now[1:2].assign(spend=None)) == {("blank_values", "spend")}
+    for column in ("calls", "plan"):
+        assert warnings_on(now[:9].assign(**{column: None})) == {("blank_values", column)}
+    found = scrape(model.client)
+    assert found["out_of_range_total", "spend", model.name] == 2 * 300
+    assert found["out_of_range_total", "calls", model.name] == 2
+
+
 def test_drift_is_the_population_stability_index_of_each_column_and_the_score(model):
     then, now = accounts(0), accounts(1, 1000)
     model.train(then.to_csv(index=False), target="y")

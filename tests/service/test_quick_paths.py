@@ -27,8 +27,8 @@ from tests.datasets import noisy_classes
 
 GOOD = {
     "id": st.sampled_from(["A1", 7, ""]),
-    "age": st.floats(-1e6, 1e6) | st.integers(-(2**63), 2**63),
-    "fee": st.none() | st.floats(-1e300, 1e300),
+    "age": st.floats(-30, 110) | st.integers(0, 100),
+    "fee": st.none() | st.floats(-1, 2),
     "plan": st.sampled_from(["basic", "Pro", None]),
     "paid": st.booleans(),
     "rank": st.sampled_from([1, 2, "1"]),
@@ -43,6 +43,7 @@ ODD = st.sampled_from(
         -0.0,
         2**53 + 1,
         10**30,
+        999,
         1e305,
         "",
         " ",

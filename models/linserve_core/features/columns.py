@@ -126,7 +126,9 @@ def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
 
 
 def check_magnitudes(numbers: Floats) -> None:
-    if is_too_large(numbers):
+    if is_ordinary(numbers):
+        return
+    if max(-np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)) > MAX_MAGNITUDE:
         raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
 
 
@@ -135,12 +137,6 @@ def is_ordinary(numbers: Floats) -> bool:
     if numbers.size <= _CELLS_WITHOUT_THREADS:
         return bool(np.vdot(numbers, numbers) < MAX_MAGNITUDE)
     return bool(np.einsum("ij,ij->", numbers, numbers) < MAX_MAGNITUDE)
-
-
-def is_too_large(numbers: Floats) -> bool:
-    if is_ordinary(numbers):
-        return False
-    return bool(max(-np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)) > MAX_MAGNITUDE)
 
 
 def _joined(parts: Sequence[Category]) -> Category:

@@ -20,10 +20,12 @@ from linserve_core.features.columns import (
     level_term,
     spans_of,
 )
-from linserve_core.records import Floats, Indices, Record
+from linserve_core.limits import MAX_MAGNITUDE
+from linserve_core.records import Floats, Indices, Interval, Record
 
 # Far past where any probability saturates, and far short of overflow.
 LARGEST_STANDARDISED = 1e150
+_LONG_TAIL, _DEVIATIONS_GUESSED = 6, 8
 
 
 class NumberEncoding(Record):
@@ -39,10 +41,34 @@ class NumberEncoding(Record):
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
     blank_share: float = 0
+    range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
+    """The least and greatest values learnt, rounded outwards."""
 
     @property
     def term_name(self) -> str:
         return self.name if self.element is None else f"{self.name}[{self.element}]"
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Its range, or where none was kept, a generous guess."""
+        reach = _DEVIATIONS_GUESSED * self.scale
+        low, high = self.range or (self.mean - reach, self.mean + reach)
+        return low, high
+
+    @property
+    def tail_length(self) -> float:
+        """How many deviations lie between the mean and the further end."""
+        low, high = self.ends
+        return max(self.mean - low, high - self.mean) / self.scale if self.scale else 0
+
+    @property
+    def plausible_range(self) -> tuple[float, float]:
+        """Wide enough that more rows like the training rows seldom leave it."""
+        if self.element is not None or not self.scale:
+            return -MAX_MAGNITUDE, MAX_MAGNITUDE
+        low, high = self.ends
+        reach = max((high - low) * (1 + (self.tail_length > _LONG_TAIL)), _LONG_TAIL * self.scale)
+        return max(low - reach, -MAX_MAGNITUDE), min(high + reach, MAX_MAGNITUDE)
 
 
 class CategoryEncoding(Record):

@@ -1,5 +1,7 @@
 """Learning an encoder from training rows."""
 
+import math
+
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
@@ -7,6 +9,7 @@ from linserve_core.features.columns import BLANK_LEVEL, Features, spans_of
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
 from linserve_core.features.pooling import common_levels
 from linserve_core.features.totals import ColumnTotals
+from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
 
 
@@ -45,6 +48,7 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
     means, scales = spreads.means, spreads.scales
     # A true median is within one deviation of the mean; that of an unlucky sample may not be.
     centres = np.clip(spreads.centres, means - scales, means + scales)
+    ends = np.column_stack([spreads.lows, spreads.highs]).tolist()
     return [
         NumberEncoding(
             name=name,
@@ -55,9 +59,22 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
             # A vector is blank as a whole, so one flag serves.
             has_blanks=bool(spreads.blank_shares[place]) and place == span.start,
             blank_share=spreads.blank_shares[place],
+            range=None if name in totals.vectors else _rounded_outwards(*ends[place]),
         )
         for name, span in spans_of(totals.number_names).items()
         for place in range(span.start, span.stop)
+    ]
+
+
+def _rounded_outwards(low: float, high: float) -> list[float] | None:
+    """To about two digits of their distance, since each is one row's own value."""
+    if not high - low > 1 / MAX_MAGNITUDE:
+        return None
+    digits = 1 - math.floor(math.log10(high - low))
+    step, ends = 10.0**-digits, [round(low, digits), round(high, digits)]
+    return [
+        round(ends[0] - step * (ends[0] > low), digits),
+        round(ends[1] + step * (ends[1] < high), digits),
     ]
 
 

@@ -11,6 +11,8 @@ from linserve_core.features.encoder import Encoder
 from linserve_core.features.spreads import Spreads
 from linserve_core.records import Floats
 
+_NO_ENDS = np.nan, np.nan
+
 
 @dataclass(frozen=True)
 class ColumnTotals:
@@ -42,8 +44,11 @@ class ColumnTotals:
             for c in encoder.categories
         }
         pooled = {c.name: c.shares[-1] * weight for c in encoder.categories if c.has_other}
-        figures = [(n.centre, n.mean, n.scale, n.blank_share) for n in encoder.numbers]
-        spreads = Spreads(weight, *np.reshape(figures, (-1, 4)).T)
+        figures = [
+            (n.centre, n.mean, n.scale, n.blank_share, *(n.ends if n.blank_share < 1 else _NO_ENDS))
+            for n in encoder.numbers
+        ]
+        spreads = Spreads(weight, *np.reshape(figures, (-1, 6)).T)
         names = [n.name for n in encoder.numbers]
         return cls(names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled)
 

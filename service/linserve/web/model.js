@@ -7,8 +7,9 @@ import { rowForm } from "./row.js";
 
 const TABS = { report: ["Report", report], try: ["Try a row", tryRow], score: ["Score a file", scoreFile], versions: ["Versions", releases] };
 const WARNINGS = {
-  unseen_category: "Some cells hold a level that training never saw, which scores as the average.",
-  blank_values: "Some numbers are blank where training had no blanks, and take the mean.",
+  unseen_category: "Some cells hold a level that training saw seldom or never.",
+  blank_values: "Some columns have far more blanks than in training. Check that they are still filled in.",
+  out_of_range: "Some numbers are far beyond those in training. Check their units, and look for codes such as 999.",
   merged_spellings: "Some names or levels were spelt differently from training, and were matched.",
   totals_row: "The last rows look like totals, and were scored too.",
   empty_rows: "Empty rows were passed over.",

@@ -194,9 +194,9 @@ def test_unseen_levels_and_blanks_are_scored_and_reported(model):
 
 def test_types_come_from_the_model_not_from_the_rows_scored(model):
     model.train(table(count=[1, 5] * 100, size=["S", "M", "7", "M"] * 50))
-    scores = model.score("size,count,noise\n7,1.5,007\n")
+    scores = model.score("size,count,noise\n7,1.5,002\n")
     assert scores["warnings"] == []
-    assert scores["probabilities"] == model.score({"rows": [[7, 1.5, 7]]})["probabilities"]
+    assert scores["probabilities"] == model.score({"rows": [[2, 1.5, 7]]})["probabilities"]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ from linserve.tables.columns.vectors import read_vector
 from linserve.tables.spelling import Vocabulary, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
+from linserve_core.evaluation.surprises import Expectations
 from linserve_core.features.columns import BLANK_LEVEL, Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
@@ -32,6 +33,8 @@ class ScoringSet:
     unseen: dict[str, int]
     """The same, of levels that training never saw."""
 
+    out_of_range: dict[str, int]
+    """The same, of numbers far beyond those that it saw."""
     headers: dict[str, str]
     """The table's own for each feature column."""
 
@@ -42,7 +45,7 @@ class Matcher:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout = layout
         self._vector_sizes = encoder.vector_sizes
-        self._had_blanks = {number.name for number in encoder.numbers if number.has_blanks}
+        self._expected, self._numbers = Expectations(encoder), encoder.numbers
         units = {column.name: column.unit for column in layout.columns}
         self._learnt = {
             n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
@@ -85,13 +88,6 @@ class Matcher:
         features = Features.of_columns(list(self._learnt), numbers.matrix, vectors)
         notices = [*table.notices, *respelt_headers(headers)]
         blanks, unseen = features.blank_counts(), {}
-        notices += notices_for(
-            "blank_values",
-            [name for name in blanks if name not in self._had_blanks],
-            lambda name: (
-                f"{quote(name)} has blanks, which training never saw. They take the training mean."
-            ),
-        )
         categories = []
         for encoding, known in self._vocabularies:
             name = encoding.name
@@ -108,6 +104,8 @@ class Matcher:
             if BLANK_LEVEL in category.levels:
                 is_blank = np.array([level == BLANK_LEVEL for level in category.levels])
                 blanks[name] = int(np.count_nonzero(is_blank[category.codes]))
+        out_of_range = self._expected.out_of_range(features.numbers)
+        notices += self._of_blanks(blanks, len(table)) + self._of_ranges(out_of_range)
         reading = table.reading.model_copy(update={"decimal": numbers.decimal})
         if totals := totals_rows(table):
             message = (
@@ -115,7 +113,9 @@ class Matcher:
             )
             notices.append(Notice(code="totals_row", message=message))
         features = replace(features, categories=categories)
-        return ScoringSet(features, reading, table.gaps, notices, blanks, unseen, headers)
+        return ScoringSet(
+            features, reading, table.gaps, notices, blanks, unseen, out_of_range, headers
+        )
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:
         """The ID column's header and cells. The model's own may be absent; a stated one may not."""
@@ -127,3 +127,27 @@ class Matcher:
         for header in found.values():
             return header, table.column(header).listed()
         return None
+
+    def _of_blanks(self, blanks: dict[str, int], n_rows: int) -> list[Notice]:
+        def message(name: str) -> str:
+            usual = self._expected.blank_shares[name]
+            return (
+                f"{quote(name)} is blank in {blanks[name]:,} of {counted(n_rows, 'row')}, and in "
+                f"training {f'in only {100 * usual:.2g}%' if usual else 'never'}. Check that it is "
+                "still being filled in, since a blank scores about as an average value."
+            )
+
+        return notices_for("blank_values", self._expected.too_blank(blanks, n_rows), message)
+
+    def _of_ranges(self, counts: dict[str, int]) -> list[Notice]:
+        def message(name: str) -> str:
+            number = next(number for number in self._numbers if number.name == name)
+            low, high = number.ends
+            learnt = f"{low:.10g} to {high:.10g}" if number.range else f"about {number.mean:.3g}"
+            return (
+                f"In {counted(counts[name], 'row')}, {quote(name)} is far beyond its training "
+                f"values of {learnt}, and was scored as it is. Check its unit, or if it is a code "
+                "for a blank, send a blank."
+            )
+
+        return notices_for("out_of_range", list(counts), message)

@@ -23,7 +23,8 @@ from linserve.tables.limits import MAX_COLUMNS
 from linserve.tables.readers.json_rows import check_json_size
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import column_name
-from linserve_core.features.columns import BLANK_LEVEL, is_ordinary, is_too_large
+from linserve_core.evaluation.surprises import Expectations
+from linserve_core.features.columns import BLANK_LEVEL
 from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.labels import label_text
 from linserve_core.records import Floats
@@ -72,7 +73,7 @@ class PlainReader:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
-        self._had_blanks = np.array([number.has_blanks for number in encoder.numbers], dtype=bool)
+        self._expected = Expectations(encoder)
         self._places = [category.places for category in encoder.categories]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
@@ -162,11 +163,13 @@ class PlainReader:
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
     ) -> PlainRows | None:
-        if not is_ordinary(numbers):
-            counts = np.isnan(numbers).sum(axis=0)
-            if is_too_large(numbers) or counts[~self._had_blanks].any():
+        if not self._expected.are_all_in_range(numbers):
+            if self._expected.out_of_range(numbers):
                 return None
+            counts = np.isnan(numbers).sum(axis=0)
             blanks |= {self._number_names[p]: int(counts[p]) for p in np.flatnonzero(counts)}
+        if blanks and self._expected.too_blank(blanks, len(numbers)):
+            return None
         return PlainRows(Coded(numbers, levels), ids, blanks)
 
     def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
