@@ -20,6 +20,7 @@ Work = Callable[Concatenate[sa.Connection, Arguments], Result]
 
 _READERS, _WRITERS = 4, 2
 _SECONDS_TO_ANSWER = 20
+_STEPS_OF_WAITING = 100
 
 
 class Unreachable(LinserveError):
@@ -98,7 +99,7 @@ class Database:
 
         running = asyncio.get_running_loop().run_in_executor(threads, copy_context().run, connected)
         try:
-            result = await asyncio.wait_for(running, _SECONDS_TO_ANSWER)
+            result = await _in_time(running)
         except (sa.exc.DBAPIError, TimeoutError) as error:
             # The cause goes to the log alone, since it may name hosts and users.
             if (fault := _cause(error)) != self._last_fault:
@@ -121,6 +122,18 @@ def unavailable(*, is_write: bool = False) -> LinserveError:
         "storage_unavailable",
         f"The database can't be used at the moment; the server's log says why.{doubt} Try again.",
     )
+
+
+async def _in_time(running: asyncio.Future[Result]) -> Result:
+    """A timeout in steps, so that a stall of this process, however long, uses up only one."""
+    try:
+        for _ in range(_STEPS_OF_WAITING):
+            await asyncio.wait([running], timeout=_SECONDS_TO_ANSWER / _STEPS_OF_WAITING)
+            if running.done():
+                return running.result()
+        raise TimeoutError
+    finally:
+        running.cancel()
 
 
 def _is_current(connection: sa.Connection) -> bool:
