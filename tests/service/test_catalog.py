@@ -1,4 +1,6 @@
 import asyncio
+import threading
+import time
 from contextlib import closing
 
 import pytest
@@ -6,8 +8,11 @@ import sqlalchemy as sa
 
 from linserve.registry import catalog
 from linserve.registry.catalog import Catalog
+from linserve_core.errors import LinserveError
 from tests.databases import Storage
 from tests.datasets import B
+
+PATIENCE = 1
 
 
 @pytest.fixture
@@ -71,5 +76,151 @@ def test_a_version_that_is_replaced_and_deleted_before_it_loads_fails_no_request
         model.train(B)
         model.delete("versions/1")
         assert (await known.get(model.name, None)).identity.version == 2
+
+    asyncio.run(check())
+
+
+class Replica:
+    """A catalog of a model with two versions, whose every reading first calls `on_reading`."""
+
+    def __init__(self, model, database):
+        self.model, self.catalog = model, Catalog(database, 1)
+        self.on_reading = lambda: None
+        self.is_held, self.is_released = threading.Event(), threading.Event()
+
+    async def live(self):
+        return (await self.catalog.get(self.model.name, None)).identity.version
+
+    async def held_request(self, then=lambda: None):
+        """One whose reading hangs until it is released. Later readings are only slow."""
+
+        def once():
+            self.on_reading = slow
+            self.hang()
+            return then()
+
+        self.on_reading = once
+        await asyncio.sleep(catalog.LEASE)
+        request = asyncio.create_task(self.live())
+        await asyncio.to_thread(self.is_held.wait)
+        return request
+
+    def hang(self):
+        self.is_held.set()
+        self.is_released.wait()
+        slow()
+
+    def roll_back(self):
+        self.model.rollback().raise_for_status()
+
+
+def slow():
+    time.sleep(0.15)
+
+
+def fail():
+    raise sa.exc.OperationalError(None, None, OSError("timed out"))
+
+
+def stall():
+    time.sleep(1.1 * PATIENCE)
+
+
+@pytest.fixture
+def replica(model, watched, monkeypatch):
+    model.train(B)
+    model.train(B)
+    made, update = Replica(model, watched[0]), catalog._update
+    monkeypatch.setattr(catalog, "_PATIENCE", PATIENCE)
+    monkeypatch.setattr(catalog, "_update", lambda *given: made.on_reading() or update(*given))
+    yield made
+    made.is_released.set()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [lambda: None, fail], ids=["answers", "times out"])
+@pytest.mark.parametrize("is_fresh", [True, False])
+def test_a_stall_during_a_reading_excuses_no_old_answer(replica, is_fresh, ending):
+    async def check():
+        assert await replica.live() == 2
+        if is_fresh:
+            replica.roll_back()
+        request = await replica.held_request(ending)
+        stall()
+        if not is_fresh:
+            replica.roll_back()
+            request = replica.live()
+        replica.is_released.set()
+        assert await request == 1
+
+    asyncio.run(check())
+
+
+def test_an_earlier_failure_excuses_no_old_answer(replica):
+    async def check():
+        assert await replica.live() == 2
+        replica.on_reading = fail
+        replica.roll_back()
+        assert (await replica.live(), await replica.catalog.is_reachable()) == (2, False)
+        replica.on_reading = slow
+        await asyncio.sleep(catalog.LEASE)
+        assert await replica.live() == 1
+
+    asyncio.run(check())
+
+
+@pytest.mark.slow
+def test_one_hung_connection_excuses_no_old_answer(replica):
+    async def check():
+        assert await replica.live() == 2
+        replica.roll_back()
+        assert await (await replica.held_request()) == 1
+
+    asyncio.run(check())
+
+
+def test_a_reading_that_was_overtaken_undoes_nothing(replica):
+    async def check():
+        assert await replica.live() == 2
+        old = replica.catalog._models
+        # As if it had asked before the rollback, and heard only afterwards.
+        overtaken = await replica.held_request(lambda: old)
+        replica.roll_back()
+        assert await replica.live() == await overtaken == 1
+        replica.is_released.set()
+        await asyncio.sleep(0.3)
+        live = {i.model: i.version for i in replica.catalog.live_identities()}
+        assert live[replica.model.name] == 1
+
+    asyncio.run(check())
+
+
+@pytest.mark.slow
+def test_a_hung_database_excuses_old_answers_but_not_across_a_stall(replica):
+    async def check():
+        assert await replica.live() == 2
+        replica.on_reading = replica.hang
+        replica.roll_back()
+        assert [await replica.live() for _ in range(3)] == [2] * 3
+        assert not await replica.catalog.is_reachable()
+        stall()
+        replica.is_released.set()
+        assert await replica.live() == 1
+
+    asyncio.run(check())
+
+
+@pytest.mark.slow
+def test_the_databases_timeout_passes_over_a_stall(replica, watched, monkeypatch):
+    monkeypatch.setattr("linserve.registry.database._SECONDS_TO_ANSWER", PATIENCE)
+
+    async def check():
+        with pytest.raises(LinserveError, match="can't be used"):
+            await watched[0].read(lambda _: replica.hang())
+        reading = asyncio.create_task(watched[0].read(lambda _: replica.hang() or "answered"))
+        await asyncio.sleep(0.01)
+        stall()
+        replica.is_released.set()
+        assert await reading == "answered"
 
     asyncio.run(check())

@@ -4,8 +4,9 @@ import asyncio
 import resource
 import signal
 import sqlite3
+import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import httpx
 import numpy as np
@@ -170,6 +171,58 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
         assert ok(model.rollback())["version"] == model.score(ROW)["version"] == 1
     assert PASSWORD not in server.log.read_text()
     assert not (tmp_path / "data").exists()
+
+
+@contextmanager
+def suspended(pid):
+    process = psutil.Process(pid)
+    process.suspend()
+    try:
+        yield
+    finally:
+        process.resume()
+
+
+def test_neither_a_stopped_replica_nor_its_stopped_connection_gives_an_old_answer(
+    postgres, tmp_path
+):
+    storage = Storage(tmp_path / "data", postgres.new_database())
+    named = Storage(storage.data_dir, f"{storage.url}?application_name=replica")
+    sessions = "SELECT pid FROM pg_stat_activity WHERE application_name = 'replica'"
+    with (
+        storage.serving() as server,
+        named.serving() as replica,
+        closing(storage.database()) as database,
+        database.engine.connect() as blocker,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        first, second = (ModelCalls(one.client, "m") for one in (server, replica))
+        for _ in range(3):
+            first.train(B)
+        assert [second.score(ROW, version=n)["version"] for n in (1, 2, 3)] == [1, 2, 3]
+
+        def held_reading():
+            blocker.exec_driver_sql("LOCK TABLE models")
+            return wait_until(lambda: storage.sql(f"{sessions} AND wait_event_type = 'Lock'"))[
+                0
+            ].pid
+
+        held_reading()
+        with suspended(replica.process.pid):
+            blocker.rollback()
+            assert ok(first.rollback())["version"] == 2
+            answer = pool.submit(second.score, ROW)
+            # The database is then slow, so that the reading can't win by a race.
+            blocker.exec_driver_sql("LOCK TABLE versions")
+            time.sleep(2.1)
+        time.sleep(0.3)
+        blocker.rollback()
+        assert answer.result()["version"] == 2
+
+        backend = held_reading()
+        with suspended(backend):
+            blocker.rollback()
+            assert ok(first.rollback())["version"] == second.score(ROW)["version"] == 1
 
 
 def test_a_backup_taken_while_serving_restores_whole(new_storage, request):

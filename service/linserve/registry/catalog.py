@@ -3,6 +3,9 @@
 What a process has read holds for a short lease, counted from before its query began. A write that
 could make any of that wrong answers only when a lease has passed since its commit. So a request
 that starts after the answer finds the old lease expired, in whichever process it lands.
+
+Two things renew a lease without an answer, so that loaded models outlast the database: a reading
+that fails promptly, and a silence that this process was running to hear.
 """
 
 import asyncio
@@ -14,7 +17,7 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 
 from linserve.registry import store
-from linserve.registry.database import Database, unavailable
+from linserve.registry.database import WATCHERS, Database, unavailable
 from linserve.registry.entries import Identity
 from linserve.registry.schema import models, versions
 from linserve.registry.store import Stored
@@ -24,8 +27,10 @@ LEASE = 0.1
 
 # Covers timers that fire early, and clocks that run at slightly different rates.
 _MARGIN = 0.02
-# How long a request waits for the database before it is answered from what is loaded.
-_PATIENCE, _PATIENCE_WHEN_AWAY = 2.0, 0.1
+# How long the database must be silent before requests are answered from what is loaded, and how
+# much of that is left for any new reading. No timeout of a driver's is shorter than the first.
+_PATIENCE, _LEAST_PATIENCE = 2.0, 0.25
+_TICK = LEASE / 4
 _SECONDS_BETWEEN_WARMINGS = 1
 # An open artifact takes about this many times its stored size.
 _GROWTH_IN_MEMORY = 8
@@ -51,13 +56,22 @@ class _Model:
     """The live one is also under None."""
 
 
+@dataclass(frozen=True)
+class _Reading:
+    began_at: float
+    task: asyncio.Task[None]
+
+
 class Catalog:
     def __init__(self, database: Database, cache_mb: float) -> None:
         self._database = database
         self._models: dict[str, _Model] = {}
-        self._read_at = self._began_at = -math.inf
-        self._reading: asyncio.Task[None] | None = None
-        self._is_away = False
+        self._read_at = self._leased_at = self._listened_at = -math.inf
+        # Those in hand, the oldest first.
+        self._readings: list[_Reading] = []
+        self._listening: asyncio.Task[None] | None = None
+        self._patience = _PATIENCE
+        self._news = asyncio.Event()
         # Apart, so that looking through old versions can't push the live ones out.
         self._loaded = {
             True: _cache(cache_mb * _LIVE_SHARE),
@@ -67,9 +81,9 @@ class Catalog:
 
     async def get(self, name: str, version: int | None) -> Stored:
         arrived = time.monotonic()
-        if arrived - self._read_at > LEASE / 2:
+        if arrived - self._leased_at > LEASE / 2:
             # Renewed early, so that under steady load no request waits for it.
-            self._start_reading()
+            self._ask(arrived - LEASE)
             await self._know_as_of(arrived - LEASE)
         listed = self._find(name, version) or await self._find_afresh(name, version)
         for _ in range(_RETRIES):
@@ -148,34 +162,66 @@ class Catalog:
             del self._loading[key]
 
     async def _know_as_of(self, moment: float) -> bool:
-        """Waits for a reading begun no earlier, and tells whether the database gave it."""
-        while self._read_at < moment:
-            reading = self._start_reading()
-            patience = _PATIENCE_WHEN_AWAY if self._is_away else _PATIENCE
-            await asyncio.wait([reading], timeout=self._began_at + patience - time.monotonic())
-            if not reading.done():
-                self._is_away = True
-                return False
-            reading.result()
-        return not self._is_away
+        """Waits for a lease begun no earlier, and tells whether the database gave it."""
+        while self._leased_at < moment:
+            reading = self._ask(moment).task
+            await self._news.wait()
+            if reading.done() and not reading.cancelled():
+                reading.result()
+        return self._read_at >= moment
 
-    def _start_reading(self) -> asyncio.Task[None]:
-        if self._reading is None or self._reading.done():
-            self._began_at = time.monotonic()
-            self._reading = asyncio.create_task(self._read(self._began_at))
-        return self._reading
+    def _ask(self, moment: float) -> _Reading:
+        """A reading begun no earlier, or if every connection is taken, the latest."""
+        readings = self._readings
+        if not readings or (readings[-1].began_at < moment and len(readings) < WATCHERS):
+            now = time.monotonic()
+            readings.append(_Reading(now, asyncio.create_task(self._read(now))))
+            self._patience = max(self._patience, _LEAST_PATIENCE)
+            if self._listening is None or self._listening.done():
+                self._listening = asyncio.create_task(self._listen())
+        return readings[-1]
 
     async def _read(self, began_at: float) -> None:
         known = self._models
         try:
-            self._models = await self._database.watch(lambda connection: _update(connection, known))
-            self._is_away = False
+            found = await self._database.watch(lambda connection: _update(connection, known))
         except LinserveError:
-            # A failure renews the lease too: if the database was down, no write got through.
-            self._is_away = True
-        self._read_at = began_at
-        if self._models is not known:
-            self._sort_loaded()
+            # If the database was down, no write got through. But a late failure may be a timeout
+            # that ran out while this process stalled.
+            if time.monotonic() - began_at < _PATIENCE:
+                self._leased_at = max(self._leased_at, began_at)
+        else:
+            self._read_at = self._leased_at = began_at
+            self._patience = _PATIENCE
+            # An earlier reading could now bring only older news.
+            while self._readings[0].began_at < began_at:
+                self._readings.pop(0).task.cancel()
+            if found is not self._models:
+                self._models = found
+                self._sort_loaded()
+        finally:
+            self._readings = [r for r in self._readings if r.task is not asyncio.current_task()]
+            self._announce()
+
+    async def _listen(self) -> None:
+        """Spends patience while a reading goes unanswered, and with none left, renews the lease."""
+        while self._readings:
+            since = time.monotonic()
+            self._ask(since - _PATIENCE / 2)
+            await asyncio.sleep(_TICK)
+            if self._readings and self._readings[0].began_at <= since:
+                # Time spent stalled, or not asking, is given back: the database may have returned.
+                now = time.monotonic()
+                missed = max(now - self._listened_at - _TICK, 0)
+                self._patience = min(max(self._patience - _TICK + missed, 0), _PATIENCE)
+                self._listened_at = now
+                if not self._patience:
+                    self._leased_at = max(self._leased_at, since)
+                    self._announce()
+
+    def _announce(self) -> None:
+        self._news.set()
+        self._news.clear()
 
     def _sort_loaded(self) -> None:
         """Drops the versions that were deleted, and moves those that are no longer live."""

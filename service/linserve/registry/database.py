@@ -18,6 +18,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Work = Callable[Concatenate[sa.Connection, Arguments], Result]
 
+# A second, so that one connection that hangs isn't taken for the whole database.
+WATCHERS = 2
+
 _READERS, _WRITERS = 4, 2
 _SECONDS_TO_ANSWER = 20
 _STEPS_OF_WAITING = 100
@@ -31,7 +34,7 @@ class Database:
     """`read` and `write` call a function with a connection, in a thread."""
 
     def __init__(self, settings: Settings) -> None:
-        connections = _READERS + _WRITERS + 1
+        connections = _READERS + _WRITERS + WATCHERS
         if settings.database_url:
             self.engine = dialects.postgres_engine(settings.database_url, connections)
             url = self.engine.url
@@ -40,8 +43,8 @@ class Database:
             self.engine = dialects.sqlite_engine(settings.data_dir, connections)
             self.place = str(settings.data_dir)
         # Apart, so that waiting for the write lock or a large artifact can't delay the catalog.
-        self._readers, self._writers, self._watcher = map(
-            ThreadPoolExecutor, (_READERS, _WRITERS, 1)
+        self._readers, self._writers, self._watchers = map(
+            ThreadPoolExecutor, (_READERS, _WRITERS, WATCHERS)
         )
         self._last_fault = ""
 
@@ -61,8 +64,8 @@ class Database:
         return await self._run(self._readers, lambda connection: work(connection, *args, **kwargs))
 
     async def watch(self, work: Callable[[sa.Connection], Result]) -> Result:
-        """A read that waits behind no other."""
-        return await self._run(self._watcher, work)
+        """A read that waits behind no other kind."""
+        return await self._run(self._watchers, work)
 
     async def write(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
@@ -83,7 +86,7 @@ class Database:
         return await self._run(self._readers, lambda c: work(c, *args, **kwargs), commit=True)
 
     def close(self) -> None:
-        for threads in (self._readers, self._writers, self._watcher):
+        for threads in (self._readers, self._writers, self._watchers):
             threads.shutdown(wait=False, cancel_futures=True)
         self.engine.dispose()
 
