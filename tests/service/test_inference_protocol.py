@@ -127,9 +127,51 @@ def test_json_may_be_nested_or_one_flat_row_and_is_counted(server, numeric):
         predict, proba = ok(server.client.post("/v2/models/tensors/infer", json=body))["outputs"]
         assert (predict["parameters"], proba["data"]) == ({"content_type": "str"}, expected)
         assert json.loads(proba["parameters"]["classes"]) == ["né", "yes"]
-    as_numpy = body | {"parameters": {"content_type": "np"}}
-    assert ok(server.client.post("/v2/models/tensors/infer", json=as_numpy))["outputs"] == [predict]
     assert 'route="/v2/models/{name}/infer",status="200"' in server.client.get("/metrics").text
+
+
+def typed(content_type):
+    return {"parameters": {"content_type": content_type}}
+
+
+def infer(model, content_type, inputs, version=1, **rest):
+    path = f"/v2/models/{model.name}/versions/{version}/infer"
+    return model.client.post(path, json={"inputs": inputs} | typed(content_type) | rest)
+
+
+def column(name, datatype, data, content_type=None):
+    sent = {"name": name, "shape": [len(data), 1], "datatype": datatype, "data": data}
+    return sent | (typed(content_type) if content_type else {})
+
+
+def as_frame(response):
+    """As MLServer's pandas codec reads it: a row for each element, whatever the shape."""
+    return {
+        output["name"]: list(map(json.loads, output["data"]))
+        if output["parameters"].get("content_type") == "pd_json"
+        else output["data"]
+        for output in ok(response)["outputs"]
+    }
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_each_of_mlservers_codecs_can_decode_its_answer(numeric, version):
+    expected = numeric.score({"rows": X[:4].tolist()}, version=version)
+    labels, probabilities = expected["predictions"], expected["probabilities"]
+    inputs = [column(f"x{place}", "FP64", X[:4, place].tolist()) for place in range(3)]
+
+    def answer(content_type, *outputs):
+        return as_frame(infer(numeric, content_type, inputs, version, outputs=outputs))
+
+    predict, proba = {"name": "predict"}, {"name": "predict_proba"}
+    assert answer("pd") == answer("np") == {"predict": labels}
+    assert answer("pd", predict, proba) == {"predict": labels, "predict_proba": probabilities}
+    flat = {"predict_proba": np.ravel(probabilities).tolist()}
+    assert answer("np", proba) == answer("pd", proba | typed("np")) == flat
+    assert answer(None, predict | typed("pd_json")) == {"predict": labels}
+    # Its string codec makes "" of anything but text.
+    assert answer("str") == {"predict": [str(label).lower() for label in labels]}
+    assert list(map(json.loads, answer("str", proba)["predict_proba"])) == probabilities
 
 
 def binary_body(change, data):
@@ -161,6 +203,8 @@ REFUSALS = {
     "[N] or [N, 1]": json_body({}, {}),
     "no column 'x2'": json_body(*({"name": n, "shape": [1], "data": [1]} for n in ("x0", "x1"))),
     "`threshold`": json_body({}, parameters={"threshold": 7}),
+    "of the request is 'base64'": json_body({}, **typed("base64")),
+    "of the output 'predict' is [1]": json_body({}, outputs=[{"name": "predict"} | typed([1])]),
     "fit its shape": binary_body({}, bytes(23)),
     "its shape": binary_body({"datatype": "BYTES"}, b"\xff" * 12),
     "not UTF-8": binary_body({"datatype": "BYTES"}, b"\1\0\0\0\xff" * 3),

@@ -1,7 +1,7 @@
 """Scoring a request's tensors, by the same rules as any other rows."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -27,7 +27,12 @@ from linserve.tables.limits import check_shape
 from linserve.tables.spelling import header_key
 from linserve.tables.table import Reading, Table, numbered_table
 from linserve_core.errors import LinserveError, quote
+from linserve_core.labels import label_text
 from linserve_core.options import parse_options, refuse_option
+from linserve_core.records import Label
+
+# Its elements, their datatype and its parameters.
+_Output = tuple[NDArray[Any], Datatype, dict[str, Any]]
 
 _BOTH = [WantedOutput(name="predict"), WantedOutput(name="predict_proba")]
 # The clients write whatever is in a BYTES tensor as text, even a blank.
@@ -85,16 +90,13 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
 def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Response:
     classes = stored.artifact.model.classes
     outputs, binary = [], []
-    # MLServer's numpy codec can decode only one output, and its own server gives the first.
-    by_default = _BOTH[:1] if request.parameter("content_type") == "np" else _BOTH
+    # Most of MLServer's codecs can decode only one output, and its own server gives the first.
+    by_default = _BOTH[:1] if request.content_type else _BOTH
     for wanted in request.outputs or by_default:
-        datatype: Datatype = "FP64"
-        values, parameters = scores.values, dict[str, Any](classes=orjson.dumps(classes).decode())
-        if wanted.name == "predict":
-            datatype = label_datatype(classes)
-            values = np.array(classes, dtype=object)[scores.predicted].reshape(-1, 1)
-            # MLServer's client decodes by this.
-            parameters = {"content_type": "str" if datatype == "BYTES" else "np"}
+        encode = _labels if wanted.name == "predict" else _probabilities
+        values, datatype, parameters = encode(
+            scores, classes, wanted.content_type or request.content_type
+        )
         output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": values.shape}
         is_binary = wanted.parameter("binary_data")
         if (request.parameter("binary_data_output") if is_binary is None else is_binary) is True:
@@ -110,7 +112,7 @@ def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Respon
         body["id"] = request.id
     if notices := scores.posted.notices:
         # A parameter can only be a single value.
-        body["parameters"] = {"warnings": orjson.dumps([n.model_dump() for n in notices]).decode()}
+        body["parameters"] = {"warnings": _json([n.model_dump() for n in notices])}
     text = orjson.dumps(body | {"outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
     if not binary:
         return Response(text, media_type="application/json")
@@ -145,6 +147,30 @@ def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
             TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]),
         ],
     )
+
+
+def _labels(scores: Scores, classes: Sequence[Label], content_type: str | None) -> _Output:
+    if content_type in ("str", "pd_json"):
+        classes = list(map(label_text if content_type == "str" else _json, classes))
+    datatype = label_datatype(classes)
+    if content_type != "pd_json":
+        content_type = "str" if datatype == "BYTES" else "np"
+    values = np.array(classes, dtype=object)[scores.predicted].reshape(-1, 1)
+    return values, datatype, {"content_type": content_type}
+
+
+def _probabilities(scores: Scores, classes: Sequence[Label], content_type: str | None) -> _Output:
+    parameters = {"classes": _json(classes)}
+    if content_type in (None, "np"):
+        return scores.values, "FP64", parameters
+    # The other codecs pass over the shape, and take each element for a row.
+    rows = np.array(list(map(_json, scores.values.tolist())), dtype=object).reshape(-1, 1)
+    parameters["content_type"] = "str" if content_type == "str" else "pd_json"
+    return rows, "BYTES", parameters
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()
 
 
 def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int) -> Table:

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 
+from linserve_core.errors import quote
+from linserve_core.options import refuse_option
 from linserve_core.records import Record
 
 Datatype = Literal[
@@ -21,6 +23,16 @@ class _Sent(Record):
 
     def parameter(self, name: str) -> Any:
         return (self.parameters or {}).get(name)
+
+    def _content_type(self, whose: str, *known: str) -> str | None:
+        """Which of MLServer's codecs wrote the data, or will read it."""
+        given: str | None = self.parameter("content_type")
+        if given and given not in known:
+            refuse_option(
+                f"The `content_type` of {whose} is {quote(given)}, which is not supported. "
+                f"Use one of {', '.join(known)}, or leave it out."
+            )
+        return given or None
 
 
 class Tensor(_Sent):
@@ -42,6 +54,10 @@ class WantedOutput(_Sent):
     name: Literal["predict", "predict_proba"]
     """Which."""
 
+    @property
+    def content_type(self) -> str | None:
+        return self._content_type(f"the output {quote(self.name)}", "np", "pd", "str", "pd_json")
+
 
 class InferenceRequest(_Sent):
     """Rows to score. `parameters` may hold a `threshold`."""
@@ -51,7 +67,11 @@ class InferenceRequest(_Sent):
     inputs: Annotated[list[Tensor], Field(min_length=1)]
     """One [N, D] tensor in the order of the feature columns, or one tensor for each column."""
     outputs: Annotated[list[WantedOutput], Field(max_length=2)] | None = None
-    """Default: both."""
+    """Default: both, or `predict` alone if `parameters` has a `content_type`."""
+
+    @property
+    def content_type(self) -> str | None:
+        return self._content_type("the request", "np", "pd", "str")
 
 
 class InferenceResponse(_Sent):
@@ -64,7 +84,8 @@ class InferenceResponse(_Sent):
     id: str | None = None
     """The request's, if it had one."""
     outputs: list[Tensor]
-    """`predict` is [N, 1]. `predict_proba` is [N, K], and its `parameters.classes` names the K."""
+    """`predict` is [N, 1]. `predict_proba` is [N, K], and its `parameters.classes` names the K.
+    For the `content_type` `pd` or `str`, it is [N, 1], with each row's K as JSON text."""
 
 
 class TensorMetadata(Record):
