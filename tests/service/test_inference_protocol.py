@@ -174,6 +174,30 @@ def test_each_of_mlservers_codecs_can_decode_its_answer(numeric, version):
     assert list(map(json.loads, answer("str", proba)["predict_proba"])) == probabilities
 
 
+def test_each_input_is_decoded_by_its_own_content_type(client, model):
+    rows = [
+        {"mixed": "a", "paid": True, "text": [0.5, 1], "plan": "prö", "day": "2020-01-02T03:04:00"},
+        {"mixed": 1, "paid": None, "text": None, "plan": "", "day": "2021-01-02T03:04:00"},
+        {"mixed": None, "paid": False, "text": [2, 0.5], "plan": "a", "day": None},
+    ]
+    model.train({"rows": rows * 4, "labels": [0, 1, 1] * 4, "categorical": ["day", "mixed"]})
+    expected = model.score({"rows": rows})["probabilities"]
+    inputs = [
+        column("mixed", "BYTES", ['"a"', "1", "null"], "pd_json"),
+        column("paid", "BYTES", ["true", "null", "false"], "pd_json"),
+        column("text", "BYTES", ["[0.5,1]", "null", "[2,0.5]"], "pd_json"),
+        column("plan", "BYTES", ["cHLDtg==", "", "YQ=="], "base64"),
+        column("day", "BYTES", [row["day"] for row in rows], "datetime"),
+    ]
+    answer = infer(model, "pd", inputs, outputs=[{"name": "predict_proba"}])
+    assert as_frame(answer) == {"predict_proba": expected}
+
+    in_binary = [tensor(i["name"], np.array(i["data"], object), True) for i in inputs]
+    for sent, given in zip(in_binary, inputs, strict=True):
+        sent._parameters |= given["parameters"]
+    assert client.infer(model.name, in_binary).as_numpy("predict_proba").tolist() == expected
+
+
 def binary_body(change, data):
     head = json.dumps({"inputs": [ONE | {"parameters": {"binary_data_size": len(data)}} | change]})
     return head.encode() + data, {"inference-header-content-length": str(len(head))}
@@ -205,6 +229,12 @@ REFUSALS = {
     "`threshold`": json_body({}, parameters={"threshold": 7}),
     "of the request is 'base64'": json_body({}, **typed("base64")),
     "of the output 'predict' is [1]": json_body({}, outputs=[{"name": "predict"} | typed([1])]),
+    "of the input 'input' is 'image'": json_body(typed("image")),
+    "`content_type` base64": json_body(column("x0", "BYTES", ["a b="], "base64")),
+    "the `content_type` base64": json_body(column("x0", "BYTES", ["/w=="], "base64")),
+    "`content_type` pd_json": json_body(column("x0", "BYTES", ["1,2"], "pd_json")),
+    "the `content_type` pd_json": json_body(typed("pd_json")),
+    "no column 'x0'": json_body({"name": "age", "shape": [3]}, **typed("pd")),
     "fit its shape": binary_body({}, bytes(23)),
     "its shape": binary_body({"datatype": "BYTES"}, b"\xff" * 12),
     "not UTF-8": binary_body({"datatype": "BYTES"}, b"\1\0\0\0\xff" * 3),

@@ -14,6 +14,7 @@ from linserve.api.v2.schemas import (
     Datatype,
     InferenceRequest,
     ModelMetadata,
+    Tensor,
     TensorMetadata,
     WantedOutput,
 )
@@ -56,7 +57,7 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
         header_key(name) in sizes or array.size == len(array)
         for name, array in zip(names, arrays, strict=True)
     ]
-    if len(arrays) > 1 or (names[0] in features and is_column[0]):
+    if len(arrays) > 1 or (is_column[0] and (names[0] in features or request.content_type == "pd")):
         for tensor, array, fits in zip(request.inputs, arrays, is_column, strict=True):
             if not fits or len(array) != len(arrays[0]):
                 _refuse(
@@ -64,13 +65,8 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
                     f"vector, and {quote(tensor.name)} is {tensor.shape}."
                 )
         columns = [
-            (
-                name,
-                array.reshape(len(array), math.prod(array.shape[1:]))
-                if header_key(name) in sizes
-                else array.ravel(),
-            )
-            for name, array in zip(names, arrays, strict=True)
+            (name, _column(tensor, array, is_vector=header_key(name) in sizes))
+            for name, tensor, array in zip(names, request.inputs, arrays, strict=True)
         ]
         return scoring.predict_table(artifact, _table(artifact, columns, len(arrays[0])), options)
 
@@ -171,6 +167,14 @@ def _probabilities(scores: Scores, classes: Sequence[Label], content_type: str |
 
 def _json(value: object) -> str:
     return orjson.dumps(value).decode()
+
+
+def _column(tensor: Tensor, array: NDArray[Any], *, is_vector: bool) -> NDArray[Any]:
+    """A vector is a row of the tensor, unless a frame has sent it whole, as one element."""
+    width = math.prod(array.shape[1:])
+    if is_vector and (width, tensor.content_type) != (1, "pd_json"):
+        return array.reshape(len(array), width)
+    return array.ravel()
 
 
 def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int) -> Table:

@@ -47,6 +47,11 @@ class Tensor(_Sent):
     data: Any = None
     """The elements, row after row, flat or nested. Absent if they are sent in binary."""
 
+    @property
+    def content_type(self) -> str | None:
+        known = "np", "pd", "str", "datetime", "base64", "pd_json"
+        return self._content_type(f"the input {quote(self.name)}", *known)
+
 
 class WantedOutput(_Sent):
     """An output to give."""

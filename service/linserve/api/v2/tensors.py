@@ -1,5 +1,6 @@
 """Requests into arrays, and arrays into answers: as JSON, or by the binary tensor extension."""
 
+import base64
 import json
 import math
 import zlib
@@ -64,6 +65,8 @@ def read_request(
     check_cells(sum(math.prod(tensor.shape) for tensor in request.inputs))
 
     arrays, rest = [], memoryview(body)[end:]
+    if rest and any(tensor.content_type == "pd_json" for tensor in request.inputs):
+        check_json_size(body)
     for tensor in request.inputs:
         check_shape(tensor.shape[0], max(math.prod(tensor.shape[1:]), len(request.inputs)))
         size = tensor.parameter("binary_data_size")
@@ -72,7 +75,7 @@ def read_request(
         flat = _from_json(tensor) if size is None else _from_binary(tensor, rest[:size])
         if len(flat) != math.prod(tensor.shape):
             _wrong_size(tensor)
-        arrays.append(flat.reshape(tensor.shape))
+        arrays.append(_decoded(tensor, flat).reshape(tensor.shape))
         rest = rest[size or 0 :]
     if len(rest):
         _refuse("The body goes on past the last input's `binary_data_size`.")
@@ -149,6 +152,27 @@ def _texts(tensor: Tensor, data: memoryview) -> Iterator[str]:
             _refuse(f"The input {quote(tensor.name)} has bytes that are not UTF-8 text.")
     if end < len(data):
         _wrong_size(tensor)
+
+
+def _decoded(tensor: Tensor, cells: NDArray[Any]) -> NDArray[Any]:
+    """Two content types wrap each element in text. The others send it as it is."""
+    content_type = tensor.content_type
+    if content_type not in ("base64", "pd_json"):
+        return cells
+    decode = _from_base64 if content_type == "base64" else orjson.loads
+    try:
+        decoded = (None if cell is None else decode(cell) for cell in cells.tolist())
+        return np.fromiter(decoded, dtype=object, count=len(cells))
+    except (TypeError, ValueError):
+        form = "UTF-8 text in base64" if content_type == "base64" else "one value as JSON text"
+        _refuse(
+            f"The input {quote(tensor.name)} has the `content_type` {content_type}, so each of "
+            f"its elements must be {form}."
+        )
+
+
+def _from_base64(text: str) -> str:
+    return base64.b64decode(text, validate=True).decode()
 
 
 def _wrong_size(tensor: Tensor) -> NoReturn:
