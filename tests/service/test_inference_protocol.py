@@ -111,8 +111,9 @@ def test_blank_text_and_single_precision_codes_find_their_levels(client, model, 
     rows = [[None, 0.1], ["a", 0.2], ["a", 0.1], ["None", 0.2]]
     model.train({"rows": rows * 3, "labels": [1, 0, 0, 1] * 3, "categorical": ["x0", "x1"]})
     texts, codes = np.array([np.nan, "a", "a", "None"], object), np.array([0.1, 0.2] * 2, "float32")
-    result = client.infer(model.name, [tensor("x0", texts, binary), tensor("x1", codes, True)])
+    result = client.infer(model.name, [tensor("x0", texts, binary), tensor("x1", codes, binary)])
     assert result.as_numpy("predict_proba").tolist() == model.score({"rows": rows})["probabilities"]
+    assert "unseen" not in str(result.get_response().get("parameters"))
 
 
 def test_json_may_be_nested_or_one_flat_row_and_is_counted(server, numeric):

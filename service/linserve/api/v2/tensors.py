@@ -122,12 +122,21 @@ def _from_json(tensor: Tensor) -> NDArray[Any]:
     types = set(map(type, cells))
     try:
         if tensor.datatype.startswith("FP") and types <= {float, int, type(None)}:
-            return np.array(cells, dtype=np.float64)
+            return _as_sent(np.array(cells, dtype=np.float64), tensor.datatype)
         if int in types:
             float(max(abs(cell) for cell in cells if type(cell) is int))
     except OverflowError:
         _refuse(f"The input {quote(tensor.name)} has a number that is too large.")
     return np.fromiter(cells, dtype=object, count=len(cells))
+
+
+def _as_sent(numbers: NDArray[np.float64], datatype: Datatype) -> NDArray[Any]:
+    """Clients write an FP32 0.1 as 0.10000000149. Numbers that were never so narrow stay whole."""
+    if datatype == "FP64":
+        return numbers
+    with np.errstate(over="ignore"):
+        narrow = numbers.astype(_DTYPES[datatype])
+    return narrow if np.array_equal(narrow, numbers, equal_nan=True) else numbers
 
 
 def _from_binary(tensor: Tensor, data: memoryview) -> NDArray[Any]:
