@@ -92,8 +92,9 @@ async def v2_infer(name: Name, request: Request) -> Response:
         plain = unpacked(body, encoding, int(services(request).settings.max_body_mb * 2**20))
         asked, arrays = read_request(plain, json_length)
         scores = inference.score(stored.artifact, asked, arrays)
+        response = inference.respond(stored, asked, scores)
         count_scored(request, stored, scores.posted, scores.predicted)
-        return inference.respond(stored, asked, scores)
+        return response
 
     is_bulk = json_length is not None and stored.artifact.plain_reader.is_matrix
     return await answer_off_loop_if_slow(
