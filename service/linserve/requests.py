@@ -55,7 +55,7 @@ class VersionOption(Record):
 class ExportOptions(VersionOption):
     format: Literal["joblib", "json", "onnx"] = "joblib"
     """`joblib` is the artifact as it is stored, and `json` the same for `import`. `onnx` is a graph
-    for any ONNX runtime."""
+    for an ONNX runtime."""
 
 
 class ReportOptions(VersionOption):

@@ -5,16 +5,21 @@ import random
 import joblib
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from linserve import drifting, scoring
 from linserve.exports import json_file, onnx_file
+from linserve.exports.onnx_graph import Graph
+from linserve.exports.onnx_levels import LEVELS_OPSET, look_up
 from linserve.registry.artifact import load_artifact
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
 from linserve.requests import DriftOptions, ExplainOptions, ImportOptions, Upload
+from linserve.tables.spelling import Vocabulary, tidy
 from linserve.versions import describe
 from linserve_core.errors import LinserveError
+from linserve_core.features.encoder import CategoryEncoding
 from tests.calls import ModelCalls, ok, problem
 from tests.datasets import WATERMELON, mixed_rows
 from tests.onnx_runs import run_onnx
@@ -23,7 +28,18 @@ AWKWARD = [
     {"age": None, "bill": None, "plan": None},
     {"age": 1e300, "bill": -1e200, "plan": "never seen"},
     {"age": 40, "bill": 3, "plan": "GOLD"},
+    {"age": 40, "bill": 3, "plan": "  tRiAl".ljust(26)},
+    {"age": 40, "bill": 3, "plan": " " * 26},
 ]
+LEVELS = [
+    *["", "Month-to-month", "Fiber optic", "Bank transfer (automatic)", "No", "ON", "true"],
+    *["AA", "Aa", "aa", "aabb", "A/a", "mW", "MW", "kWh", "DSL", "A", "a", "b", "UK", "n/a"],
+    *["Top 10 list of", "a b c", "iPhone 15", "3", "-7", "1.5", "1,5", "007", "1 2", "12"],
+    *["C++", "a|b", ".", "etc.", "[x]*", "back\\slash", "^$", "Gold", "GOLD", " untidy", "untidy"],
+    *["Zürich", "Москва", "ΟΔΟΣ", "Straße", "aß", "aᾈb", "İzmir", "Iğdır", "µg", "é"],
+    *["是", "Ｆｕｌｌ", "😀"],
+]
+PADDINGS = ["", "", " ", " " * 26, "\t", "\r\n", "\xa0", "\u3000 ", "\0\0", "\ufeff"]
 
 
 @pytest.mark.parametrize(
@@ -62,11 +78,86 @@ def test_every_export_scores_as_the_server_does(server, model, classes, options)
 
 
 def test_onnx_takes_columns_named_as_its_outputs_and_its_own_tensors(model):
-    rows = [{"label": x, "t0": x % 3 / 2, "y": x > 4} for x in [1.5, 2, 5, 3, 6, 4.5, 7]]
+    numbers = [1.5, 2, 5, 3, 6, 4.5, 7]
+    rows = [{"label": x, "t0": x % 3 / 2, "unmatched": x % 2, "y": x > 4} for x in numbers]
     model.train({"rows": rows, "target": "y"})
     session, _, probabilities = run_onnx(model.get("export", format="onnx").content, rows)
-    assert [tensor.name for tensor in session.get_inputs()] == ["label_", "t0"]
+    assert [tensor.name for tensor in session.get_inputs()] == ["label_", "t0", "unmatched"]
     np.testing.assert_allclose(probabilities, model.score({"rows": rows})["probabilities"])
+
+
+def onnx_finder(levels, pooled=()):
+    """A category, and a function for the term that the graph gives each cell, or else None."""
+    count = len(levels) + bool(pooled)
+    category = CategoryEncoding(
+        name="x", levels=levels, pooled=list(pooled), shares=[1 / count] * count
+    )
+    graph = Graph({"x"}, LEVELS_OPSET)
+    lookup = look_up(graph, category, graph.input("x", onnx.TensorProto.STRING, 1))
+    graph.output("term", lookup.term, onnx.TensorProto.INT64)
+    graph.output("unmatched", lookup.is_unmatched, onnx.TensorProto.BOOL)
+    session = onnxruntime.InferenceSession(graph.model("m").SerializeToString())
+
+    def find(cells):
+        terms, unmatched = session.run(None, {"x": np.array(cells, object).reshape(-1, 1)})
+        return np.where(unmatched, None, terms).tolist()
+
+    return category, find
+
+
+def recased(text, chance):
+    if chance.random() < 0.3:
+        return chance.choice([str, str.lower, str.upper, str.title, str.capitalize])(text)
+    return "".join(chance.choice([c, c.swapcase()]) if len(c.swapcase()) == 1 else c for c in text)
+
+
+def mistyped(text, chance):
+    place = chance.randint(0, len(text))
+    return text[:place] + chance.choice(["", *"a1 .ıẞ"]) + text[place + chance.randint(0, 1) :]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_onnx_reads_padding_and_case_as_the_server_does_and_matches_nothing_more(seed):
+    chance = random.Random(seed)
+    made_up = ["".join(chance.choices("aAbBé1 -", k=chance.randint(1, 6))) for _ in range(10)]
+    levels = list(dict.fromkeys(chance.sample(LEVELS, chance.randint(1, 40)) + made_up))
+    levels = [level for level in levels if level in LEVELS or level == tidy(level)]
+    own = chance.randint(1, len(levels))
+    category, find = onnx_finder(levels[:own], levels[own:])
+    known = Vocabulary(category.places)
+    cells = [
+        chance.choice(PADDINGS) + recased(text, chance) + chance.choice(PADDINGS)
+        for text in levels * 40 + LEVELS + [mistyped(level, chance) for level in levels * 10]
+    ]
+    for cell, term in zip(cells, find(cells), strict=True):
+        level = known.find(cell)
+        bare = cell.strip("".join(PADDINGS))
+        # Only what differs by more than padding and case may be left unmatched.
+        may_miss = level is not None and bare.lower() != level.lower() and bare != level.upper()
+        assert term == category.places.get(level) or (term is None and may_miss), cell
+
+
+def test_onnx_keeps_codes_apart_and_reads_a_whole_numbers_point():
+    _, find = onnx_finder(["AA", "Aa", "mW", "MW", "3"])
+    assert find([" AA ", "Aa  ", "  mW", "MW\t", "3.0  "]) == [0, 1, 2, 3, 4]
+    assert find(["aa ", "aA", "mw", "Mw ", "3.5", "  "]) == [None] * 6
+
+
+def test_onnx_takes_a_batch_of_any_size_and_cells_of_any_length():
+    long = "是" * 300_000
+    _, find = onnx_finder(["", "gold", long])
+    assert find([]) == []
+    assert [find([cell]) for cell in ("", "   ", "Gold ", "tin")] == [[0], [0], [1], [None]]
+    odd = [" " * 10**6 + "gOLD" + " " * 10**6, "a " * 10**6, long]
+    assert find(odd + ["GOLD"] * 10_000) == [1, None, 2] + [1] * 10_000
+
+
+def test_onnx_finds_more_levels_than_one_pattern_holds(capfd):
+    chance = random.Random(0)
+    levels = ["".join(chance.choices("是否甲乙丙丁", k=200)) + "x" for _ in range(1500)]
+    _, find = onnx_finder(levels[:100], levels[100:])
+    assert find([f"{level.upper()}  " for level in levels]) == [*range(100), *[100] * 1400]
+    assert not capfd.readouterr().err
 
 
 def test_no_export_holds_the_reports_points(model, tmp_path):

@@ -6,11 +6,11 @@ import numpy as np
 import orjson
 from onnx import TensorProto, helper
 
-from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
+from linserve.exports.onnx_graph import OLDEST_OPSET, Graph, Node
+from linserve.exports.onnx_levels import LEVELS_OPSET, Lookup, look_up
 from linserve.registry.store import Stored
-from linserve.tables.spelling import Vocabulary
 from linserve_core.calibrator import Isotonic, Platt
-from linserve_core.features.encoder import LARGEST_STANDARDISED, CategoryEncoding
+from linserve_core.features.encoder import LARGEST_STANDARDISED
 from linserve_core.model import Model
 from linserve_core.scorer import level_weights
 
@@ -21,7 +21,8 @@ _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorPro
 def write(stored: Stored, _: object) -> bytes:
     model, columns = stored.artifact.model, stored.artifact.layout.features
     names = _input_names(columns)
-    graph, categories = Graph(set(names.values())), {c.name for c in model.encoder.categories}
+    categories = {category.name: category for category in model.encoder.categories}
+    graph = Graph(set(names.values()), LEVELS_OPSET if categories else OLDEST_OPSET)
     inputs = {
         column: graph.input(
             name,
@@ -30,10 +31,10 @@ def write(stored: Stored, _: object) -> bytes:
         )
         for column, name in names.items()
     }
-    probabilities = _probabilities(graph, model, _scores(graph, model, inputs))
-    graph.output(
-        "label", _labels(graph, model, probabilities), _LABEL_TYPES[type(model.classes[0])]
-    )
+    lookups = {name: look_up(graph, own, inputs[name]) for name, own in categories.items()}
+    probabilities = _probabilities(graph, model, _scores(graph, model, inputs, lookups))
+    labels = _labels(graph, model, probabilities)
+    graph.output("label", labels, _LABEL_TYPES[type(model.classes[0])])
     graph.output("probabilities", probabilities, TensorProto.DOUBLE, len(model.classes))
 
     file = graph.model(stored.identity.model)
@@ -56,7 +57,9 @@ def _input_names(columns: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def _scores(graph: Graph, model: Model, inputs: dict[str, Node]) -> Node:
+def _scores(
+    graph: Graph, model: Model, inputs: dict[str, Node], lookups: dict[str, Lookup]
+) -> Node:
     encoder, weights = model.encoder, model.weights
     count, parts = len(encoder.numbers), []
     if count:
@@ -71,28 +74,8 @@ def _scores(graph: Graph, model: Model, inputs: dict[str, Node]) -> Node:
             terms = graph("Concat", terms, graph("Cast", flags, to=TensorProto.DOUBLE), axis=1)
         parts.append(graph("MatMul", terms, weights[:, 1 : 1 + encoder.dense_width].T))
     for category, table in zip(encoder.categories, level_weights(encoder, weights), strict=True):
-        places = _spellings(category)
-        term = graph(
-            "LabelEncoder",
-            graph("Reshape", inputs[category.name], [-1]),
-            domain=ML_DOMAIN,
-            keys_strings=list(places),
-            values_int64s=list(places.values()),
-            default_int64=category.unknown_place,
-        )
-        parts.append(graph("Gather", table.T, term, axis=0))
+        parts.append(graph("Gather", table.T, lookups[category.name].term, axis=0))
     return graph("Add", graph("Sum", *parts), weights[:, 0])
-
-
-def _spellings(category: CategoryEncoding) -> dict[str, int]:
-    """Each level, and its common other spellings, wherever the server would read them as it."""
-    known, places = Vocabulary(category.places), dict(category.places)
-    for level in category.places:
-        cased = level.lower(), level.upper(), level.title(), level.capitalize()
-        for text in (*cased, f"{level} ", f" {level}", f"{level}.0"):
-            if (found := known.find(text)) is not None:
-                places[text] = category.places[found]
-    return places
 
 
 def _probabilities(graph: Graph, model: Model, scores: Node) -> Node:
@@ -125,7 +108,7 @@ def _log_odds(graph: Graph, model: Model, scores: Node) -> list[Node]:
     places, each = np.arange(len(model.classes)), []
     for place in places:
         others = graph("Gather", logs, np.delete(places, place), axis=1)
-        rest = graph("ReduceLogSumExp", others, axes=[1])
+        rest = graph.log_sum_exp(others, axis=1)
         each.append(graph("Sub", graph("Gather", logs, [place], axis=1), rest))
     return each
 

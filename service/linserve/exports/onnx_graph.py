@@ -1,7 +1,7 @@
 """A small builder of ONNX graphs."""
 
 from collections.abc import Collection
-from itertools import count
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 
 ML_DOMAIN = "ai.onnx.ml"
 # Old enough for runtimes from 2021 on.
-_OPSETS, _IR_VERSION = {"": 13, ML_DOMAIN: 2}, 7
+OLDEST_OPSET, _ML_OPSET = 13, 2
 
 
 class Node(str):
@@ -18,7 +18,8 @@ class Node(str):
 
 
 class Graph:
-    def __init__(self, reserved: Collection[str]) -> None:
+    def __init__(self, reserved: Collection[str], opset: int) -> None:
+        self._opset = opset
         self._names = (Node(f"t{n}") for n in count() if f"t{n}" not in reserved)
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
@@ -35,16 +36,27 @@ class Graph:
 
     def __call__(self, operator: str, *operands: Any, **attributes: Any) -> Node:
         """An operand that isn't a node becomes a constant."""
-        name, inputs = next(self._names), list(map(self._as_node, operands))
-        self._nodes.append(helper.make_node(operator, inputs, [name], **attributes))
-        return name
+        return self.several(1, operator, *operands, **attributes)[0]
+
+    def several(self, count: int, operator: str, *operands: Any, **attributes: Any) -> list[Node]:
+        """An operator's first `count` outputs."""
+        names, inputs = list(islice(self._names, count)), list(map(self._as_node, operands))
+        self._nodes.append(helper.make_node(operator, inputs, names, **attributes))
+        return names
+
+    def log_sum_exp(self, node: Node, axis: int) -> Node:
+        """Opset 18 made the axes an operand."""
+        if self._opset < 18:
+            return self("ReduceLogSumExp", node, axes=[axis])
+        return self("ReduceLogSumExp", node, [axis])
 
     def model(self, name: str) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", self._opset), helper.make_opsetid(ML_DOMAIN, _ML_OPSET)]
         return helper.make_model(
             helper.make_graph(self._nodes, name, self._inputs, self._outputs, self._constants),
             producer_name="linserve",
-            opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
-            ir_version=_IR_VERSION,
+            opset_imports=opsets,
+            ir_version=helper.find_min_ir_version_for(opsets),
         )
 
     def _as_node(self, operand: Any) -> Node:
