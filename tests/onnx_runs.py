@@ -13,4 +13,4 @@ def run_onnx(file, rows):
             feeds[tensor.name] = np.array([[cell or ""] for (cell,) in cells], dtype=object)
         else:
             feeds[tensor.name] = np.array(cells, dtype=np.float64).reshape(len(rows), -1)
-    return session, *session.run(["label", "probabilities"], feeds)
+    return session, *session.run(None, feeds)

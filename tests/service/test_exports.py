@@ -63,9 +63,12 @@ def test_every_export_scores_as_the_server_does(server, model, classes, options)
 
     file = model.get("export", format="onnx").content
     onnx.checker.check_model(onnx.load_from_string(file), full_check=True)
-    session, labels, probabilities = run_onnx(file, every)
+    session, labels, probabilities, unmatched = run_onnx(file, every)
     assert [(i.name, i.shape) for i in session.get_inputs()] == [
         (column["name"], ["N", 1]) for column in original["inputs"]
+    ]
+    assert unmatched.tolist() == [
+        [row[column["name"]] == "never seen" for column in original["inputs"]] for row in every
     ]
     assert labels.tolist() == scored["predictions"]
     np.testing.assert_allclose(probabilities, scored["probabilities"], rtol=0, atol=1e-12)
@@ -81,9 +84,22 @@ def test_onnx_takes_columns_named_as_its_outputs_and_its_own_tensors(model):
     numbers = [1.5, 2, 5, 3, 6, 4.5, 7]
     rows = [{"label": x, "t0": x % 3 / 2, "unmatched": x % 2, "y": x > 4} for x in numbers]
     model.train({"rows": rows, "target": "y"})
-    session, _, probabilities = run_onnx(model.get("export", format="onnx").content, rows)
-    assert [tensor.name for tensor in session.get_inputs()] == ["label_", "t0", "unmatched"]
+    session, _, probabilities, _ = run_onnx(model.get("export", format="onnx").content, rows)
+    assert [tensor.name for tensor in session.get_inputs()] == ["label_", "t0", "unmatched_"]
     np.testing.assert_allclose(probabilities, model.score({"rows": rows})["probabilities"])
+
+
+def test_onnx_without_categories_has_the_same_outputs_and_suits_old_runtimes(model):
+    rows = mixed_rows(0, 90, ["a", "b", "c"])
+    options = {"features": ["age", "bill"], "calibration": "platt", "folds": 2}
+    model.train({"rows": rows, "target": "y", **options})
+    file = model.get("export", format="onnx").content
+    session, _, probabilities, unmatched = run_onnx(file, rows)
+    assert [own.name for own in session.get_outputs()] == ["label", "probabilities", "unmatched"]
+    assert unmatched.tolist() == [[False, False]] * 90
+    np.testing.assert_allclose(probabilities, model.score({"rows": rows})["probabilities"])
+    loaded = onnx.load_from_string(file)
+    assert (loaded.ir_version, loaded.opset_import[0].version) == (7, 13)
 
 
 def onnx_finder(levels, pooled=()):

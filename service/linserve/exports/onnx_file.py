@@ -14,7 +14,7 @@ from linserve_core.features.encoder import LARGEST_STANDARDISED
 from linserve_core.model import Model
 from linserve_core.scorer import level_weights
 
-_OUTPUTS = ("label", "probabilities")
+_OUTPUTS = ("label", "probabilities", "unmatched")
 _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorProto.BOOL}
 
 
@@ -36,6 +36,8 @@ def write(stored: Stored, _: object) -> bytes:
     labels = _labels(graph, model, probabilities)
     graph.output("label", labels, _LABEL_TYPES[type(model.classes[0])])
     graph.output("probabilities", probabilities, TensorProto.DOUBLE, len(model.classes))
+    unmatched = _unmatched(graph, columns, lookups, labels)
+    graph.output("unmatched", unmatched, TensorProto.BOOL, len(columns))
 
     file = graph.model(stored.identity.model)
     file.model_version = stored.identity.version
@@ -76,6 +78,15 @@ def _scores(
     for category, table in zip(encoder.categories, level_weights(encoder, weights), strict=True):
         parts.append(graph("Gather", table.T, lookups[category.name].term, axis=0))
     return graph("Add", graph("Sum", *parts), weights[:, 0])
+
+
+def _unmatched(
+    graph: Graph, columns: Sequence[str], lookups: dict[str, Lookup], labels: Node
+) -> Node:
+    """Rows × inputs. Numbers have a place too, so that it lines up and is never 0 wide."""
+    never = graph("Expand", False, graph("Shape", graph("Unsqueeze", labels, [1])))
+    flags = {name: graph("Unsqueeze", own.is_unmatched, [1]) for name, own in lookups.items()}
+    return graph("Concat", *(flags.get(column, never) for column in columns), axis=1)
 
 
 def _probabilities(graph: Graph, model: Model, scores: Node) -> Node:
