@@ -38,6 +38,7 @@ def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
     filled = {
         "kind": kind,
         "standardize": options.standardize is not False,
+        "far_values": options.far_values or "auto",
         "seed": options.seed or 0,
         "class_weight": _class_weights(options, classes),
         **(_of_lda(options, classes) if kind == "lda" else _of_regression(options)),

@@ -39,7 +39,8 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
     for rows in features.row_blocks():
         parts = encoder.bounded_terms(features.numbers[rows]) - average[:width]
         parts *= weights[explained[rows], :width]
-        parts[:, 1 + encoder.with_blanks] += parts[:, 1 + count :]
+        for term, (number, _) in enumerate(encoder.flags, 1 + count):
+            parts[:, 1 + number] += parts[:, term]
         if starts:
             values[rows, : len(starts)] = np.add.reduceat(parts[:, 1 : 1 + count], starts, axis=1)
     levels = encoder.coded(features).levels
@@ -52,5 +53,6 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
 
 def _average_row(encoder: Encoder) -> Floats:
     blanks = [number.blank_share for number in encoder.numbers if number.has_blanks]
+    sentinels = [own.share for number in encoder.numbers for own in number.sentinels]
     levels = [share for category in encoder.categories for share in category.shares]
-    return np.concatenate([[1], encoder.standardised_means, blanks, levels])
+    return np.concatenate([[1], encoder.standardised_means, blanks, sentinels, levels])

@@ -13,6 +13,7 @@ import numpy as np
 from linserve_core import links
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import LinserveError, Notice
+from linserve_core.far_values import tame_far_values
 from linserve_core.features.encoder import Encoder
 from linserve_core.labels import label_text
 from linserve_core.model import FitSummary, Model
@@ -59,7 +60,9 @@ def fit_model(sample: Sample, options: FitOptions) -> Model:
     sample.labels.check_learnable()
     resolved = resolve_fit(options, sample.labels.classes)
     check_tunable(sample, resolved)
-    return run_pipeline(sample, resolved)
+    sample, notices = tame_far_values(sample, resolved)
+    model = run_pipeline(sample, resolved)
+    return model.model_copy(update={"warnings": notices + model.warnings})
 
 
 def check_tunable(sample: Sample, options: FitOptions) -> None:

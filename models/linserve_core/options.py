@@ -38,6 +38,10 @@ class FitOptions(Record):
     standardize: bool | None = None
     """Whether penalties, shrinkage and gradient descent see the number columns scaled to mean 0
     and standard deviation 1. Default true."""
+    far_values: Literal["auto", "keep"] | None = None
+    """With `auto`, the default, a value that a wide gap parts from the rest of its column doesn't
+    decide the fit: a repeated code such as −999 gets a term of its own, and a lone one is capped.
+    `keep` learns from every number as it is."""
     solver: Literal["auto", "gd", "sgd"] | None = None
     """`auto`, the default, finds the best coefficients exactly. `gd` and mini-batch `sgd` descend
     the mean loss from zero, for a set number of epochs."""

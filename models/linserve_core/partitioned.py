@@ -24,6 +24,16 @@ class Parts(Protocol):
 
 
 @dataclass(frozen=True)
+class _Mapped:
+    parts: Parts
+    change: Callable[[Sample], Sample]
+
+    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+        change = self.change
+        return self.parts.sum(lambda part: of_part(change(part)), folds)
+
+
+@dataclass(frozen=True)
 class _Summary:
     class_counts: Indices
     class_totals: Floats
@@ -107,6 +117,12 @@ class Partitioned:
         total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
         assert total is not None
         return total
+
+    def mapped(self, change: Callable[[Sample], Sample]) -> "Partitioned":
+        features = self.outline.features
+        width = len(features.number_names) + len(features.categories)
+        parts = _Mapped(self.parts, change)
+        return self.survey(parts, self.all_classes, max(self.summaries) + 1, len(self), width)
 
     def with_class_weights(self, by_class: Floats) -> "Partitioned":
         return replace(self, class_weights=by_class)

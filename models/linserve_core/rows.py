@@ -53,3 +53,6 @@ class Rows(Protocol):
         """Every part has all of `classes`, though it may have no row of some."""
 
     def with_class_weights(self, by_class: Floats) -> "Rows": ...
+
+    def mapped(self, change: Callable[["Sample"], "Sample"]) -> Self:
+        """With the same change to every part, which must keep its rows and classes."""

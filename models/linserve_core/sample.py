@@ -78,6 +78,10 @@ class Sample:
         return self
 
     def column_totals(self) -> "ColumnTotals":
+        return self._column_totals
+
+    @cached_property
+    def _column_totals(self) -> "ColumnTotals":
         # Imported here so that a process that only scores never loads SciPy.
         from linserve_core.features.totals import ColumnTotals
 
@@ -85,6 +89,9 @@ class Sample:
 
     def sum(self, of_part: Callable[["Sample"], Total]) -> Total:
         return of_part(self)
+
+    def mapped(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+        return change(self)
 
     def with_class_weights(self, by_class: Floats) -> "Sample":
         return replace(self, weights=by_class[self.labels.codes] * self.weights_or_ones)

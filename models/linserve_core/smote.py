@@ -68,13 +68,13 @@ def _nearest(rows: Features, encoder: Encoder) -> Indices:
 def _with_rows_between(
     features: Features, base: Indices, neighbour: Indices, shares: Floats
 ) -> Features:
-    """There is nothing between two levels, or a number and a blank: the nearer row's is taken."""
+    """Nothing lies between two levels, or a number and a blank or code: the nearer's is taken."""
     nearer = np.where(shares < 0.5, base, neighbour)
     grown = features.take(np.concatenate([np.arange(len(features)), nearer]))
-    made = grown.numbers[len(features) :]
+    made, amounts = grown.numbers[len(features) :], features.amounts().numbers
     for start in range(0, len(base), _ROWS_AT_ONCE):
         rows = slice(start, start + _ROWS_AT_ONCE)
-        first, second = features.numbers[base[rows]], features.numbers[neighbour[rows]]
+        first, second = amounts[base[rows]], amounts[neighbour[rows]]
         between = first + shares[rows, None] * (second - first)
         np.copyto(made[rows], between, where=~np.isnan(between))
     return grown

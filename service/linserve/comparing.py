@@ -19,6 +19,7 @@ from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.evaluation.comparison import Judged, difference, ranked
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.validation import Validation
+from linserve_core.far_values import tame_far_values
 from linserve_core.fitting import check_tunable
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
 from linserve_core.records import Label
@@ -183,9 +184,10 @@ def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
 def _try(entry: _Entry, typed: _Typed, validation: Validation) -> _Result:
     check_tunable(typed.data.sample, entry.options)
     # The splits depend on the labels, groups and times, which every candidate shares.
-    trial = replace(validation, sample=typed.data.sample).run(entry.options)
+    sample, of_far_values = tame_far_values(typed.data.sample, entry.options)
+    trial = replace(validation, sample=sample).run(entry.options)
     judged = Judged.of(trial.outcomes)
-    notices = typed.notices + trial.notices + judged.metrics.warnings
+    notices = of_far_values + typed.notices + trial.notices + judged.metrics.warnings
     return _Result(entry, judged, trial.seconds_per_fit, notices)
 
 

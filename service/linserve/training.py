@@ -24,6 +24,7 @@ from linserve_core.evaluation.partitioned_validation import PartitionedValidatio
 from linserve_core.evaluation.points import sample_points
 from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.evaluation.validation import Validation
+from linserve_core.far_values import tame_far_values
 from linserve_core.fitting import check_tunable, run_pipeline
 from linserve_core.limits import check_probabilities
 from linserve_core.model import Model
@@ -50,13 +51,16 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
         return _from_source(given, server)
     data, rival = _typed(read([given.target] if given.target else []), given, server)
     del read  # It holds the cells, whose memory fitting needs.
-    sample = data.sample
-    options = resolve_evaluation(resolve_fit(given, sample.classes))
+    options = resolve_evaluation(resolve_fit(given, data.sample.classes))
+    sample, notices = tame_far_values(data.sample, options)
     validation = plan_validation(sample, options)
     check_tunable(sample, options)
-    learnt = _learn(sample, data.layout, data.notices, given, validation, server, 0)
+    learnt = _learn(sample, data.layout, notices + data.notices, given, validation, server, 0)
 
-    artifact, hashes = learnt.artifact, row_hashes(learnt.artifact.model.encoder, sample.features)
+    artifact, hashes = (
+        learnt.artifact,
+        row_hashes(learnt.artifact.model.encoder, data.sample.features),
+    )
     promotion: bool | Promotion = given.promote is not False
     if rival is not None:
         promotion = decide(
@@ -110,11 +114,12 @@ def _from_source(given: TrainOptions, server: Server) -> Trained:
 
     options = resolve_evaluation(given)
     with open_source(options, server.settings(), progress) as source:
-        validation = PartitionedValidation.plan(source.rows, options)
+        rows, notices = tame_far_values(source.rows, options)
+        validation = PartitionedValidation.plan(rows, options)
         learnt = _learn(
-            source.rows,
+            rows,
             source.layout,
-            source.notices,
+            notices + source.notices,
             given,
             validation,
             server,

@@ -18,6 +18,7 @@ from linserve_core.errors import LinserveError, Notice, notices_for, quote, quot
 from linserve_core.evaluation.drift import grown_profile
 from linserve_core.evaluation.metrics import measure, threshold_counts
 from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.far_values import tame_far_values
 from linserve_core.features.columns import level_name
 from linserve_core.fitting import run_pipeline
 from linserve_core.model import Model
@@ -49,6 +50,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     del table
     outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
     sample, notices = _to_learn(batch, options, artifact.model)
+    sample, of_far_values = tame_far_values(sample, options, past)
     server.report_progress(1 / 3)
 
     model = run_pipeline(sample, options, past=past)
@@ -71,6 +73,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
             *_inherited(artifact),
             *([_last_update(why)] if why else []),
             *doubt_update(grown, model),
+            *of_far_values,
             *notices,
             *_new_levels(artifact.model, model),
             *model.warnings,

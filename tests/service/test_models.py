@@ -108,6 +108,7 @@ def test_options_work_in_the_query_and_are_reported(model):
     priors = '{"0": 0.8, "1": 0.2}'
     version = model.train(B, kind="lda", priors=priors, positive="0", holdout=0.5, seed=3)
     assert version["options"] == {
+        "far_values": "auto",
         "kind": "lda",
         "standardize": True,
         "shrinkage": 0,

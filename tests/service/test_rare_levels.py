@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.calls import estimates, ok, problem, warned
+from tests.onnx_runs import run_onnx
 
 
 def job_rows(seed, n_rows, first=0):
@@ -34,6 +35,8 @@ def test_no_rare_level_is_stored_by_training_or_by_an_update(model):
 
     scores = model.score({"rows": [{"title": t, "age": 40} for t in ("first secret", "new")]})
     assert scores["probabilities"][0] == scores["probabilities"][1]
+    graph = model.get("export", format="onnx").content
+    assert_allclose(run_onnx(graph, [{"title": "new", "age": 40}])[2], scores["probabilities"][1:])
     ok(model.post("import", export.json()))
     assert model.score({"rows": [{"title": "new", "age": 40}]})["probabilities"] == [
         scores["probabilities"][1]
@@ -57,6 +60,10 @@ def test_a_category_with_no_common_level_trains_and_reports(model):
     assert ("constant", "title") in warned(version)
     assert_allclose(estimates(version)["age"], estimates(alone)["age"])
     assert model.get("report", version=1).is_success
+    graph = model.get("export", format="onnx", version=1).content
+    assert_allclose(
+        run_onnx(graph, rows)[2], model.score({"rows": rows}, version=1)["probabilities"]
+    )
 
 
 @pytest.mark.parametrize("n_rows", [150, 4000])

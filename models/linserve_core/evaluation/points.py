@@ -41,7 +41,7 @@ def sample_points(model: Model, sample: Sample) -> Points | None:
         return None
     candidates = np.arange(len(sample))
     if has_two_columns:
-        candidates = np.flatnonzero(~np.isnan(sample.features.numbers).any(axis=1))
+        candidates = np.flatnonzero(~np.isnan(sample.features.amounts().numbers).any(axis=1))
     if not len(candidates):
         return None
     rows = candidates[_drawn(sample.labels.codes[candidates])]

@@ -17,6 +17,7 @@ class Expectations:
     """Of one model's columns."""
 
     def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
         self._names = [number.name for number in encoder.numbers]
         ranges = np.reshape([number.plausible_range for number in encoder.numbers], (-1, 2))
         self._lows, self._highs = np.ascontiguousarray(ranges.T)
@@ -35,6 +36,7 @@ class Expectations:
         is_out = (numbers < self._lows) | (numbers > self._highs)
         if not is_out.any():
             return {}
+        is_out[self._encoder.sentinel_cells(numbers)] = False
         counts = is_out.sum(axis=0)
         return {self._names[place]: int(counts[place]) for place in np.flatnonzero(counts)}
 

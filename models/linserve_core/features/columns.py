@@ -1,7 +1,7 @@
 """Typed columns: what every input becomes before it is fitted or scored."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress, groupby
 from typing import Any, Self
 
@@ -36,6 +36,8 @@ class Features:
     """Rows × number columns; NaN is a blank."""
     categories: Sequence[Category] = ()
     vectors: Collection[str] = ()
+    sentinels: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """By a number's place, the values that are codes and not amounts, such as −999."""
 
     @classmethod
     def from_array(cls, X: Any) -> Self:
@@ -82,7 +84,7 @@ class Features:
 
     def take(self, rows: Indices) -> "Features":
         categories = [Category(c.name, c.levels, c.codes[rows]) for c in self.categories]
-        return Features(self.number_names, self.numbers[rows], categories, self.vectors)
+        return replace(self, numbers=self.numbers[rows], categories=categories)
 
     @property
     def number_spans(self) -> dict[str, slice]:
@@ -98,6 +100,15 @@ class Features:
         )
         counts = np.isnan(firsts).sum(axis=0).tolist()
         return {name: count for name, count in zip(spans, counts, strict=True) if count}
+
+    def amounts(self) -> "Features":
+        """With a blank for each sentinel."""
+        if not self.sentinels:
+            return self
+        numbers = self.numbers.copy()
+        for place, values in self.sentinels.items():
+            numbers[np.isin(numbers[:, place], values), place] = np.nan
+        return replace(self, numbers=numbers, sentinels={})
 
     def row_blocks(self, extra_columns: int = 0) -> list[slice]:
         return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)

@@ -1,7 +1,7 @@
 """The encoder: how columns become the terms that the weights multiply.
 
 Terms come in this order: each number and each element of a vector, standardised; a 0/1 flag for
-each such column that had blanks; then each category's levels as 0/1.
+each such column that had blanks, and then for each sentinel; then each category's levels as 0/1.
 """
 
 from dataclasses import dataclass
@@ -20,12 +20,20 @@ from linserve_core.features.columns import (
     level_term,
     spans_of,
 )
+from linserve_core.labels import label_text
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices, Interval, Record
 
 # Far past where any probability saturates, and far short of overflow.
 LARGEST_STANDARDISED = 1e150
 _LONG_TAIL, _DEVIATIONS_GUESSED = 6, 8
+
+
+class Sentinel(Record):
+    """A code such as −999. Like a blank, it takes the mean and a flag."""
+
+    value: float
+    share: float
 
 
 class NumberEncoding(Record):
@@ -41,6 +49,7 @@ class NumberEncoding(Record):
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
     blank_share: float = 0
+    sentinels: list[Sentinel] = Field(default_factory=list, exclude_if=lambda own: not own)
     range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
     """The least and greatest values learnt, rounded outwards."""
 
@@ -152,6 +161,11 @@ class Encoder(Record):
         terms += [
             Term(n.name, level_term(n.name, BLANK_LEVEL)) for n in self.numbers if n.has_blanks
         ]
+        terms += [
+            Term(n.name, level_term(n.name, label_text(sentinel.value)))
+            for n in self.numbers
+            for sentinel in n.sentinels
+        ]
         for category in self.categories:
             terms += [
                 Term(category.name, level_term(category.name, name), is_first_level=place == 0)
@@ -183,8 +197,26 @@ class Encoder(Record):
         return np.flatnonzero([n.has_blanks for n in self.numbers])
 
     @cached_property
+    def flags(self) -> list[tuple[int, float | None]]:
+        """Each flag's number, and its sentinel, or None for a blank."""
+        sentinels = [(p, own.value) for p, n in enumerate(self.numbers) for own in n.sentinels]
+        return [*((place, None) for place in self.with_blanks.tolist()), *sentinels]
+
+    @cached_property
+    def sentinels(self) -> tuple[Indices, Floats]:
+        """Each one's number, and its value."""
+        places, values = np.reshape(np.array(self.flags[len(self.with_blanks) :]), (-1, 2)).T
+        return places.astype(np.intp), values
+
+    @cached_property
     def dense_width(self) -> int:
-        return len(self.numbers) + len(self.with_blanks)
+        return len(self.numbers) + len(self.flags)
+
+    def sentinel_cells(self, numbers: Floats) -> tuple[Indices, Indices]:
+        """The rows and the columns of the cells that hold one."""
+        places, values = self.sentinels
+        rows, which = np.nonzero(numbers[:, places] == values)
+        return rows, places[which]
 
     @cached_property
     def level_starts(self) -> Indices:
@@ -201,7 +233,7 @@ class Encoder(Record):
         return Coded(features.numbers, levels)
 
     def dense_terms(self, numbers: Floats) -> Floats:
-        """A column of ones for the intercept, the standardised numbers, and the blank flags."""
+        """A column of ones for the intercept, the standardised numbers, and the flags."""
         return self._dense_terms(numbers)[0]
 
     @np.errstate(over="ignore")
@@ -218,15 +250,19 @@ class Encoder(Record):
         """And whether they are all filled in and of ordinary size."""
         centres, multipliers = self._standardising
         standardised = numbers - centres
-        standardised *= multipliers
-        are_ordinary = is_ordinary(standardised)
         dense = np.empty((len(numbers), 1 + self.dense_width))
         dense[:, 0] = 1
+        places, values = self.sentinels
+        if len(places):
+            dense[:, -len(places) :] = numbers[:, places] == values
+            standardised[self.sentinel_cells(numbers)] = np.nan
+        standardised *= multipliers
+        are_ordinary = is_ordinary(standardised)
+        blank_flags = slice(1 + len(centres), 1 + len(centres) + len(self.with_blanks))
         if not are_ordinary:
-            blank = np.isnan(numbers)
-            np.copyto(standardised, self.standardised_means, where=blank)
-            dense[:, 1 + len(centres) :] = blank[:, self.with_blanks]
-        elif self.dense_width > len(centres):
-            dense[:, 1 + len(centres) :] = 0
+            np.copyto(standardised, self.standardised_means, where=np.isnan(standardised))
+            dense[:, blank_flags] = np.isnan(numbers[:, self.with_blanks])
+        elif len(self.with_blanks):
+            dense[:, blank_flags] = 0
         dense[:, 1 : 1 + len(centres)] = standardised
         return dense, are_ordinary

@@ -1,16 +1,19 @@
 """Learning an encoder from training rows."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.columns import BLANK_LEVEL, Features, spans_of
-from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding
+from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding, Sentinel
 from linserve_core.features.pooling import common_levels
 from linserve_core.features.totals import ColumnTotals
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
+
+_ROUNDING = 1e-12
 
 
 def learn_encoder(features: Features, weights: Floats | None = None) -> Encoder:
@@ -24,7 +27,7 @@ def encoder_of(totals: ColumnTotals) -> Encoder:
 
 
 def encoder_notices(encoder: Encoder) -> list[Notice]:
-    varying = {n.name for n in encoder.numbers if n.scale or n.has_blanks}
+    varying = {n.name for n in encoder.numbers if n.scale or n.has_blanks or n.sentinels}
     constant = [name for name in encoder.number_spans if name not in varying]
     constant += [c.name for c in encoder.categories if len(c.shares) == 1]
     pooled = {c.name: c for c in encoder.categories if c.has_other}
@@ -49,6 +52,11 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
     # A true median is within one deviation of the mean; that of an unlucky sample may not be.
     centres = np.clip(spreads.centres, means - scales, means + scales)
     ends = np.column_stack([spreads.lows, spreads.highs]).tolist()
+    blank_shares, sentinels = spreads.blank_shares.copy(), defaultdict(list)
+    for (place, value), weight in sorted(totals.sentinels.items()):
+        sentinels[place].append(Sentinel(value=value, share=weight / spreads.weight))
+        left = blank_shares[place] - weight / spreads.weight
+        blank_shares[place] = left if left > _ROUNDING else 0
     return [
         NumberEncoding(
             name=name,
@@ -57,8 +65,9 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
             mean=means[place],
             scale=scales[place],
             # A vector is blank as a whole, so one flag serves.
-            has_blanks=bool(spreads.blank_shares[place]) and place == span.start,
-            blank_share=spreads.blank_shares[place],
+            has_blanks=bool(blank_shares[place]) and place == span.start,
+            blank_share=blank_shares[place],
+            sentinels=sentinels.get(place, []),
             range=None if name in totals.vectors else _rounded_outwards(*ends[place]),
         )
         for name, span in spans_of(totals.number_names).items()

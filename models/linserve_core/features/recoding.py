@@ -12,14 +12,17 @@ def term_map(old: Encoder, new: Encoder) -> sparse.csr_array:
     It is linear even for a blank, which takes a mean that has moved, since a blank has a flag.
     """
     entries = [(0, 0, 1.0)]
-    old_flags, new_flags = _flags(old), _flags(new)
     for place, (was, now) in enumerate(zip(old.numbers, new.numbers, strict=True), 1):
         multiplier = new.multipliers[place - 1]
         entries.append((place, 0, (was.centre - now.centre) * multiplier))
         entries.append((place, place, was.scale * multiplier))
-        if was.name in old_flags:
-            entries.append((place, old_flags[was.name], (now.mean - was.mean) * multiplier))
-    entries += [(new_flags[name], place, 1.0) for name, place in old_flags.items()]
+    new_flags = {flag: term for term, flag in enumerate(new.flags, 1 + len(new.numbers))}
+    for term, flag in enumerate(old.flags, 1 + len(old.numbers)):
+        entries.append((new_flags[flag], term, 1.0))
+        # One flag stands for all of a vector's elements.
+        for place in range(flag[0], old.number_spans[old.numbers[flag[0]].name].stop):
+            moved = new.numbers[place].mean - old.numbers[place].mean
+            entries.append((1 + place, term, moved * new.multipliers[place]))
     for place, (before, after) in enumerate(zip(old.categories, new.categories, strict=True)):
         old_start, new_start = (1 + e.dense_width + e.level_starts[place] for e in (old, new))
         other = len(after.levels)
@@ -28,8 +31,3 @@ def term_map(old: Encoder, new: Encoder) -> sparse.csr_array:
             entries.append((new_start + now_term, old_start + was_term, 1.0))
     rows, columns, values = map(np.array, zip(*entries, strict=True))
     return sparse.csr_array((values, (rows, columns)), (1 + len(new.terms), 1 + len(old.terms)))
-
-
-def _flags(encoder: Encoder) -> dict[str, int]:
-    names = [number.name for number in encoder.numbers if number.has_blanks]
-    return {name: place for place, name in enumerate(names, 1 + len(encoder.numbers))}

@@ -7,11 +7,9 @@ from typing import Self
 import numpy as np
 
 from linserve_core.features.columns import Features
-from linserve_core.features.encoder import Encoder
+from linserve_core.features.encoder import Encoder, NumberEncoding
 from linserve_core.features.spreads import Spreads
 from linserve_core.records import Floats
-
-_NO_ENDS = np.nan, np.nan
 
 
 @dataclass(frozen=True)
@@ -24,6 +22,8 @@ class ColumnTotals:
     """For each category, the weight of each level that has any."""
     pooled: dict[str, float] = field(default_factory=dict)
     """For a category, the weight of rows whose levels were pooled, and are no longer known."""
+    sentinels: dict[tuple[int, float], float] = field(default_factory=dict)
+    """The weight of each, by its number's place and its value. `spreads` has them as blanks."""
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
@@ -31,8 +31,15 @@ class ColumnTotals:
         for column in features.categories:
             tally = np.bincount(column.codes, weights, len(column.levels)).tolist()
             levels[column.name] = _added(zip(column.levels, tally, strict=True))
-        spreads = Spreads.of(features, weights)
-        return cls(features.number_names, features.vectors, len(features), spreads, levels)
+        sentinels = {
+            (place, value): float(np.bincount(features.numbers[:, place] == value, weights, 2)[1])
+            for place, values in features.sentinels.items()
+            for value in values
+        }
+        spreads = Spreads.of(features.amounts(), weights)
+        return cls(
+            features.number_names, features.vectors, len(features), spreads, levels, {}, sentinels
+        )
 
     @classmethod
     def behind(cls, encoder: Encoder, n_rows: int, weight: float) -> Self:
@@ -44,13 +51,14 @@ class ColumnTotals:
             for c in encoder.categories
         }
         pooled = {c.name: c.shares[-1] * weight for c in encoder.categories if c.has_other}
-        figures = [
-            (n.centre, n.mean, n.scale, n.blank_share, *(n.ends if n.blank_share < 1 else _NO_ENDS))
-            for n in encoder.numbers
-        ]
-        spreads = Spreads(weight, *np.reshape(figures, (-1, 6)).T)
+        sentinels = {
+            (place, sentinel.value): sentinel.share * weight
+            for place, number in enumerate(encoder.numbers)
+            for sentinel in number.sentinels
+        }
+        spreads = Spreads(weight, *np.reshape(list(map(_spread, encoder.numbers)), (-1, 6)).T)
         names = [n.name for n in encoder.numbers]
-        return cls(names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled)
+        return cls(names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled, sentinels)
 
     def __add__(self, other: Self) -> Self:
         return replace(
@@ -62,7 +70,17 @@ class ColumnTotals:
                 for name, own in self.levels.items()
             },
             pooled=_added([*self.pooled.items(), *other.pooled.items()]),
+            sentinels={
+                key: self.sentinels.get(key, 0) + other.sentinels.get(key, 0)
+                for key in self.sentinels | other.sentinels
+            },
         )
+
+
+def _spread(number: NumberEncoding) -> tuple[float, ...]:
+    missing = number.blank_share + sum(sentinel.share for sentinel in number.sentinels)
+    ends = number.ends if missing < 1 else (np.nan, np.nan)
+    return number.centre, number.mean, number.scale, missing, *ends
 
 
 def _added(weights: Iterable[tuple[str, float]]) -> dict[str, float]:

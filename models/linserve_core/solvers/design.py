@@ -146,7 +146,7 @@ def _runs(sample: Sample) -> list[slice]:
 
 
 def _can_stay_unscaled(encoder: Encoder, numbers: Floats) -> bool:
-    if not encoder.numbers or len(encoder.with_blanks):
+    if not encoder.numbers or encoder.flags:
         return False
     centres, scales = np.array([(n.centre, n.scale) for n in encoder.numbers]).T
     # Judged on typical rows, since one far value inflates the deviation.

@@ -69,11 +69,16 @@ def _scores(
         is_blank = graph("IsNaN", numbers)
         centred = graph("Sub", numbers, encoder.centres[:count])
         scaled = graph("Mul", centred, encoder.multipliers[:count])
-        filled = graph("Where", is_blank, encoder.standardised_means, scaled)
-        terms = graph("Clip", filled, -LARGEST_STANDARDISED, LARGEST_STANDARDISED)
+        is_missing, flags = is_blank, []
         if len(encoder.with_blanks):
-            flags = graph("Gather", is_blank, encoder.with_blanks, axis=1)
-            terms = graph("Concat", terms, graph("Cast", flags, to=TensorProto.DOUBLE), axis=1)
+            flags.append(graph("Gather", is_blank, encoder.with_blanks, axis=1))
+        for place, value in zip(*encoder.sentinels, strict=True):
+            flags.append(graph("Equal", graph("Gather", numbers, [place], axis=1), value))
+            is_missing = graph("Or", is_missing, graph("And", flags[-1], np.arange(count) == place))
+        filled = graph("Where", is_missing, encoder.standardised_means, scaled)
+        terms = graph("Clip", filled, -LARGEST_STANDARDISED, LARGEST_STANDARDISED)
+        as_terms = (graph("Cast", flag, to=TensorProto.DOUBLE) for flag in flags)
+        terms = graph("Concat", terms, *as_terms, axis=1)
         parts.append(graph("MatMul", terms, weights[:, 1 : 1 + encoder.dense_width].T))
     for category, table in zip(encoder.categories, level_weights(encoder, weights), strict=True):
         parts.append(graph("Gather", table.T, lookups[category.name].term, axis=0))

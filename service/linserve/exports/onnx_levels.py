@@ -42,6 +42,7 @@ def look_up(graph: Graph, category: CategoryEncoding, cells: Node) -> Lookup:
 def _codes(graph: Graph, category: CategoryEncoding, cells: Node) -> Node:
     """0 for no level, and then the terms from the last, so that the many pooled set one bit."""
     codes = {level: len(category.shares) - term for level, term in category.places.items()}
+    codes = codes or {"": 0}  # The operator needs a key, even if every level is pooled.
     exact = graph(
         "LabelEncoder",
         cells,

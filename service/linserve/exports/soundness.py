@@ -78,7 +78,9 @@ def _of_encoder(encoder: Encoder) -> Iterator[Rule]:
         yield (
             _within([n.centre, n.mean, n.scale], -MAX_MAGNITUDE, MAX_MAGNITUDE)
             and (not n.scale or (n.scale > 1e-307 and abs(n.mean - n.centre) <= 2 * n.scale))
-            and _are_shares(n.blank_share)
+            and _are_shares([n.blank_share, *(own.share for own in n.sentinels)])
+            and _rises([own.value for own in n.sentinels])
+            and not (n.sentinels and n.element is not None)
             and (n.range is None or n.range[0] < n.range[1]),
             "a number's `centre` must be near its `mean`, and its other figures in range",
         )

@@ -51,7 +51,9 @@ class Artifact(Record):
     @field_serializer("format")
     def _least_format(self, _: int) -> int:
         """2 only where a program that reads format 1 would score it wrongly."""
-        return 2 if any(c.pools_the_rest for c in self.model.encoder.categories) else 1
+        encoder = self.model.encoder
+        pools = any(category.pools_the_rest for category in encoder.categories)
+        return 2 if pools or any(number.sentinels for number in encoder.numbers) else 1
 
     def summary(self) -> Summary:
         model, metrics = self.model, self.metrics.headline()
