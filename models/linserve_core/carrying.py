@@ -2,6 +2,7 @@
 
 LDA's moments are exact. A regression's loss on the old rows is kept to second order about its
 coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
+`PastLoss` extends that to coefficients further off.
 """
 
 import math
@@ -22,7 +23,7 @@ from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.moments import moments
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.past import Past, Quadratic
+from linserve_core.solvers.past import Past, PastLoss, Quadratic
 from linserve_core.solvers.quasi_newton import sampled
 from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
@@ -77,27 +78,23 @@ def remember(
             )
         losses = link_and_losses(len(model.classes), options)[1]
         points = np.split(model.weights.ravel(), len(losses))
-        own = [_expanded(design, *pair) for pair in zip(losses, points, strict=True)]
-    if not (parent and past):
-        return Past(*counts, None, own)
-    both = [old + new for old, new in zip(past.losses, own, strict=True)]
-    return Past(*counts, None, both, past.strain + _strain(*parent, model))
+        olds = past.losses if past else [None] * len(losses)
+        kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
+    strain = parent[1].strain + _strain(*parent, model) if parent else 0
+    return Past(*counts, None, kept, strain)
 
 
 def doubt_update(past: Past, model: Model) -> list[Notice]:
     """The loss alone moves further than the objective does, as it trades off with the penalty."""
     if not past.strain:
         return []
-    points = np.split(model.weights.ravel(), len(past.losses))
-    loss = sum(
-        own.value_and_gradient(point)[0] for own, point in zip(past.losses, points, strict=True)
-    )
+    loss = sum(own.value for own in past.losses)
     penalty = max(model.fit.loss_history[-1] * past.class_totals.sum() - loss, 0)
     excess = past.strain + 2 * math.sqrt(past.strain * penalty)
     return [_ROUGH] if excess > _MOST_EXCESS * loss else []
 
 
-def _expanded(design: Design, loss: Loss, point: Floats) -> Quadratic:
+def _kept(design: Design, loss: Loss, point: Floats, old: PastLoss | None) -> PastLoss:
     """Over every term, since one that is constant or redundant now may not stay so."""
     objective = Objective(design, loss, Penalty(), np.ones(design.width, dtype=bool))
     curved = objective
@@ -109,7 +106,8 @@ def _expanded(design: Design, loss: Loss, point: Floats) -> Quadratic:
             if rough.design.shows_every_spread()
             else objective
         )
-    return Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
+    own = Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
+    return PastLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
 
 
 def _strain(parent: Model, past: Past, model: Model) -> float:
@@ -118,8 +116,9 @@ def _strain(parent: Model, past: Past, model: Model) -> float:
     strain, width = 0.0, moves.shape[1]
     is_flag = np.arange(width) > len(parent.encoder.numbers)
     for loss, move in zip(past.losses, np.split(moves.ravel(), len(past.losses)), strict=True):
-        pulls = (loss.hessian @ move).reshape(-1, width)
-        curvatures = np.maximum(loss.hessian.diagonal().reshape(-1, width), TINY)
+        hessian = loss.expansion.hessian
+        pulls = (hessian @ move).reshape(-1, width)
+        curvatures = np.maximum(hessian.diagonal().reshape(-1, width), TINY)
         of_all = (pulls.ravel() @ move) ** 2 / curvatures[:, 0].sum()
         # One level's rows can move far, and hardly show among them all.
         of_levels = ((pulls**2 / curvatures).sum(axis=0) ** 2 / curvatures.sum(axis=0))[is_flag]

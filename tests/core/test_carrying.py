@@ -1,9 +1,10 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.datasets import load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
@@ -20,6 +21,7 @@ from linserve_core.labels import Labels
 from linserve_core.options import FitOptions
 from linserve_core.sample import Sample
 from linserve_core.solvers.design import Blocks
+from linserve_core.solvers.past import PastLoss, Quadratic
 from tests.datasets import noisy_classes
 
 
@@ -133,3 +135,45 @@ def test_options_and_awkward_columns_are_carried(options):
     )
     assert own == pytest.approx(best, rel=0.01)
     assert model.std_errors is None
+
+
+@pytest.mark.parametrize("options", [{}, {"l1": 1}, {"kind": "logistic"}], ids=str)
+def test_nearly_separable_classes_end_near_a_refit_on_held_out_rows(options):
+    X, y = load_wine(return_X_y=True)
+    sample, ratios = Sample.from_arrays(X, y, None), []
+    for seed in range(3):
+        known, held = np.split(np.random.default_rng(seed).permutation(len(y)), [125])
+        model, _, refit = in_batches(sample.subset(known), np.split(np.arange(125), 5), **options)
+        own, best = (log_loss(y[held], m.predict_proba(X[held])) for m in (model, refit))
+        ratios.append(own / best)
+    assert np.mean(ratios) < 1.05
+
+
+def test_the_past_loss_of_copies_of_one_row_is_exact_at_any_weights():
+    row, fitted, chance = np.array([1.0, 2.0]), np.array([-1.0, -1.0]), 1 / (1 + np.exp(3))
+    hessian = 7 * chance * (1 - chance) * np.outer(row, row)
+    expansion = Quadratic.about(fitted, 7 * np.logaddexp(0, -3), 7 * chance * row, hessian)
+    loss = PastLoss.about(fitted, expansion, 7)
+    for point in (3 * fitted, -fitted, np.array([5.0, -3.0])):
+        assert loss.value_and_gradient(point)[0] == pytest.approx(7 * np.logaddexp(0, row @ point))
+
+
+@pytest.mark.parametrize("steepness", [0, 0.3, 2])
+def test_a_past_loss_meets_its_expansion_and_is_convex_with_true_derivatives(steepness):
+    """The steepest needs more copies than there are rows, to stay convex."""
+    rng = np.random.default_rng(0)
+    fitted, gradient, direction, *rows = rng.normal(size=(9, 4))
+    hessian = np.transpose(rows) @ rows
+    expansion = Quadratic.about(fitted, 3, steepness * gradient, hessian)
+    loss = PastLoss.about(fitted, expansion, 100)
+    for own, kept in zip(astuple(loss.expanded(fitted)), astuple(expansion), strict=True):
+        np.testing.assert_allclose(own, kept, atol=1e-9)
+    downhill = fitted - 2 * np.linalg.solve(hessian, gradient)
+    for point in (downhill, *(fitted + rng.normal(size=(5, 4)))):
+        above, below = (loss.value_and_gradient(point + by * direction) for by in (1e-5, -1e-5))
+        slope, bend = ((high - low) / 2e-5 for high, low in zip(above, below, strict=True))
+        assert loss.value_and_gradient(point)[1] @ direction == pytest.approx(slope, abs=1e-6)
+        assert loss.hessian(point) @ direction == pytest.approx(bend, abs=1e-6)
+        assert loss.hessian_times(point, direction) == pytest.approx(bend, abs=1e-6)
+        assert loss.hessian_diagonal(point) == pytest.approx(loss.hessian(point).diagonal())
+        assert np.linalg.eigvalsh(loss.hessian(point)).min() > -1e-9

@@ -13,7 +13,7 @@ from linserve_core.solvers.blocks import Block, Gram
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
-from linserve_core.solvers.past import Quadratic
+from linserve_core.solvers.past import PastLoss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
@@ -47,7 +47,7 @@ class Objective:
         loss: Loss,
         penalty: Penalty,
         free: Mask,
-        past: Quadratic | None = None,
+        past: PastLoss | None = None,
     ) -> None:
         self.design = design
         self.free = free
@@ -111,7 +111,7 @@ class Objective:
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
-        return hessian + self._past.hessian if self._past else hessian
+        return hessian + self._past.hessian(point) if self._past else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         weights = self.as_weights(point)
@@ -120,7 +120,7 @@ class Objective:
                 self.curvature(weights, block).diagonal()
             )
         )
-        of_past = self._past.hessian.diagonal() if self._past else 0
+        of_past = self._past.hessian_diagonal(point) if self._past else 0
         return self.as_vector(diagonal) + self._l2 + of_past
 
     def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
@@ -153,7 +153,7 @@ class Objective:
         product = self.design.sum(
             lambda b: b.transposed_times(self.curvature(weights, b).times(b.times(change)))
         )
-        of_past = self._past.hessian @ direction if self._past else 0
+        of_past = self._past.hessian_times(point, direction) if self._past else 0
         return self.as_vector(product) + self._l2 * direction + of_past
 
     def curvature(self, weights: Floats, block: Block) -> Curvature:

@@ -18,7 +18,7 @@ from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
-from linserve_core.solvers.past import Quadratic
+from linserve_core.solvers.past import PastLoss
 from linserve_core.solvers.quasi_newton import is_worth_sampling
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
@@ -119,7 +119,7 @@ def _fit(
     free: Mask,
     options: FitOptions,
     start: Floats | None,
-    past: Quadratic | None,
+    past: PastLoss | None,
     is_likelihood: bool,
 ) -> _Fit:
     objective = (

@@ -7,7 +7,7 @@ import numpy as np
 
 from linserve_core.model import Model
 from linserve_core.records import Floats
-from linserve_core.solvers.past import Moments, Past, Quadratic
+from linserve_core.solvers.past import Moments, Past, PastLoss, Quadratic
 
 
 def dump_past(past: Past) -> bytes:
@@ -18,7 +18,7 @@ def dump_past(past: Past) -> bytes:
     }
     if past.moments:
         arrays |= {"means": past.moments.means, "scatter": _upper(past.moments.scatter)}
-    for place, loss in enumerate(past.losses):
+    for place, loss in enumerate(own.expansion for own in past.losses):
         arrays[f"linear_{place}"] = np.append(loss.constant, loss.linear)
         arrays[f"hessian_{place}"] = _upper(loss.hessian)
     file = io.BytesIO()
@@ -38,9 +38,11 @@ def load_past(dump: bytes, model: Model) -> Past:
                 totals, arrays["means"], _whole(arrays["scatter"], model.weights.shape[1])
             )
         else:
-            for place in range(len(model.weights) if model.link == "one_vs_rest" else 1):
+            points = model.weights if model.link == "one_vs_rest" else [model.weights.ravel()]
+            for place, point in enumerate(points):
                 linear, hessian = arrays[f"linear_{place}"], arrays[f"hessian_{place}"]
-                losses.append(Quadratic(linear[0], linear[1:], _whole(hessian, len(linear) - 1)))
+                expansion = Quadratic(linear[0], linear[1:], _whole(hessian, len(linear) - 1))
+                losses.append(PastLoss.about(point, expansion, float(totals.sum())))
     except (BadZipFile, LookupError, OSError, EOFError, RuntimeError) as error:
         raise ValueError("the past is damaged") from error
     return Past(model.encoder, int(n_rows), float(weight), totals, moments, losses, float(strain))
