@@ -177,3 +177,19 @@ def test_a_past_loss_meets_its_expansion_and_is_convex_with_true_derivatives(ste
         assert loss.hessian_times(point, direction) == pytest.approx(bend, abs=1e-6)
         assert loss.hessian_diagonal(point) == pytest.approx(loss.hessian(point).diagonal())
         assert np.linalg.eigvalsh(loss.hessian(point)).min() > -1e-9
+
+
+def test_softmax_does_not_follow_rounding_in_its_past():
+    """Adding one number to every intercept changes nothing, but in stored sums it may seem to."""
+    sample = Sample.from_arrays(*noisy_classes(0, 200, 4, 3), None)
+    first, rest = sample.subset(np.arange(100)), sample.subset(np.arange(100, 200))
+    parent, past, _ = in_batches(first, [np.arange(100)])
+    (loss,), intercepts = past.losses, np.tile(np.eye(5)[0], 3)
+    rounding = Quadratic(0, 1e-10 * intercepts, -1e-13 * np.outer(intercepts, intercepts))
+    rounded = PastLoss.about(parent.weights.ravel(), loss.expansion + rounding, 100)
+    options = resolve_fit(FitOptions(), sample.classes)
+    clean, model = (
+        run_pipeline(rest, options, past=replace(past, losses=[own])) for own in (loss, rounded)
+    )
+    assert model.fit.converged
+    np.testing.assert_allclose(model.weights, clean.weights, atol=1e-6)

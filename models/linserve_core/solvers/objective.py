@@ -97,7 +97,8 @@ class Objective:
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         sums = self.design.sum(partial(self._loss_and_slopes, self.as_weights(point)))
         if self._past:
-            sums += np.append(*self._past.value_and_gradient(point))
+            value, gradient = self._past.value_and_gradient(self._centred(point))
+            sums += np.append(value, self._centred(gradient))
         return float(sums[0]) + self.penalty(point), sums[1:] + self._l2 * point
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
@@ -111,7 +112,7 @@ class Objective:
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
-        return hessian + self._past.hessian(point) if self._past else hessian
+        return hessian + self._past.hessian(self._centred(point)) if self._past else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         weights = self.as_weights(point)
@@ -120,7 +121,7 @@ class Objective:
                 self.curvature(weights, block).diagonal()
             )
         )
-        of_past = self._past.hessian_diagonal(point) if self._past else 0
+        of_past = self._past.hessian_diagonal(self._centred(point)) if self._past else 0
         return self.as_vector(diagonal) + self._l2 + of_past
 
     def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
@@ -153,12 +154,21 @@ class Objective:
         product = self.design.sum(
             lambda b: b.transposed_times(self.curvature(weights, b).times(b.times(change)))
         )
-        of_past = self._past.hessian_times(point, direction) if self._past else 0
+        of_past = self._past.hessian_times(self._centred(point), direction) if self._past else 0
         return self.as_vector(product) + self._l2 * direction + of_past
 
     def curvature(self, weights: Floats, block: Block) -> Curvature:
         curvature = self._loss.curvature(block.times(weights), block.classes)
         return curvature if block.weights is None else curvature.scaled(block.weights)
+
+    def _centred(self, vector: Floats) -> Floats:
+        """Softmax ignores what its scores share. Its past does so only to within rounding, which
+        would leave Newton's method a slope to follow for ever."""
+        if self._n_scores == 1:
+            return vector
+        by_score = vector.reshape(self._n_scores, -1)
+        centred: Floats = by_score - by_score.mean(axis=0)
+        return centred.ravel()
 
     def _loss_and_slopes(self, weights: Floats, block: Block) -> Floats:
         losses, slopes = self._loss.values_and_slopes(block.times(weights), block.classes)
