@@ -15,6 +15,7 @@ from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD,
 from linserve_core.errors import LinserveError, Notice
 from linserve_core.far_values import tame_far_values
 from linserve_core.features.encoder import Encoder
+from linserve_core.grouping import keep_together
 from linserve_core.labels import label_text
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
@@ -59,8 +60,11 @@ class _Fit:
 def fit_model(sample: Sample, options: FitOptions) -> Model:
     sample.labels.check_learnable()
     resolved = resolve_fit(options, sample.labels.classes)
-    check_tunable(sample, resolved)
     sample, notices = tame_far_values(sample, resolved)
+    if resolved.tuned:
+        sample, of_copies = keep_together(sample)
+        notices += of_copies
+    check_tunable(sample, resolved)
     model = run_pipeline(sample, resolved)
     return model.model_copy(update={"warnings": notices + model.warnings})
 

@@ -34,6 +34,8 @@ class Sample:
 
     part: int = 0
     """Which part of a larger table these rows are, so that each part draws its own lots."""
+    are_groups_inferred: bool = False
+    """Such groups only shape the folds, and the fit is what it would be without them."""
 
     @classmethod
     def from_arrays(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Self:
@@ -60,6 +62,7 @@ class Sample:
             Labels(parts[0].classes, np.concatenate([part.labels.codes for part in parts])),
             joined_if_any([part.weights for part in parts]),
             joined_if_any([part.groups for part in parts]),
+            are_groups_inferred=parts[0].are_groups_inferred,
         )
 
     def __len__(self) -> int:
@@ -112,7 +115,13 @@ class Sample:
 
     @property
     def is_counted(self) -> bool:
-        return self.groups is None and (self.weights is None or not (self.weights % 1).any())
+        return not self.is_grouped_by_user and (
+            self.weights is None or not (self.weights % 1).any()
+        )
+
+    @property
+    def is_grouped_by_user(self) -> bool:
+        return self.groups is not None and not self.are_groups_inferred
 
     def take(self, rows: Indices) -> "Sample":
         """Without the classes that only the other rows have."""
@@ -126,6 +135,7 @@ class Sample:
             None if self.groups is None else self.groups[rows],
             None if self.times is None else self.times[rows],
             self.part,
+            self.are_groups_inferred,
         )
 
 

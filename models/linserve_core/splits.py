@@ -144,6 +144,6 @@ def why_no_split(sample: Sample) -> str:
         )
     if sample.times is not None:
         return "by `order_by`, two classes are not found both in a past and in what follows it"
-    if sample.groups is not None:
+    if sample.is_grouped_by_user:
         return "that needs two classes which are each in at least two groups of `group_by`"
-    return "that needs two classes with at least two rows each"
+    return "that needs two classes with at least two rows each, counting copies and an ID once"

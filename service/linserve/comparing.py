@@ -1,7 +1,7 @@
 """Trying several option sets on the same folds of one table. Nothing is stored."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -21,6 +21,7 @@ from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.validation import Validation
 from linserve_core.far_values import tame_far_values
 from linserve_core.fitting import check_tunable
+from linserve_core.grouping import keep_together
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
 from linserve_core.records import Label
 
@@ -63,15 +64,13 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
     stated = _named_apart(
         [_stated(n, own, shared) for n, own in enumerate(shared.candidates or [], 1)]
     )
-    with (
-        _blaming(stated[0].name)
-        if stated and _has_own_features(stated[0], shared)
-        else nullcontext()
-    ):
-        typed = _Typed.of(table, stated[0].options if stated else shared)
-    sample = typed.data.sample
+    typed = _first_typed(table, shared, stated)
+    sample, warnings = typed.data.sample, list[Notice]()
+    if shared.folds != 0:
+        sample, warnings = keep_together(sample, typed.data.ids)
     validation = plan_validation(sample, shared)
-    warnings = [*doubt_positive(sample, given), *validation.notices]
+    warnings += [*doubt_positive(sample, given), *validation.notices]
+
     # Every refusal of an option comes before the first fit.
     classes = sample.labels.classes
     entries = _resolved(stated, classes) if stated else _suitable(shared, classes, warnings)
@@ -105,6 +104,17 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
         input=typed.data.layout.reading,
         warnings=common + warnings,
     )
+
+
+def _first_typed(table: Table, shared: CompareOptions, stated: list[_Entry]) -> _Typed:
+    """By the shared options if it can be, since copies show best in all the columns."""
+    try:
+        return _Typed.of(table, shared)
+    except LinserveError:
+        if not (stated and _has_own_features(stated[0], shared)):
+            raise
+    with _blaming(stated[0].name):
+        return _Typed.of(table, stated[0].options)
 
 
 @contextmanager
@@ -182,9 +192,10 @@ def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
 
 
 def _try(entry: _Entry, typed: _Typed, validation: Validation) -> _Result:
-    check_tunable(typed.data.sample, entry.options)
     # The splits depend on the labels, groups and times, which every candidate shares.
-    sample, of_far_values = tame_far_values(typed.data.sample, entry.options)
+    sample = replace(validation.sample, features=typed.data.sample.features)
+    check_tunable(sample, entry.options)
+    sample, of_far_values = tame_far_values(sample, entry.options)
     trial = replace(validation, sample=sample).run(entry.options)
     judged = Judged.of(trial.outcomes)
     notices = of_far_values + typed.notices + trial.notices + judged.metrics.warnings

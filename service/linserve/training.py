@@ -26,6 +26,7 @@ from linserve_core.evaluation.row_hashes import as_stored, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.far_values import tame_far_values
 from linserve_core.fitting import check_tunable, run_pipeline
+from linserve_core.grouping import keep_together
 from linserve_core.limits import check_probabilities
 from linserve_core.model import Model
 from linserve_core.options import refuse_option
@@ -53,6 +54,9 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     del read  # It holds the cells, whose memory fitting needs.
     options = resolve_evaluation(resolve_fit(given, data.sample.classes))
     sample, notices = tame_far_values(data.sample, options)
+    if options.folds != 0 or options.tuned:
+        sample, of_groups = keep_together(sample, data.ids)
+        notices += of_groups
     validation = plan_validation(sample, options)
     check_tunable(sample, options)
     learnt = _learn(sample, data.layout, notices + data.notices, given, validation, server, 0)

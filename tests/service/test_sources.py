@@ -259,8 +259,8 @@ def test_the_metrics_are_out_of_sample_and_groups_stay_whole(tmp_path):
             ("grouped", "twice", {"group_by": "who"}),
         ]
     }
-    assert max(here_auc["once"], here_auc["grouped"]) < 0.65
-    assert min(here_auc["learnt"], here_auc["copies"]) > 0.75
+    assert max(here_auc["once"], here_auc["copies"], here_auc["grouped"]) < 0.65
+    assert here_auc["learnt"] > 0.75
 
 
 def test_at_size_the_metrics_are_labelled_estimates_and_the_fit_is_not(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ matter. A false match, which four bytes make rare, only keeps one more row out o
 import numpy as np
 from numpy.typing import NDArray
 
+from linserve_core.copies import mixed
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices, Mask
@@ -16,8 +17,8 @@ Hashes = NDArray[np.uint32]
 BYTES_PER_ROW = 4
 
 _STORED = np.dtype(f"<u{BYTES_PER_ROW}")
-# 2⁶⁴ over the golden ratio, and a multiplier of MurmurHash3's finaliser.
-_STEP, _MIXER = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xFF51AFD7ED558CCD)
+# 2⁶⁴ over the golden ratio.
+_STEP = np.uint64(0x9E3779B97F4A7C15)
 # Numbers are rounded, so that one written twice with other digits is the same. Each is a chance to
 # round apart, so the more columns there are to tell rows by, the coarser it is.
 _BITS_PER_ROW, _FEWEST_BITS, _MOST_BITS = 32, 8, 18
@@ -49,8 +50,5 @@ def row_hashes(encoder: Encoder, features: Features) -> Hashes:
         numbers = np.rint(encoder.bounded_terms(features.numbers[rows]) * 2.0**bits) + 0.0
         cells = np.hstack([numbers, levels[rows]]).view(np.uint64)
         cells += _STEP * np.arange(1, cells.shape[1] + 1, dtype=np.uint64)
-        for _ in range(2):
-            cells ^= cells >> 33
-            cells *= _MIXER
-        hashes[rows] = cells.sum(axis=1) >> 32
+        hashes[rows] = mixed(cells).sum(axis=1) >> 32
     return hashes

@@ -18,8 +18,8 @@ from linserve_core.splits import Splits, cross_validation, holdout, why_no_split
 
 _TOO_FEW_TO_SPLIT = Notice(
     code="few_examples",
-    message="Setting rows aside needs two classes with at least two rows each, so these metrics "
-    "describe the training rows and flatter the model.",
+    message="Setting rows aside needs two classes with at least two rows each, counting copies and "
+    "an ID once. So these metrics describe the training rows, and flatter the model.",
 )
 _FOLD_NOT_CONVERGED = Notice(
     code="not_converged",
@@ -54,7 +54,7 @@ class Validation:
             splits = holdout(sample, options.holdout, seed)
         else:
             splits = cross_validation(sample, options.folds or 0, seed)
-        if not splits and (sample.groups is not None or sample.times is not None):
+        if not splits and (sample.is_grouped_by_user or sample.times is not None):
             detail = f"No rows can be set aside for the metrics, because {why_no_split(sample)}."
             raise LinserveError("cannot_split", detail)
         notices = split_notices(len(splits), options)

@@ -1,17 +1,21 @@
 """Dealing a source's rows into folds, a table at a time."""
 
-import hashlib
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from linserve.requests import TrainOptions
 from linserve.sources.census import Spellings
-from linserve.tables.cells import Value
+from linserve.tables.cells import Cells, Value, cells_from_values
+from linserve.tables.columns.groups import group_by_cells, group_keys
+from linserve.tables.columns.lookup import find_columns
+from linserve.tables.spelling import match_headers
+from linserve.tables.table import Table
+from linserve_core.copies import Hashes, fingerprints, mixed, text_hashes
 from linserve_core.errors import LinserveError
 from linserve_core.evaluation.partitioned_validation import HELD_OUT
 from linserve_core.features.columns import Features
+from linserve_core.grouping import are_placeholders
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
@@ -23,6 +27,9 @@ _MOST_DEALS = 6
 @dataclass(frozen=True)
 class Dealer:
     options: TrainOptions
+    repeating_id: str | None = None
+    keeps_copies_together: bool = False
+    """Where there is no `group_by`, one of these two may make the groups."""
     deal: int = 0
     group_folds: dict[int, int] = field(default_factory=dict)
     """For groups so few that to deal them by chance would be uneven."""
@@ -31,11 +38,24 @@ class Dealer:
     def n_folds(self) -> int:
         return 2 if self.options.holdout else self.options.folds or 1
 
-    def group_numbers(self, keys: Iterable[str]) -> Indices:
+    def grouped(self, sample: Sample, table: Table, part: int) -> Sample:
         """A hash is the one name for a group that every partition agrees on."""
-        salted = (f"{self._seed} {self.deal} {key}".encode() for key in keys)
-        digests = b"".join(hashlib.blake2b(key, digest_size=8).digest() for key in salted)
-        return np.frombuffer(digests, "<u8")
+        salt = f"{self._seed} {self.deal}"
+        if name := self.options.group_by:
+            cells = group_by_cells(table, find_columns(table, [name], "`group_by` names")[name])
+            return replace(sample, groups=_group_hashes(salt, cells))
+        if name := self.repeating_id:
+            header = match_headers([name], table.columns).get(name)
+            cells = table.column(header) if header else cells_from_values([None] * len(table))
+            groups, is_alone = _group_hashes(salt, cells), cells.blanks()
+        elif self.keeps_copies_together:
+            groups = mixed(fingerprints(sample.features) + text_hashes([salt]))
+            is_alone = np.zeros(len(sample), dtype=bool)
+        else:
+            return sample
+        own = self._random(part).integers(0, 2**64, len(sample), dtype=np.uint64)
+        groups = np.where(is_alone | are_placeholders(groups), own, groups)
+        return replace(sample, groups=groups, are_groups_inferred=True)
 
     def folds(self, sample: Sample, part: int) -> Indices:
         if self.n_folds == 1:
@@ -59,6 +79,7 @@ class Dealer:
             Features([], np.empty((len(pairs), 0))),
             Labels(classes, codes.astype(np.intp)),
             groups=groups,
+            are_groups_inferred=not self.options.group_by,
         )
         if share := self.options.holdout:
             splits = holdout(sample, share, self._seed)
@@ -81,15 +102,23 @@ class Dealer:
     def _seed(self) -> int:
         return self.options.seed or 0
 
+    def _random(self, part: int) -> np.random.Generator:
+        return np.random.default_rng([self._seed, self.deal, part])
+
     def _spread(self, sample: Sample, part: int) -> Floats:
         """Within each class the rows lie evenly from 0 to 1, in random order."""
-        random, codes = np.random.default_rng([self._seed, self.deal, part]), sample.labels.codes
+        random, codes = self._random(part), sample.labels.codes
         order = random.permutation(len(sample))
         order = order[np.argsort(codes[order], kind="stable")]
         counts, ranks = sample.labels.counts, np.empty(len(sample))
         ranks[order] = np.arange(len(sample))
         places: Floats = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
         return places
+
+
+def _group_hashes(salt: str, cells: Cells) -> Hashes:
+    keys, codes = group_keys(cells)
+    return text_hashes(f"{salt} {key}" for key in keys)[codes]
 
 
 def _cannot_split(why: str) -> LinserveError:

@@ -13,6 +13,7 @@ from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
 from linserve.tables.cells import cells_from_values
 from linserve.tables.columns.choosing import Chosen, choose_roles
+from linserve.tables.columns.groups import find_repeating_id
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.overrides import Overrides
@@ -33,6 +34,7 @@ class Head:
     layout: Layout
     verbatim: set[str]
     doubts: Doubts
+    repeating_id: str | None
 
 
 def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
@@ -54,6 +56,7 @@ def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
         chosen.layout(labelled, numbers),
         verbatim,
         Doubts.of(labelled.table, chosen.inferred),
+        find_repeating_id(labelled.table, chosen, overrides.id_column),
     )
 
 

@@ -14,7 +14,6 @@ from linserve.sources.doubts import Doubts
 from linserve.sources.partitions import Partition, about, blaming
 from linserve.tables.cells import Value, compact, count_rows, value_text
 from linserve.tables.columns.choosing import Chosen
-from linserve.tables.columns.groups import group_keys
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import read_features
 from linserve.tables.columns.lookup import find_columns
@@ -67,6 +66,7 @@ class Recipe:
             options.target,
             options.weights,
             options.group_by,
+            self.dealer.repeating_id,
             *self.layout.features,
             *self.doubts.sparse,
         ]
@@ -104,10 +104,8 @@ class Recipe:
         refuse_far_too_many(labelled)
         values, codes = labelled.cells.distinct()
         raw: list[Any] = values
-        groups = self._groups(table)
-        sample = Sample(
-            replace(features, categories=categories), Labels(raw, codes), weights, groups
-        )
+        sample = Sample(replace(features, categories=categories), Labels(raw, codes), weights)
+        sample = self.dealer.grouped(sample, table, part)
         census = replace(
             census,
             n_rows=len(table),
@@ -128,12 +126,6 @@ class Recipe:
             for fold in np.unique(folds).tolist()
         }
         return Typed(census, pieces)
-
-    def _groups(self, table: Table) -> Indices | None:
-        if (name := self.options.group_by) is None:
-            return None
-        keys, codes = group_keys(table, find_columns(table, [name], "`group_by` names")[name])
-        return self.dealer.group_numbers(keys)[codes]
 
     def _extra_columns(self, table: Table) -> list[Notice]:
         known = set(match_headers(self.layout.sent_order, table.columns).values())

@@ -21,8 +21,10 @@ from linserve.sources.spill import spilling
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.roles import Role
+from linserve_core.copies import find_copies
 from linserve_core.errors import LinserveError, Notice, counted
 from linserve_core.evaluation.partitioned_validation import is_dealt_badly
+from linserve_core.grouping import copies_notice, id_notice
 from linserve_core.options import refuse_option
 from linserve_core.partitioned import Partitioned
 from linserve_core.rows import Total
@@ -116,8 +118,11 @@ def _read(
 ) -> Source:
     head = type_first_rows(partitions, options)
     pa.default_memory_pool().release_unused()
-    recipe = Recipe(options, head.chosen, head.layout, head.doubts, Dealer(options))
-    # Mostly once. It is read again if the rest overturns a type, or the folds come out badly.
+    may_infer_groups = options.folds != 0 and not options.group_by
+    dealer = Dealer(options, head.repeating_id if may_infer_groups else None)
+    of_groups = [id_notice(dealer.repeating_id)] if dealer.repeating_id else []
+    recipe = Recipe(options, head.chosen, head.layout, head.doubts, dealer)
+    # Mostly once. It is read again if the rest overturns a type, or the folds need dealing anew.
     while True:
         census, dealer, layout = (
             runner.load(recipe, partitions, progress),
@@ -136,9 +141,14 @@ def _read(
         width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
         parts = _Parts(runner, spellings)
         rows = Partitioned.survey(parts, spellings.classes, dealer.n_folds, census.n_rows, width)
-        if not is_dealt_badly(rows, options):
-            return _described(rows, recipe, census, of_spellings + _approximated(head.n_rows, rows))
-        recipe = replace(recipe, dealer=dealer.again())
+        if may_infer_groups and not of_groups and (copies := find_copies(rows.outline)) is not None:
+            of_groups = [copies_notice(copies)]
+            recipe = replace(recipe, dealer=replace(dealer, keeps_copies_together=True))
+        elif is_dealt_badly(rows, options):
+            recipe = replace(recipe, dealer=dealer.again())
+        else:
+            notices = of_spellings + of_groups + _approximated(head.n_rows, rows)
+            return _described(rows, recipe, census, notices)
 
 
 def _described(rows: Partitioned, recipe: Recipe, census: Census, others: list[Notice]) -> Source:

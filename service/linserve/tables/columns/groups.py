@@ -1,25 +1,63 @@
-"""The groups of `group_by`."""
+"""Which rows belong together: by `group_by`, or by an ID that repeats."""
 
 import numpy as np
 
-from linserve.tables.cells import value_text
+from linserve.tables.cells import Cells, NestedCells, value_text
+from linserve.tables.columns.choosing import Chosen
+from linserve.tables.columns.headers import is_named_as_person, is_named_as_person_id
+from linserve.tables.columns.personal import are_emails
+from linserve.tables.columns.roles import are_ids
 from linserve.tables.spelling import plain_level, tidy
 from linserve.tables.table import Table
 from linserve_core.records import Indices
 
+_VALUES_GLANCED_AT = 100
 
-def read_groups(table: Table, name: str) -> Indices:
-    keys, codes = group_keys(table, name)
+
+def read_groups(cells: Cells) -> Indices:
+    """A blank row is a group of its own."""
+    keys, codes = group_keys(cells)
     places: dict[str, int] = {}
-    return np.array([places.setdefault(key, len(places)) for key in keys])[codes]
+    groups = np.array([places.setdefault(key, len(places)) for key in keys])[codes]
+    return np.where(cells.blanks(), len(places) + np.arange(len(codes)), groups)
 
 
-def group_keys(table: Table, name: str) -> tuple[list[str], Indices]:
+def group_keys(cells: Cells) -> tuple[list[str], Indices]:
     """Spellings merge freely: to join two groups is harmless, but to split one is a leak."""
+    values, codes = cells.distinct()
+    texts = (plain_level(tidy(value_text(value))) for value in values)
+    return [text.casefold().replace(" ", "").lstrip("0") for text in texts], codes
+
+
+def group_by_cells(table: Table, name: str) -> Cells:
     cells = table.column(name)
     if (blanks := cells.blanks()).any():
         fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
         table.refuse("invalid_group", name, int(blanks.argmax()), fault)
-    values, codes = cells.distinct()
-    texts = (plain_level(tidy(value_text(value))) for value in values)
-    return [text.casefold().replace(" ", "").lstrip("0") for text in texts], codes
+    return cells
+
+
+def find_repeating_id(table: Table, chosen: Chosen, stated_id: str | None) -> str | None:
+    """Among the columns that are left out. A person's comes before an order's or a product's."""
+    repeating = [
+        name
+        for name, role in chosen.all.items()
+        if role.type == "ignored"
+        and not isinstance(table.columns[name], NestedCells)
+        and name not in table.repeated_names
+        and _is_repeating_id(name, table.columns[name], is_stated=name == stated_id)
+    ]
+    of_people = (n for n in repeating if is_named_as_person_id(n) or is_named_as_person(n))
+    return next(of_people, repeating[0]) if repeating else None
+
+
+def _is_repeating_id(name: str, cells: Cells, *, is_stated: bool) -> bool:
+    filled = np.flatnonzero(~cells.blanks())
+    first = list(map(value_text, cells.take(filled[:_VALUES_GLANCED_AT]).distinct()[0]))
+    is_id_anyway = is_stated or (bool(first) and are_emails(first))
+    if not (is_id_anyway or are_ids(name, len(filled), len(filled))):
+        return False
+    n_distinct = int(np.count_nonzero(np.bincount(cells.distinct()[1][filled])))
+    return 1 < n_distinct < len(filled) and (
+        are_ids("id" if is_id_anyway else name, n_distinct, len(filled))
+    )

@@ -14,6 +14,10 @@ _ID_NAME = re.compile(
     r"(cust|customer|user|client|member|acct|account|order|patient|emp|employee|row)(id|no|num)"
     r"|.*(编号|序号)"
 )
+_PERSON_ID_NAME = re.compile(
+    rf"(.* )?({PEOPLE}|subject) ?(id|uuid|guid|key|ref|no|nr|num|number)|id ({PEOPLE})|id|mrn|ssn"
+)
+_PERSON_NAME = re.compile(r"patient|subject|participant|respondent|customer|client|user")
 _INDEX_NAME = re.compile(r"\(unnamed 1\)|unnamed: 0(\.\d)?|row.?names?")
 # Names of identifiers, and now and then of something else.
 _MAYBE_ID_NAME = re.compile(
@@ -40,6 +44,15 @@ def is_named_as_id(name: str) -> bool:
     return not _ID_WORDS.isdisjoint(words[:1] + words[-1:]) or bool(
         _ID_NAME.fullmatch(name.lower())
     )
+
+
+def is_named_as_person_id(name: str) -> bool:
+    return bool(_PERSON_ID_NAME.fullmatch(" ".join(name_words(name))))
+
+
+def is_named_as_person(name: str) -> bool:
+    """Only a hint of an ID: the values must be codes."""
+    return bool(_PERSON_NAME.fullmatch(name.lower()))
 
 
 def is_named_as_quantity(name: str) -> bool:

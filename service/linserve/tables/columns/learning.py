@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from linserve.tables.columns.choosing import choose_roles
-from linserve.tables.columns.groups import read_groups
+from linserve.tables.columns.groups import find_repeating_id, group_by_cells, read_groups
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import learn_category
 from linserve.tables.columns.numbers import Numbers, read_numbers
@@ -18,6 +18,7 @@ from linserve.tables.options import ColumnOptions
 from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import Notice, counted, notices_for, quote
 from linserve_core.features.columns import Features
+from linserve_core.grouping import RepeatingId
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices
 from linserve_core.sample import Sample
@@ -30,6 +31,7 @@ class TrainingSet:
     """Of the rows that were kept, among those sent."""
     layout: Layout
     notices: list[Notice]
+    ids: RepeatingId | None
 
 
 def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | None) -> TrainingSet:
@@ -40,7 +42,9 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
     labels, label_notices = learn_labels(labelled, verbatim=overrides.is_verbatim(labelled.target))
 
     table = labelled.table
-    groups = read_groups(table, about_rows["group_by"]) if "group_by" in about_rows else None
+    groups = None
+    if "group_by" in about_rows:
+        groups = read_groups(group_by_cells(table, about_rows["group_by"]))
     times = None
     if "order_by" in about_rows:
         times = read_times(table, about_rows["order_by"], options.day_first, decimal)
@@ -63,7 +67,10 @@ def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | Non
         categories.append(category)
         notices += merges
     sample = Sample(replace(features, categories=categories), labels, weights, groups, times)
-    return TrainingSet(sample, table.row_numbers, chosen.layout(labelled, numbers), notices)
+    ids = None
+    if groups is None and (column := find_repeating_id(table, chosen, overrides.id_column)):
+        ids = RepeatingId(column, read_groups(table.column(column)))
+    return TrainingSet(sample, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
 
 
 def read_features(

@@ -13,6 +13,8 @@ from linserve.tables.columns.date_spellings import is_date
 from linserve.tables.columns.headers import (
     is_index,
     is_named_as_id,
+    is_named_as_person,
+    is_named_as_person_id,
     is_named_as_quantity,
     may_be_id,
 )
@@ -26,6 +28,7 @@ ColumnType = Literal["number", "category", "vector", "ignored"]
 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
 
+_DIGIT = re.compile(r"\d")
 _SAMPLE_SIZE = 500
 _NEARLY_ALL = 0.8
 _MOSTLY_DISTINCT = 0.7
@@ -33,6 +36,7 @@ _FEWEST_ROWS_FOR_IDS = 8
 _FEWEST_ROWS_FOR_ANY_RUN = 100
 _FEWEST_MEASUREMENTS = 10
 _FEWEST_REPEATED_IDS = 20
+_ROWS_FOR_A_LEVEL = 10
 _LEAST_PADDED_SHARE = 0.05
 _WORDS_IN_FREE_TEXT = 5
 
@@ -171,11 +175,13 @@ def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
         return replace(ROW_NUMBER, id_rank=ID.id_rank) if is_named_as_id(name) else ROW_NUMBER
     digits = {len(str(int(end))) for end in (values.min(), values.max())}
     has_one_width = len(digits) == 1 and values.min() >= 0
-    if may_be_id(name):
+    if may_be_id(name) or is_named_as_person(name) or is_named_as_person_id(name):
         # Counted on the cells, since a float can't tell long IDs apart.
         n_distinct = len(cells.distinct()[0]) - int(cells.blanks().any())
+        if are_ids(name, n_distinct, len(values)):
+            return ID
         if is_named_as_id(name):
-            return ID if _are_many(n_distinct, len(values)) else _NAMED_CODES
+            return _NAMED_CODES
         if n_distinct >= len(values) > 2 and has_one_width and values.min() >= 100:
             return ID
     # Issued in order. Shorter numbers may be sorted amounts, and longer ones Unix times.
@@ -183,6 +189,15 @@ def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
     if not is_serial or not _rises(values):
         return None
     return None if is_named_as_quantity(name) or are_date_numbers(name, values) else _DISTINCT_CODES
+
+
+def are_ids(name: str, n_distinct: int, n_rows: int) -> bool:
+    """Whether codes under this name stand for individuals, and not for a few stores or plans."""
+    is_personal = is_named_as_person_id(name) or is_named_as_person(name)
+    if is_personal and n_distinct >= _FEWEST_ROWS_FOR_IDS:
+        return True
+    are_thin = _FEWEST_REPEATED_IDS <= n_distinct > n_rows / _ROWS_FOR_A_LEVEL
+    return is_named_as_id(name) and (are_thin or _are_many(n_distinct, n_rows))
 
 
 def _are_many(n_distinct: int, n_rows: int) -> bool:
@@ -203,8 +218,12 @@ def _text_role(table: Table, name: str, cells: Cells) -> Role:
     # What the name or the spelling settles.
     if np.mean(list(map(is_date, sample))) >= _NEARLY_ALL:
         return _DATES
+    # A `subject` may also be history or maths.
+    are_words = is_named_as_person(name) and not all(map(_DIGIT.search, sample))
+    if are_ids(name, n_distinct, n_rows) and not are_words:
+        return ID
     if is_named_as_id(name):
-        return ID if _are_many(n_distinct, n_rows) else CATEGORY
+        return CATEGORY
     if may_be_id(name) and is_mostly_distinct and n_rows > 2:
         return ID if is_all_distinct else _NEARLY_IDS
 
