@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,14 +14,14 @@ from statsmodels.stats.proportion import proportion_confint
 from linserve_core import fit
 from linserve_core.evaluation.comparison import Judged, difference
 from linserve_core.evaluation.leakage import find_leakage
-from linserve_core.evaluation.metrics import at_threshold, threshold_counts
+from linserve_core.evaluation.metrics import at_threshold, measure, threshold_counts
 from linserve_core.evaluation.scores import score_figures
 from linserve_core.evaluation.uncertainty import small_sample_factor, variance
 from linserve_core.explanations import contributions
 from linserve_core.features.columns import Category, Features
 from linserve_core.fitting import fit_model
 from linserve_core.options import FitOptions
-from tests.core.judging import codes, measured, outcomes, sample_of
+from tests.core.judging import codes, measured, outcomes, sample_of, trial
 from tests.datasets import B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -103,6 +105,52 @@ def test_the_auc_interval_holds_for_a_rare_class(n_positives, shift):
     low, high = np.transpose([measured(model, X, y * 1).intervals.auc for X in draws])
     truth = norm.cdf(shift / np.sqrt(2))
     assert 0.93 < np.mean((low <= truth) & (truth <= high)) < 0.995
+
+
+@pytest.mark.parametrize(("n_classes", "copies", "shift"), [(2, 1, 0), (3, 4, 0), (2, 1, 0.6)])
+def test_cross_validated_intervals_hold_for_a_model_that_learnt_little(n_classes, copies, shift):
+    rng, y, hits = np.random.default_rng(0), np.arange(150) % n_classes, []
+    rows = np.repeat(np.arange(150), copies)
+    for _ in range(200):
+        X = rng.normal(size=(150, 20))
+        X[:, 0] += shift * y
+        sample = sample_of(X[rows], y[rows], groups=rows if copies > 1 else None)
+        intervals = measure(trial(sample, folds=3, kind="lda")[0].outcomes, None).intervals
+        if shift:
+            slopes = np.linalg.lstsq(X - X.mean(axis=0), y)[0]
+            truth = {"auc": norm.cdf(shift * slopes[0] / np.linalg.norm(slopes) / np.sqrt(2))}
+        else:
+            truth = {"auc": 0.5, "accuracy": 1 / n_classes, "f1": 1 / n_classes}
+        hits.append(
+            [low <= truth[name] <= high for name, (low, high) in intervals if name in truth]
+        )
+    assert_allclose(np.mean(hits, axis=0), 0.962, atol=0.033)
+
+
+@pytest.mark.parametrize("n_classes", [2, 10])
+@pytest.mark.parametrize(("shift", "widening"), [(0, 1.5), (3.5, 1)])
+def test_cross_validation_widens_the_intervals_of_noise_alone(n_classes, shift, widening):
+    y = np.arange(1000) % n_classes
+    X = np.random.default_rng(0).normal(size=(1000, 10)) + shift * np.eye(10)[y]
+    rows = trial(sample_of(X, y), kind="lda")[0].outcomes
+    found, as_one_fit = (
+        np.ptp(list(dict(measure(own, None).intervals).values()), axis=1)
+        for own in (rows, replace(rows, evaluated_on="holdout", fold_sizes=()))
+    )
+    assert_allclose(found / as_one_fit, widening, rtol=0.08)
+
+
+def test_cross_validation_adds_nothing_to_the_accuracy_of_one_answer_for_all():
+    X, y = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) < 20
+    found = measure(trial(sample_of(X, y))[0].outcomes, None)
+    assert_allclose(found.intervals.accuracy, proportion_confint(380, 400, method="wilson"))
+
+
+def test_kept_counts_remember_the_cross_validation():
+    sample = sample_of(np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) < 50)
+    strict, lax = (trial(sample, threshold=threshold)[0].outcomes for threshold in (0.9, 0.25))
+    found = at_threshold(measure(strict, 0.9), threshold_counts(strict), 0.25)
+    assert_allclose(*(list(dict(m.intervals).values()) for m in (found, measure(lax, 0.25))))
 
 
 def test_few_values_widen_an_interval_as_students_t_does():

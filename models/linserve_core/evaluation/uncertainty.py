@@ -2,11 +2,17 @@
 
 A figure's variance is the sum of its rows' squared influences: how far each row moves it. Rows of
 one group move it together.
+
+Under cross-validation a row also moves the fits that judge the other folds. In a model that has
+learnt nothing, two rows then sway each other's scores alike, and their one piece of luck counts
+twice. The more firmly the rows determine the fit, the less that matters.
 """
 
 import math
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.scores import ScoreFigures
@@ -15,6 +21,9 @@ from linserve_core.sample import first_of_each_class_in_group
 
 # The 97.5% points of t, from one degree of freedom.
 _STUDENT = (12.706, 4.303, 3.182, 2.776)
+# On noise cross-validation doubles the variance. The rest is for the heavy tail of a fit to a few
+# columns, whose folds can all point the wrong way at once.
+_CROSS_VALIDATION_ON_NOISE = 2.25
 
 
 class DesignEffects(Record):
@@ -22,6 +31,8 @@ class DesignEffects(Record):
 
     accuracy: float
     f1: float
+    folds: Annotated[float, Field(ge=1, le=100)] = 1
+    """How many times the folds multiply it again, for a model that has learnt nothing."""
 
 
 def variance(influences: Floats, weights: Floats, groups: Indices | None) -> float:
@@ -81,23 +92,41 @@ def design_effects(outcomes: Outcomes) -> DesignEffects:
     return DesignEffects(
         accuracy=effect(accuracy_influences(confusion)),
         f1=effect(f1_influences(confusion, outcomes.headline_places)),
+        folds=_effect_of_folds(outcomes),
     )
 
 
+def _effect_of_folds(outcomes: Outcomes) -> float:
+    return _CROSS_VALIDATION_ON_NOISE if len(outcomes.fold_sizes) > 1 else 1
+
+
 def accuracy_interval(confusion: Floats, effects: DesignEffects) -> Interval:
-    return _wilson(confusion.trace() / confusion.sum(), confusion.sum() / effects.accuracy)
+    actual, predicted = _class_shares(confusion)
+    chance = float(actual @ predicted)
+    # The folds sway which rows get which answer: the part of the variance that Cohen's kappa has.
+    # A model that always gives one answer has none of it.
+    swayed = chance + chance**2 - float(actual * predicted @ (actual + predicted))
+    part = np.clip(swayed / (chance * (1 - chance) or 1), 0, 1)
+    total, on_noise = confusion.sum(), 1 + (effects.folds - 1) * part
+    return _widened(confusion.trace() / total, total / effects.accuracy, chance, on_noise)
 
 
 def f1_interval(
     f1: float, confusion: Floats, places: list[int], effects: DesignEffects
 ) -> Interval:
+    actual, predicted = _class_shares(confusion)[:, places]
+    sizes = actual + predicted
+    chance = float(np.mean(2 * (actual * predicted)[sizes > 0] / sizes[sizes > 0]))
     if len(places) > 1:
         spread = float(np.vdot(confusion, f1_influences(confusion, places) ** 2)) * effects.f1
-        return _wilson(f1, _trials(f1, spread, confusion.sum() / effects.f1))
+        return _widened(
+            f1, _trials(f1, spread, confusion.sum() / effects.f1), chance, effects.folds
+        )
     # F1 is 2J / (1 + J), where J is a plain share: the true positives among them and the errors.
     right = confusion[places[0], places[0]]
     trials = right + confusion[0, 1] + confusion[1, 0]
-    return [2 * share / (1 + share) for share in _wilson(right / trials, trials / effects.f1)]
+    ends = _widened(right / trials, trials / effects.f1, chance / (2 - chance), effects.folds)
+    return [2 * share / (1 + share) for share in ends]
 
 
 def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
@@ -114,12 +143,27 @@ def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
     shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
     trials = len(places) ** 2 / np.sum((1 + (counts.sum() / 2 - 1) * shape) / own / others)
     spread = variance(scores.auc_influences, outcomes.weights, outcomes.groups)
-    return _wilson(auc, min(trials, _trials(auc, spread, trials)))
+    return _widened(auc, min(trials, _trials(auc, spread, trials)), 0.5, _effect_of_folds(outcomes))
+
+
+def _class_shares(confusion: Floats) -> Floats:
+    """Of the actual classes, and of the predicted."""
+    shares: Floats = np.array([confusion.sum(axis=1), confusion.sum(axis=0)]) / confusion.sum()
+    return shares
 
 
 def _trials(share: float, spread: float, otherwise: float) -> float:
     """How many a share with this variance has. A perfect or level figure shows no variance."""
     return share * (1 - share) / spread if spread > 1e-24 and 0 < share < 1 else otherwise
+
+
+def _widened(share: float, trials: float, chance: float, on_noise: float) -> Interval:
+    """Wilson's, with up to `on_noise` times the variance, as the model may be near to `chance`."""
+    # By the worst that it may be, since luck makes noise look as if something had been learnt.
+    worst = _wilson(share, trials / on_noise)[0]
+    guessed = (1 - worst) / (1 - chance) if worst > chance else 1
+    # It scores as if it knew some rows and guessed the rest, and it takes two to sway each other.
+    return _wilson(share, trials / (1 + (on_noise - 1) * guessed**2))
 
 
 def _wilson(share: float, trials: float) -> Interval:
