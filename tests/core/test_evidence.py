@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from scipy.stats import ks_2samp, norm, t
+from scipy.special import softmax
+from scipy.stats import ks_2samp, norm, rankdata, t
 from sklearn import datasets
 from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
@@ -15,6 +16,7 @@ from linserve_core import fit
 from linserve_core.evaluation.comparison import Judged, difference
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import at_threshold, measure, threshold_counts
+from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.scores import score_figures
 from linserve_core.evaluation.uncertainty import small_sample_factor, variance
 from linserve_core.explanations import contributions
@@ -25,6 +27,15 @@ from tests.core.judging import codes, measured, outcomes, sample_of, trial
 from tests.datasets import B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
+
+
+def scored(scores, y):
+    """As posted rows that a model gave these scores, one for each class."""
+    classes = list(range(scores.shape[1]))
+    positive, probabilities = 1 if len(classes) == 2 else None, softmax(scores, axis=1)
+    return Outcomes(
+        "posted", classes, positive, probabilities, scores.argmax(axis=1), y, np.arange(len(y))
+    )
 
 
 def test_ks_calibration_and_gains_agree_with_their_definitions():
@@ -202,6 +213,41 @@ def test_paired_differences_have_the_spread_that_a_bootstrap_finds():
         one_more_row = 1 / (np.bincount(y).min() if name in ("auc", "f1") else len(y))
         expected = 1.96 * np.hypot(spread, one_more_row)
         assert np.ptp(found.interval) / 2 == pytest.approx(expected, rel=0.12)
+
+
+@pytest.mark.parametrize("counts", [[48] * 11, [60] * 10 + [15]])
+def test_differences_over_many_classes_have_the_spread_that_a_bootstrap_finds(counts):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(11), counts)
+    is_own = np.eye(11)[y]
+    rows = [scored(rng.normal(size=is_own.shape) + shift * is_own, y) for shift in (2, 1.3)]
+
+    def auc_and_f1(own, r):
+        actual, predicted = is_own[r], np.eye(11)[own.predicted[r]]
+        n = actual.sum(axis=0)
+        wins = (rankdata(own.probabilities[r], axis=0) * actual).sum(axis=0) - n * (n + 1) / 2
+        f1 = 2 * (actual * predicted).sum(axis=0) / (n + predicted.sum(axis=0))
+        return np.mean([wins / n / (len(y) - n), f1], axis=1)
+
+    draws = rng.integers(0, len(y), (300, len(y)))
+    spreads = np.std([auc_and_f1(rows[1], r) - auc_and_f1(rows[0], r) for r in draws], axis=0)
+    best, other = map(Judged.of, rows)
+    reaches = [np.ptp(difference(other, best, name).interval) / 2 for name in ("auc", "f1")]
+    assert_allclose(reaches, 1.96 * spreads, rtol=0.2)
+
+
+def test_a_difference_in_f1_is_as_sure_as_the_positives_are_many():
+    y = (np.arange(505) >= 5) * 1
+    best = scored(np.eye(2)[y], y)
+    other = scored(np.eye(2)[y * (np.arange(505) < 455)], y)
+    assert difference(Judged.of(other), Judged.of(best), "f1").is_clear
+
+
+def test_equal_candidates_are_seldom_told_apart_by_many_tiny_classes():
+    rng, y, is_clear = np.random.default_rng(0), np.repeat(np.arange(12), [40] * 2 + [1] * 10), []
+    for _ in range(80):
+        one, other = (Judged.of(scored(rng.normal(size=(90, 12)) + np.eye(12)[y], y)) for _ in "ab")
+        is_clear.append([difference(one, other, name).is_clear for name in ("auc", "f1")])
+    assert np.mean(is_clear, axis=0).max() <= 0.05
 
 
 @pytest.mark.parametrize("share", [0.5, 0.25, 0.02])

@@ -20,28 +20,45 @@ class Judged:
     metrics: Metrics
     influences: dict[Criterion, Floats]
     """How far a unit of each row's weight moves each figure."""
+    unseen: dict[Criterion, float]
+    """The variance that each figure would gain from one more row on which candidates differ."""
     weights: Floats
     groups: Indices | None
-    rows_by_class: Indices
 
     @classmethod
     def of(cls, outcomes: Outcomes) -> "Judged":
         scores, confusion = score_figures(outcomes), outcomes.confusion
         metrics = measure(outcomes, None, scores=scores)
-        cells = outcomes.actual, outcomes.predicted
+        cells, places = (outcomes.actual, outcomes.predicted), outcomes.headline_places
+        counts = np.bincount(outcomes.actual, minlength=len(outcomes.classes))
+        # As in AUC's, since a small class understates its own spread.
+        unbiased = np.sqrt(counts / np.maximum(counts - 1, 1))[outcomes.actual]
         influences: dict[Criterion, Floats] = {
             "accuracy": uncertainty.accuracy_influences(confusion)[cells],
-            "f1": uncertainty.f1_influences(confusion, outcomes.headline_places)[cells],
+            "f1": uncertainty.f1_influences(confusion, places)[cells] * unbiased,
             "auc": scores.auc_influences,
             "log_loss": (outcomes.log_losses - metrics.log_loss) / confusion.sum(),
         }
-        return cls(
-            metrics, influences, outcomes.weights, outcomes.groups, np.bincount(outcomes.actual)
-        )
+        n_rows, own = len(outcomes), counts[places]
+        unseen: dict[Criterion, float] = {
+            "accuracy": 1 / n_rows**2,
+            "f1": _unseen_in_mean(own),
+            "auc": _unseen_in_mean(np.minimum(own, n_rows - own)[~np.isnan(scores.auc[places])]),
+            "log_loss": 1 / n_rows**2,
+        }
+        return cls(metrics, influences, unseen, outcomes.weights, outcomes.groups)
 
     def figure(self, criterion: Criterion) -> float | None:
         value: float | None = getattr(self.metrics, criterion)
         return value
+
+
+def _unseen_in_mean(counts: Indices) -> float:
+    """For a mean over classes with these counts of rows, where a row moves only its own class."""
+    counts = counts[counts > 0]
+    of_one_row = (1 / counts / len(counts)) ** 2
+    # One row of the rarest class, unless so many are tiny that together they hide more.
+    return float(max(of_one_row.max(initial=0), np.sum(of_one_row / counts)))
 
 
 def ranked(candidates: Sequence[Judged], criterion: Criterion) -> list[int]:
@@ -65,10 +82,9 @@ def difference(candidate: Judged, best: Judged, criterion: Criterion) -> Differe
         candidate.influences[criterion] - best.influences[criterion], best.weights, best.groups
     )
     # Agreeing on a few rows is not agreeing on all, so one more row is taken to differ.
-    counts, n_rows = best.rows_by_class, best.metrics.n_rows
-    spread += 1 / (min(counts[counts > 0]) if criterion in ("auc", "f1") else n_rows) ** 2
+    spread += best.unseen[criterion]
     if best.groups is None:
-        spread *= uncertainty.small_sample_factor(n_rows)
+        spread *= uncertainty.small_sample_factor(best.metrics.n_rows)
     if (n_folds := best.metrics.folds or 0) > 1:
         # The fits vary too, and share most of their rows (Nadeau and Bengio, 2003).
         spread *= 1 + n_folds / (n_folds - 1)
