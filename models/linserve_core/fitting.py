@@ -7,12 +7,13 @@ folds of the rows given here, so the rows that judge it have had no say.
 import time
 from dataclasses import dataclass
 from functools import cache
+from itertools import compress
 
 import numpy as np
 
 from linserve_core import links
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
-from linserve_core.errors import LinserveError, Notice
+from linserve_core.errors import MOST_LISTED, LinserveError, Notice
 from linserve_core.far_values import tame_far_values
 from linserve_core.features.encoder import Encoder
 from linserve_core.grouping import keep_together
@@ -31,6 +32,7 @@ from linserve_core.solvers.past import Past
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Solution
 from linserve_core.splits import Splits, cross_validation, why_no_split
+from linserve_core.stray_labels import are_stray, stray_notice
 from linserve_core.tuning.calibration import Scored, fit_calibrator
 from linserve_core.tuning.penalties import choose_penalty
 from linserve_core.tuning.thresholds import choose_threshold
@@ -58,15 +60,30 @@ class _Fit:
 
 
 def fit_model(sample: Sample, options: FitOptions) -> Model:
+    sample, notices = _without_strays(sample, options.classes)
     sample.labels.check_learnable()
     resolved = resolve_fit(options, sample.labels.classes)
-    sample, notices = tame_far_values(sample, resolved)
+    sample, of_far_values = tame_far_values(sample, resolved)
+    notices += of_far_values
     if resolved.tuned:
         sample, of_copies = keep_together(sample)
         notices += of_copies
     check_tunable(sample, resolved)
     model = run_pipeline(sample, resolved)
     return model.model_copy(update={"warnings": notices + model.warnings})
+
+
+def _without_strays(sample: Sample, wanted: list[Label] | None) -> tuple[Sample, list[Notice]]:
+    is_stray = are_stray(sample.classes, sample.labels.counts, sample.class_totals, wanted)
+    if not is_stray.any():
+        return sample, []
+    rows = np.flatnonzero(is_stray[sample.labels.codes])
+    labels, places = (
+        list(compress(sample.classes, is_stray)),
+        [f"row {row + 1}" for row in rows[:MOST_LISTED]],
+    )
+    notice = stray_notice(labels, len(rows), places, None, is_wanted=wanted is not None)
+    return sample.take(np.delete(np.arange(len(sample)), rows)), [notice]
 
 
 def check_tunable(sample: Sample, options: FitOptions) -> None:

@@ -8,6 +8,7 @@ from pydantic_core import ErrorDetails
 
 from linserve_core.errors import LinserveError, did_you_mean, quote
 from linserve_core.labels import label_text
+from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Label, Record
 
 Kind = Literal["logistic", "softmax", "lda"]
@@ -72,6 +73,9 @@ class FitOptions(Record):
     calibration: Literal["platt", "isotonic"] | None = None
     """Corrects the probabilities with a curve fitted to out-of-fold scores. `isotonic` needs about
     a thousand rows."""
+    classes: Annotated[list[Label], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
+    """The labels to learn. Rows with any other are left out and counted. Default: all, except a
+    label of a row or two beside classes that are all far larger."""
     positive: Label | None = None
     """With two classes, the one to detect. Default: the last in sorted order."""
     threshold: Share | ThresholdRule | None = None
@@ -93,6 +97,11 @@ class FitOptions(Record):
     @classmethod
     def _fraction_as_text(cls, positive: Any) -> Any:
         return label_text(positive) if isinstance(positive, float) else positive
+
+    @field_validator("classes", mode="before")
+    @classmethod
+    def _fractions_as_text(cls, classes: Any) -> Any:
+        return list(map(cls._fraction_as_text, classes)) if isinstance(classes, list) else classes
 
     @property
     def tuned(self) -> list[str]:

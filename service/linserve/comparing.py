@@ -26,7 +26,11 @@ from linserve_core.options import Criterion, parse_options, refuse_option, refus
 from linserve_core.records import Label
 
 # These settle which rows are judged and how they count, so candidates can't differ in them.
-_SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {"positive", "seed"}
+_SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {
+    "classes",
+    "positive",
+    "seed",
+}
 _LONGEST_NAME = 200
 
 
@@ -46,7 +50,7 @@ class _Typed:
 
     @classmethod
     def of(cls, table: Table, options: CompareOptions) -> "_Typed":
-        data = training_set(table, options, options.decimal)
+        data = training_set(table, options, options.decimal, options.classes)
         return cls(_features_of(options), data, [*find_leakage(data.sample), *data.notices])
 
 

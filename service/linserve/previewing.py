@@ -6,6 +6,7 @@ import numpy as np
 
 from linserve.requests import PreviewOptions, Upload, read_upload
 from linserve.tables.cells import NestedCells
+from linserve.tables.columns.classes import keep_classes
 from linserve.tables.columns.target import learn_labels, split_labels
 from linserve.tables.table import Reading, Table
 from linserve_core.errors import LinserveError
@@ -52,9 +53,9 @@ def _classes(table: Table, name: str) -> list[Label] | None:
     if isinstance(cells, NestedCells) or len(cells.take(first).distinct()[0]) > 2 * _MOST_CLASSES:
         return None
     try:
-        labels, _ = learn_labels(
-            split_labels(replace(table, columns={name: cells}, labels=None), name), verbatim=False
-        )
+        labelled = split_labels(replace(table, columns={name: cells}, labels=None), name)
+        labelled, _ = keep_classes(labelled, None, None, verbatim=False)
+        labels, _ = learn_labels(labelled, verbatim=False)
     except LinserveError:
         return None
     commonest = [labels.classes[place] for place in np.argsort(-labels.counts, kind="stable")]

@@ -233,7 +233,9 @@ def _json_types(schema: type[Record]) -> dict[str, set[str]]:
     """The types that each option may have, such as "number" or "array of string"."""
     return {
         name: {
-            f"array of {choice['items']['type']}" if "items" in choice else choice["type"]
+            f"array of {choice['items'].get('type', 'string')}"
+            if "items" in choice
+            else choice["type"]
             for choice in field.get("anyOf", [field])
         }
         for name, field in schema.model_json_schema()["properties"].items()

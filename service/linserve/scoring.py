@@ -15,9 +15,10 @@ from linserve.requests import (
     read_upload,
 )
 from linserve.tables.cells import Value
+from linserve.tables.columns.classes import without_labels
 from linserve.tables.columns.matching import ScoringSet
 from linserve.tables.columns.plain_rows import PlainRows
-from linserve.tables.columns.target import match_labels, split_labels
+from linserve.tables.columns.target import label_places, match_labels, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.readers.formats import may_be_json
 from linserve.tables.table import DecimalMark, Reading, Table
@@ -167,6 +168,10 @@ def labelled_rows(
     labelled = split_labels(sent, target)
     check_probabilities(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
+    if "classes" in artifact.options:
+        is_other = label_places(labelled, classes) < 0
+        if not is_other.all():
+            labelled, own_weights = without_labels(labelled, own_weights, is_other, is_wanted=True)
     table = matcher.name_columns(labelled.table)
     rows = matcher.scoring_set(table, decimal)
     actual = Labels(classes, match_labels(labelled, classes))

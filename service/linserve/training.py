@@ -101,7 +101,7 @@ def doubt_positive(rows: Rows, given: LearnOptions) -> list[Notice]:
 def _typed(
     table: Table, options: TrainOptions, server: Server
 ) -> tuple[TrainingSet, Rival | Promotion | None]:
-    data = training_set(table, options, options.decimal)
+    data = training_set(table, options, options.decimal, options.classes)
     if options.promote != "if_better":
         return data, None
     columns = {name: table.columns[name] for name in data.layout.sent_order}

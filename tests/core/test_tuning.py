@@ -224,7 +224,7 @@ def test_the_labels_of_the_rows_set_aside_have_no_say_in_their_scores(seed, data
 
 def test_a_class_that_no_fold_can_score_is_still_brought_down_to_size():
     X, y = np.random.default_rng(0).normal(size=(401, 2)), np.append(np.arange(400) % 2, 2)
-    model = fit(X, y, class_weight="balanced", calibration="platt")
+    model = fit(X, y, class_weight="balanced", calibration="platt", classes=[0, 1, 2])
     assert model.predict_proba(X)[:, 2].mean() < 0.02
     assert "few_examples" in codes(model)
 

@@ -138,9 +138,11 @@ def _fields(schema: type[Record]) -> dict[str, dict[str, Any]]:
 def _parameter(name: str, field: dict[str, Any]) -> dict[str, Any]:
     description = field.pop("description")
     choices = field.get("anyOf", [field.get("items", field)])
-    has_mapping = any(choice["type"] == "object" for choice in choices)
+    has_mapping = any(choice.get("type") == "object" for choice in choices)
     if has_mapping:
         description += " A mapping goes as JSON."
     # A choice of types is typed as text, and would get no input box as anything else.
-    schema = {"type": "string"} if "anyOf" in field or has_mapping else field
+    schema: dict[str, Any] = {"type": "string"} if "anyOf" in field or has_mapping else field
+    if "anyOf" in schema.get("items", ()):
+        schema = field | {"items": {"type": "string"}}
     return {"name": name, "in": "query", "description": description, "schema": schema}

@@ -137,7 +137,7 @@ def _add_options(parser: argparse.ArgumentParser, schema: Any) -> None:
     group = parser.add_argument_group("options of the API")
     for name, field in schema.model_fields.items():
         types = get_args(field.annotation)
-        is_list = types[0] == list[str] or name == "candidates"
+        is_list = types[0] == list[str] or name in ("candidates", "classes")
         shape: dict[str, Any] = {"action": "append"} if is_list else {}
         if bool in types:
             shape = {"nargs": "?", "const": "true"}

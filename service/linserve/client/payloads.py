@@ -39,6 +39,9 @@ def payload(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() & {"class_weight", "priors"}:
         if isinstance(given[name], Mapping):
             given[name] = {k.item() if hasattr(k, "item") else k: v for k, v in given[name].items()}
+    if "classes" in given:
+        labels = orjson.loads(_json(list(given["classes"])))
+        given["classes"] = [own if type(own) is str else _json(own).decode() for own in labels]
     if given.get("features") == []:
         raise Error("`features` is empty. Name some columns, or leave it out.")
     if is_frame(rows):

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 
 from linserve.sources.doubts import Evidence
 from linserve.tables.cells import Cells, Value, ValueCells
+from linserve.tables.columns.classes import stray_values
 from linserve.tables.columns.levels import learn_category
-from linserve.tables.columns.target import learn_labels, split_labels
+from linserve.tables.columns.target import Labelled, learn_labels, split_labels
 from linserve.tables.table import Reading, Table
 from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.features.columns import Category
@@ -17,6 +19,7 @@ from linserve_core.labels import Labels
 from linserve_core.limits import check_limit
 from linserve_core.records import Label
 from linserve_core.sample import Sample
+from linserve_core.stray_labels import MOST_STRAY_ROWS, stray_notice
 
 FEW_GROUPS = 1_000
 _MOST_LEVELS = 200_000
@@ -30,6 +33,9 @@ class Census:
     empty_rows: int = 0
     labels: Counter[tuple[type, Value]] = field(default_factory=Counter)
     """With their types, since True is 1 to a dictionary."""
+    label_weights: dict[tuple[type, Value], float] = field(default_factory=dict)
+    label_places: dict[tuple[type, Value], list[str]] = field(default_factory=dict)
+    """Where a label's rows are, if they may be few enough to be a slip."""
     is_sheet: bool = False
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     """As they were spelt."""
@@ -54,6 +60,10 @@ class Census:
         self.empty_rows += other.empty_rows
         self.is_sheet |= other.is_sheet
         self.labels += other.labels
+        for label, weight in other.label_weights.items():
+            self.label_weights[label] = self.label_weights.get(label, 0) + weight
+        for label, places in other.label_places.items():
+            self.label_places[label] = (self.label_places.get(label, []) + places)[:MOST_STRAY_ROWS]
         self.blanks += other.blanks
         self.evidence.include(other.evidence)
         if self.groups is not None and other.groups is not None:
@@ -92,7 +102,12 @@ class Spellings:
 
     @classmethod
     def of(
-        cls, census: Census, target: str, verbatim: set[str], reading: Reading
+        cls,
+        census: Census,
+        target: str,
+        wanted: list[Label] | None,
+        verbatim: set[str],
+        reading: Reading,
     ) -> tuple[Self, list[Notice]]:
         """By the same rules as for posted rows, applied to a column that stands in for each."""
         keys = list(census.labels)
@@ -102,10 +117,11 @@ class Spellings:
         labelled = split_labels(
             Table({}, np.arange(1, len(codes) + 1), reading, labels=cells), None
         )
+        labelled = _without_strays(
+            replace(labelled, target=target), census, wanted, target in verbatim
+        )
         try:
-            labels, notices = learn_labels(
-                replace(labelled, target=target), verbatim=target in verbatim
-            )
+            labels, notices = learn_labels(labelled, verbatim=target in verbatim)
         except LinserveError as error:
             if error.code != "mixed_labels":
                 raise
@@ -116,6 +132,7 @@ class Spellings:
             keys[code]: place for code, place in set(zip(kept, labels.codes.tolist(), strict=True))
         }
 
+        notices += [notice for notice in labelled.table.notices if notice.code == "stray_labels"]
         levels = {}
         for name, column in census.categories().items():
             counts = census.levels[name]
@@ -146,6 +163,27 @@ class Spellings:
             if changes
             else column
         )
+
+
+def _without_strays(
+    labelled: Labelled, census: Census, wanted: list[Label] | None, is_verbatim: bool
+) -> Labelled:
+    """By the true counts, since rare labels have more than their share of the standing-in rows."""
+    values, codes = labelled.cells.distinct()
+    keys = [(type(value), value) for value in values]
+    counts = np.array([census.labels[key] for key in keys])
+    weights = np.array([census.label_weights[key] for key in keys])
+    is_stray = stray_values(labelled, counts, weights, wanted, verbatim=is_verbatim)
+    if not (strays := list(compress(keys, is_stray))):
+        return labelled
+    notice = stray_notice(
+        [value for _, value in strays],
+        int(counts[is_stray].sum()),
+        [place for key in strays for place in census.label_places.get(key, ())],
+        labelled.target,
+        is_wanted=wanted is not None,
+    )
+    return labelled.without(is_stray[codes], notice)
 
 
 def _standing_in(values: list[Value], counts: list[int]) -> ValueCells:

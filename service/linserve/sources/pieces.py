@@ -22,11 +22,12 @@ from linserve.tables.columns.target import Labelled, refuse_far_too_many, split_
 from linserve.tables.columns.weights import weigh
 from linserve.tables.spelling import header_key, match_headers
 from linserve.tables.table import Reading, Table
-from linserve_core.errors import LinserveError, Notice, quote_some
+from linserve_core.errors import LinserveError, Notice, quote, quote_some
 from linserve_core.features.columns import Category
 from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample, first_of_each_class_in_group
+from linserve_core.stray_labels import MOST_STRAY_ROWS
 
 _TABLES_PER_PARTITION = 2**20
 
@@ -104,13 +105,16 @@ class Recipe:
         refuse_far_too_many(labelled)
         values, codes = labelled.cells.distinct()
         raw: list[Any] = values
+        keys: list[tuple[type, Value]] = [(type(value), value) for value in values]
         sample = Sample(replace(features, categories=categories), Labels(raw, codes), weights)
         sample = self.dealer.grouped(sample, table, part)
         census = replace(
             census,
             n_rows=len(table),
             left_out_rows=len(sent) - len(table),
-            labels=count_rows([(type(value), value) for value in values], codes),
+            labels=count_rows(keys, codes),
+            label_weights=dict(zip(keys, sample.class_totals.tolist(), strict=True)),
+            label_places=_places_of_rare(file, table, keys, codes),
             is_sheet=table.reading.is_sheet,
             levels={column.name: count_rows(column.levels, column.codes) for column in categories},
             blanks=Counter(features.blank_counts()),
@@ -157,6 +161,17 @@ def _dialect(
     encoding = None if reading.encoding in ("ascii", "utf-8-sig", "utf-16") else reading.encoding
     found = {("decimal", reading.delimiter): decimal, ("encoding", None): encoding}
     return {key: (value, file) for key, value in found.items() if value}
+
+
+def _places_of_rare(
+    file: str, table: Table, labels: list[tuple[type, Value]], codes: Indices
+) -> dict[tuple[type, Value], list[str]]:
+    places: dict[tuple[type, Value], list[str]] = {}
+    for row in np.flatnonzero(np.bincount(codes)[codes] <= MOST_STRAY_ROWS).tolist():
+        places.setdefault(labels[codes[row]], []).append(
+            f"{table.place(row)} in {quote(file[-60:])}"
+        )
+    return places
 
 
 def _group_labels(sample: Sample) -> set[tuple[int, type, Value]] | None:

@@ -133,7 +133,7 @@ def _read(
             recipe = recipe.with_roles(changes)
             continue
         spellings, of_spellings = Spellings.of(
-            census, layout.target or "", head.verbatim, layout.reading
+            census, layout.target or "", options.classes, head.verbatim, layout.reading
         )
         if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
             recipe = replace(recipe, dealer=dealer.with_groups(census.groups, spellings))
@@ -159,7 +159,7 @@ def _described(rows: Partitioned, recipe: Recipe, census: Census, others: list[N
     layout = layout.revised(reading=reading, columns=chosen.columns(census.units))
     notices = [notice for notice in census.notices.values() if notice.code not in _OF_LEFT_OUT]
     if n_left_out:
-        message = f"Left out {counted(n_left_out, 'row')}: unlabelled, weightless, or not data."
+        message = f"Left out {counted(n_left_out, 'row')} in all: unlabelled, weightless or stray."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
     return Source(rows, layout, [*notices, *chosen.notices, *blank_notices(census.blanks), *others])
 

@@ -36,7 +36,7 @@ class Reading(Record):
     empty_rows: int = 0
     """Delimited text and xlsx: how many rows with nothing in them were passed over."""
     left_out_rows: int = 0
-    """How many rows were left out for having no label or no weight, or for being the totals."""
+    """How many rows were left out: for having no label, a stray one or no weight, or as totals."""
 
     def has_dialect_of(self, other: "Reading") -> bool:
         return (self.format, self.delimiter) == (other.format, other.delimiter)
@@ -102,6 +102,12 @@ class Table:
             lines=None if self.lines is None else self.lines[rows],
             absences={name: absent[rows] for name, absent in self.absences.items()},
         )
+
+    def leaving(self, kept: Indices, notice: Notice) -> "Table":
+        """These rows, with the others counted as left out for the reason in `notice`."""
+        n_left_out = self.reading.left_out_rows + len(self) - len(kept)
+        reading = self.reading.model_copy(update={"left_out_rows": n_left_out})
+        return replace(self.take(kept), reading=reading, notices=[*self.notices, notice])
 
     def place(self, row: int) -> str:
         line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from linserve.tables.columns.choosing import choose_roles
+from linserve.tables.columns.classes import keep_classes
 from linserve.tables.columns.groups import find_repeating_id, group_by_cells, read_groups
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import learn_category
@@ -20,7 +21,7 @@ from linserve_core.errors import Notice, counted, notices_for, quote
 from linserve_core.features.columns import Features
 from linserve_core.grouping import RepeatingId
 from linserve_core.options import refuse_option
-from linserve_core.records import Indices
+from linserve_core.records import Indices, Label
 from linserve_core.sample import Sample
 
 
@@ -34,12 +35,16 @@ class TrainingSet:
     ids: RepeatingId | None
 
 
-def training_set(sent: Table, options: ColumnOptions, decimal: DecimalMark | None) -> TrainingSet:
+def training_set(
+    sent: Table, options: ColumnOptions, decimal: DecimalMark | None, classes: list[Label] | None
+) -> TrainingSet:
     labelled = split_labels(sent, options.target)
     overrides = Overrides(sent, options, labelled.target)
     about_rows = overrides.about_rows
     labelled, weights = weigh(labelled, options.weights, len(sent), decimal)
-    labels, label_notices = learn_labels(labelled, verbatim=overrides.is_verbatim(labelled.target))
+    is_verbatim = overrides.is_verbatim(labelled.target)
+    labelled, weights = keep_classes(labelled, weights, classes, verbatim=is_verbatim)
+    labels, label_notices = learn_labels(labelled, verbatim=is_verbatim)
 
     table = labelled.table
     groups = None

@@ -36,6 +36,10 @@ class Labelled:
     def name(self) -> str:
         return self.target or "labels"
 
+    def without(self, rows: Mask, notice: Notice) -> "Labelled":
+        kept = np.flatnonzero(~rows)
+        return Labelled(self.table.leaving(kept, notice), self.target, self.cells.take(kept))
+
 
 def split_labels(table: Table, target: str | None, *, is_whole: bool = True) -> Labelled:
     """Only the whole of a table can show whether NA is a class."""
@@ -114,15 +118,20 @@ def refuse_far_too_many(labelled: Labelled) -> None:
         raise too_many_values(len(values), len(codes), labelled.target)
 
 
-def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
-    """Each row's place among a model's classes."""
+def label_places(labelled: Labelled, classes: list[Label]) -> Indices:
+    """Each row's place among a model's classes, or −1."""
     places = {label_text(label): place for place, label in enumerate(classes)}
     known = Vocabulary(places)
     values, codes = labelled.cells.distinct()
     if labelled.table.reading.is_sheet and not isinstance(classes[0], str):
         values = _typed(values)
     found = [known.find(value_text(value)) for value in values]
-    actual = np.array([-1 if text is None else places[text] for text in found])[codes]
+    actual: Indices = np.array([-1 if text is None else places[text] for text in found])[codes]
+    return actual
+
+
+def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
+    actual = label_places(labelled, classes)
     if (actual < 0).any():
         labelled.table.refuse(
             "unknown_label",

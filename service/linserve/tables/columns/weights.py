@@ -44,14 +44,8 @@ def weigh_table(
     if not (n_weightless := len(table) - len(kept)):
         return table, weights
 
-    left_out = table.reading.left_out_rows + n_weightless
     message = f"Left out {counted(n_weightless, 'row')} with a weight of 0."
-    table = replace(
-        table.take(kept),
-        reading=table.reading.model_copy(update={"left_out_rows": left_out}),
-        notices=[*table.notices, Notice(code="weightless_rows", message=message)],
-    )
-    return table, weights[kept]
+    return table.leaving(kept, Notice(code="weightless_rows", message=message)), weights[kept]
 
 
 def _from_column(table: Table, name: str, decimal: DecimalMark | None) -> Floats:
