@@ -21,6 +21,7 @@ from linserve.tables.columns.plain_rows import PlainRows
 from linserve.tables.columns.target import label_places, match_labels, split_labels
 from linserve.tables.columns.weights import weigh
 from linserve.tables.readers.formats import may_be_json
+from linserve.tables.spelling import Vocabulary, header_key
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice
@@ -30,7 +31,7 @@ from linserve_core.evaluation.report import Metrics
 from linserve_core.explanations import Contributions, contributions
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Coded
-from linserve_core.labels import Labels, find_class
+from linserve_core.labels import Labels, find_class, label_text
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
 from linserve_core.options import refuse_option
 from linserve_core.records import Floats, Indices
@@ -165,7 +166,13 @@ def labelled_rows(
     classes, matcher = artifact.model.classes, artifact.matcher
     if target is None and sent.labels is None:
         target = artifact.layout.target
-    labelled = split_labels(sent, target)
+    labels = Vocabulary(set(map(label_text, classes)))
+
+    def is_known(header: str, text: str) -> bool:
+        is_target = header_key(header) == header_key(target or "")
+        return labels.find(text) is not None if is_target else matcher.knows_level(header, text)
+
+    labelled = split_labels(sent, target, is_known=is_known)
     check_probabilities(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
     if "classes" in artifact.options:

@@ -6,7 +6,7 @@ import pytest
 
 import linserve
 from linserve_core import fit
-from tests.calls import estimates, ok, problem
+from tests.calls import estimates, ok, problem, warned
 from tests.datasets import mixed_rows, noisy_classes
 
 CLEAN = pd.DataFrame(mixed_rows(0, 200))
@@ -94,3 +94,32 @@ def test_the_library_leaves_them_out_too():
     y[7] = 10
     assert (fit(X, y).classes, fit(X, y, classes=[0, 1, 10]).classes) == ([0, 1], [0, 1, 10])
     assert "row 8" in fit(X, y).warnings[0].message
+
+
+PEOPLE = CLEAN.assign(who=[f"name {n}" for n in range(len(CLEAN))])[
+    ["who", "age", "plan", "bill", "y"]
+]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_data"),
+    [
+        ("Sum,41,gold,60,yes", True),
+        ("Total,41,,60,no", True),
+        ("Total,,,,", False),
+        ("Total,40.2,,60.1,200", False),
+        (f"Sum,{CLEAN.age.sum():.1f},gold,{CLEAN.bill.sum():.0f},yes", False),
+    ],
+)
+def test_a_last_row_is_totals_only_if_its_other_cells_say_so(model, last, is_data):
+    version = model.train(f"{as_csv(PEOPLE)}{last}\n", target="y")
+    assert version["n_rows"] == len(PEOPLE) + is_data
+    assert (("totals_row", None) in warned(version)) != is_data
+
+
+def test_a_level_that_the_model_knows_never_opens_a_row_of_totals(model):
+    model.train("loss,x,y\n" + "total,1,a\npartial,2,a\nnone,3,b\ntotal,4,b\n" * 3, target="y")
+    batch = "loss,x,y\npartial,1,a\nnone,2,a\nTotal,3,b\n"
+    assert ok(model.post("metrics", batch))["n_rows"] == 3
+    assert ("totals_row", None) not in warned(model.score(batch))
+    assert ok(model.post("update", batch))["n_rows"] == 15

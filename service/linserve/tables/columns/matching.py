@@ -13,7 +13,7 @@ from linserve.tables.columns.number_column import Learnt
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.stray_rows import totals_rows
 from linserve.tables.columns.vectors import read_vector
-from linserve.tables.spelling import Vocabulary, match_headers
+from linserve.tables.spelling import Vocabulary, header_key, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
 from linserve_core.evaluation.surprises import Expectations
@@ -107,7 +107,7 @@ class Matcher:
         out_of_range = self._expected.out_of_range(features.numbers)
         notices += self._of_blanks(blanks, len(table)) + self._of_ranges(out_of_range)
         reading = table.reading.model_copy(update={"decimal": numbers.decimal})
-        if totals := totals_rows(table):
+        if totals := totals_rows(table, is_known=self.knows_level):
             message = (
                 f"The rows from {table.place(totals[0])} on were scored, but look like totals."
             )
@@ -115,6 +115,12 @@ class Matcher:
         features = replace(features, categories=categories)
         return ScoringSet(
             features, reading, table.gaps, notices, blanks, unseen, out_of_range, headers
+        )
+
+    def knows_level(self, header: str, text: str) -> bool:
+        return any(
+            header_key(encoding.name) == header_key(header) and known.find(text) is not None
+            for encoding, known in self._vocabularies
         )
 
     def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:

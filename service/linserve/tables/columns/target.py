@@ -8,7 +8,7 @@ import numpy as np
 from linserve.tables.cells import Cells, NestedCells, Value, value_text
 from linserve.tables.columns.levels import merged_texts
 from linserve.tables.columns.lookup import find_columns, respelt_headers
-from linserve.tables.columns.stray_rows import repeated_headers, totals_rows
+from linserve.tables.columns.stray_rows import IsKnown, repeated_headers, totals_rows
 from linserve.tables.numerals import Form, read_numeral
 from linserve.tables.spelling import Vocabulary, plain_level, tidy
 from linserve.tables.table import Table
@@ -41,7 +41,9 @@ class Labelled:
         return Labelled(self.table.leaving(kept, notice), self.target, self.cells.take(kept))
 
 
-def split_labels(table: Table, target: str | None, *, is_whole: bool = True) -> Labelled:
+def split_labels(
+    table: Table, target: str | None, *, is_whole: bool = True, is_known: IsKnown | None = None
+) -> Labelled:
     """Only the whole of a table can show whether NA is a class."""
     if table.labels is not None and target is not None:
         raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
@@ -60,7 +62,7 @@ def split_labels(table: Table, target: str | None, *, is_whole: bool = True) -> 
     if isinstance(cells, NestedCells):
         table.refuse("invalid_labels", "labels", cells.first_row, "is not a single label.")
 
-    totals, headers = totals_rows(table), repeated_headers(table, target)
+    totals, headers = totals_rows(table, target, is_known), repeated_headers(table, target)
     kept = np.delete(np.arange(len(table)), totals + headers)
     unlabelled = (
         _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, dtype=bool)
