@@ -93,6 +93,7 @@ def kill_while_training(storage, n_kills):
         for number in numbers:
             stored = ok(model.get(version=number))["coefficients"]
             assert stored == acknowledged.get(number, stored)
-        assert [release["version"] for release in ok(model.get("history"))["history"]] == numbers
-        assert ok(model.get())["version"] == numbers[-1]
+        went_live = [n for n in numbers if ok(model.get(version=n))["promotion"] is None]
+        assert [release["version"] for release in ok(model.get("history"))["history"]] == went_live
+        assert ok(model.get())["version"] == went_live[-1]
     return len(acknowledged)

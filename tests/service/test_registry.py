@@ -1,3 +1,4 @@
+import json
 import os
 import pickle
 from contextlib import closing
@@ -10,7 +11,7 @@ from linserve.registry.artifact import checksum
 from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
 from tests.calls import ModelCalls, ok, problem
-from tests.datasets import WATERMELON
+from tests.datasets import FLIPPED_B, WATERMELON, B
 
 ROW = {"rows": [[0.7, 0.4]]}
 
@@ -95,6 +96,20 @@ def test_a_write_that_fails_half_way_leaves_nothing_behind(storage, model):
     storage.sql("ALTER TABLE hidden RENAME TO releases")
     assert (model.score(ROW)["version"], model.numbers()) == (1, [1])
     assert model.train(WATERMELON)["version"] == 2
+
+
+def test_of_two_trainings_the_one_sent_later_stays_live(server, model):
+    def slow_upload():
+        yield b" "
+        # A round trip, after which the server has surely seen this request's headers.
+        ok(server.client.get("/ready"))
+        assert model.train(B)["live"]
+        yield json.dumps(FLIPPED_B).encode()
+
+    earlier = ok(server.client.post(f"/models/{model.name}/train", content=slow_upload()))
+    assert (earlier["version"], earlier["live"], ok(model.get())["version"]) == (2, False, 1)
+    assert "sent later" in earlier["promotion"]["reason"]
+    assert model.train(FLIPPED_B)["live"]
 
 
 def test_any_text_survives_storage(server):

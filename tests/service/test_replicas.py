@@ -28,9 +28,10 @@ def both(servers, request):
 
 def test_racing_trainings_get_gapless_versions(both):
     with ThreadPoolExecutor(12) as pool:
-        numbers = pool.map(lambda model: model.train(B)["version"], both * 6)
-        assert sorted(numbers) == list(range(1, 13))
-    assert [model.score(ROW)["version"] for model in both] == [12, 12]
+        versions = list(pool.map(lambda model: model.train(B), both * 6))
+    assert sorted(version["version"] for version in versions) == list(range(1, 13))
+    last_live = max(version["version"] for version in versions if version["live"])
+    assert [model.score(ROW)["version"] for model in both] == [last_live] * 2
 
 
 def test_switches_under_load_give_no_failed_and_no_stale_answer(servers):

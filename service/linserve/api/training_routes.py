@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Awaitable
 from typing import Annotated, Any, TypeVar
 from urllib.parse import quote
@@ -124,15 +125,16 @@ async def preview_table(request: Request) -> Response:
 async def _make_version(
     name: str, request: Request, schema: type[Record], idempotency_key: str | None
 ) -> Response:
+    arrived = time.monotonic()
     trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
     upload = await receive_upload(request, schema)
-    job, is_new = await trainer.submit(name, upload, key)
+    job, is_new = await trainer.submit(name, upload, key, arrived)
     is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
     if is_waiting and not is_new and await _while_connected(request, trainer.is_lost(job)):
-        job, is_new = await trainer.submit(name, upload, key)
+        job, is_new = await trainer.submit(name, upload, key, arrived)
     del upload
     note(job=job.id)
 

@@ -54,7 +54,7 @@ class Trainer:
         self._reporter: asyncio.Task[None] | None = None
 
     async def submit(
-        self, name: str, upload: Upload[Any], key: str | None
+        self, name: str, upload: Upload[Any], key: str | None, arrived: float
     ) -> tuple[JobSummary, bool]:
         """The job, and whether it is new, not that of an earlier request with this key."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
@@ -63,7 +63,8 @@ class Trainer:
             return earlier, False
         with ExitStack() as place:
             place.enter_context(self.pool.place(len(upload.body)))
-            job, is_new = await self._database.write(job_records.open_job, name, claim)
+            sent = None if isinstance(upload.options, UpdateOptions) else arrived
+            job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
             if is_new:
                 self._start(job, upload, place.pop_all())
         return job, is_new
@@ -240,6 +241,9 @@ def _store(
     elif trained.promotion and not job_records.may_go_live(connection, job.id):
         reason = "A version was promoted or rolled back to during this training, and it stays live."
         trained = replace(trained, promotion=Promotion(promoted=False, reason=reason))
+    elif trained.promotion and job_records.is_overtaken(connection, job):
+        reason = "A training that was sent later finished first, and it stays live."
+        trained = replace(trained, promotion=Promotion(promoted=False, reason=reason, against=live))
     elif trained.promotion and artifact.parent and live not in (None, artifact.parent):
         reason = (
             f"It replaced version {live} but starts from {artifact.parent}, so it lacks any batch "

@@ -5,6 +5,7 @@ process, and reads as failed with no need for anyone to write that.
 """
 
 import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -13,7 +14,7 @@ import sqlalchemy as sa
 
 from linserve.problems import Problem
 from linserve.registry.dialects import clock, timestamp
-from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs
+from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs, releases
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
@@ -64,15 +65,23 @@ def lost() -> LinserveError:
     )
 
 
-def open_job(connection: sa.Connection, name: str, claim: Claim | None) -> tuple[JobSummary, bool]:
-    """The job, and whether it is new, not the one that already holds the claim."""
+def open_job(
+    connection: sa.Connection, name: str, claim: Claim | None, arrived: float | None
+) -> tuple[JobSummary, bool]:
+    """The job, and whether it is new, not the one that already holds the claim.
+
+    `arrived` is by this process's monotonic clock.
+    """
     if claim and (earlier := claimed(connection, name, claim)):
         return earlier, False
     now, id = clock(connection), secrets.token_hex(16)
+    sent_at = arrived and now - (time.monotonic() - arrived)
     connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
     row = {"id": id, "model": name, "created_at": timestamp(now), "status": "queued", "progress": 0}
     connection.execute(
-        sa.insert(jobs).values(**row, last_heard=now, **vars(claim) if claim else {})
+        sa.insert(jobs).values(
+            **row, last_heard=now, sent_at=sent_at, **vars(claim) if claim else {}
+        )
     )
     return read(connection, id), True
 
@@ -120,6 +129,16 @@ def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]
 
 def may_go_live(connection: sa.Connection, id: str) -> bool:
     return bool(connection.scalar(sa.select(jobs.c.may_go_live).where(jobs.c.id == id)))
+
+
+def is_overtaken(connection: sa.Connection, job: JobSummary) -> bool:
+    """Whether a training that was sent later has already gone live."""
+    own = jobs.alias()
+    sent_at = sa.select(own.c.sent_at).where(own.c.id == job.id).scalar_subquery()
+    went_live = (releases.c.model == jobs.c.model) & (releases.c.version == jobs.c.version)
+    later = sa.select(jobs.c.id).join(releases, went_live)
+    query = later.where(jobs.c.model == job.model, jobs.c.sent_at > sent_at).limit(1)
+    return connection.scalar(query) is not None
 
 
 def succeed(connection: sa.Connection, id: str, version: int) -> None:

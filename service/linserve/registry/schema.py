@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 # The last migration.
-REVISION = "0003"
+REVISION = "0004"
 
 metadata = sa.MetaData()
 
@@ -32,6 +32,8 @@ versions = sa.Table(
     sa.Column("row_hashes", sa.LargeBinary),
     sa.Column("points", sa.LargeBinary),
     sa.Column("past", sa.LargeBinary),
+    sa.Column("hash_encoder", sa.LargeBinary),
+    sa.Column("outcomes", sa.LargeBinary),
 )
 releases = sa.Table(
     "releases",
@@ -56,6 +58,8 @@ jobs = sa.Table(
     sa.Column("may_go_live", sa.Boolean, nullable=False, server_default=sa.true()),
     sa.Column("key_hash", sa.Text, index=True),
     sa.Column("request_hash", sa.Text),
+    # When its request began to arrive. An update has none, since it follows whatever is live.
+    sa.Column("sent_at", sa.Double),
 )
 
 UNFINISHED = ("queued", "running")
