@@ -6,19 +6,14 @@ import numpy as np
 
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.entries import Promotion
-from linserve.registry.trained import Incumbent
+from linserve.registry.hashes_file import load_hashes
+from linserve.registry.trained import StoredFiles
 from linserve.tables.spelling import header_key
 from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import LinserveError, counted, quote, quote_some
 from linserve_core.evaluation.comparison import Judged, difference
 from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.row_hashes import (
-    BYTES_PER_ROW,
-    Hashes,
-    are_among,
-    are_repeated,
-    row_hashes,
-)
+from linserve_core.evaluation.row_hashes import Hashes, are_repeated, row_hashes
 from linserve_core.options import CRITERION_NAMES, Criterion
 from linserve_core.records import Floats, Indices, Mask
 
@@ -37,7 +32,9 @@ class Rival:
     is_seen: Mask
 
 
-def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -> Rival | Promotion:
+def size_up(
+    live: StoredFiles | None, table: Table, decimal: DecimalMark | None
+) -> Rival | Promotion:
     """A verdict at once, if there is nothing that can be compared."""
     if live is None:
         return Promotion(promoted=True, reason="No version was live, so this one went live.")
@@ -45,7 +42,7 @@ def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -
         artifact = load_artifact(live.dump)
     except ValueError:
         return _unfair(live.version, "it is damaged")
-    if live.kept is None or len(live.kept) != BYTES_PER_ROW * artifact.n_rows:
+    if (learnt := load_hashes(live.kept, artifact)) is None:
         return _unfair(live.version, "it kept no record of the rows that it learnt")
     try:
         matcher = artifact.matcher
@@ -53,8 +50,8 @@ def size_up(live: Incumbent | None, table: Table, decimal: DecimalMark | None) -
     except LinserveError as error:
         return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
     model = artifact.model
-    hashes = row_hashes(model.encoder, features)
-    is_seen = are_among(hashes, live.kept)
+    hashes = row_hashes(learnt.encoder, features)
+    is_seen = learnt.matches(hashes)
     return Rival(live.version, artifact, model.predict_proba(features), hashes, is_seen)
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linserve.registry.artifact import Artifact
+from linserve.registry.hashes_file import load_hashes, seen_rows
+from linserve.registry.trained import KeptFiles
 from linserve.requests import (
     ExplainOptions,
     MetricsOptions,
@@ -24,7 +26,7 @@ from linserve.tables.readers.formats import may_be_json
 from linserve.tables.spelling import Vocabulary, header_key
 from linserve.tables.table import DecimalMark, Reading, Table
 from linserve_core.defaults import refuse_many_classes
-from linserve_core.errors import Notice
+from linserve_core.errors import Notice, counted
 from linserve_core.evaluation.metrics import at_threshold, measure
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.report import Metrics
@@ -85,6 +87,11 @@ class Judgeable:
 class PostedMetrics(Metrics):
     """How well a model does on the rows just posted."""
 
+    n_seen: int | None
+    """How many of them the version has learnt, which flatters the figures above. Null if that can't
+    be told: its columns are so coarse that new rows match too, or it kept no record of its rows."""
+    unseen: Metrics | None
+    """The metrics on the others. Null if there are none, or `n_seen` is."""
     input: Reading
     """How the posted rows were read."""
 
@@ -146,14 +153,25 @@ def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
     )
 
 
-def evaluate(artifact: Artifact, upload: Upload[MetricsOptions]) -> PostedMetrics:
+def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles) -> PostedMetrics:
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
-    metrics = measure(
-        Outcomes.of_model(model, posted.sample, "posted"), model.threshold, posted.rows.notices
-    )
-    return PostedMetrics(**dict(metrics), input=posted.rows.reading)
+    outcomes, notices = Outcomes.of_model(model, posted.sample, "posted"), posted.rows.notices
+    is_seen = seen_rows(load_hashes(kept, artifact), artifact, posted.sample.features)
+    n_seen = None if is_seen is None else int(is_seen.sum())
+    if n_seen:
+        advice = "`unseen` has those of the others" if n_seen < len(outcomes) else "Post new rows"
+        message = (
+            f"This version has learnt {n_seen:,} of these {counted(len(outcomes), 'row')}, which "
+            f"flatters the figures. {advice}."
+        )
+        notices = [Notice(code="seen_rows", message=message), *notices]
+    metrics = measure(outcomes, model.threshold, notices)
+    unseen = metrics if n_seen == 0 else None
+    if is_seen is not None and is_seen.any() and not is_seen.all():
+        unseen = measure(outcomes.take(~is_seen), model.threshold)
+    return PostedMetrics(**dict(metrics), n_seen=n_seen, unseen=unseen, input=posted.rows.reading)
 
 
 def labelled_rows(

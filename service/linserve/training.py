@@ -4,11 +4,14 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
+import numpy as np
+
 from linserve.promotion import Rival, decide, size_up
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
+from linserve.registry.hashes_file import HASH_FILES, dump_hashes
 from linserve.registry.past_file import dump_past
-from linserve.registry.trained import Server, Trained
+from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import TrainingSet, training_set
@@ -22,7 +25,7 @@ from linserve_core.evaluation.metrics import measure, threshold_counts
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.partitioned_validation import PartitionedValidation
 from linserve_core.evaluation.points import sample_points
-from linserve_core.evaluation.row_hashes import as_stored, row_hashes
+from linserve_core.evaluation.row_hashes import LearntRows, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.far_values import tame_far_values
 from linserve_core.fitting import check_tunable, run_pipeline
@@ -35,13 +38,15 @@ from linserve_core.sample import Sample
 
 _LARGE_MAJORITY = 0.7
 _SHARE_OF_READING_A_SOURCE = 0.4
+# Past this, a source's memory would grow with its rows.
+_MOST_ROWS_OF_SOURCE_HASHED = 1_000_000
 
 
 @dataclass(frozen=True)
 class _Learnt:
     artifact: Artifact
     outcomes: Outcomes
-    kept: dict[str, bytes | None]
+    kept: KeptFiles
 
 
 def train(upload: Upload[TrainOptions], server: Server) -> Trained:
@@ -61,16 +66,15 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     check_tunable(sample, options)
     learnt = _learn(sample, data.layout, notices + data.notices, given, validation, server, 0)
 
-    artifact, hashes = (
-        learnt.artifact,
-        row_hashes(learnt.artifact.model.encoder, data.sample.features),
-    )
+    artifact, encoder = learnt.artifact, learnt.artifact.model.encoder
+    hashes = row_hashes(encoder, data.sample.features)
     promotion: bool | Promotion = given.promote is not False
     if rival is not None:
         promotion = decide(
             rival, artifact, hashes, sample.groups, learnt.outcomes, given.promote_by or "auc"
         )
-    return Trained.of(artifact, promotion, row_hashes=as_stored(hashes), **learnt.kept)
+    kept = learnt.kept | dump_hashes(LearntRows(encoder, np.sort(hashes)), encoder)
+    return Trained.of(artifact, promotion, kept)
 
 
 def stored_points(model: Model, sample: Sample) -> bytes | None:
@@ -106,7 +110,7 @@ def _typed(
         return data, None
     columns = {name: table.columns[name] for name in data.layout.sent_order}
     learnt = replace(table, columns=columns).take(data.row_numbers - 1)
-    return data, size_up(server.incumbent(), learnt, options.decimal)
+    return data, size_up(server.version(None, *HASH_FILES), learnt, options.decimal)
 
 
 def _from_source(given: TrainOptions, server: Server) -> Trained:
@@ -129,7 +133,10 @@ def _from_source(given: TrainOptions, server: Server) -> Trained:
             server,
             _SHARE_OF_READING_A_SOURCE,
         )
-    return Trained.of(learnt.artifact, given.promote is not False, **learnt.kept)
+        encoder, kept = learnt.artifact.model.encoder, learnt.kept
+        if len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
+            kept |= dump_hashes(LearntRows.of(encoder, source.rows), encoder)
+    return Trained.of(learnt.artifact, given.promote is not False, kept)
 
 
 def _learn(

@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import NoReturn
 
 from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.past_file import dump_past, load_past
-from linserve.registry.trained import Incumbent, Server, Trained
+from linserve.registry.trained import Server, StoredFiles, Trained
 from linserve.requests import TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.scoring import Judgeable, labelled_rows
 from linserve.tables.columns.learning import blank_notices
@@ -28,13 +29,13 @@ from linserve_core.solvers.past import Past
 # These describe the first training, and not the model.
 _OF_TRAINING = {"folds", "holdout", "promote", "promote_by", "source"}
 # These hold for as long as the columns do.
-_INHERITED = {"leakage", "ignored_column", "codes_as_category"}
+_INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
 # These say how the parent scored a cell, which the update goes on to learn.
 _OF_SCORING = {"unseen_category", "blank_values", "out_of_range"}
 
 
 def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
-    parent = server.incumbent()
+    parent = server.version(upload.options.version, "past", "outcomes", *HASH_FILES)
     if parent is None:
         raise LinserveError("no_live_version", "No version is live. Name one as ?version=N.")
     artifact, options, past = _opened(parent)
@@ -50,6 +51,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     del table
     outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
     sample, notices = _to_learn(batch, options, artifact.model)
+    learnt, features = load_hashes(parent.kept, artifact), sample.features
     sample, of_far_values = tame_far_values(sample, options, past)
     server.report_progress(1 / 3)
 
@@ -83,13 +85,16 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     trained = Trained.of(
         updated,
         given.promote is not False,
-        points=stored_points(model, sample),
-        past=None if why else dump_past(grown),
+        {
+            "points": stored_points(model, sample),
+            "past": None if why else dump_past(grown),
+            **dump_hashes(learnt and learnt.including(features), model.encoder),
+        },
     )
     return replace(trained, follows_live=parent.version if given.version is None else None)
 
 
-def _opened(parent: Incumbent) -> tuple[Artifact, TrainOptions, Past]:
+def _opened(parent: StoredFiles) -> tuple[Artifact, TrainOptions, Past]:
     def refuse(why: str) -> NoReturn:
         raise LinserveError(
             "cannot_update",
@@ -103,10 +108,10 @@ def _opened(parent: Incumbent) -> tuple[Artifact, TrainOptions, Past]:
     options = TrainOptions.model_validate(artifact.options)
     if why := why_not_carried(options, artifact.model):
         refuse(why)
-    if parent.kept is None:
+    if (past := parent.kept.get("past")) is None:
         refuse("it was imported, or stored by an earlier linserve, and kept nothing of its rows")
     try:
-        return artifact, options, load_past(parent.kept, artifact.model)
+        return artifact, options, load_past(past, artifact.model)
     except ValueError:
         refuse("what it kept of its rows is damaged")
 

@@ -138,7 +138,8 @@ def test_posted_metrics_find_the_target_and_match_training_rows(model):
     for body in [{"rows": RECORDS}, {"rows": MELON_X.tolist(), "labels": MELON_Y}]:
         posted = ok(model.post("metrics", body))
         assert posted.pop("input")["format"] == "json"
-        assert posted == trained | {"evaluated_on": "posted"}
+        assert posted["warnings"].pop(0)["code"] == "seen_rows"
+        assert posted == trained | {"evaluated_on": "posted", "n_seen": 17, "unseen": None}
     positives = ok(model.post("metrics", {"rows": RECORDS[:3]}))
     assert (positives["confusion_matrix"], positives["auc"]) == ([[0, 0], [0, 3]], None)
     lacking = [{"density": 0.7, "ripe": None}, RECORDS[0], {"density": 0.7, "ripe": "yes"}]

@@ -10,7 +10,7 @@ from linserve.registry import releases
 from linserve.registry.artifact import checksum, load_artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.trained import Trained
-from linserve_core.evaluation.row_hashes import as_stored, row_hashes
+from linserve_core.evaluation.row_hashes import row_hashes
 from linserve_core.features.columns import Category, Features
 from linserve_core.features.learning import learn_encoder
 from tests.calls import ok, problem, warned
@@ -58,7 +58,7 @@ def test_a_better_version_goes_live_judged_only_on_rows_that_the_live_one_never_
         (rows(0), {}, "400 of the 400 rows"),
         (rows(0).assign(y=lambda f: f.y.map({"y": "n", "n": "y"})), {}, "400 of the 400 rows"),
         (pd.concat([rows(0), rows(1)]).assign(g=[*range(400)] * 2), {"group_by": "g"}, "800 of"),
-        (pd.concat([rows(1, 100)] * 4), {}, "400 of the 400 rows"),
+        (pd.concat([rows(1, 100)] * 4), {}, "within chance"),
         (rows(0).astype({"a": "float32"}).round({"b": 10}), {}, "of the 400 rows judged repeat"),
         (rows(1).assign(z=lambda f: f.y), {}, "'z', which gives the label away"),
         (rows(1).rename(columns={"y": "z"}), {"target": "z"}, "another column, 'y'"),
@@ -120,6 +120,5 @@ def test_options_of_release_are_checked(model):
 def test_the_hashes_that_are_stored_never_change():
     numbers = np.array([[1.5, 0], [np.nan, 2], [-3, 2]])
     features = Features("xz", numbers, [Category("c", "ab", np.array([0, 1, 1]))])
-    assert (
-        as_stored(row_hashes(learn_encoder(features), features)).hex() == "a4eb267e54c19c98765d5ef1"
-    )
+    hashes = np.sort(row_hashes(learn_encoder(features), features))
+    assert hashes.tobytes().hex() == "a4eb267e54c19c98765d5ef1"

@@ -59,6 +59,11 @@ def test_released_versions_score_as_they_did_and_so_do_their_exports(released, n
         assert ok(model.get(version=number))["metrics"]["auc"] == expected["auc"]
 
 
+def test_a_released_version_knows_its_rows(released):
+    model = ModelCalls(released.client, "two")
+    assert ok(model.post("metrics", {"rows": RELEASED["trained_on"]}))["n_seen"] == 40
+
+
 def test_what_format_1_kept_beside_its_artifacts_still_serves(tmp_path):
     """Both versions learnt B, and a constant category: one with no penalty, and one by LDA."""
     batch = B | {"rows": [[x, "a"] for (x,) in B["rows"]]}

@@ -23,7 +23,7 @@ def test_an_update_names_its_parent_and_is_judged_before_it_learns(model):
     version = ok(response)
     assert (response.status_code, version["version"], version["parent"]) == (201, 2, 1)
     assert (version["live"], version["n_rows"]) == (True, 600)
-    same = before.keys() - {"warnings", "input"}
+    same = before.keys() - {"warnings", "input", "n_seen", "unseen"}
     assert {key: version["metrics"][key] for key in same} == {key: before[key] for key in same}
     assert ("scored_before_learning", None) in warned(version["metrics"])
     assert [entry["parent"] for entry in ok(model.get("versions"))["versions"]] == [None, 1]

@@ -4,6 +4,10 @@ A row is hashed as the model's encoder sees it, so its format, its label and its
 matter. A false match, which four bytes make rare, only keeps one more row out of a comparison.
 """
 
+import math
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,6 +15,7 @@ from linserve_core.copies import mixed
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices, Mask
+from linserve_core.rows import Rows
 
 Hashes = NDArray[np.uint32]
 
@@ -22,15 +27,47 @@ _STEP = np.uint64(0x9E3779B97F4A7C15)
 # Numbers are rounded, so that one written twice with other digits is the same. Each is a chance to
 # round apart, so the more columns there are to tell rows by, the coarser it is.
 _BITS_PER_ROW, _FEWEST_BITS, _MOST_BITS = 32, 8, 18
+_MOST_CHANCE, _DEVIATIONS = 0.5, 3
 
 
-def as_stored(hashes: Hashes) -> bytes:
+@dataclass(frozen=True)
+class LearntRows:
+    encoder: Encoder
+    """The first training's. Updates hash by it too, so that the earlier rows' hashes still hold."""
+    hashes: Hashes
     """Sorted, so that nothing is kept of the rows' order."""
-    return np.sort(hashes).tobytes()
 
+    @classmethod
+    def of(cls, encoder: Encoder, rows: Rows) -> Self:
+        parts = rows.sum(lambda part: [row_hashes(encoder, part.features)])
+        return cls(encoder, np.sort(np.concatenate(parts)))
 
-def are_among(hashes: Hashes, stored: bytes) -> Mask:
-    return np.isin(hashes, np.frombuffer(stored, _STORED))
+    @classmethod
+    def from_bytes(cls, encoder: Encoder, stored: bytes) -> Self:
+        return cls(encoder, np.frombuffer(stored, _STORED))
+
+    def including(self, features: Features) -> Self:
+        hashes = np.append(self.hashes, row_hashes(self.encoder, features))
+        return type(self)(self.encoder, np.sort(hashes))
+
+    def matches(self, hashes: Hashes) -> Mask:
+        nearest = np.searchsorted(self.hashes, hashes) % len(self.hashes)
+        is_match: Mask = self.hashes[nearest] == hashes
+        return is_match
+
+    def recognise(self, features: Features, *, had_copies: bool) -> Mask | None:
+        """Which rows were learnt: none if no more match than by chance, and None if most would.
+
+        Unless the training rows had copies, new rows match them as often as they match each other.
+        """
+        is_match = self.matches(row_hashes(self.encoder, features))
+        is_twin = self.hashes[1:] == self.hashes[:-1]
+        chance = 0 if had_copies else np.mean(np.append(is_twin, False) | np.append(False, is_twin))
+        if chance > _MOST_CHANCE:
+            return None
+        expected = chance * len(features)
+        spread = math.sqrt(expected * (1 - chance) * (1 + 2 * len(features) / len(self.hashes)))
+        return is_match & bool(is_match.sum() > expected + _DEVIATIONS * spread or is_match.all())
 
 
 def are_repeated(first: Hashes, second: Hashes, groups: Indices | None) -> Mask:

@@ -33,7 +33,8 @@ async def report(name: Name, request: Request) -> Response:
     """One HTML page with the verdict, the plots and the coefficients, to mail or to print."""
     options, found = query_options(request, ReportOptions), services(request)
     stored = await found.catalog.get(name, options.version)
-    points = await found.database.read(store.kept, name, stored.identity.version, "points")
+    kept = await found.database.read(store.kept, name, stored.identity.version, "points")
+    points = kept.get("points")
     page = await _draw(request, "linserve.report.page:render", (stored.bare(), points, options))
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
 

@@ -1,6 +1,7 @@
 """Using a version on posted rows, and reading its metrics."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -32,7 +33,9 @@ from linserve.api.uploads import receive_upload
 from linserve.drifting import Drift, drift
 from linserve.logs import note
 from linserve.pairing import Match, match
+from linserve.registry import store
 from linserve.registry.artifact import Artifact
+from linserve.registry.hashes_file import HASH_FILES
 from linserve.registry.store import Stored
 from linserve.requests import (
     DriftOptions,
@@ -44,6 +47,7 @@ from linserve.requests import (
     TransformOptions,
     Upload,
 )
+from linserve_core.errors import LinserveError
 from linserve_core.evaluation.report import Metrics
 from linserve_core.records import Record
 
@@ -52,7 +56,6 @@ Versioned = TypeVar(
     ScoreOptions,
     TransformOptions,
     ExplainOptions,
-    MetricsOptions,
     DriftOptions,
     MatchOptions,
 )
@@ -119,12 +122,16 @@ async def training_metrics(name: Name, request: Request) -> Response:
     | body_of(LabelledRows, MetricsOptions, examples.METRICS),
 )
 async def posted_metrics(name: Name, request: Request) -> Response:
-    """The labels are found in the column that the model was trained on. Nothing is stored."""
-    return await _with_rows(
-        name,
-        request,
-        MetricsOptions,
-        lambda stored, upload: json_response(scoring.evaluate(stored.artifact, upload)),
+    """The labels are found in the column that the model was trained on. Rows that it has learnt are
+    counted as `n_seen`, and `unseen` has the metrics on the others. Nothing is stored."""
+    upload, found = await receive_upload(request, MetricsOptions), services(request)
+    stored, kept = await found.catalog.get(name, upload.options.version), {}
+    # A loaded version is still measured while the database is away.
+    with suppress(LinserveError):
+        await found.catalog.check_reachable()
+        kept = await found.database.read(store.kept, name, stored.identity.version, *HASH_FILES)
+    return await to_thread.run_sync(
+        lambda: json_response(scoring.evaluate(stored.artifact, upload, kept))
     )
 
 

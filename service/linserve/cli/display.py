@@ -1,6 +1,7 @@
 """The server's answers, for people to read."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from linserve.cli.terminal import show, show_table
 from linserve.client.answers import Comparison, Entry, Label, Metrics, Notice, Version
@@ -60,6 +61,10 @@ def metrics(metrics: Metrics) -> None:
             )
         ),
     )
+    parts: dict[str, Any] = dict(metrics)
+    if parts.get("n_seen") and parts["unseen"]:
+        show(f"\nWithout the {parts['n_seen']:,} rows that this version has learnt:")
+        _figures(parts["unseen"])
     _warnings(metrics["warnings"])
 
 

@@ -67,6 +67,12 @@ class Metrics(Headline):
     warnings: list[Notice]
 
 
+class PostedMetrics(Metrics):
+    n_seen: int | None
+    unseen: Metrics | None
+    input: Object
+
+
 class Identity(TypedDict):
     model: str
     version: int

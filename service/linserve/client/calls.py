@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, cast, overload
 
 from linserve.client import answers
 from linserve.client.connection import Connection, Progress, model_path
@@ -82,6 +82,12 @@ class Client:
         """The predictions and probabilities as a file that is safe to open in a spreadsheet."""
         with self._scoring(name, "predict_proba", rows, options) as scoring:
             return scoring.as_csv()
+
+    @overload
+    def metrics(self, name: str, rows: None = None, **options: Any) -> answers.Metrics: ...
+
+    @overload
+    def metrics(self, name: str, rows: Rows, **options: Any) -> answers.PostedMetrics: ...
 
     def metrics(self, name: str, rows: Rows | None = None, **options: Any) -> answers.Metrics:
         """Those measured at training, or on these labelled rows."""

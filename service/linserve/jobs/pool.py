@@ -33,7 +33,7 @@ class Task:
     function: str
     """Its name, so that the serving process never loads SciPy."""
     upload: object
-    incumbent: Callable[[], Awaitable[object]] | None = None
+    read_version: Callable[..., Awaitable[object]] | None = None
     is_running: bool = False
     progress: float = 0
 
@@ -162,8 +162,8 @@ class Pool:
             kind, content = answer.result()
             if kind == "progress":
                 task.progress, answer = content, process.exchange()
-            elif kind == "incumbent" and task.incumbent:
-                answer = process.exchange(await task.incumbent())
+            elif kind == "version" and task.read_version:
+                answer = process.exchange(await task.read_version(*content))
             elif kind == "settings":
                 answer = process.exchange(self._settings)
             else:

@@ -5,7 +5,6 @@ import hashlib
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -22,7 +21,7 @@ from linserve.registry.database import Database, Unreachable, unavailable
 from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
-from linserve.registry.trained import Incumbent, Kept, Trained
+from linserve.registry.trained import Kept, StoredFiles, Trained
 from linserve.requests import CompareOptions, ImportOptions, TrainOptions, UpdateOptions, Upload
 from linserve_core.errors import LinserveError
 
@@ -130,13 +129,14 @@ class Trainer:
             place.close()
             del self._running[job.id]
 
-        options = upload.options
-        wanted: tuple[int | None, Kept] = None, "row_hashes"
         turn = asyncio.Lock()
-        if isinstance(options, UpdateOptions):
-            wanted, turn = (options.version, "past"), self._turns.setdefault(job.model, turn)
-        incumbent = partial(self._database.read, _incumbent, job.model, *wanted)
-        task = Task(_MAKERS[type(upload.options)], upload, incumbent)
+        if isinstance(upload.options, UpdateOptions):
+            turn = self._turns.setdefault(job.model, turn)
+
+        async def read_version(number: int | None, *kept: Kept) -> StoredFiles | None:
+            return await self._database.read(store.files, job.model, number, *kept)
+
+        task = Task(_MAKERS[type(upload.options)], upload, read_version)
         outcome = asyncio.create_task(self._run(job, task, turn))
         outcome.add_done_callback(forget)
         self._running[job.id] = _Running(task, outcome)
@@ -213,19 +213,6 @@ def _claim(key: str, upload: Upload[Any]) -> Claim:
     request = hashlib.sha256(upload.options.model_dump_json().encode())
     request.update(upload.body)
     return Claim(hashlib.sha256(key.encode()).hexdigest(), request.hexdigest())
-
-
-def _incumbent(
-    connection: sa.Connection, name: str, number: int | None, kept: Kept
-) -> Incumbent | None:
-    number = number or store.live_number(connection, name)
-    if number is None:
-        return None
-    try:
-        dump = store.dump(connection, name, number)
-    except LinserveError:
-        dump = b""  # Damaged, or just deleted: the comparison will say that it can't be opened.
-    return Incumbent(number, dump, store.kept(connection, name, number, kept))
 
 
 def _store(

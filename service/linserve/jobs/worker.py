@@ -35,8 +35,8 @@ class _Server:
     def report_progress(self, share: float) -> None:
         self.send("progress", share)
 
-    def incumbent(self) -> Any:
-        self.send("incumbent")
+    def version(self, *wanted: object) -> Any:
+        self.send("version", wanted)
         return self.receive()
 
     def settings(self) -> Any:

@@ -11,7 +11,7 @@ from linserve.registry.artifact import Artifact, checksum, load_artifact
 from linserve.registry.dialects import undecoded
 from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
 from linserve.registry.schema import IS_UNFINISHED, jobs, models, releases, versions
-from linserve.registry.trained import Kept
+from linserve.registry.trained import Kept, KeptFiles, StoredFiles
 from linserve_core.errors import LinserveError, quote
 
 _IS_LIVE = versions.c.version == sa.func.coalesce(models.c.live_version, 0)
@@ -73,10 +73,25 @@ def dump(connection: sa.Connection, name: str, number: int) -> bytes:
     return bytes(_row(connection, name, number)["artifact"])
 
 
-def kept(connection: sa.Connection, name: str, number: int, what: Kept) -> bytes | None:
-    query = sa.select(undecoded(connection, versions.c[what])).where(_is(name, number))
-    content: bytes | None = connection.scalar(query)
-    return content
+def kept(connection: sa.Connection, name: str, number: int, *wanted: Kept) -> KeptFiles:
+    """Empty if there is no such version."""
+    columns = [undecoded(connection, versions.c[what]) for what in wanted]
+    row = connection.execute(sa.select(*columns).where(_is(name, number))).one_or_none()
+    return dict(zip(wanted, row or (), strict=False))
+
+
+def files(
+    connection: sa.Connection, name: str, number: int | None, *wanted: Kept
+) -> StoredFiles | None:
+    if not (number := number or live_number(connection, name)):
+        return None
+    try:
+        content = dump(connection, name, number)
+    except LinserveError as error:
+        if error.code != "damaged_artifact":
+            return None
+        content = b""
+    return StoredFiles(number, content, kept(connection, name, number, *wanted) if wanted else {})
 
 
 def entries_of(connection: sa.Connection, name: str) -> list[Entry | DamagedEntry]:

@@ -8,17 +8,18 @@ from linserve.registry.entries import Promotion
 from linserve.settings import Settings
 
 # What a version keeps beside its artifact.
-Kept = Literal["row_hashes", "points", "past"]
+Kept = Literal["row_hashes", "hash_encoder", "points", "past", "outcomes"]
+KeptFiles = dict[Kept, bytes | None]
 
 
 @dataclass(frozen=True)
-class Incumbent:
-    """The version that a newcomer is compared with, or that an update starts from."""
+class StoredFiles:
+    """A version as it is stored, for a training that compares with it or starts from it."""
 
     version: int
     dump: bytes
-    kept: bytes | None
-    """Its row hashes for the first, and its past for the second."""
+    """Empty if it is damaged."""
+    kept: KeptFiles
 
 
 @dataclass(frozen=True)
@@ -27,13 +28,12 @@ class Trained:
     sha256: str
     promotion: bool | Promotion
     """Whether it is to go live: as the caller said, or as a comparison found."""
-    kept: dict[str, bytes | None]
-    """By the names in `Kept`."""
+    kept: KeptFiles
     follows_live: int | None = None
     """The live version that an update started from. If another is live by now, it is redone."""
 
     @classmethod
-    def of(cls, artifact: Artifact, promotion: bool | Promotion, **kept: bytes | None) -> Self:
+    def of(cls, artifact: Artifact, promotion: bool | Promotion, kept: KeptFiles) -> Self:
         dump = dump_artifact(artifact)
         return cls(dump, checksum(dump), promotion, kept)
 
@@ -43,6 +43,7 @@ class Server(Protocol):
 
     def report_progress(self, share: float) -> None: ...
 
-    def incumbent(self) -> Incumbent | None: ...
+    def version(self, number: int | None, *kept: Kept) -> StoredFiles | None:
+        """Of the model being trained, if it has that version. With no number, the live one."""
 
     def settings(self) -> Settings: ...
