@@ -10,6 +10,7 @@ from linserve.promotion import Rival, decide, size_up
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes
+from linserve.registry.outcomes_file import dump_evidence
 from linserve.registry.past_file import dump_past
 from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
@@ -20,11 +21,13 @@ from linserve_core.carrying import remember, why_not_carried
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, quote
 from linserve_core.evaluation.drift import profile
+from linserve_core.evaluation.evidence import Evidence
 from linserve_core.evaluation.leakage import find_leakage
 from linserve_core.evaluation.metrics import measure, threshold_counts
 from linserve_core.evaluation.outcomes import Outcomes
 from linserve_core.evaluation.partitioned_validation import PartitionedValidation
 from linserve_core.evaluation.points import sample_points
+from linserve_core.evaluation.report import VersionMetrics
 from linserve_core.evaluation.row_hashes import LearntRows, row_hashes
 from linserve_core.evaluation.validation import Validation
 from linserve_core.far_values import tame_far_values
@@ -167,15 +170,16 @@ def _learn(
         layout=layout,
         n_rows=len(rows),
         options=_stored_options(options),
-        metrics=metrics,
+        metrics=VersionMetrics(**dict(metrics)),
         profile=profile(model, outline.features, outline.weights),
         threshold_counts=threshold_counts(trial.outcomes),
         warnings=warnings + metrics.warnings,
     )
-    past = None if why_not_carried(options, model) else dump_past(remember(rows, options, model))
-    return _Learnt(
-        artifact, trial.outcomes, {"points": stored_points(model, outline), "past": past}
-    )
+    kept: KeptFiles = {"points": stored_points(model, outline)}
+    if not why_not_carried(options, model):
+        kept["past"] = dump_past(remember(rows, options, model))
+        kept["outcomes"] = dump_evidence(Evidence(trial.outcomes, len(trial.outcomes)))
+    return _Learnt(artifact, trial.outcomes, kept)
 
 
 def _stored_options(options: TrainOptions) -> dict[str, Any]:

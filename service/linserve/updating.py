@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import NoReturn
 
 from linserve.registry.artifact import Artifact, load_artifact
-from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
+from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes, seen_rows
+from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.past_file import dump_past, load_past
 from linserve.registry.trained import Server, StoredFiles, Trained
 from linserve.requests import TrainOptions, UpdateOptions, Upload, read_upload
@@ -17,12 +18,15 @@ from linserve.training import stored_points
 from linserve_core.carrying import doubt_update, remember, why_not_carried
 from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
 from linserve_core.evaluation.drift import grown_profile
-from linserve_core.evaluation.metrics import measure, threshold_counts
+from linserve_core.evaluation.evidence import Evidence
+from linserve_core.evaluation.metrics import ThresholdCounts, measure, threshold_counts
 from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.evaluation.report import Metrics, VersionMetrics
 from linserve_core.far_values import tame_far_values
 from linserve_core.features.columns import level_name
 from linserve_core.fitting import run_pipeline
 from linserve_core.model import Model
+from linserve_core.records import Mask
 from linserve_core.sample import Sample
 from linserve_core.solvers.past import Past
 
@@ -32,6 +36,17 @@ _OF_TRAINING = {"folds", "holdout", "promote", "promote_by", "source"}
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
 # These say how the parent scored a cell, which the update goes on to learn.
 _OF_SCORING = {"unseen_category", "blank_values", "out_of_range"}
+
+
+_SCORED_FIRST = Notice(
+    code="scored_before_learning",
+    message="The metrics rest on the first training's rows and on every batch since, each scored "
+    "before it was learnt. Their `batch` has the latest alone.",
+)
+_THINNED = Notice(
+    code="approximated",
+    message="The metrics are estimates, from a sample of each class that stands for the rest.",
+)
 
 
 def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
@@ -58,7 +73,10 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     model = run_pipeline(sample, options, past=past)
     server.report_progress(2 / 3)
     grown = remember(sample, options, model, (artifact.model, past))
-    metrics = measure(outcomes, model.threshold, [_scored_first(parent.version)])
+    is_seen = seen_rows(learnt, artifact, features)
+    evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
+    of_all, counts = _metrics(artifact, evidence)
+    metrics = VersionMetrics(**dict(of_all) | {"batch": measure(outcomes, model.threshold)})
     why = why_not_carried(options, model)
     share = float(sample.class_totals.sum()) / grown.weight
     updated = Artifact(
@@ -70,7 +88,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         metrics=metrics,
         profile=artifact.profile
         and grown_profile(artifact.profile, share, model, sample.features, sample.weights),
-        threshold_counts=threshold_counts(outcomes),
+        threshold_counts=counts,
         warnings=[
             *_inherited(artifact),
             *([_last_update(why)] if why else []),
@@ -88,6 +106,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         {
             "points": stored_points(model, sample),
             "past": None if why else dump_past(grown),
+            "outcomes": dump_evidence(evidence) if evidence else None,
             **dump_hashes(learnt and learnt.including(features), model.encoder),
         },
     )
@@ -159,9 +178,20 @@ def _last_update(why: str) -> Notice:
     return Notice(code="last_update", message=message)
 
 
-def _scored_first(parent: int) -> Notice:
-    return Notice(
-        code="scored_before_learning",
-        message=f"The metrics are those of version {parent} on this batch, scored before the batch "
-        "was learnt.",
-    )
+def _evidence(earlier: Evidence | None, batch: Outcomes, is_seen: Mask | None) -> Evidence | None:
+    """Rows that the parent had already learnt say nothing of it."""
+    if is_seen is not None:
+        batch = batch.take(~is_seen)
+    if not len(batch):
+        return earlier
+    return earlier.including(batch) if earlier else Evidence(batch, len(batch))
+
+
+def _metrics(parent: Artifact, evidence: Evidence | None) -> tuple[Metrics, ThresholdCounts | None]:
+    """If the training's outcomes weren't kept, its figures stand until more rows have come."""
+    if evidence is None or evidence.n_rows < parent.metrics.n_rows:
+        return parent.metrics, parent.threshold_counts
+    outcomes = evidence.outcomes
+    notices = [_SCORED_FIRST] + [_THINNED] * (len(outcomes) < evidence.n_rows)
+    metrics = measure(outcomes, parent.model.threshold, notices)
+    return metrics.model_copy(update={"n_rows": evidence.n_rows}), threshold_counts(outcomes)

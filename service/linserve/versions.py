@@ -10,7 +10,7 @@ from linserve.tables.columns.roles import ColumnType
 from linserve.tables.table import Reading
 from linserve_core.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
-from linserve_core.evaluation.report import Metrics
+from linserve_core.evaluation.report import VersionMetrics
 from linserve_core.features.encoder import Encoder
 from linserve_core.model import FitSummary
 from linserve_core.options import Kind
@@ -79,8 +79,8 @@ class Version(Identity):
     """LDA's Fisher discriminants; null for the other kinds."""
     fit: FitSummary
     """How the solver fared."""
-    metrics: Metrics
-    """The metrics measured at training."""
+    metrics: VersionMetrics
+    """The metrics measured at training, and for an update, on every batch since."""
 
 
 def describe(stored: Stored) -> Version:

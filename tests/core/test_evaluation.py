@@ -12,9 +12,11 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import fit
+from linserve_core.evaluation import evidence
+from linserve_core.evaluation.metrics import measure
 from linserve_core.evaluation.ranking import Ranking
 from linserve_core.features.columns import Category, Features
-from tests.core.judging import codes, measured, validated
+from tests.core.judging import codes, measured, outcomes, validated
 from tests.datasets import B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -152,3 +154,17 @@ def test_tiny_data_trains_and_says_how_it_was_judged(kind, y, evaluated_on, fold
     found = validated(np.arange(len(y))[:, None], list(y), kind=kind)
     assert (found.evaluated_on, found.folds) == (evaluated_on, folds)
     assert codes(found)[0] == "few_examples"
+
+
+def test_thinned_evidence_gives_the_figures_of_the_whole(monkeypatch):
+    monkeypatch.setattr(evidence, "_MOST_ROWS", 4000)
+    X, y = noisy_classes(0, 30_000)
+    y = y * (np.arange(len(y)) % 30 == 0)
+    model = fit(X, y)
+    kept = evidence.Evidence(outcomes(model, X[:10_000], y[:10_000]), 10_000).thinned()
+    for rows in np.array_split(np.arange(10_000, 30_000), 10):
+        kept = kept.including(outcomes(model, X[rows], y[rows])).thinned()
+    whole, thinned = measured(model, X, y), measure(kept.outcomes, None)
+    assert (kept.n_rows, len(kept.outcomes) < 4000) == (30_000, True)
+    assert np.count_nonzero(kept.outcomes.actual) == y.sum()
+    assert (thinned.auc, thinned.log_loss) == pytest.approx((whole.auc, whole.log_loss), rel=0.02)

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -57,6 +58,22 @@ def test_released_versions_score_as_they_did_and_so_do_their_exports(released, n
             assert scores["predictions"] == expected["predictions"]
             assert_allclose(scores["probabilities"], expected["probabilities"], rtol=1e-12)
         assert ok(model.get(version=number))["metrics"]["auc"] == expected["auc"]
+
+
+@pytest.mark.parametrize("name", ["pooled", "three"])
+def test_a_released_version_keeps_its_figures_through_small_updates(released, name):
+    model, number = ModelCalls(released.client, name), {"pooled": 1, "three": 3}[name]
+    expected = RELEASED["models"][name]["versions"][str(number)]
+    for age in (30, 60):
+        batch = [row | {"age": age} for row in RELEASED["trained_on"][:3]]
+        version = ok(model.post("update", {"rows": batch}, version=number, promote=False))
+        assert (version["metrics"]["auc"], version["metrics"]["batch"]["n_rows"]) == (
+            expected["auc"],
+            3,
+        )
+        number = version["version"]
+    scores = model.score({"rows": RELEASED["scored"][:12]}, version=number)["probabilities"]
+    assert np.abs(np.subtract(scores, expected["probabilities"][:12])).mean() < 0.05
 
 
 def test_a_released_version_knows_its_rows(released):

@@ -24,7 +24,9 @@ def test_an_update_names_its_parent_and_is_judged_before_it_learns(model):
     assert (response.status_code, version["version"], version["parent"]) == (201, 2, 1)
     assert (version["live"], version["n_rows"]) == (True, 600)
     same = before.keys() - {"warnings", "input", "n_seen", "unseen"}
-    assert {key: version["metrics"][key] for key in same} == {key: before[key] for key in same}
+    assert {key: version["metrics"]["batch"][key] for key in same} == {
+        key: before[key] for key in same
+    }
     assert ("scored_before_learning", None) in warned(version["metrics"])
     assert [entry["parent"] for entry in ok(model.get("versions"))["versions"]] == [None, 1]
     assert ok(model.post("drift", {"rows": rows}))["columns"][0]["psi"] < 1e-9
@@ -32,6 +34,32 @@ def test_an_update_names_its_parent_and_is_judged_before_it_learns(model):
     branch = ok(model.post("update", {"rows": rows[:1]}, version=1, promote=False))
     assert (branch["parent"], branch["n_rows"], branch["live"]) == (1, 401, False)
     assert ("branched", None) in warned(ok(model.post("update", {"rows": rows[:1]}, version=1)))
+
+
+@pytest.mark.parametrize("classes", [["no", "yes"], ["a", "b", "c"]])
+@pytest.mark.parametrize("split", [{}, {"holdout": 0.5}, {"group_by": "g"}])
+def test_the_metrics_rest_on_the_training_and_every_batch(model, classes, split):
+    rows = [row | {"g": n // 2} for n, row in enumerate(mixed_rows(0, 903, classes))]
+    parts = [model.train({"rows": rows[:600], "target": "y", **split})["metrics"]]
+    for batch in (rows[600:603], rows[603:]):
+        ok(model.post("update", {"rows": batch}))
+        metrics = ok(model.get("metrics"))
+        parts.append(metrics["batch"])
+        sizes = [part["n_rows"] for part in parts]
+        assert (metrics["n_rows"], sizes[-1]) == (sum(sizes), len(batch))
+        assert (
+            metrics["confusion_matrix"]
+            == np.sum([p["confusion_matrix"] for p in parts], 0).tolist()
+        )
+        for figure, tolerance in (("log_loss", 1e-6), ("auc", 0.01)):
+            mean = np.average([part[figure] or 0 for part in parts], weights=sizes)
+            assert metrics[figure] == pytest.approx(mean, abs=tolerance)
+        gauge = f'linserve_model_auc{{model="{model.name}"}} {metrics["auc"]}'
+        assert gauge in model.client.get("/metrics").text
+
+    # Rows that it has learnt are no evidence.
+    assert ok(model.post("update", {"rows": rows[:200]}))["metrics"]["n_rows"] == sum(sizes)
+    ok(model.post("import", model.get("export", format="json").content))
 
 
 def test_lda_through_the_api_equals_a_refit_as_levels_and_blanks_arrive(model):

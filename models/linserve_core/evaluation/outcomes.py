@@ -70,16 +70,26 @@ class Outcomes:
 
     def take(self, is_kept: Mask) -> "Outcomes":
         folds = np.split(is_kept, np.cumsum(self.fold_sizes)[:-1]) if self.fold_sizes else []
+        return self.select(
+            np.flatnonzero(is_kept), [int(fold.sum()) for fold in folds if fold.any()]
+        )
+
+    def select(self, rows: Indices, fold_sizes: Sequence[int]) -> "Outcomes":
         return replace(
             self,
-            probabilities=self.probabilities[is_kept],
-            predicted=self.predicted[is_kept],
-            actual=self.actual[is_kept],
-            rows=self.rows[is_kept],
-            given_weights=None if self.given_weights is None else self.given_weights[is_kept],
-            groups=None if self.groups is None else self.groups[is_kept],
-            fold_sizes=[int(fold.sum()) for fold in folds if fold.any()],
+            probabilities=self.probabilities[rows],
+            predicted=self.predicted[rows],
+            actual=self.actual[rows],
+            rows=self.rows[rows],
+            given_weights=None if self.given_weights is None else self.given_weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            fold_sizes=fold_sizes,
         )
+
+    def with_class_totals(self, totals: Floats) -> "Outcomes":
+        """For a sample of each class, which then stands for exactly that weight."""
+        drawn = np.bincount(self.actual, self.weights)
+        return replace(self, given_weights=self.weights * totals[self.actual] / drawn[self.actual])
 
     @cached_property
     def weights(self) -> Floats:

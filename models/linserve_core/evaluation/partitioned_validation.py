@@ -104,13 +104,9 @@ def _judge(held: Partitioned, rates: Floats, model: Model) -> Outcomes:
     outcomes = Outcomes.joined(held.sum(of_part))
     if len(outcomes) == len(held):
         return outcomes
-    # Each class's sample then stands for exactly its weight.
     totals = np.zeros(len(classes))
     totals[places] = held.class_totals
-    drawn = np.bincount(outcomes.actual, outcomes.weights, len(classes))
-    return replace(
-        outcomes, given_weights=outcomes.weights * totals[outcomes.actual] / drawn[outcomes.actual]
-    )
+    return outcomes.with_class_totals(totals)
 
 
 def _sampled(n_scored: int, n_rows: int) -> Notice:

@@ -60,7 +60,8 @@ class Averages(Record):
 
 
 class Intervals(Record):
-    """95% intervals, as [low, high], for the luck of which rows were evaluated."""
+    """95% intervals, as [low, high], for the luck of which rows were evaluated, and under
+    cross-validation, of the fits that they made."""
 
     auc: Interval | None = None
     """From DeLong's variance. Null when the figure is."""
@@ -88,7 +89,8 @@ class Headline(Figures):
 
     evaluated_on: EvaluatedOn
     """Which rows the figures describe: each row scored by a model fitted without its fold, the
-    rows held out, the training rows themselves (which flatters), or the rows just posted."""
+    rows held out, the training rows themselves (which flatters), or the rows just posted. An update
+    adds its batch to its parent's rows, and keeps the parent's word."""
     n_rows: int
     """How many rows were evaluated."""
     accuracy: float
@@ -138,3 +140,10 @@ class Metrics(Headline):
 
     def headline(self) -> Headline:
         return Headline(**{name: getattr(self, name) for name in Headline.model_fields})
+
+
+class VersionMetrics(Metrics):
+    """How well a version does, on all the rows that it and its parents were judged on."""
+
+    batch: Metrics | None = Field(default=None, exclude_if=lambda batch: batch is None)
+    """For an update, its parent's metrics on the latest batch alone, before that was learnt."""

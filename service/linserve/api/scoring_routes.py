@@ -48,7 +48,7 @@ from linserve.requests import (
     Upload,
 )
 from linserve_core.errors import LinserveError
-from linserve_core.evaluation.report import Metrics
+from linserve_core.evaluation.report import VersionMetrics
 from linserve_core.records import Record
 
 Versioned = TypeVar(
@@ -103,7 +103,7 @@ async def explain(name: Name, request: Request) -> Response:
 @router.get(
     "/models/{name}/metrics",
     summary="Read the metrics from training",
-    response_model=Metrics,
+    response_model=VersionMetrics,
     openapi_extra=query_of(ThresholdOptions),
 )
 async def training_metrics(name: Name, request: Request) -> Response:

@@ -75,8 +75,8 @@ async def train(
 async def update(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
-    """Needs none of the old rows. The batch is scored before it is learnt, and those are the new
-    version's metrics. Updates that come together are applied one after the other."""
+    """Needs none of the old rows. The batch is scored before it is learnt, and joins the rows
+    behind the metrics. Updates that come together are applied one after the other."""
     # Looked up first, so that a wrong name or number costs no upload.
     await services(request).catalog.get(name, query_options(request, UpdateOptions).version)
     return await _make_version(name, request, UpdateOptions, idempotency_key)

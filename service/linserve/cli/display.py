@@ -35,6 +35,11 @@ def new_version(version: Version) -> None:
         show(promotion["reason"])
     show()
     _figures(version["metrics"])
+    if batch := version["metrics"].get("batch"):
+        show(
+            f"\nOn this batch of {batch['n_rows']:,} alone, its parent had an AUC of "
+            f"{_figure(batch['auc'])} and an accuracy of {_figure(batch['accuracy'])}."
+        )
     _warnings(version["warnings"])
 
 

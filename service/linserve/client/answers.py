@@ -67,6 +67,10 @@ class Metrics(Headline):
     warnings: list[Notice]
 
 
+class VersionMetrics(Metrics):
+    batch: NotRequired[Metrics]
+
+
 class PostedMetrics(Metrics):
     n_seen: int | None
     unseen: Metrics | None
@@ -109,7 +113,7 @@ class Version(Identity):
     coefficients: list[Object]
     discriminants: Object | None
     fit: Object
-    metrics: Metrics
+    metrics: VersionMetrics
 
 
 class Comparison(TypedDict):

@@ -41,7 +41,8 @@ def _rules(artifact: Artifact) -> Iterator[Rule]:
     yield from _of_encoder(artifact.model.encoder)
     yield from _of_model(artifact.model)
     yield from _of_layout(artifact)
-    yield from _of_metrics(artifact.metrics, artifact.model)
+    for metrics in filter(None, [artifact.metrics, artifact.metrics.batch]):
+        yield from _of_metrics(metrics, artifact.model)
     yield 0 < artifact.n_rows < 2**63, "`n_rows` must be a count"
     if counts := artifact.threshold_counts:
         tally, effects = counts.tally, list(dict(counts.effects).values())

@@ -15,7 +15,7 @@ from linserve.tables.columns.plain_rows import PlainReader
 from linserve_core.errors import Notice
 from linserve_core.evaluation.drift import Profile
 from linserve_core.evaluation.metrics import ThresholdCounts
-from linserve_core.evaluation.report import Metrics
+from linserve_core.evaluation.report import VersionMetrics
 from linserve_core.model import Model
 from linserve_core.records import Record
 
@@ -31,7 +31,7 @@ class Artifact(Record):
     n_rows: int
     parent: int | None = None
     options: dict[str, Any]
-    metrics: Metrics
+    metrics: VersionMetrics
     profile: Profile | None = None
     threshold_counts: ThresholdCounts | None = None
     warnings: list[Notice]

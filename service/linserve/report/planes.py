@@ -44,7 +44,9 @@ def plane_charts(model: Model, points: Points, shown: list[int], version: Versio
     """`shown` are the places of the classes that get a colour."""
     rows = counted(len(points.classes), "row")
     drawn = f"The points are {rows} of the {'latest batch' if version.parent else 'training table'}"
-    if (version.metrics if version.parent else version).n_rows > MOST_POINTS:
+    if (
+        version.metrics.batch or (version.metrics if version.parent else version)
+    ).n_rows > MOST_POINTS:
         drawn += ", in which rare classes may have more than their share"
     if len(shown) < len(model.classes):
         drawn += ", with the smaller classes in grey"

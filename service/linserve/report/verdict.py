@@ -62,11 +62,19 @@ def _rows(version: Version) -> str:
         "seen it",
         "holdout": f"{rows} that were set aside from the fit that scored them",
         "training": f"the {rows} that it learnt from, which flatters it",
-        "posted": f"the latest batch of {rows}, as the version before scored them, which had not "
-        "learnt them yet",
+        "posted": f"{rows} of updates, each scored before it was learnt",
     }[metrics.evaluated_on]
     weighed = " Each row counts by its weight." if metrics.total_weight is not None else ""
-    return f"It was judged on {how}.{weighed}"
+    return f"It was judged on {how}.{weighed}{_latest_batch(metrics.batch)}"
+
+
+def _latest_batch(batch: Metrics | None) -> str:
+    if batch is None:
+        return ""
+    return (
+        f" Each update's batch is scored before it is learnt: of the latest "
+        f"{counted(batch.n_rows, 'row')}, {percent(batch.accuracy)} were right."
+    )
 
 
 def _ranking(metrics: Metrics) -> str | None:

@@ -1,0 +1,51 @@
+"""The stored form of how a version's judged rows were scored: numpy's .npz, without pickles."""
+
+import io
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from linserve_core.evaluation.evidence import Evidence
+from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.model import Model
+
+
+def dump_evidence(evidence: Evidence) -> bytes:
+    """Changing a name or a meaning here changes the format: see docs/storage.md."""
+    outcomes = evidence.thinned().outcomes
+    arrays: dict[str, Any] = {
+        "n_rows": evidence.n_rows,
+        "evaluated_on": outcomes.evaluated_on,
+        "probabilities": outcomes.probabilities.astype(np.float32),
+        "classes": np.array([outcomes.actual, outcomes.predicted], dtype=np.int16),
+        "fold_sizes": np.array(outcomes.fold_sizes, dtype=np.int64),
+        "weights": outcomes.given_weights,
+        "groups": outcomes.groups,
+    }
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **{k: own for k, own in arrays.items() if own is not None})
+    return file.getvalue()
+
+
+def load_evidence(dump: bytes | None, model: Model) -> Evidence | None:
+    """None if there is none, or it is damaged."""
+    try:
+        with np.lib.npyio.NpzFile(io.BytesIO(dump or b"")) as file:
+            arrays = dict(file)
+        actual, predicted = arrays["classes"].astype(np.intp)
+        outcomes = Outcomes(
+            evaluated_on=arrays["evaluated_on"].item(),
+            classes=model.classes,
+            positive=model.positive,
+            probabilities=arrays["probabilities"].astype(np.float64),
+            predicted=predicted,
+            actual=actual,
+            rows=np.arange(len(actual)),
+            given_weights=arrays.get("weights"),
+            groups=arrays.get("groups"),
+            fold_sizes=arrays["fold_sizes"].tolist(),
+        )
+        return Evidence(outcomes, int(arrays["n_rows"]))
+    except (BadZipFile, LookupError, OSError, EOFError, RuntimeError, ValueError):
+        return None
