@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.compatibility import added_columns, has_other_classes, has_other_target
 from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import StoredFiles
-from linserve.tables.spelling import header_key
 from linserve.tables.table import DecimalMark, Table
 from linserve_core.errors import LinserveError, counted, quote, quote_some
 from linserve_core.evaluation.comparison import Judged, difference
@@ -97,7 +97,7 @@ def decide(
     verdict = "That is within chance, so the live version stays."
     if gap.is_clear:
         verdict = "It is clearly better, and went live." if is_ahead else "It is clearly worse."
-    if gap.is_clear and is_ahead and (added := _added_columns(rival.artifact, artifact)):
+    if gap.is_clear and is_ahead and (added := added_columns(rival.artifact, artifact)):
         verdict += f" Callers must now send {quote_some(added)} too."
     return Promotion(
         promoted=gap.is_clear and is_ahead,
@@ -114,21 +114,14 @@ def decide(
 
 
 def _mismatch(live: Artifact, new: Artifact) -> str | None:
-    targets = live.layout.target, new.layout.target
-    if targets[0] and targets[1] and header_key(targets[0]) != header_key(targets[1]):
-        return f"it predicts another column, {quote(targets[0])}"
-    # As text, since True is 1 to Python.
-    if repr(live.model.classes) != repr(new.model.classes):
+    if has_other_target(live, new):
+        return f"it predicts another column, {quote(live.layout.target)}"
+    if has_other_classes(live, new):
         return f"it has other classes, {quote_some(live.model.classes)}"
     leaking = {notice.column for notice in new.warnings if notice.code == "leakage"}
-    for column in filter(leaking.__contains__, _added_columns(live, new)):
+    for column in filter(leaking.__contains__, added_columns(live, new)):
         return f"the new version also learnt from {quote(column)}, which gives the label away"
     return None
-
-
-def _added_columns(live: Artifact, new: Artifact) -> list[str]:
-    known = set(map(header_key, live.layout.features))
-    return [column for column in new.layout.features if header_key(column) not in known]
 
 
 def _unfair(version: int, why: str) -> Promotion:

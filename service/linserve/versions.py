@@ -59,7 +59,7 @@ class Version(Identity):
     warnings: list[Notice]
     """What to know before trusting this version."""
     promotion: Promotion | None
-    """With `promote: "if_better"`, or if it was held back, why it did or didn't go live."""
+    """Why it did or didn't go live: with `if_better`, or if it was held back or broke callers."""
     target: str | None
     """The column that held the labels; null if they were sent as `labels`."""
     id_column: str | None
@@ -137,8 +137,11 @@ def _rounded(value: float, scale: float) -> float:
 
 def _of_promotion(stored: Stored) -> list[Notice]:
     promotion = stored.promotion
-    if promotion and not promotion.promoted:
+    if stored.breaks is not None:
+        return list(stored.breaks)
+    if promotion is None:
+        return []
+    if not promotion.promoted:
         return [Notice(code="not_promoted", message=promotion.reason)]
-    if promotion and stored.artifact.parent:
-        return [Notice(code="branched", message=promotion.reason)]
-    return []
+    branched = [Notice(code="branched", message=promotion.reason)] if stored.artifact.parent else []
+    return promotion.breaks + branched

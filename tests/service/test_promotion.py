@@ -122,3 +122,28 @@ def test_the_hashes_that_are_stored_never_change():
     features = Features("xz", numbers, [Category("c", "ab", np.array([0, 1, 1]))])
     hashes = np.sort(row_hashes(learn_encoder(features), features))
     assert hashes.tobytes().hex() == "a4eb267e54c19c98765d5ef1"
+
+
+def breaks(version):
+    return [w["message"] for w in version["warnings"] if w["code"] == "breaks_callers"]
+
+
+@pytest.mark.parametrize(
+    ("newcomer", "options", "words"),
+    [
+        (rows(1).rename(columns={"a": "A"}).drop(columns="plan"), {"ignore": "b"}, None),
+        (rows(1), {}, "needs 'b'"),
+        (rows(1).drop(columns="b").rename(columns={"y": "z"}), {"target": "z"}, "predicts 'z'"),
+        (rows(1).drop(columns="b").assign(y=lambda f: f.y == "y"), {}, "answers False, True"),
+        (rows(1).drop(columns="b").assign(plan=np.arange(400) % 2), {}, "cells of 'plan'"),
+    ],
+)
+def test_a_new_live_version_says_what_it_breaks(model, newcomer, options, words):
+    model.train(csv(rows(0)), target="y", ignore="b")
+    options = {"target": "y"} | options
+    assert breaks(model.train(csv(newcomer), **options, promote=False)) == []
+    version = model.train(csv(newcomer), **options, promote=True)
+    assert ok(model.get()) == version
+    ok(model.promote(1))
+    for answer in (version, ok(model.promote(2))):
+        assert [words in message for message in breaks(answer)] == [True] * bool(words)

@@ -45,6 +45,7 @@ def new_version(version: Version) -> None:
 
 def released(version: Version) -> None:
     show(f"Version {version['version']} of {version['model']} is live.")
+    _warnings([warning for warning in version["warnings"] if warning["code"] == "breaks_callers"])
 
 
 def metrics(metrics: Metrics) -> None:

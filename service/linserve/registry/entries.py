@@ -2,6 +2,9 @@
 
 from typing import Literal
 
+from pydantic import Field
+
+from linserve_core.errors import Notice
 from linserve_core.evaluation.report import Difference, Headline
 from linserve_core.options import Criterion, Kind
 from linserve_core.records import Label, Record
@@ -46,7 +49,7 @@ class DamagedEntry(Identity):
 
 
 class Promotion(Record):
-    """Why a version went live or didn't, where that was not simply as asked."""
+    """Why a version went live or didn't, where that was not simply as asked, or broke callers."""
 
     promoted: bool
     """Whether this version went live when it was stored."""
@@ -64,6 +67,8 @@ class Promotion(Record):
     """That of the version that was live."""
     difference: Difference | None = None
     """The first less the second."""
+    breaks: list[Notice] = Field(default_factory=list, exclude_if=lambda breaks: not breaks)
+    """What callers of the version that it replaced would notice, if anything."""
 
 
 class Release(Record):

@@ -6,12 +6,13 @@ import sqlalchemy as sa
 
 from linserve.registry import store
 from linserve.registry.artifact import Artifact
+from linserve.registry.compatibility import breaking_changes
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.entries import Action, Identity, Promotion, Release
 from linserve.registry.schema import IS_UNFINISHED, jobs, releases
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, Notice, quote
 
 
 def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifact) -> Stored:
@@ -22,6 +23,10 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
         reason = "The live version changed during this training, so the two were not compared."
         promotion = Promotion(promoted=False, reason=reason, against=live)
     goes_live = promotion.promoted if promotion else trained.promotion is True
+    if goes_live and (breaks := _breaks(connection, name, artifact)):
+        reason = f"It went live in place of version {live}."
+        promotion = promotion or Promotion(promoted=True, reason=reason, against=live)
+        promotion = promotion.model_copy(update={"breaks": breaks})
     created_at = timestamp(clock(connection))
     number = store.add_version(
         connection,
@@ -45,6 +50,7 @@ def promote(
     # Opened first, so that nothing goes live that can't be served.
     stored = store.open_version(connection, name, number)
     if not stored.identity.live:
+        stored = replace(stored, breaks=_breaks(connection, name, stored.artifact))
         _move(connection, name, number, action)
     # A training from before this choice must not undo it.
     connection.execute(
@@ -75,6 +81,11 @@ def history(connection: sa.Connection, name: str) -> list[Release]:
     query = sa.select(releases.c.version, releases.c.action, releases.c.at)
     rows = connection.execute(query.where(releases.c.model == name).order_by(releases.c.number))
     return [Release(**row) for row in rows.mappings()]
+
+
+def _breaks(connection: sa.Connection, name: str, artifact: Artifact) -> list[Notice]:
+    live = store.open_live(connection, name)
+    return breaking_changes(live.artifact, live.identity.version, artifact) if live else []
 
 
 def _move(connection: sa.Connection, name: str, number: int, action: Action) -> None:

@@ -1,6 +1,8 @@
 """Storing, opening, listing and deleting versions. A version never changes once it is stored."""
 
 import secrets
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
@@ -12,7 +14,7 @@ from linserve.registry.dialects import undecoded
 from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
 from linserve.registry.schema import IS_UNFINISHED, jobs, models, releases, versions
 from linserve.registry.trained import Kept, KeptFiles, StoredFiles
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, Notice, quote
 
 _IS_LIVE = versions.c.version == sa.func.coalesce(models.c.live_version, 0)
 IDENTITIES = sa.select(
@@ -27,6 +29,8 @@ class Stored:
     promotion: Promotion | None
     size: int
     """Of the artifact as stored, in bytes."""
+    breaks: Sequence[Notice] | None = None
+    """Set by a promotion or a rollback, in place of what it broke when it was stored."""
 
     def bare(self) -> "Stored":
         """Without what scoring has cached on the artifact, so that it can go to another process."""
@@ -67,6 +71,14 @@ def open_version(connection: sa.Connection, name: str, number: int) -> Stored:
         return Stored(identity, load_artifact(row["artifact"]), promotion, len(row["artifact"]))
     except ValueError:
         _damaged(name, number, "it is not a model in a format that this linserve knows")
+
+
+def open_live(connection: sa.Connection, name: str) -> Stored | None:
+    """None if no version is live, or it is damaged."""
+    if (number := live_number(connection, name)) is not None:
+        with suppress(LinserveError):
+            return open_version(connection, name, number)
+    return None
 
 
 def dump(connection: sa.Connection, name: str, number: int) -> bytes:
