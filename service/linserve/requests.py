@@ -69,7 +69,8 @@ class ReportOptions(VersionOption):
 
 class ImportOptions(Record):
     promote: bool | None = None
-    """Whether the new version goes live. Default true."""
+    """Whether the new version goes live. Unset, it does unless the evidence shows it to be broken
+    and the live one sound."""
 
 
 class PreviewOptions(ReadOptions):
@@ -78,8 +79,9 @@ class PreviewOptions(ReadOptions):
 
 class PromoteOptions(Record):
     promote: bool | Literal["if_better"] | None = None
-    """Whether the new version goes live. Default true. With `if_better` it does only if it clearly
-    beats the live one, on posted rows that neither has learnt."""
+    """Whether the new version goes live. Unset, it does unless the evidence shows it to be broken
+    and the live one sound. With `if_better` it does only if it clearly beats the live one, on
+    posted rows that neither has learnt."""
     promote_by: Criterion | None = None
     """The figure that `if_better` compares. Default `auc`."""
 

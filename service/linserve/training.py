@@ -71,7 +71,7 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
 
     artifact, encoder = learnt.artifact, learnt.artifact.model.encoder
     hashes = row_hashes(encoder, data.sample.features)
-    promotion: bool | Promotion = given.promote is not False
+    promotion: bool | Promotion | None = _as_asked(given)
     if rival is not None:
         promotion = decide(
             rival, artifact, hashes, sample.groups, learnt.outcomes, given.promote_by or "auc"
@@ -103,6 +103,10 @@ def doubt_positive(rows: Rows, given: LearnOptions) -> list[Notice]:
         "is the class to detect, name it as `positive`."
     )
     return [Notice(code="positive_is_majority", message=message)]
+
+
+def _as_asked(options: TrainOptions) -> bool | None:
+    return None if options.promote is None else bool(options.promote)
 
 
 def _typed(
@@ -139,7 +143,7 @@ def _from_source(given: TrainOptions, server: Server) -> Trained:
         encoder, kept = learnt.artifact.model.encoder, learnt.kept
         if len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
             kept |= dump_hashes(LearntRows.of(encoder, source.rows), encoder)
-    return Trained.of(learnt.artifact, given.promote is not False, kept)
+    return Trained.of(learnt.artifact, _as_asked(given), kept)
 
 
 def _learn(

@@ -102,7 +102,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     )
     trained = Trained.of(
         updated,
-        given.promote is not False,
+        given.promote,
         {
             "points": stored_points(model, sample),
             "past": None if why else dump_past(grown),

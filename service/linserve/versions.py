@@ -142,6 +142,6 @@ def _of_promotion(stored: Stored) -> list[Notice]:
     if promotion is None:
         return []
     if not promotion.promoted:
-        return [Notice(code="not_promoted", message=promotion.reason)]
+        return [Notice(code="not_promoted", message=promotion.reason)] * (not stored.identity.live)
     branched = [Notice(code="branched", message=promotion.reason)] if stored.artifact.parent else []
     return promotion.breaks + branched

@@ -59,7 +59,10 @@ def keyed(tmp_path_factory):
 
 def test_the_counts_of_all_workers_add_up_and_the_gauges_follow_the_live_version(keyed):
     model, file = ModelCalls(keyed.client, "counted"), accounts(0).to_csv(index=False)
-    first, _ = model.train(file, target="y"), model.train(file, target="y", ignore="spend")
+    first, _ = (
+        model.train(file, target="y"),
+        model.train(file, target="y", ignore="spend", promote=True),
+    )
     ok(model.rollback())
     rows = {"rows": [[200, 0, "basic"], [0, None, "gold"], [0, None, None]]}
     workers = [child for child in keyed.children() if "spawn_main" in " ".join(child.cmdline())]

@@ -1,5 +1,6 @@
 """The commands that call a server."""
 
+import logging
 import os
 import sys
 from argparse import Namespace
@@ -27,6 +28,10 @@ _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 def run(arguments: Namespace) -> None:
     url = arguments.url or DEFAULT_URL
+    # Where the output is read, it says itself that a version was held back.
+    logging.getLogger("linserve").disabled = sys.stdout.isatty() and not getattr(
+        arguments, "json", False
+    )
     try:
         with Client(url, arguments.key or _own_key(url)) as client:
             _COMMANDS[arguments.command](client, arguments)

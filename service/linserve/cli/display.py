@@ -25,13 +25,16 @@ _CLASSES_IN_MATRIX = 8
 
 
 def new_version(version: Version) -> None:
+    promotion = version["promotion"]
     state = "is live" if version["live"] else "is stored, and not live"
+    if promotion and not promotion["promoted"]:
+        state = "was held back, and is not live"
     n_columns = len(version["inputs"])
     show(
         f"Version {version['version']} of {version['model']} {state}: {version['kind']}, on "
         f"{version['n_rows']:,} rows and {n_columns:,} column{'s' * (n_columns != 1)}."
     )
-    if (promotion := version["promotion"]) and promotion["promoted"] and not version["parent"]:
+    if promotion and not (promotion["promoted"] and version["parent"]):
         show(promotion["reason"])
     show()
     _figures(version["metrics"])
@@ -40,7 +43,7 @@ def new_version(version: Version) -> None:
             f"\nOn this batch of {batch['n_rows']:,} alone, its parent had an AUC of "
             f"{_figure(batch['auc'])} and an accuracy of {_figure(batch['accuracy'])}."
         )
-    _warnings(version["warnings"])
+    _warnings([warning for warning in version["warnings"] if warning["code"] != "not_promoted"])
 
 
 def released(version: Version) -> None:

@@ -1,6 +1,7 @@
 """The client: a method for each thing that a server does."""
 
 import json
+import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Literal, Self, cast, overload
@@ -13,6 +14,8 @@ from linserve.client.payloads import Rows, as_fields, payload
 from linserve.client.scores import CsvScores, Scoring
 
 DEFAULT_URL = "http://localhost:8000"
+
+_LOG = logging.getLogger("linserve")
 
 
 class Client:
@@ -46,7 +49,10 @@ class Client:
         progress: Progress | None = None,
         **options: Any,
     ) -> answers.Version:
-        """Waits for the new version. Name a `target`, or give `labels`."""
+        """Waits for the new version. Name a `target`, or give `labels`.
+
+        One that looks broken is held back: its `live` is false, and a warning is logged.
+        """
         return self._make_version(name, "train", rows, options, progress)
 
     def update(
@@ -152,6 +158,9 @@ class Client:
         path = model_path(name, action)
         with _opened(rows) as opened:
             version = self._connection.run_job(path, progress, **payload(opened, options))
+        if (promotion := version["promotion"]) and not promotion["promoted"]:
+            number, reason = version["version"], promotion["reason"]
+            _LOG.warning("Version %d of %r is stored, but not live. %s", number, name, reason)
         return cast(answers.Version, version)
 
     def _score(self, name: str, action: str, rows: Rows, options: dict[str, Any]) -> Any:

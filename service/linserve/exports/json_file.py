@@ -31,7 +31,7 @@ def load(upload: Upload[ImportOptions], _: object) -> Trained:
         resolve_fit(options, artifact.model.classes)
     except LinserveError as error:
         _refuse(f"in `options`, {error.detail.rstrip('.')}")
-    return Trained.of(artifact, upload.options.promote is not False, {})
+    return Trained.of(artifact, upload.options.promote, {})
 
 
 def _parse(body: bytes) -> Artifact:

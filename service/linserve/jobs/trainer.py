@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import sqlalchemy as sa
 
 from linserve.comparisons import Comparison
+from linserve.holding_back import why_held_back
 from linserve.jobs.pool import Pool, Task
 from linserve.logs import fault_fields, log
 from linserve.problems import internal_error
@@ -222,21 +223,35 @@ def _store(
     if (number := job_records.read(connection, job.id).version) is not None:
         return store.open_version(connection, job.model, number)
     live = store.live_number(connection, job.model)
-    if trained.follows_live is not None:
-        if trained.follows_live != live:
-            return None
-    elif trained.promotion and not job_records.may_go_live(connection, job.id):
-        reason = "A version was promoted or rolled back to during this training, and it stays live."
-        trained = replace(trained, promotion=Promotion(promoted=False, reason=reason))
-    elif trained.promotion and job_records.is_overtaken(connection, job):
-        reason = "A training that was sent later finished first, and it stays live."
-        trained = replace(trained, promotion=Promotion(promoted=False, reason=reason, against=live))
-    elif trained.promotion and artifact.parent and live not in (None, artifact.parent):
-        reason = (
-            f"It replaced version {live} but starts from {artifact.parent}, so it lacks any batch "
-            f"that only version {live} had learnt."
-        )
-        trained = replace(trained, promotion=Promotion(promoted=True, reason=reason, against=live))
+    if trained.follows_live not in (None, live):
+        return None
+    if trained.promotion is not False:
+        verdict = _why_not_live(connection, job, trained, artifact) or _if_branched(artifact, live)
+        trained = replace(trained, promotion=verdict or trained.promotion)
     stored = releases.add(connection, job.model, trained, artifact)
     job_records.succeed(connection, job.id, stored.identity.version)
     return stored
+
+
+def _why_not_live(
+    connection: sa.Connection, job: JobSummary, trained: Trained, artifact: Artifact
+) -> Promotion | None:
+    if trained.follows_live is None and not job_records.may_go_live(connection, job.id):
+        reason = "A version was promoted or rolled back to during this training, and it stays live."
+        return Promotion(promoted=False, reason=reason)
+    if job_records.is_overtaken(connection, job):
+        reason = "A training that was sent later finished first, and it stays live."
+        return Promotion(promoted=False, reason=reason)
+    if trained.promotion is None and (live := store.open_live(connection, job.model)):
+        return why_held_back(live, artifact)
+    return None
+
+
+def _if_branched(artifact: Artifact, live: int | None) -> Promotion | None:
+    if not artifact.parent or live in (None, artifact.parent):
+        return None
+    reason = (
+        f"It replaced version {live} but starts from {artifact.parent}, so it lacks any batch "
+        f"that only version {live} had learnt."
+    )
+    return Promotion(promoted=True, reason=reason, against=live)

@@ -42,8 +42,8 @@ def breaking_changes(old: Artifact, number: int, new: Artifact) -> list[Notice]:
             _CODE,
             added_columns(old, new),
             lambda name: (
-                f"This version needs {quote(name)}, and {replaced} did not. Callers that don't send "
-                "it are refused. If that is a slip, roll back and train with `like`."
+                f"This version needs {quote(name)}, and {replaced} did not. Callers without it "
+                "are refused. If that is a slip, roll back and train with `like`."
             ),
         ),
         *notices_for(

@@ -22,7 +22,7 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
     if promotion and promotion.promoted and promotion.against != live:
         reason = "The live version changed during this training, so the two were not compared."
         promotion = Promotion(promoted=False, reason=reason, against=live)
-    goes_live = promotion.promoted if promotion else trained.promotion is True
+    goes_live = promotion.promoted if promotion else trained.promotion is not False
     if goes_live and (breaks := _breaks(connection, name, artifact)):
         reason = f"It went live in place of version {live}."
         promotion = promotion or Promotion(promoted=True, reason=reason, against=live)

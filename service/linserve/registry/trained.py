@@ -26,14 +26,15 @@ class StoredFiles:
 class Trained:
     dump: bytes
     sha256: str
-    promotion: bool | Promotion
-    """Whether it is to go live: as the caller said, or as a comparison found."""
+    promotion: bool | Promotion | None
+    """Whether it is to go live: as the caller said, or as a comparison found. None is unless it is
+    broken."""
     kept: KeptFiles
     follows_live: int | None = None
     """The live version that an update started from. If another is live by now, it is redone."""
 
     @classmethod
-    def of(cls, artifact: Artifact, promotion: bool | Promotion, kept: KeptFiles) -> Self:
+    def of(cls, artifact: Artifact, promotion: bool | Promotion | None, kept: KeptFiles) -> Self:
         dump = dump_artifact(artifact)
         return cls(dump, checksum(dump), promotion, kept)
 

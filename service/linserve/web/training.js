@@ -26,7 +26,7 @@ function form(file, { columns, n_rows }, takenNames, status) {
   const positive = select({ name: "positive" }, []);
   const kind = select({ name: "kind" }, KINDS);
   const name = h("input", { required: true, maxlength: 64, pattern: "[\\p{L}\\p{N}][\\p{L}\\p{M}\\p{N}_.\\-]*", title: "Letters, digits, -, _ and ." });
-  const promote = select({}, [["true", "At once"], ["if_better", "If it is clearly better"], ["false", "Not yet"]]);
+  const promote = select({}, [["", "Unless it is broken"], ["true", "In any case"], ["if_better", "If it is clearly better"], ["false", "Not yet"]]);
   const ignore = select({ multiple: true, size: 5 }, columns.map((c) => c.name));
   const [positiveField, promoteField] = [field("Class to detect", positive), field("This model exists. Replace its live version", promote)];
 

@@ -1,0 +1,90 @@
+"""With `promote` unset, keeping a version that is clearly broken from replacing a sound one.
+
+A model's skill here is its AUC above 0.5. Only its loss counts: a version may well be a little
+worse, or have learnt that the world has changed.
+"""
+
+import numpy as np
+
+from linserve.registry.artifact import Artifact
+from linserve.registry.compatibility import has_other_classes, has_other_target
+from linserve.registry.entries import Promotion
+from linserve.registry.store import Stored
+from linserve_core.errors import counted
+from linserve_core.evaluation.report import Metrics
+
+_CHANCE = 0.5
+# Shares of the live version's skill: at most this seems left, and not even this is sure.
+_SKILL_LEFT, _SKILL_SHOWN = 0.5, 0.1
+_ROWS_PER_TERM = 10
+# Batches come often and may be small, so theirs is a 99.9% interval.
+_WIDER_FOR_BATCHES = 1.7
+_WORSE_THAN_GUESSING = 1.05
+
+
+def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
+    old, number = live.artifact, live.identity.version
+    is_unnamed = not (old.layout.target and new.layout.target)
+    if (
+        has_other_target(old, new)
+        or (is_unnamed and has_other_classes(old, new))
+        or not _is_sound(old)
+    ):
+        return None
+    batch = new.metrics.batch
+    if new.parent and batch and _contradicts(batch, old.metrics):
+        metrics, whose = batch, f"On this batch of {counted(batch.n_rows, 'row')}, its parent's"
+    elif _has_learnt_nothing(new.metrics, old.metrics):
+        metrics, whose = new.metrics, "Its"
+    else:
+        return None
+    return Promotion(
+        promoted=False,
+        reason=f"This version looks broken, so it was held back and version {number} stays live. "
+        f"{whose} AUC is {metrics.auc:.3f}, where chance gives 0.5 and version {number} has "
+        f"{old.metrics.auc:.3f}. Check that the labels are neither swapped nor out of step with "
+        "their rows. If they are right, make it live, or set `promote` to true.",
+        against=number,
+        criterion="auc",
+        figure=metrics.auc,
+        live_figure=old.metrics.auc,
+    )
+
+
+def _is_sound(artifact: Artifact) -> bool:
+    """Figures that a leak or the training rows flatter are no bar for another version."""
+    metrics = artifact.metrics
+    is_overfitted = artifact.n_rows < _ROWS_PER_TERM * artifact.model.weights.size
+    return (
+        _auc(metrics)[0] > _CHANCE
+        and not (metrics.evaluated_on == "training" and is_overfitted)
+        and not any(notice.code == "leakage" for notice in artifact.warnings)
+    )
+
+
+def _has_learnt_nothing(new: Metrics, live: Metrics) -> bool:
+    return _has_lost_skill(new, live, 1) and _share_of_skill(_auc(new)[0], live) < _SKILL_SHOWN
+
+
+def _contradicts(batch: Metrics, live: Metrics) -> bool:
+    """Rows picked for middling scores have a low AUC too, but there the probabilities hold."""
+    support = np.array([own.support for own in batch.per_class if own.support])
+    guessing = -float(support @ np.log(support / support.sum()) / support.sum())
+    is_misjudged = batch.log_loss > _WORSE_THAN_GUESSING * guessing
+    return is_misjudged and _has_lost_skill(batch, live, _WIDER_FOR_BATCHES)
+
+
+def _has_lost_skill(new: Metrics, live: Metrics, widening: float) -> bool:
+    _, auc, high = _auc(new)
+    is_clear = auc + widening * (high - auc) < _auc(live)[0]
+    return is_clear and _share_of_skill(auc, live) < _SKILL_LEFT
+
+
+def _share_of_skill(auc: float, live: Metrics) -> float:
+    return (auc - _CHANCE) / (_auc(live)[1] - _CHANCE)
+
+
+def _auc(metrics: Metrics) -> tuple[float, float, float]:
+    """Between the ends of its interval. One that is undefined could be anything."""
+    low, high = metrics.intervals.auc or (0, 1)
+    return low, _CHANCE if metrics.auc is None else metrics.auc, high
