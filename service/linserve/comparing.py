@@ -11,6 +11,7 @@ from linserve.comparisons import Candidate, Comparison, verdict
 from linserve.registry.trained import Server
 from linserve.requests import CandidateOptions, CompareOptions, Upload, read_upload
 from linserve.tables.columns.learning import TrainingSet, training_set
+from linserve.tables.columns.overrides import Inherited
 from linserve.tables.options import FeatureOptions
 from linserve.tables.table import Table
 from linserve.training import doubt_positive, plan_validation
@@ -50,7 +51,7 @@ class _Typed:
 
     @classmethod
     def of(cls, table: Table, options: CompareOptions) -> "_Typed":
-        data = training_set(table, options, options.decimal, options.classes)
+        data = training_set(table, options, options.decimal, options.classes, Inherited())
         return cls(_features_of(options), data, [*find_leakage(data.sample), *data.notices])
 
 

@@ -38,6 +38,7 @@ from linserve_core.records import Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
+ReadTable = Callable[[ReadOptions, Sequence[str]], Table]
 Query = Sequence[tuple[str, str]]
 
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
@@ -99,7 +100,15 @@ class SourceOption(Record):
     the server's LINSERVE_SOURCE_ROOT."""
 
 
-class TrainOptions(SourceOption, PromoteOptions, LearnOptions):
+class LikeOption(Record):
+    like: Literal["live"] | VersionNumber | None = Field(
+        default=None, exclude_if=lambda like: like is None
+    )
+    """Start from the options and column types of the live version, or of the one with this number.
+    Other options override those, and lists of columns add to them."""
+
+
+class TrainOptions(SourceOption, PromoteOptions, LearnOptions, LikeOption):
     pass
 
 
@@ -189,18 +198,18 @@ def read_upload(
     wanted_columns: Callable[[RowOptions], Sequence[str]],
 ) -> tuple[RowOptions, Table]:
     options, read = open_upload(upload)
-    return options, read(wanted_columns(options))
+    return options, read(options, wanted_columns(options))
 
 
-def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, Callable[[Sequence[str]], Table]]:
-    """The options, and what reads the rows, given the names of columns that they should have."""
+def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
+    """The options, and what reads the rows, given options and columns that they should have."""
     options, schema = upload.options, type(upload.options)
     body = upload.body or (b"{}" if getattr(options, "source", None) else b"")
     format = detect_format(body, upload.media_type if upload.body else "", upload.filename)
     if format != "json":
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
-        return options, partial(read_file, body, format, options)
+        return options, partial(read_file, body, format)
 
     document = parse_document(body)
     if issubclass(schema, TransformOptions) and (
@@ -218,11 +227,13 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, Callable[[Seque
         # In a query string, the label 1 can only be text.
         if in_query[name] not in (in_body[name], label_text(in_body[name])):
             refuse_option(f"`{name}` differs between the query string and the body. Give it once.")
-    options = parse_options(schema, in_query | in_body, strict=True)
+    # A null is no value, but it does undo what `like` would bring.
+    nulls = dict.fromkeys(document.keys() - TABLE_KEYS)
+    options = parse_options(schema, nulls | in_query | in_body, strict=True)
     if document.keys() & TABLE_KEYS:
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
-    return options, lambda _: read_document(document)
+    return options, lambda *_: read_document(document)
 
 
 def _refuse_rows_beside_source(options: Record) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from linserve.inheriting import inherit
 from linserve.promotion import Rival, decide, size_up
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
@@ -16,6 +17,7 @@ from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import TrainingSet, training_set
+from linserve.tables.columns.overrides import Inherited
 from linserve.tables.table import Table
 from linserve_core.carrying import remember, why_not_carried
 from linserve_core.defaults import resolve_evaluation, resolve_fit
@@ -54,11 +56,14 @@ class _Learnt:
 
 def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     given, read = open_upload(upload)
+    given, inherited = inherit(given, server)
     if given.promote_by and given.promote != "if_better":
         refuse_option("`promote_by` applies only with `promote` set to 'if_better'.")
     if given.source:
-        return _from_source(given, server)
-    data, rival = _typed(read([given.target] if given.target else []), given, server)
+        return _from_source(given, inherited, server)
+    data, rival = _typed(
+        read(given, [given.target] if given.target else []), given, inherited, server
+    )
     del read  # It holds the cells, whose memory fitting needs.
     options = resolve_evaluation(resolve_fit(given, data.sample.classes))
     sample, notices = tame_far_values(data.sample, options)
@@ -110,9 +115,9 @@ def _as_asked(options: TrainOptions) -> bool | None:
 
 
 def _typed(
-    table: Table, options: TrainOptions, server: Server
+    table: Table, options: TrainOptions, inherited: Inherited, server: Server
 ) -> tuple[TrainingSet, Rival | Promotion | None]:
-    data = training_set(table, options, options.decimal, options.classes)
+    data = training_set(table, options, options.decimal, options.classes, inherited)
     if options.promote != "if_better":
         return data, None
     columns = {name: table.columns[name] for name in data.layout.sent_order}
@@ -120,7 +125,7 @@ def _typed(
     return data, size_up(server.version(None, *HASH_FILES), learnt, options.decimal)
 
 
-def _from_source(given: TrainOptions, server: Server) -> Trained:
+def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> Trained:
     # Imported here so that training on JSON never loads Arrow.
     from linserve.sources.reading import open_source
 
@@ -128,7 +133,7 @@ def _from_source(given: TrainOptions, server: Server) -> Trained:
         server.report_progress(_SHARE_OF_READING_A_SOURCE * share)
 
     options = resolve_evaluation(given)
-    with open_source(options, server.settings(), progress) as source:
+    with open_source(options, inherited, server.settings(), progress) as source:
         rows, notices = tame_far_values(source.rows, options)
         validation = PartitionedValidation.plan(rows, options)
         learnt = _learn(

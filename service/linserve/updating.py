@@ -30,8 +30,8 @@ from linserve_core.records import Mask
 from linserve_core.sample import Sample
 from linserve_core.solvers.past import Past
 
-# These describe the first training, and not the model.
-_OF_TRAINING = {"folds", "holdout", "promote", "promote_by", "source"}
+# These describe the first request, and not the model or its metrics.
+_OF_TRAINING = {"like", "promote", "promote_by", "source"}
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
 # These say how the parent scored a cell, which the update goes on to learn.

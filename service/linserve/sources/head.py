@@ -16,7 +16,7 @@ from linserve.tables.columns.choosing import Chosen, choose_roles
 from linserve.tables.columns.groups import find_repeating_id
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.numbers import read_numbers
-from linserve.tables.columns.overrides import Overrides
+from linserve.tables.columns.overrides import Inherited, Overrides
 from linserve.tables.columns.target import split_labels
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import Table, numbered_table
@@ -37,13 +37,15 @@ class Head:
     repeating_id: str | None
 
 
-def type_first_rows(partitions: list[Partition], options: TrainOptions) -> Head:
+def type_first_rows(
+    partitions: list[Partition], options: TrainOptions, inherited: Inherited
+) -> Head:
     found = _first_tables(partitions, options)
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first
     with nullcontext() if found[1:] else blaming(file):
         labelled = split_labels(table, options.target)
-        overrides = Overrides(table, options, labelled.target)
+        overrides = Overrides(table, options, labelled.target, inherited)
         chosen = choose_roles(table, labelled.table, overrides)
     # The decimal mark is the first file's, since the others may be in another dialect.
     with blaming(file):

@@ -14,12 +14,13 @@ from linserve.settings import Settings
 from linserve.sources.census import Census, Spellings
 from linserve.sources.dealing import Dealer
 from linserve.sources.files import find_files
-from linserve.sources.head import type_first_rows
+from linserve.sources.head import Head, type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
+from linserve.tables.columns.overrides import Inherited
 from linserve.tables.columns.roles import Role
 from linserve_core.copies import find_copies
 from linserve_core.errors import LinserveError, Notice, counted
@@ -68,7 +69,9 @@ class _Parts:
 
 
 @contextmanager
-def open_source(options: TrainOptions, settings: Settings, progress: Progress) -> Iterator[Source]:
+def open_source(
+    options: TrainOptions, inherited: Inherited, settings: Settings, progress: Progress
+) -> Iterator[Source]:
     """`options` has its folds resolved."""
     if not settings.source_root:
         raise LinserveError(
@@ -79,7 +82,8 @@ def open_source(options: TrainOptions, settings: Settings, progress: Progress) -
     files, notices = find_files(settings.source_root, options.source or "")
     with _runner(settings.dask_address) as runner:
         partitions = plan(files, options, options.target or "", runner.each)
-        source = _read(runner, partitions, options, progress)
+        head = type_first_rows(partitions, options, inherited)
+        source = _read(runner, partitions, head, options, progress)
         yield replace(source, notices=notices + source.notices)
 
 
@@ -114,9 +118,12 @@ def _runner(address: str | None) -> AbstractContextManager[Runner]:
 
 
 def _read(
-    runner: Runner, partitions: list[Partition], options: TrainOptions, progress: Progress
+    runner: Runner,
+    partitions: list[Partition],
+    head: Head,
+    options: TrainOptions,
+    progress: Progress,
 ) -> Source:
-    head = type_first_rows(partitions, options)
     pa.default_memory_pool().release_unused()
     may_infer_groups = options.folds != 0 and not options.group_by
     dealer = Dealer(options, head.repeating_id if may_infer_groups else None)

@@ -9,7 +9,7 @@ from linserve.tables.columns.groups import find_repeating_id, group_by_cells, re
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import learn_category
 from linserve.tables.columns.numbers import Numbers, read_numbers
-from linserve.tables.columns.overrides import Overrides
+from linserve.tables.columns.overrides import Inherited, Overrides
 from linserve.tables.columns.roles import ColumnType
 from linserve.tables.columns.target import learn_labels, split_labels
 from linserve.tables.columns.times import read_times
@@ -36,10 +36,14 @@ class TrainingSet:
 
 
 def training_set(
-    sent: Table, options: ColumnOptions, decimal: DecimalMark | None, classes: list[Label] | None
+    sent: Table,
+    options: ColumnOptions,
+    decimal: DecimalMark | None,
+    classes: list[Label] | None,
+    inherited: Inherited,
 ) -> TrainingSet:
-    labelled = split_labels(sent, options.target)
-    overrides = Overrides(sent, options, labelled.target)
+    labelled = split_labels(sent, inherited.target(options, sent))
+    overrides = Overrides(sent, options, labelled.target, inherited)
     about_rows = overrides.about_rows
     labelled, weights = weigh(labelled, options.weights, len(sent), decimal)
     is_verbatim = overrides.is_verbatim(labelled.target)
