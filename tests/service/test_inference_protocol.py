@@ -168,7 +168,8 @@ def test_each_of_mlservers_codecs_can_decode_its_answer(numeric, version):
     assert answer("pd") == answer("np") == {"predict": labels}
     assert answer("pd", predict, proba) == {"predict": labels, "predict_proba": probabilities}
     flat = {"predict_proba": np.ravel(probabilities).tolist()}
-    assert answer("np", proba) == answer("pd", proba | typed("np")) == flat
+    assert answer("np", proba) == answer("pd", proba) == flat
+    assert answer("pd", proba | typed("pd")) == {"predict_proba": probabilities}
     assert answer(None, predict | typed("pd_json")) == {"predict": labels}
     # Its string codec makes "" of anything but text.
     assert answer("str") == {"predict": [str(label).lower() for label in labels]}
@@ -190,7 +191,7 @@ def test_each_input_is_decoded_by_its_own_content_type(client, model):
         column("plan", "BYTES", ["cHLDtg==", "", "YQ=="], "base64"),
         column("day", "BYTES", [row["day"] for row in rows], "datetime"),
     ]
-    answer = infer(model, "pd", inputs, outputs=[{"name": "predict_proba"}])
+    answer = infer(model, "pd", inputs, outputs=[{"name": "predict_proba"} | typed("pd")])
     assert as_frame(answer) == {"predict_proba": expected}
 
     in_binary = [tensor(i["name"], np.array(i["data"], object), True) for i in inputs]

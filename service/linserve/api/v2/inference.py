@@ -88,11 +88,15 @@ def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Respon
     outputs, binary = [], []
     # Most of MLServer's codecs can decode only one output, and its own server gives the first.
     by_default = _BOTH[:1] if request.content_type else _BOTH
+    # A frame must have outputs of one length. A lone one stays a tensor, which NumpyCodec reads.
+    asked_as = (
+        "np"
+        if request.content_type == "pd" and len(request.outputs or ()) < 2
+        else request.content_type
+    )
     for wanted in request.outputs or by_default:
         encode = _labels if wanted.name == "predict" else _probabilities
-        values, datatype, parameters = encode(
-            scores, classes, wanted.content_type or request.content_type
-        )
+        values, datatype, parameters = encode(scores, classes, wanted.content_type or asked_as)
         output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": values.shape}
         is_binary = wanted.parameter("binary_data")
         if (request.parameter("binary_data_output") if is_binary is None else is_binary) is True:

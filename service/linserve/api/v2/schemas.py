@@ -90,7 +90,7 @@ class InferenceResponse(_Sent):
     """The request's, if it had one."""
     outputs: list[Tensor]
     """`predict` is [N, 1]. `predict_proba` is [N, K], and its `parameters.classes` names the K.
-    For the `content_type` `pd` or `str`, it is [N, 1], with each row's K as JSON text."""
+    As a column of a frame, or for `str`, it is [N, 1], with each row's K as JSON text."""
 
 
 class TensorMetadata(Record):
