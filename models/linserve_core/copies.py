@@ -18,7 +18,7 @@ from linserve_core.sample import Sample
 Hashes = NDArray[np.uint64]
 
 _COLUMNS_GLANCED_AT = 4
-_ROWS_TRIED, _CELLS_TRIED = 20_000, 1_000_000
+_ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
 _TIMES_CHANCE, _SPARE_MATCHES = 3, 2
 
 

@@ -4,6 +4,7 @@ No label has a say in which they are, so like the columns' types they are settle
 """
 
 import math
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
@@ -14,6 +15,7 @@ from linserve_core.errors import MOST_LISTED, Notice, counted, notices_for, quot
 from linserve_core.features.encoder import NumberEncoding
 from linserve_core.features.extremes import LEAST_STRETCH, Extremes
 from linserve_core.options import FitOptions
+from linserve_core.parallel import in_lanes, one_blas_thread
 from linserve_core.records import Indices
 from linserve_core.rows import Rows
 from linserve_core.sample import Sample
@@ -45,17 +47,18 @@ class _Treatment:
 
 @dataclass(frozen=True)
 class _Columns:
-    extremes: list[Extremes]
+    extremes: dict[int, Extremes]
 
     @classmethod
     def of(cls, part: Sample, places: Sequence[int]) -> Self:
         # Whole weights count copies. Any other says how much a row matters, and it is still one.
         counts = None if part.weights is None else np.where(part.weights % 1, 1, part.weights)
         numbers = part.features.amounts().numbers
-        return cls([Extremes.of(numbers[:, place], counts) for place in places])
+        lanes = in_lanes(lambda some: {p: Extremes.of(numbers[:, p], counts) for p in some}, places)
+        return cls(dict(ChainMap(*lanes)))
 
     def __add__(self, other: Self) -> Self:
-        return type(self)([a + b for a, b in zip(self.extremes, other.extremes, strict=True)])
+        return type(self)({p: own + other.extremes[p] for p, own in self.extremes.items()})
 
 
 def tame_far_values(
@@ -75,7 +78,7 @@ def tame_far_values(
 
     sentinels, caps, messages = dict(known), {}, {}
     columns = rows.sum(lambda part: _Columns.of(part, places))
-    for place, extremes in zip(places, columns.extremes, strict=True):
+    for place, extremes in sorted(columns.extremes.items()):
         inner = tail = None
         if past and (number := before[place]).blank_share < 1:
             inner, tail = number.ends, _tail_index(number)
@@ -99,7 +102,8 @@ def tame_far_values(
 @np.errstate(invalid="ignore")
 def _suspects(rows: Rows, before: Sequence[NumberEncoding]) -> Indices:
     """The columns worth sorting, judged by their ends and a few of their rows."""
-    totals, features = rows.column_totals(), rows.outline.features
+    with one_blas_thread:
+        totals, features = rows.column_totals(), rows.outline.features
     lows, highs = totals.spreads.lows, totals.spreads.highs
     is_suspect = np.array([name not in features.vectors for name in features.number_names], bool)
     if before:

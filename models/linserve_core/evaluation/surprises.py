@@ -29,7 +29,9 @@ class Expectations:
 
     def are_all_in_range(self, numbers: Floats) -> bool:
         """A blank is in no range."""
-        return bool(((numbers >= self._lows) & (numbers <= self._highs)).all())
+        # For one row, counting takes half the time of `all`.
+        is_within = (numbers >= self._lows) & (numbers <= self._highs)
+        return bool(np.count_nonzero(is_within) == numbers.size)
 
     def out_of_range(self, numbers: Floats) -> dict[str, int]:
         """For each column that has any, how many of its values lie far beyond those learnt."""

@@ -9,7 +9,7 @@ import numpy as np
 from linserve_core.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
-_KEPT_AT_EACH_END = 128
+_KEPT_AT_EACH_END, _ROWS_GLANCED_AT = 128, 10_000
 _MOST_FAR, _VALUES_IN_TAIL = 100, 20
 _FEWEST_OTHERS = 8
 _MOST_SENTINELS, _MOST_SHARE_REPEATED = 5, 0.3
@@ -33,15 +33,22 @@ class Extremes:
 
     @classmethod
     def of(cls, values: Floats, counts: Floats | None, total: float | None = None) -> Self:
-        is_filled = ~np.isnan(values)
+        values = np.ascontiguousarray(values)
+        is_kept = ~np.isnan(values)
+        total = total or float(is_kept.sum() if counts is None else counts @ is_kept)
+        # The ends of a few rows lie within those of all, so what is between them needn't be sorted.
+        few = np.unique(values[is_kept][:: len(values) // _ROWS_GLANCED_AT + 1])
+        if len(few) > 2 * _KEPT_AT_EACH_END:
+            is_kept = (values <= few[_KEPT_AT_EACH_END]) | (values >= few[-_KEPT_AT_EACH_END])
         if counts is None:
-            distinct, repeats = np.unique(values[is_filled], return_counts=True)
-            counts = repeats.astype(np.float64)
+            distinct, repeats = np.unique(values[is_kept], return_counts=True)
         else:
-            distinct, codes = np.unique(values[is_filled], return_inverse=True)
-            counts = np.bincount(codes, counts[is_filled]).astype(np.float64)
+            distinct, codes = np.unique(values[is_kept], return_inverse=True)
+            repeats = np.bincount(codes, counts[is_kept])
         between = slice(_KEPT_AT_EACH_END, -_KEPT_AT_EACH_END)
-        return cls(np.delete(distinct, between), np.delete(counts, between), total or counts.sum())
+        return cls(
+            np.delete(distinct, between), np.delete(repeats, between).astype(np.float64), total
+        )
 
     def __add__(self, other: Self) -> Self:
         values, counts = np.append(self.values, other.values), np.append(self.counts, other.counts)
