@@ -38,9 +38,16 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
 
 
 def test_the_links_lead_somewhere():
-    for page in PAGES:
-        for target in re.findall(r"]\(([^)#]+)", page.read_text(encoding="utf-8")):
-            assert (page.parent / target).stat().st_size, (page.name, target)
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+        for path, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / path if path else page
+            assert target.stat().st_size, (page.name, path)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+                anchors = [
+                    re.sub(r"[^\w -]", "", own.lower()).replace(" ", "-") for own in headings
+                ]
+                assert anchor in anchors, (page.name, path, anchor)
 
 
 def test_every_warning_and_error_code_is_documented():
