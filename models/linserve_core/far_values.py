@@ -16,7 +16,7 @@ from linserve_core.features.encoder import NumberEncoding
 from linserve_core.features.extremes import LEAST_STRETCH, Extremes
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
-from linserve_core.records import Indices
+from linserve_core.records import Indices, Mask
 from linserve_core.rows import Rows
 from linserve_core.sample import Sample
 from linserve_core.solvers.past import Past
@@ -41,7 +41,9 @@ class _Treatment:
             np.clip(
                 column, low, high, out=column, where=~np.isin(column, self.sentinels.get(place, []))
             )
-        features = replace(sample.features, numbers=numbers, sentinels=self.sentinels)
+        features = replace(
+            sample.features, numbers=numbers, sentinels=self.sentinels, capped=set(self.caps)
+        )
         return replace(sample, features=features)
 
 
@@ -86,13 +88,13 @@ def tame_far_values(
         if not (is_far := extremes.far(inner, tail)).any():
             continue
         low, high = extremes.values[~is_far][[0, -1]].tolist()
-        is_code = is_far & (extremes.counts > 1)
+        is_code = extremes.codes(is_far)
         if is_code.any():
             sentinels[place] = known.get(place, []) + extremes.values[is_code].tolist()
         if (is_far & ~is_code).any():
             caps[place] = low, high
         name = rows.outline.features.number_names[place]
-        messages[name] = _message(name, extremes, np.flatnonzero(is_far), low, high)
+        messages[name] = _message(name, extremes, is_far, is_code)
     if not messages:
         return rows, []
     notices = notices_for("far_values", list(messages), messages.__getitem__)
@@ -130,8 +132,8 @@ def _tail_index(number: NumberEncoding) -> float:
     return math.log(max(number.tail_length / _SHORT_TAIL, 1.3)) / 3
 
 
-def _message(name: str, extremes: Extremes, far: Indices, low: float, high: float) -> str:
-    values, counts = extremes.values[far].tolist(), extremes.counts[far].tolist()
+def _message(name: str, extremes: Extremes, is_far: Mask, is_code: Mask) -> str:
+    low, high = extremes.values[~is_far][[0, -1]]
     sentences = [
         f"In {quote(name)}, a wide gap parts some values from the rest, which run from "
         f"{low:.10g} to {high:.10g}."
@@ -139,11 +141,13 @@ def _message(name: str, extremes: Extremes, far: Indices, low: float, high: floa
     sentences += [
         f"{value:.10g}, in {counted(int(count), 'row')}, was taken for a code, and has a term of "
         "its own."
-        for value, count in zip(values, counts, strict=True)
-        if count > 1
+        for value, count in zip(extremes.values[is_code], extremes.counts[is_code], strict=True)
     ]
-    if lone := [f"{value:.10g}" for value, count in zip(values, counts, strict=True) if count <= 1]:
-        more = f" and {len(lone) - MOST_LISTED} more" * (len(lone) > MOST_LISTED)
-        verb = "was" if len(lone) == 1 else "were"
-        sentences.append(f"{', '.join(lone[:MOST_LISTED])}{more} {verb} capped to that range.")
+    # With few digits, since one may be a card's number in the wrong column.
+    if lone := [f"{value:.7g}" for value in extremes.values[is_far & ~is_code]]:
+        more = f" and {len(lone) - MOST_LISTED:,} more" * (len(lone) > MOST_LISTED)
+        sentences.append(
+            f"{', '.join(lone[:MOST_LISTED])}{more} {'was' if len(lone) == 1 else 'were'} capped "
+            "to that range, as any value beyond it is at scoring."
+        )
     return " ".join([*sentences, "To learn from them as they are, set `far_values` to 'keep'."])

@@ -57,6 +57,16 @@ def found(column):
         (spoilt(AGE % 2, 999), [], [999]),
         (spoilt(np.tile(BILL, 40) + random.random(40 * N), 0, 1e5), [], [1e5]),
         (spoilt(AGE, 999_999)[:15], [], [999_999]),
+        (spoilt(AGE, *[255] * 30), [255], []),
+        (spoilt(AGE, *[65_535] * 250), [65_535], []),
+        (
+            spoilt(AGE, *[-999, -998, -997, 997, 998, 999] * 3),
+            [-999, -998, -997, 997, 998, 999],
+            [],
+        ),
+        (spoilt(AGE, *[*range(1960, 1972)] * 2), [], [*range(1960, 1972)] * 2),
+        (spoilt(np.tile(BILL, 10), *range(10**6, 10**6 + 250)), [], [*range(10**6, 10**6 + 250)]),
+        (spoilt(np.exp(BILL / 15 + 4), *[999_999] * 30), [999_999], []),
         # These stay as they are.
         (spoilt(AGE, 115), [], []),
         (np.where(AGE > 76, 5_000 + BILL, 0), [], []),
@@ -86,9 +96,9 @@ def test_heavy_tails_are_seldom_touched(draw):
     assert sum(found(column) != ([], []) for column in draw((300, 1000)).astype(float)) <= 3
 
 
-@given(seed=st.integers(0, 1000), cut=st.integers(0, 900))
+@given(seed=st.integers(0, 1000), cut=st.integers(0, 9000))
 def test_the_extremes_of_parts_add_up_to_those_of_the_whole(seed, cut):
-    column = np.random.default_rng(seed).normal(0, 100, 900).round()
+    column = np.random.default_rng(seed).normal(0, 3000, 9000).round()
     parts, whole = (
         Extremes.of(column[:cut], None) + Extremes.of(column[cut:], None),
         Extremes.of(column, None),
@@ -96,7 +106,7 @@ def test_the_extremes_of_parts_add_up_to_those_of_the_whole(seed, cut):
     assert (parts.values.tolist(), parts.counts.tolist(), parts.total) == (
         whole.values.tolist(),
         whole.counts.tolist(),
-        900,
+        9000,
     )
 
 
@@ -118,6 +128,14 @@ def test_a_far_row_with_the_right_label_flattens_nothing(options):
     clean = fit(AGE[:, None], Y, **options)
     model = fit(spoilt(AGE, 1e6)[:, None], spoilt(Y, 1), **options)
     assert_allclose(model.predict_proba(AGE[:, None]), clean.predict_proba(AGE[:, None]), atol=0.02)
+
+
+def test_a_capped_column_is_capped_at_scoring_too_and_no_other_is():
+    model = fit(np.column_stack([AGE, spoilt(BILL, 999_999)]), Y)
+    _, high = model.encoder.numbers[1].range
+    chances = model.predict_proba([[40, high], [40, 1e6], [85, high], [95, high]])[:, 1]
+    assert BILL[1:].max() <= high < 1.1 * BILL[1:].max()
+    assert chances[0] == chances[1] < chances[2] < chances[3]
 
 
 def test_each_code_has_a_term_beside_that_of_the_blanks():

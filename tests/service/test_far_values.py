@@ -26,9 +26,10 @@ def test_a_version_names_them_judges_as_without_them_and_scores_a_code_everywher
     assert warned(version) - warned(clean) == FAR
     assert version["metrics"]["auc"] == pytest.approx(clean["metrics"]["auc"], abs=0.01)
 
-    rows = SPOILT[395:405].drop(columns="y")
+    assert model.score(as_csv(SPOILT[395:405]))["warnings"] == []
+    rows = SPOILT[1090:1110].drop(columns="y")
     scores = model.score(as_csv(rows))
-    assert scores["warnings"] == []
+    assert warned(scores) == {("out_of_range", "bill")}
     records = rows.fillna({"plan": ""}).to_dict("records")
     graph = model.get("export", format="onnx").content
     assert_allclose(run_onnx(graph, records)[2], scores["probabilities"], atol=1e-12)

@@ -38,6 +38,8 @@ class Features:
     vectors: Collection[str] = ()
     sentinels: Mapping[int, Sequence[float]] = field(default_factory=dict)
     """By a number's place, the values that are codes and not amounts, such as −999."""
+    capped: Collection[int] = ()
+    """The places of the numbers whose far values were capped, as a model's then must be."""
 
     @classmethod
     def from_array(cls, X: Any) -> Self:

@@ -52,6 +52,8 @@ class NumberEncoding(Record):
     sentinels: list[Sentinel] = Field(default_factory=list, exclude_if=lambda own: not own)
     range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
     """The least and greatest values learnt, rounded outwards."""
+    capped: bool = Field(default=False, exclude_if=lambda capped: not capped)
+    """Whether a value beyond `range` counts as its nearer end."""
 
     @property
     def term_name(self) -> str:
@@ -77,6 +79,8 @@ class NumberEncoding(Record):
             return -MAX_MAGNITUDE, MAX_MAGNITUDE
         low, high = self.ends
         reach = max((high - low) * (1 + (self.tail_length > _LONG_TAIL)), _LONG_TAIL * self.scale)
+        if self.range is None and 0 < self.mean < 1:
+            low, high = min(low, 0), max(high, 1)  # A rare flag is any number of deviations out.
         return max(low - reach, -MAX_MAGNITUDE), min(high + reach, MAX_MAGNITUDE)
 
 
@@ -209,6 +213,13 @@ class Encoder(Record):
         return places.astype(np.intp), values
 
     @cached_property
+    def caps(self) -> Floats | None:
+        """The least that each number counts as, and the most. None if no number is capped."""
+        if not any(number.capped for number in self.numbers):
+            return None
+        return np.array([n.ends if n.capped else (-np.inf, np.inf) for n in self.numbers]).T
+
+    @cached_property
     def dense_width(self) -> int:
         return len(self.numbers) + len(self.flags)
 
@@ -249,7 +260,7 @@ class Encoder(Record):
     def _dense_terms(self, numbers: Floats) -> tuple[Floats, bool]:
         """And whether they are all filled in and of ordinary size."""
         centres, multipliers = self._standardising
-        standardised = numbers - centres
+        standardised = (numbers if self.caps is None else numbers.clip(*self.caps)) - centres
         dense = np.empty((len(numbers), 1 + self.dense_width))
         dense[:, 0] = 1
         places, values = self.sentinels

@@ -9,17 +9,19 @@ import numpy as np
 from linserve_core.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
-_KEPT_AT_EACH_END, _ROWS_GLANCED_AT = 128, 10_000
-_MOST_FAR, _VALUES_IN_TAIL = 100, 20
+_KEPT_AT_EACH_END, _ROWS_GLANCED_AT = 1_024, 20_000
+_MOST_FAR, _VALUES_IN_TAIL = 1_000, 20
 _FEWEST_OTHERS = 8
-_MOST_SENTINELS, _MOST_SHARE_REPEATED = 5, 0.3
-_MOST_LONE, _MOST_SHARE_LONE = 3, 0.02
+_MOST_CODES, _MOST_SHARE_CODED = 8, 0.3
+_MOST_CAPPED, _MOST_SHARE_CAPPED = 3, 0.05
 # How many times the span of the rest a value must stretch the column, and the most that is asked.
 LEAST_STRETCH, _LEAST_STRETCH_OF_CODE, _SURE_STRETCH = 4, 2, 300
 # A tail like the column's own leaves such a gap with a chance of about exp(−this).
 _SURPRISE = 10
 _ROUNDING = 1e-9
-_USUAL_CODES = re.compile(r"-?(9+[6-9]|9{3,}\.9+|7{3,}|8{3,})")
+_USUAL_CODES = re.compile(
+    r"-?(9+[6-9]|9{3,}\.9+|7{3,}|8{3,}|255|3276[78]|65535|214748364[78]|4294967295)"
+)
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,11 @@ class Extremes:
                 break
         return is_far
 
+    def codes(self, is_far: Mask) -> Mask:
+        """The far values that repeat, unless so many do that they are amounts in another unit."""
+        is_repeated: Mask = is_far & (self.counts > 1)
+        return is_repeated & bool(is_repeated.sum() <= _MOST_CODES)
+
     def _outermost_first(self, inner: tuple[float, float] | None) -> Indices:
         middle = np.arange((len(self.values) - 1) // 2, len(self.values) // 2 + 1)
         if inner:
@@ -108,18 +115,19 @@ class Extremes:
         is_code, n_rows = self._look_like_codes(peeled, rest)[-1], self.counts[peeled].sum()
         least = _LEAST_STRETCH_OF_CODE if is_code and n_rows > 1 else LEAST_STRETCH
         by_tail = _SURPRISE * tail / (3 if is_code else min(n_rows, 3))
-        if self._are_only_negatives(peeled, rest)[-1]:
-            by_tail = 0  # The tail is on the other side.
+        # No tail repeats 999999 among varied amounts, or reaches below 0 from above it.
+        is_varied = len(rest) >= _VALUES_IN_TAIL and self.counts[rest].max() < self.total / 2
+        if (is_code and n_rows > 2 and is_varied) or self._are_only_negatives(peeled, rest)[-1]:
+            by_tail = 0
         return float(np.clip(by_tail, np.log(least), np.log(_SURE_STRETCH)))
 
     def _are_few(self, peeled: Indices, rest: Indices) -> bool:
         """Or else they are a second population, or the rest too few to say what is usual."""
         counts = self.counts[peeled]
-        is_repeated = counts > 1
-        unexplained = counts[is_repeated & ~self._look_like_codes(peeled, rest)].sum()
+        is_code = self.codes(np.isin(np.arange(len(self.values)), peeled))[peeled]
+        unexplained = counts[is_code & ~self._look_like_codes(peeled, rest)].sum()
         return bool(
             self.total - counts.sum() - self.counts[rest].max() >= _FEWEST_OTHERS
-            and np.count_nonzero(is_repeated) <= _MOST_SENTINELS
-            and unexplained <= _MOST_SHARE_REPEATED * self.total
-            and np.count_nonzero(~is_repeated) <= max(_MOST_LONE, _MOST_SHARE_LONE * self.total)
+            and unexplained <= _MOST_SHARE_CODED * self.total
+            and counts[~is_code].sum() <= max(_MOST_CAPPED, _MOST_SHARE_CAPPED * self.total)
         )

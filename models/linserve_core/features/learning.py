@@ -68,7 +68,8 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
             has_blanks=bool(blank_shares[place]) and place == span.start,
             blank_share=blank_shares[place],
             sentinels=sentinels.get(place, []),
-            range=None if name in totals.vectors else _rounded_outwards(*ends[place]),
+            range=(own := None if name in totals.vectors else _rounded_outwards(*ends[place])),
+            capped=bool(own) and place in totals.capped,
         )
         for name, span in spans_of(totals.number_names).items()
         for place in range(span.start, span.stop)
@@ -77,7 +78,7 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
 
 def _rounded_outwards(low: float, high: float) -> list[float] | None:
     """To about two digits of their distance, since each is one row's own value."""
-    if not high - low > 1 / MAX_MAGNITUDE:
+    if not 1 / MAX_MAGNITUDE < high - low < math.inf:
         return None
     digits = 1 - math.floor(math.log10(high - low))
     step, ends = 10.0**-digits, [round(low, digits), round(high, digits)]

@@ -24,6 +24,7 @@ class ColumnTotals:
     """For a category, the weight of rows whose levels were pooled, and are no longer known."""
     sentinels: dict[tuple[int, float], float] = field(default_factory=dict)
     """The weight of each, by its number's place and its value. `spreads` has them as blanks."""
+    capped: Collection[int] = ()
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
@@ -38,7 +39,14 @@ class ColumnTotals:
         }
         spreads = Spreads.of(features.amounts(), weights)
         return cls(
-            features.number_names, features.vectors, len(features), spreads, levels, {}, sentinels
+            features.number_names,
+            features.vectors,
+            len(features),
+            spreads,
+            levels,
+            {},
+            sentinels,
+            features.capped,
         )
 
     @classmethod
@@ -58,7 +66,10 @@ class ColumnTotals:
         }
         spreads = Spreads(weight, *np.reshape(list(map(_spread, encoder.numbers)), (-1, 6)).T)
         names = [n.name for n in encoder.numbers]
-        return cls(names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled, sentinels)
+        capped = [place for place, number in enumerate(encoder.numbers) if number.capped]
+        return cls(
+            names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled, sentinels, capped
+        )
 
     def __add__(self, other: Self) -> Self:
         return replace(
@@ -70,6 +81,7 @@ class ColumnTotals:
                 for name, own in self.levels.items()
             },
             pooled=_added([*self.pooled.items(), *other.pooled.items()]),
+            capped={*self.capped, *other.capped},
             sentinels={
                 key: self.sentinels.get(key, 0) + other.sentinels.get(key, 0)
                 for key in self.sentinels | other.sentinels
@@ -79,7 +91,9 @@ class ColumnTotals:
 
 def _spread(number: NumberEncoding) -> tuple[float, ...]:
     missing = number.blank_share + sum(sentinel.share for sentinel in number.sentinels)
-    ends = number.ends if missing < 1 else (np.nan, np.nan)
+    # A range that wasn't kept stays unknown.
+    ends = number.range or ((-np.inf, np.inf) if number.scale else number.ends)
+    ends = ends if missing < 1 else (np.nan, np.nan)
     return number.centre, number.mean, number.scale, missing, *ends
 
 

@@ -1,6 +1,7 @@
 """The fitted model as an ONNX graph, in double precision throughout."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 import orjson
@@ -67,14 +68,21 @@ def _scores(
     if count:
         numbers = graph("Concat", *(inputs[name] for name in encoder.number_spans), axis=1)
         is_blank = graph("IsNaN", numbers)
-        centred = graph("Sub", numbers, encoder.centres[:count])
+        capped = numbers
+        if encoder.caps is not None:
+            capped = graph("Min", graph("Max", numbers, encoder.caps[0]), encoder.caps[1])
+        centred = graph("Sub", capped, encoder.centres[:count])
         scaled = graph("Mul", centred, encoder.multipliers[:count])
         is_missing, flags = is_blank, []
         if len(encoder.with_blanks):
             flags.append(graph("Gather", is_blank, encoder.with_blanks, axis=1))
-        for place, value in zip(*encoder.sentinels, strict=True):
-            flags.append(graph("Equal", graph("Gather", numbers, [place], axis=1), value))
-            is_missing = graph("Or", is_missing, graph("And", flags[-1], np.arange(count) == place))
+        places, values = encoder.sentinels
+        if len(places):
+            flags.append(graph("Equal", graph("Gather", numbers, places, axis=1), values))
+        # Each round takes one sentinel of every number that has another left.
+        for own in zip_longest(*(number.sentinels for number in encoder.numbers)):
+            codes = [sentinel.value if sentinel else np.nan for sentinel in own]
+            is_missing = graph("Or", is_missing, graph("Equal", numbers, codes))
         filled = graph("Where", is_missing, encoder.standardised_means, scaled)
         terms = graph("Clip", filled, -LARGEST_STANDARDISED, LARGEST_STANDARDISED)
         as_terms = (graph("Cast", flag, to=TensorProto.DOUBLE) for flag in flags)

@@ -82,7 +82,7 @@ def _of_encoder(encoder: Encoder) -> Iterator[Rule]:
             and _are_shares([n.blank_share, *(own.share for own in n.sentinels)])
             and _rises([own.value for own in n.sentinels])
             and not (n.sentinels and n.element is not None)
-            and (n.range is None or n.range[0] < n.range[1]),
+            and (n.range[0] < n.range[1] if n.range else not n.capped),
             "a number's `centre` must be near its `mean`, and its other figures in range",
         )
     for c in encoder.categories:

@@ -53,7 +53,7 @@ class Artifact(Record):
         """2 only where a program that reads format 1 would score it wrongly."""
         encoder = self.model.encoder
         pools = any(category.pools_the_rest for category in encoder.categories)
-        return 2 if pools or any(number.sentinels for number in encoder.numbers) else 1
+        return 2 if pools or any(n.sentinels or n.capped for n in encoder.numbers) else 1
 
     def summary(self) -> Summary:
         model, metrics = self.model, self.metrics.headline()

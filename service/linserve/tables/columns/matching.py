@@ -152,8 +152,8 @@ class Matcher:
             learnt = f"{low:.10g} to {high:.10g}" if number.range else f"about {number.mean:.3g}"
             return (
                 f"In {counted(counts[name], 'row')}, {quote(name)} is far beyond its training "
-                f"values of {learnt}, and was scored as it is. Check its unit, or if it is a code "
-                "for a blank, send a blank."
+                f"values of {learnt}, and was {'capped' if number.capped else 'scored as it is'}. "
+                "Check its unit, or if it is a code for a blank, send a blank."
             )
 
         return notices_for("out_of_range", list(counts), message)
