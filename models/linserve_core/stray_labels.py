@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote_some
+from linserve_core.features.pooling import looks_private
 from linserve_core.labels import find_class
 from linserve_core.records import Floats, Indices, Label, Mask
 
@@ -39,7 +40,8 @@ def stray_notice(
     is_wanted: bool,
 ) -> Notice:
     """`places` name the first of the rows."""
-    start = f"Left out {counted(n_rows, 'row')} labelled {quote_some(labels)}"
+    shown = ["…" if looks_private(str(label)) else label for label in labels]
+    start = f"Left out {counted(n_rows, 'row')} labelled {quote_some(shown)}"
     if is_wanted:
         return Notice(
             code="stray_labels", message=f"{start}, which `classes` lacks.", column=column

@@ -94,7 +94,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
             *([_last_update(why)] if why else []),
             *doubt_update(grown, model),
             *of_far_values,
-            *notices,
+            *_naming_no_pooled_level(notices, model),
             *_new_levels(artifact.model, model),
             *model.warnings,
             *metrics.warnings,
@@ -148,7 +148,7 @@ def _to_learn(
         cells = batch.table.column(batch.rows.headers[column.name])
         category, merges = with_new_levels(column, cells, encoding.places, verbatim=is_verbatim)
         categories.append(category)
-        notices += [] if encoding.has_other else merges  # They could name a pooled level.
+        notices += merges
     return replace(batch.sample, features=replace(features, categories=categories)), notices
 
 
@@ -171,6 +171,11 @@ def _new_levels(parent: Model, model: Model) -> list[Notice]:
         [name for name, levels in new.items() if levels],
         lambda name: f"This batch brought {quote(name)} new levels: {quote_some(new[name])}.",
     )
+
+
+def _naming_no_pooled_level(notices: list[Notice], model: Model) -> list[Notice]:
+    pooled = {category.name for category in model.encoder.categories if category.has_other}
+    return [own for own in notices if not (own.code == "merged_spellings" and own.column in pooled)]
 
 
 def _last_update(why: str) -> Notice:

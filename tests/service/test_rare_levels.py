@@ -84,3 +84,21 @@ def test_addresses_are_not_learnt_even_where_nothing_else_is(model):
     assert "to=u1@example.com" in estimates(
         model.train({"rows": rows, "target": "y"}, features="to")
     )
+
+
+def test_no_sentence_or_address_of_one_row_is_stored_among_few_levels_or_for_its_weight(model):
+    rows = [
+        row | {"title": f"t{n % 3}", "w": 100 + 9 * (n % 90)}
+        for n, row in enumerate(job_rows(0, 300))
+    ]
+    for n in range(20):
+        rows[n]["title"] = f"Mrs Secret{n} rang about her results"
+    rows[20] |= {"title": "nurse"}
+    rows[21] |= {"y": "Secret 555-0100-22"}
+    rows = [row | {"y": str(row["y"])} for row in rows]
+    model.train({"rows": rows, "target": "y", "weights": "w"})
+    batch = [row | {"title": f"Secret{n}@example.com"} for n, row in enumerate(rows[30:60])]
+    ok(model.post("update", {"rows": batch}, promote=True))
+    assert "title=nurse" in estimates(ok(model.get(version=1)))
+    for version in (1, 2):
+        assert "Secret" not in model.get("export", format="json", version=version).text

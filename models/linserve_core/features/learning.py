@@ -39,9 +39,9 @@ def encoder_notices(encoder: Encoder) -> list[Notice]:
         "pooled_levels",
         list(pooled),
         lambda name: (
-            f"{quote(name)} has too many levels for a coefficient each. The commonest "
-            f"{len(pooled[name].levels)} have one. The rest, in {pooled[name].shares[-1]:.0%} of "
-            "the rows, share '(other)' with any new level, and are not stored."
+            f"In {quote(name)}, {len(pooled[name].levels)} levels have a coefficient each. The "
+            f"rest, in {pooled[name].shares[-1]:.1%} of the rows, are too rare for one. They "
+            "share '(other)' with any new level, and are not stored."
         ),
     )
 
@@ -89,9 +89,8 @@ def _rounded_outwards(low: float, high: float) -> list[float] | None:
 
 
 def _category(name: str, totals: ColumnTotals) -> CategoryEncoding:
-    counts, weight = totals.levels[name], totals.spreads.weight
-    # Weights count copies of their rows, but small ones don't make the rows any fewer.
-    common = common_levels(counts, min(weight / totals.n_rows, 1), is_pooled=name in totals.pooled)
+    counts = totals.levels[name]
+    common = common_levels(totals.level_rows[name], is_pooled=name in totals.pooled)
     levels, kept = sorted(common, key=_level_order), set(common)
     rest = totals.pooled.get(name, 0) + sum(n for level, n in counts.items() if level not in kept)
     sizes = [counts[level] for level in levels] + [rest] * bool(rest)

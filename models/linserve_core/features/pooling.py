@@ -1,20 +1,27 @@
 """Which of a category's levels get a coefficient. The others share one, and are never stored."""
 
 import heapq
+import re
 from collections.abc import Mapping
 
 from linserve_core.limits import MAX_LEVELS
 
-# A value that only a row or two has may be someone's name or message. It is just short of three,
-# since an update gets its parent's counts back from shares.
+# It is just short of three, since an update gets its parent's counts back from shares.
 _FEWEST_ROWS = 3 - 1e-9
+_PRIVATE = re.compile(r"@|\d[\d -]{6}|(\S+\s+){3}\S|.{40}")
 
 
-def common_levels(
-    counts: Mapping[str, float], one_row: float = 1, *, is_pooled: bool = False
-) -> list[str]:
-    """All of them, unless they are too many or some are pooled already."""
-    if len(counts) <= MAX_LEVELS and not is_pooled:
-        return list(counts)
-    repeated = (level for level, count in counts.items() if count >= _FEWEST_ROWS * one_row)
-    return heapq.nsmallest(MAX_LEVELS, repeated, key=lambda level: (-counts[level], level))
+def looks_private(text: str) -> bool:
+    """As an address, a long number or a sentence does, which may be one person's own."""
+    return bool(_PRIVATE.search(text[:40]))
+
+
+def common_levels(n_rows: Mapping[str, float], *, is_pooled: bool = False) -> list[str]:
+    """A level of a row or two is kept only among few levels, and if it doesn't look private."""
+    keeps_rare = len(n_rows) <= MAX_LEVELS and not is_pooled
+    kept = (
+        level
+        for level, count in n_rows.items()
+        if count >= _FEWEST_ROWS or (keeps_rare and not looks_private(level))
+    )
+    return heapq.nsmallest(MAX_LEVELS, kept, key=lambda level: (-n_rows[level], level))

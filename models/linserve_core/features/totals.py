@@ -16,10 +16,11 @@ from linserve_core.records import Floats
 class ColumnTotals:
     number_names: Sequence[str]
     vectors: Collection[str]
-    n_rows: int
     spreads: Spreads
     levels: dict[str, dict[str, float]]
     """For each category, the weight of each level that has any."""
+    level_rows: dict[str, dict[str, float]]
+    """The same, counting each row once."""
     pooled: dict[str, float] = field(default_factory=dict)
     """For a category, the weight of rows whose levels were pooled, and are no longer known."""
     sentinels: dict[tuple[int, float], float] = field(default_factory=dict)
@@ -28,10 +29,16 @@ class ColumnTotals:
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
-        levels = {}
-        for column in features.categories:
-            tally = np.bincount(column.codes, weights, len(column.levels)).tolist()
-            levels[column.name] = _added(zip(column.levels, tally, strict=True))
+        def tally(by: Floats | None) -> dict[str, dict[str, float]]:
+            return {
+                c.name: _added(
+                    zip(c.levels, np.bincount(c.codes, by, len(c.levels)).tolist(), strict=True)
+                )
+                for c in features.categories
+            }
+
+        level_rows = tally(None)
+        levels = level_rows if weights is None else tally(weights)
         sentinels = {
             (place, value): float(np.bincount(features.numbers[:, place] == value, weights, 2)[1])
             for place, values in features.sentinels.items()
@@ -41,9 +48,9 @@ class ColumnTotals:
         return cls(
             features.number_names,
             features.vectors,
-            len(features),
             spreads,
             levels,
+            level_rows,
             {},
             sentinels,
             features.capped,
@@ -58,6 +65,10 @@ class ColumnTotals:
             }
             for c in encoder.categories
         }
+        level_rows = {
+            name: {level: own * n_rows / weight for level, own in weights.items()}
+            for name, weights in levels.items()
+        }
         pooled = {c.name: c.shares[-1] * weight for c in encoder.categories if c.has_other}
         sentinels = {
             (place, sentinel.value): sentinel.share * weight
@@ -68,18 +79,15 @@ class ColumnTotals:
         names = [n.name for n in encoder.numbers]
         capped = [place for place, number in enumerate(encoder.numbers) if number.capped]
         return cls(
-            names, set(encoder.vector_sizes), n_rows, spreads, levels, pooled, sentinels, capped
+            names, set(encoder.vector_sizes), spreads, levels, level_rows, pooled, sentinels, capped
         )
 
     def __add__(self, other: Self) -> Self:
         return replace(
             self,
-            n_rows=self.n_rows + other.n_rows,
             spreads=self.spreads + other.spreads,
-            levels={
-                name: _added([*own.items(), *other.levels[name].items()])
-                for name, own in self.levels.items()
-            },
+            levels=_each_added(self.levels, other.levels),
+            level_rows=_each_added(self.level_rows, other.level_rows),
             pooled=_added([*self.pooled.items(), *other.pooled.items()]),
             capped={*self.capped, *other.capped},
             sentinels={
@@ -95,6 +103,12 @@ def _spread(number: NumberEncoding) -> tuple[float, ...]:
     ends = number.range or ((-np.inf, np.inf) if number.scale else number.ends)
     ends = ends if missing < 1 else (np.nan, np.nan)
     return number.centre, number.mean, number.scale, missing, *ends
+
+
+def _each_added(
+    first: dict[str, dict[str, float]], second: dict[str, dict[str, float]]
+) -> dict[str, dict[str, float]]:
+    return {name: _added([*own.items(), *second[name].items()]) for name, own in first.items()}
 
 
 def _added(weights: Iterable[tuple[str, float]]) -> dict[str, float]:
