@@ -4,17 +4,17 @@ from typing import Any
 
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.trained import Server
-from linserve.requests import TrainOptions
+from linserve.requests import OF_ONE_REQUEST, TrainOptions
 from linserve.tables.columns import roles
+from linserve.tables.columns.headers import is_named_as_person_id
 from linserve.tables.columns.overrides import Inherited
+from linserve.tables.columns.personal import are_personal
 from linserve.tables.columns.roles import Role
 from linserve.tables.spelling import header_key
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError
 from linserve_core.records import Label
 
-# These are about one request, and not about the model.
-_OF_REQUEST = {"like", "source", "promote", "promote_by"}
 _TYPE_LISTS = "ignore", "categorical", "numeric", "verbatim"
 _COLUMN_OPTIONS = "weights", "group_by", "order_by", "id_column"
 
@@ -65,7 +65,7 @@ def _resolved(options: dict[str, Any], classes: list[Label]) -> TrainOptions | N
 
 def _chosen(earlier: Artifact) -> dict[str, Any]:
     """Its options without the defaults, which may be others for the new rows and options."""
-    chosen = {name: value for name, value in earlier.options.items() if name not in _OF_REQUEST}
+    chosen = {name: value for name, value in earlier.options.items() if name not in OF_ONE_REQUEST}
     resolved = _resolved(chosen, earlier.model.classes)
     for name in reversed(list(chosen)):
         without = {other: value for other, value in chosen.items() if other != name}
@@ -81,19 +81,21 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
         return {header_key(name) for option in options for name in stated.get(option) or ()}
 
     merged: dict[str, Any] = {}
-    target = {header_key(stated.get("target") or "")}
+    target, features, typed = (
+        {header_key(stated.get("target") or "")},
+        keys("features"),
+        keys(*_TYPE_LISTS),
+    )
     if "features" in chosen and "features" not in stated:
-        merged["features"] = [
-            n for n in chosen["features"] if header_key(n) not in keys("ignore") | target
-        ]
+        left_out = keys("ignore") | target
+        merged["features"] = [n for n in chosen["features"] if header_key(n) not in left_out]
     for option in _TYPE_LISTS:
         if option not in chosen or (option in stated and not stated[option]):
             continue
-        kept = [name for name in chosen[option] if header_key(name) not in keys(*_TYPE_LISTS)]
-        if option == "ignore":
-            kept = [name for name in kept if header_key(name) not in keys("features") | target]
-        elif stated.get("features"):
-            kept = [name for name in kept if header_key(name) in keys("features")]
+        dropped = typed | features | target if option == "ignore" else typed
+        kept = [name for name in chosen[option] if header_key(name) not in dropped]
+        if features and option != "ignore":
+            kept = [name for name in kept if header_key(name) in features]
         merged[option] = [*kept, *(stated.get(option) or ())] or None
     return merged
 
@@ -103,11 +105,17 @@ def _roles(earlier: Artifact, number: int) -> dict[str, Role]:
     options, layout = earlier.options, earlier.layout
     named = [name for option in _TYPE_LISTS for name in options.get(option, ())]
     settled = set(map(header_key, named + [options.get(option, "") for option in _COLUMN_OPTIONS]))
+    # An earlier linserve learnt these by default.
+    private = {
+        header_key(c.name)
+        for c in earlier.model.encoder.categories
+        if c.levels and (are_personal(c.name, c.levels) or is_named_as_person_id(c.name))
+    }
     found = {}
     for column in layout.columns:
         key, id_rank = header_key(column.name), roles.ID.id_rank * (column.name == layout.id_column)
         if column.type == "ignored" and key not in settled and "features" not in options:
             found[key] = Role("ignored", f"Version {number} left it out.", id_rank)
-        elif column.type in ("number", "category") and key not in settled:
+        elif column.type in ("number", "category") and key not in settled and key not in private:
             found[key] = Role(column.type)
     return found

@@ -41,6 +41,9 @@ Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
 ReadTable = Callable[[ReadOptions, Sequence[str]], Table]
 Query = Sequence[tuple[str, str]]
 
+# Options that say nothing of the model, and so pass to no other version.
+OF_ONE_REQUEST = {"like", "source", "promote", "promote_by"}
+
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
 
 

@@ -9,7 +9,7 @@ from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes, 
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.past_file import dump_past, load_past
 from linserve.registry.trained import Server, StoredFiles, Trained
-from linserve.requests import TrainOptions, UpdateOptions, Upload, read_upload
+from linserve.requests import OF_ONE_REQUEST, TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.scoring import Judgeable, labelled_rows
 from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.levels import with_new_levels
@@ -30,8 +30,6 @@ from linserve_core.records import Mask
 from linserve_core.sample import Sample
 from linserve_core.solvers.past import Past
 
-# These describe the first request, and not the model or its metrics.
-_OF_TRAINING = {"like", "promote", "promote_by", "source"}
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
 # These say how the parent scored a cell, which the update goes on to learn.
@@ -84,7 +82,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         layout=artifact.layout,
         n_rows=grown.n_rows,
         parent=parent.version,
-        options={name: own for name, own in artifact.options.items() if name not in _OF_TRAINING},
+        options={name: own for name, own in artifact.options.items() if name not in OF_ONE_REQUEST},
         metrics=metrics,
         profile=artifact.profile
         and grown_profile(artifact.profile, share, model, sample.features, sample.weights),

@@ -6,12 +6,12 @@ from linserve.tables.cells import Cells, NestedCells, value_text
 from linserve.tables.columns.choosing import Chosen
 from linserve.tables.columns.headers import is_named_as_person, is_named_as_person_id
 from linserve.tables.columns.personal import are_emails
-from linserve.tables.columns.roles import are_ids
+from linserve.tables.columns.roles import are_text_ids, some_texts
 from linserve.tables.spelling import plain_level, tidy
 from linserve.tables.table import Table
 from linserve_core.records import Indices
 
-_VALUES_GLANCED_AT = 100
+_MANY = 1_000
 
 
 def read_groups(cells: Cells) -> Indices:
@@ -52,12 +52,10 @@ def find_repeating_id(table: Table, chosen: Chosen, stated_id: str | None) -> st
 
 
 def _is_repeating_id(name: str, cells: Cells, *, is_stated: bool) -> bool:
-    filled = np.flatnonzero(~cells.blanks())
-    first = list(map(value_text, cells.take(filled[:_VALUES_GLANCED_AT]).distinct()[0]))
-    is_id_anyway = is_stated or (bool(first) and are_emails(first))
-    if not (is_id_anyway or are_ids(name, len(filled), len(filled))):
+    texts = some_texts(cells)
+    name = "id" if is_stated or (texts and are_emails(texts)) else name
+    if not (texts and are_text_ids(name, texts, _MANY, _MANY)):
         return False
-    n_distinct = int(np.count_nonzero(np.bincount(cells.distinct()[1][filled])))
-    return 1 < n_distinct < len(filled) and (
-        are_ids("id" if is_id_anyway else name, n_distinct, len(filled))
-    )
+    filled = cells.distinct()[1][~cells.blanks()]
+    n_distinct = int(np.count_nonzero(np.bincount(filled)))
+    return 1 < n_distinct < len(filled) and are_text_ids(name, texts, n_distinct, len(filled))

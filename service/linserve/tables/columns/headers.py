@@ -15,7 +15,10 @@ _ID_NAME = re.compile(
     r"|.*(编号|序号)"
 )
 _PERSON_ID_NAME = re.compile(
-    rf"(.* )?({PEOPLE}|subject) ?(id|uuid|guid|key|ref|no|nr|num|number)|id ({PEOPLE})|id|mrn|ssn"
+    rf"(.* )?({PEOPLE}|subject) ?(id|uuid|guid|key|ref)|id ({PEOPLE})"
+    # A household's or an employee's number may well be a count.
+    r"|(.* )?(account|acct|client|cust|customer|patient|subject|user) ?(no|nr|nbr|num|number)"
+    r"|id|mrn|ssn|pid|uid|u?subjid|user ?name|(kunden|patienten) ?(nummer|nr)"
 )
 _PERSON_NAME = re.compile(r"patient|subject|participant|respondent|customer|client|user")
 _INDEX_NAME = re.compile(r"\(unnamed 1\)|unnamed: 0(\.\d)?|row.?names?")

@@ -5,7 +5,8 @@ from collections.abc import Callable
 
 from linserve.tables.columns.headers import PEOPLE, name_words
 
-_EMAIL = re.compile(r"[^@\s]+@[^@\s]+\.[^@\s]+")
+_EMAIL = re.compile(r"\w@[\w-]+\.\w")
+_PHONE = re.compile(r"\d[\d ()./-]{6}")
 _IP_ADDRESS = re.compile(r"(\d{1,3}\.){3}\d{1,3}|([\da-f]{0,4}:){5,7}[\da-f]{1,4}", re.IGNORECASE)
 _STREET = re.compile(
     r"\b\d+[a-z]?,? ([^\W\d][\w'.-]* ){1,4}(st|street|rd|road|ave|avenue|ln|lane|dr|drive|blvd"
@@ -15,8 +16,10 @@ _STREET = re.compile(
 )
 _PERSONAL_HEADER = re.compile(
     rf"(.* )?((first|last|middle|given|family|full|maiden|nick|sur|fore|contact|{PEOPLE}) ?name"
-    r"|vorname|nachname|e ?mail|address|addr|address line|street|phone|phone number|telephone)"
+    rf"|vorname|nachname)|(({PEOPLE}|home|work|billing|shipping|mailing|postal|street) )?"
+    r"(address|addr|address line|street)|.*(姓名|地址|氏名|住所)"
 )
+_PHONE_HEADER = re.compile(r"(.* )?(phone|telephone|mobile|tel|fax)( no| number)?")
 # These often hold something else, so the values must look like names too.
 _MAYBE_PERSONAL_HEADER = re.compile(rf"name|(.* )?({PEOPLE}|contact|owner|author|holder)")
 _CAPITALISED_WORDS = re.compile(r"[^\W\da-z][^\W\d]*([ ,.'’-]+[^\W\da-z][^\W\d]*){1,3}\.?")
@@ -30,29 +33,32 @@ _GIVEN_NAMES = re.compile(
     r"|robert|sam|sara|sarah|sofia|sophie|steven|susan|thomas|tom|wei|william)\b",
     re.IGNORECASE,
 )
-# Under a header such as `email`, a few values are a yes and a no, or kinds of address.
-_FEWEST_VALUES = 8
+# A few values are kinds of address, or brands that bear their founders' names.
+_FEWEST_VALUES, _FEWEST_WITHOUT_A_HEADER = 8, 20
 _MOST, _MANY = 0.5, 0.2
 
 
 def are_emails(texts: list[str]) -> bool:
-    return _share(_EMAIL.fullmatch, texts) >= _MOST
+    return _share(_EMAIL.search, texts) >= _MOST
 
 
 def are_personal(name: str, texts: list[str]) -> bool:
-    """`texts` are some of the column's distinct values."""
+    """`texts` are the cells of some rows, so that a few stray ones count for no more than that."""
     if are_emails(texts):
         return True
-    if len(texts) < _FEWEST_VALUES:
+    if (n_distinct := len(set(texts))) < _FEWEST_VALUES:
         return False
-    header = " ".join(name_words(name))
-    if _PERSONAL_HEADER.fullmatch(header):
+    header = " ".join(name_words(name)) or name
+    patterns = [_STREET.search, _IP_ADDRESS.fullmatch] + [_PHONE.search] * bool(
+        _PHONE_HEADER.fullmatch(header)
+    )
+    if _PERSONAL_HEADER.fullmatch(header) or any(_share(own, texts) >= _MOST for own in patterns):
         return True
-    if max(_share(_STREET.search, texts), _share(_IP_ADDRESS.fullmatch, texts)) >= _MOST:
-        return True
+    are_given_names = (
+        n_distinct >= _FEWEST_WITHOUT_A_HEADER and _share(_GIVEN_NAMES.search, texts) >= _MANY
+    )
     return _share(_CAPITALISED_WORDS.fullmatch, texts) >= _MOST and (
-        bool(_MAYBE_PERSONAL_HEADER.fullmatch(header))
-        or _share(_GIVEN_NAMES.search, texts) >= _MANY
+        are_given_names or bool(_MAYBE_PERSONAL_HEADER.fullmatch(header))
     )
 
 

@@ -28,7 +28,8 @@ ColumnType = Literal["number", "category", "vector", "ignored"]
 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
 
-_DIGIT = re.compile(r"\d")
+_CODE = re.compile(r"(?=.*\d)\S+")
+_HASH = re.compile(r"[\da-f]{8}-?([\da-f]{4}-?){3}[\da-f]{12,}", re.IGNORECASE)
 _SAMPLE_SIZE = 500
 _NEARLY_ALL = 0.8
 _MOSTLY_DISTINCT = 0.7
@@ -36,7 +37,7 @@ _FEWEST_ROWS_FOR_IDS = 8
 _FEWEST_ROWS_FOR_ANY_RUN = 100
 _FEWEST_MEASUREMENTS = 10
 _FEWEST_REPEATED_IDS = 20
-_ROWS_FOR_A_LEVEL = 10
+_ROWS_FOR_A_LEVEL, _FEWEST_PEOPLE = 10, 15
 _LEAST_PADDED_SHARE = 0.05
 _WORDS_IN_FREE_TEXT = 5
 
@@ -118,9 +119,15 @@ def forced_role(table: Table, name: str) -> Role:
 
 def holds_people(name: str, cells: Cells) -> bool:
     """Whether it has names or addresses, whatever else it was left out for."""
-    forms = cells.numerals.forms
-    texts = _texts(cells, (forms == Form.WORD) | (forms == Form.PADDED))
-    return bool(texts) and are_personal(name, texts[:: len(texts) // _SAMPLE_SIZE + 1])
+    texts = some_texts(cells)
+    return bool(texts) and are_personal(name, texts)
+
+
+def some_texts(cells: Cells) -> list[str]:
+    """The filled cells of a few hundred rows."""
+    filled = np.flatnonzero(~cells.blanks())
+    drawn = np.random.default_rng(0).choice(filled, min(len(filled), _SAMPLE_SIZE), replace=False)
+    return [value_text(value).strip() for value in cells.take(np.sort(drawn)).listed()]
 
 
 def run_of(cells: Cells) -> Run | None:
@@ -193,11 +200,20 @@ def _identifier_role(name: str, cells: Cells, values: Floats) -> Role | None:
 
 def are_ids(name: str, n_distinct: int, n_rows: int) -> bool:
     """Whether codes under this name stand for individuals, and not for a few stores or plans."""
-    is_personal = is_named_as_person_id(name) or is_named_as_person(name)
-    if is_personal and n_distinct >= _FEWEST_ROWS_FOR_IDS:
+    if is_named_as_person_id(name) and n_distinct >= _FEWEST_ROWS_FOR_IDS:
+        return True
+    if is_named_as_person(name) and n_distinct >= _FEWEST_PEOPLE:
         return True
     are_thin = _FEWEST_REPEATED_IDS <= n_distinct > n_rows / _ROWS_FOR_A_LEVEL
     return is_named_as_id(name) and (are_thin or _are_many(n_distinct, n_rows))
+
+
+def are_text_ids(name: str, texts: list[str], n_distinct: int, n_rows: int) -> bool:
+    if all(map(_HASH.fullmatch, texts)):
+        return are_ids("id", n_distinct, n_rows)
+    # A `subject` may also be Maths 101.
+    are_words = is_named_as_person(name) and not all(map(_CODE.fullmatch, texts))
+    return are_ids(name, n_distinct, n_rows) and not are_words
 
 
 def _are_many(n_distinct: int, n_rows: int) -> bool:
@@ -218,9 +234,7 @@ def _text_role(table: Table, name: str, cells: Cells) -> Role:
     # What the name or the spelling settles.
     if np.mean(list(map(is_date, sample))) >= _NEARLY_ALL:
         return _DATES
-    # A `subject` may also be history or maths.
-    are_words = is_named_as_person(name) and not all(map(_DIGIT.search, sample))
-    if are_ids(name, n_distinct, n_rows) and not are_words:
+    if are_text_ids(name, sample, n_distinct, n_rows):
         return ID
     if is_named_as_id(name):
         return CATEGORY
