@@ -19,7 +19,7 @@ Hashes = NDArray[np.uint64]
 
 _COLUMNS_GLANCED_AT = 4
 _ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
-_TIMES_CHANCE, _SPARE_MATCHES = 3, 2
+_TIMES_CHANCE, _SPARE_MATCHES, _SPARE_ROWS = 3, 2, 3
 
 
 def find_copies(sample: Sample) -> Indices | None:
@@ -45,7 +45,9 @@ def find_copies(sample: Sample) -> Indices | None:
         log_chances += np.log(np.maximum(shares, 1 / len(sample)))
     # Columns that depend on each other admit no change of one cell, but common values still recur.
     n_common = int((log_chances >= np.log(2 / len(sample))).sum())
-    by_chance = _TIMES_CHANCE * max(n_found, n_common) + _SPARE_MATCHES
+    # Where chance explains no match at all, a few may still be luck, but not a few many times over.
+    spare = _SPARE_MATCHES * (len(sample) - len(known) <= _SPARE_ROWS * n_repeated)
+    by_chance = _TIMES_CHANCE * max(n_found, n_common) + spare
     if n_repeated / len(known) <= by_chance / len(tried):
         return None
     return np.unique(hashes, return_inverse=True)[1]

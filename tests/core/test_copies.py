@@ -82,6 +82,23 @@ def test_tuning_is_not_fooled_by_copies_and_standard_errors_stay_those_of_r():
     assert_allclose(tuned.std_errors, plain.std_errors)
 
 
+def test_a_few_rows_that_were_oversampled_stay_together():
+    X, y = random.normal(size=(300, 5)), np.arange(300) < 2
+    order = np.repeat(np.arange(300), np.where(y, 75, 1))
+    groups = keep_together(sample_of(X[order], y[order]))[0].groups
+    assert len(set(groups)) == 300
+
+
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_groups_that_cut_across_the_copies_give_way_unless_they_were_asked_for(is_stated):
+    X, y = repeated(random.normal(size=(60, 9)), 4)
+    orders = np.arange(240) // 3
+    sample = sample_of(X, y, groups=orders if is_stated else None)
+    grouped, (notice,) = keep_together(sample, RepeatingId("order_id", orders))
+    assert len(set(grouped.groups)) == (80 if is_stated else 60)
+    assert ("flatters" in notice.message) == is_stated
+
+
 def test_groups_that_share_a_copy_are_joined_and_a_placeholder_is_no_group():
     X = random.normal(size=(250, 5))
     X[100:110] = X[:10]

@@ -73,10 +73,29 @@ def test_a_few_stores_a_learnt_id_and_an_order_in_time_make_no_groups(model):
         assert "repeated_rows" not in {code for code, _ in warned(version)}
 
 
-def test_a_class_of_one_row_and_its_copies_cannot_be_judged(model):
+def test_a_class_of_one_row_and_its_copies_cannot_be_judged(model, source_root):
     frame = visits()
-    version = model.train(as_csv(frame.assign(y=frame.f0 == frame.f0[0])), target="y")
-    assert version["metrics"]["evaluated_on"] == "training"
+    file = as_csv(frame.assign(y=frame.f0 == frame.f0[0]))
+    (source_root / f"{model.name}.csv").write_text(file)
+    for body in (file, {"source": f"{model.name}.csv"}):
+        assert model.train(body, target="y")["metrics"]["evaluated_on"] == "training"
+
+
+def test_a_source_finds_copies_beside_an_id_and_an_id_that_only_later_files_repeat(
+    model, source_root
+):
+    visits().assign(order_id=[0, *range(199)]).to_parquet(source_root / f"{model.name}.parquet")
+    version = model.train({"source": f"{model.name}.parquet", "target": "y"})
+    assert ("repeated_rows", None) in warned(version)
+
+    (folder := source_root / model.name).mkdir()
+    for month in range(2):
+        x, who = np.random.default_rng(month).normal(size=10_000), np.arange(10_000)
+        pd.DataFrame({"customer_id": who, "x": x, "y": who % 2}).to_parquet(
+            folder / f"{month}.parquet"
+        )
+    version = model.train({"source": model.name, "target": "y"})
+    assert ("repeated_rows", "customer_id") in warned(version)
 
 
 @pytest.mark.parametrize("ids", [{}, {"patient_id": "P{}"}])

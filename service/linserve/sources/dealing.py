@@ -54,7 +54,7 @@ class Dealer:
         else:
             return sample
         own = self._random(part).integers(0, 2**64, len(sample), dtype=np.uint64)
-        groups = np.where(is_alone | are_placeholders(groups), own, groups)
+        groups = np.where(is_alone | are_placeholders(groups, sample.labels.codes), own, groups)
         return replace(sample, groups=groups, are_groups_inferred=True)
 
     def folds(self, sample: Sample, part: int) -> Indices:

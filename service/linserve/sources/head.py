@@ -3,6 +3,7 @@
 from collections.abc import Generator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
 
@@ -13,12 +14,12 @@ from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
 from linserve.tables.cells import cells_from_values
 from linserve.tables.columns.choosing import Chosen, choose_roles
-from linserve.tables.columns.groups import find_repeating_id
+from linserve.tables.columns.groups import find_repeating_id, id_columns
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.overrides import Inherited, Overrides
 from linserve.tables.columns.target import split_labels
-from linserve.tables.spelling import match_headers
+from linserve.tables.spelling import header_key, match_headers
 from linserve.tables.table import Table, numbered_table
 from linserve_core.errors import LinserveError
 
@@ -58,8 +59,28 @@ def type_first_rows(
         chosen.layout(labelled, numbers),
         verbatim,
         Doubts.of(labelled.table, chosen.inferred),
-        find_repeating_id(labelled.table, chosen, overrides.id_column),
+        _repeating_id(labelled.table, partitions[len(found) :], chosen, overrides, options),
     )
+
+
+def _repeating_id(
+    first: Table,
+    later: list[Partition],
+    chosen: Chosen,
+    overrides: Overrides,
+    options: TrainOptions,
+) -> str | None:
+    """A few later partitions are looked at too, since each month's file may list everyone once."""
+    if options.group_by or options.folds == 0:
+        return None
+    names = id_columns(first, chosen, overrides.id_column)
+    if (name := find_repeating_id(first, names)) or not (names and later):
+        return name
+    tables = [replace(first, columns={name: first.columns[name] for name in names})]
+    for place in sorted({0, len(later) // 2, len(later) - 1}):
+        with blaming(later[place].file):
+            tables += islice(later[place].tables(set(map(header_key, names))), 1)
+    return find_repeating_id(_joined(tables), names)
 
 
 def _first_tables(

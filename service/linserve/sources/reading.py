@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from typing import Any, Protocol
 
+import numpy as np
 import pyarrow as pa
 
 from linserve.problems import missing_extra
@@ -28,6 +29,7 @@ from linserve_core.evaluation.partitioned_validation import is_dealt_badly
 from linserve_core.grouping import copies_notice, id_notice
 from linserve_core.options import refuse_option
 from linserve_core.partitioned import Partitioned
+from linserve_core.records import Indices
 from linserve_core.rows import Total
 from linserve_core.sample import Sample
 
@@ -142,20 +144,38 @@ def _read(
         spellings, of_spellings = Spellings.of(
             census, layout.target or "", options.classes, head.verbatim, layout.reading
         )
-        if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
-            recipe = replace(recipe, dealer=dealer.with_groups(census.groups, spellings))
-            continue
         width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
         parts = _Parts(runner, spellings)
-        rows = Partitioned.survey(parts, spellings.classes, dealer.n_folds, census.n_rows, width)
-        if may_infer_groups and not of_groups and (copies := find_copies(rows.outline)) is not None:
-            of_groups = [copies_notice(copies)]
-            recipe = replace(recipe, dealer=replace(dealer, keeps_copies_together=True))
-        elif is_dealt_badly(rows, options):
-            recipe = replace(recipe, dealer=dealer.again())
-        else:
-            notices = of_spellings + of_groups + _approximated(head.n_rows, rows)
-            return _described(rows, recipe, census, notices)
+        try:
+            if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
+                recipe = replace(recipe, dealer=dealer.with_groups(census.groups, spellings))
+                continue
+            rows = Partitioned.survey(
+                parts, spellings.classes, dealer.n_folds, census.n_rows, width
+            )
+            if may_infer_groups and (copies := _copies_across_groups(rows.outline)) is not None:
+                may_infer_groups, of_groups = False, [copies_notice(copies)]
+                recipe = replace(recipe, dealer=Dealer(options, keeps_copies_together=True))
+            elif is_dealt_badly(rows, dealer.options):
+                recipe = replace(recipe, dealer=dealer.again())
+            else:
+                notices = of_spellings + of_groups + _approximated(head.n_rows, rows)
+                return _described(rows, recipe, census, notices)
+        except LinserveError as error:
+            if not (error.code == "cannot_split" and of_groups):
+                raise
+            # As with posted rows, groups that nobody asked for leave the training rows to judge by.
+            unsplit = options.model_copy(update={"folds": 0, "holdout": None})
+            may_infer_groups, of_groups, recipe = False, [], replace(recipe, dealer=Dealer(unsplit))
+
+
+def _copies_across_groups(outline: Sample) -> Indices | None:
+    """The copies, unless a repeating ID already keeps most of them together."""
+    copies = find_copies(outline)
+    if copies is None or outline.groups is None:
+        return copies
+    n_pairs = len(np.unique(np.column_stack([copies.astype(np.uint64), outline.groups]), axis=0))
+    return copies if 2 * (n_pairs - copies.max() - 1) > len(copies) - copies.max() - 1 else None
 
 
 def _described(rows: Partitioned, recipe: Recipe, census: Census, others: list[Notice]) -> Source:

@@ -6,7 +6,7 @@ from linserve.tables.cells import Cells, NestedCells, value_text
 from linserve.tables.columns.choosing import Chosen
 from linserve.tables.columns.headers import is_named_as_person, is_named_as_person_id
 from linserve.tables.columns.personal import are_emails
-from linserve.tables.columns.roles import are_text_ids, some_texts
+from linserve.tables.columns.roles import are_ids, are_text_ids, some_texts
 from linserve.tables.spelling import plain_level, tidy
 from linserve.tables.table import Table
 from linserve_core.records import Indices
@@ -37,25 +37,29 @@ def group_by_cells(table: Table, name: str) -> Cells:
     return cells
 
 
-def find_repeating_id(table: Table, chosen: Chosen, stated_id: str | None) -> str | None:
-    """Among the columns that are left out. A person's comes before an order's or a product's."""
-    repeating = [
-        name
-        for name, role in chosen.all.items()
-        if role.type == "ignored"
-        and not isinstance(table.columns[name], NestedCells)
-        and name not in table.repeated_names
-        and _is_repeating_id(name, table.columns[name], is_stated=name == stated_id)
-    ]
-    of_people = (n for n in repeating if is_named_as_person_id(n) or is_named_as_person(n))
-    return next(of_people, repeating[0]) if repeating else None
+def id_columns(table: Table, chosen: Chosen, stated_id: str | None) -> dict[str, str]:
+    """The columns left out that may be IDs, a person's first, each with the name to judge it by."""
+    found = {}
+    for name, role in chosen.all.items():
+        cells = table.columns[name]
+        if role.type == "ignored" and not (
+            isinstance(cells, NestedCells) or name in table.repeated_names
+        ):
+            texts = some_texts(cells)
+            if texts and (
+                name == stated_id or are_emails(texts) or are_text_ids(name, texts, _MANY, _MANY)
+            ):
+                found[name] = name if are_ids(name, _MANY, _MANY) else "id"
+    is_of_people = {name: is_named_as_person_id(name) or is_named_as_person(name) for name in found}
+    return dict(sorted(found.items(), key=lambda item: not is_of_people[item[0]]))
 
 
-def _is_repeating_id(name: str, cells: Cells, *, is_stated: bool) -> bool:
-    texts = some_texts(cells)
-    name = "id" if is_stated or (texts and are_emails(texts)) else name
-    if not (texts and are_text_ids(name, texts, _MANY, _MANY)):
-        return False
-    filled = cells.distinct()[1][~cells.blanks()]
-    n_distinct = int(np.count_nonzero(np.bincount(filled)))
-    return 1 < n_distinct < len(filled) and are_text_ids(name, texts, n_distinct, len(filled))
+def find_repeating_id(table: Table, ids: dict[str, str]) -> str | None:
+    """`ids` is from `id_columns`."""
+    for name, judged_as in ids.items():
+        cells = table.column(name)
+        filled = cells.distinct()[1][~cells.blanks()]
+        n_distinct = int(np.count_nonzero(np.bincount(filled)))
+        if 1 < n_distinct < len(filled) and are_ids(judged_as, n_distinct, len(filled)):
+            return name
+    return None

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 from linserve.tables.columns.choosing import choose_roles
 from linserve.tables.columns.classes import keep_classes
-from linserve.tables.columns.groups import find_repeating_id, group_by_cells, read_groups
+from linserve.tables.columns.groups import (
+    find_repeating_id,
+    group_by_cells,
+    id_columns,
+    read_groups,
+)
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.levels import learn_category
 from linserve.tables.columns.numbers import Numbers, read_numbers
@@ -77,7 +82,9 @@ def training_set(
         notices += merges
     sample = Sample(replace(features, categories=categories), labels, weights, groups, times)
     ids = None
-    if groups is None and (column := find_repeating_id(table, chosen, overrides.id_column)):
+    if groups is None and (
+        column := find_repeating_id(table, id_columns(table, chosen, overrides.id_column))
+    ):
         ids = RepeatingId(column, read_groups(table.column(column)))
     return TrainingSet(sample, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
 
