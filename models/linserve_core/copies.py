@@ -15,7 +15,7 @@ from linserve_core.features.columns import Features
 from linserve_core.records import Floats, Indices
 from linserve_core.sample import Sample
 
-Hashes = NDArray[np.uint64]
+Digests = NDArray[np.uint64]
 
 _COLUMNS_GLANCED_AT = 4
 _ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
@@ -53,38 +53,38 @@ def find_copies(sample: Sample) -> Indices | None:
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def fingerprints(features: Features) -> Hashes:
+def fingerprints(features: Features) -> Digests:
     """The same for equal rows, in any process and any part of a table."""
-    hashes: Hashes = _of_levels(features).sum(axis=1)
+    hashes: Digests = _of_levels(features).sum(axis=1)
     for rows in features.row_blocks():
         hashes[rows] += _hashed(features.numbers[rows]).sum(axis=1)
     return hashes
 
 
-def text_hashes(texts: Iterable[str]) -> Hashes:
+def text_hashes(texts: Iterable[str]) -> Digests:
     digests = (blake2b(text.encode(errors="surrogatepass"), digest_size=8) for text in texts)
     return np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8")
 
 
-def _cells(features: Features) -> Hashes:
+def _cells(features: Features) -> Digests:
     return np.hstack([_hashed(features.numbers), _of_levels(features)])
 
 
-def _of_levels(features: Features) -> Hashes:
+def _of_levels(features: Features) -> Digests:
     hashes = np.empty((len(features), len(features.categories)), np.uint64)
     for place, column in enumerate(features.categories):
         hashes[:, place] = text_hashes(f"{place} {level}" for level in column.levels)[column.codes]
     return hashes
 
 
-def _hashed(numbers: Floats, first_place: int = 0) -> Hashes:
+def _hashed(numbers: Floats, first_place: int = 0) -> Digests:
     """Each cell by its value and its column, so that a row's hash is the sum of its cells'."""
     cells = np.where(np.isnan(numbers), np.inf, numbers + 0.0).view(np.uint64)
     cells += mixed(np.arange(1, numbers.shape[1] + 1, dtype=np.uint64) + first_place)
     return mixed(cells)
 
 
-def mixed(hashes: Hashes) -> Hashes:
+def mixed(hashes: Digests) -> Digests:
     """In place, after MurmurHash3's finaliser. Stored hashes use it, so it must never change."""
     for _ in range(2):
         hashes ^= hashes >> 33
@@ -92,7 +92,7 @@ def mixed(hashes: Hashes) -> Hashes:
     return hashes
 
 
-def _are_distinct(hashes: Hashes) -> bool:
+def _are_distinct(hashes: Digests) -> bool:
     ordered = np.sort(hashes)
     return bool((ordered[1:] != ordered[:-1]).all())
 
@@ -103,8 +103,8 @@ def _some(rows: Indices, width: int, random: np.random.RandomState) -> Indices:
 
 
 def _other_values(
-    own: Hashes, column: Hashes, random: np.random.RandomState
-) -> tuple[Hashes, Floats]:
+    own: Digests, column: Digests, random: np.random.RandomState
+) -> tuple[Digests, Floats]:
     """For each of `own`, another value drawn from the column, if it has one, and its own share."""
     ordered = np.sort(column)
     start = np.searchsorted(ordered, own)
@@ -113,5 +113,5 @@ def _other_values(
     return ordered[(start + count + drawn) % len(ordered)], count / len(ordered)
 
 
-def _count_among(hashes: Hashes, ordered: Hashes) -> int:
+def _count_among(hashes: Digests, ordered: Digests) -> int:
     return int((ordered[np.searchsorted(ordered, hashes) % len(ordered)] == hashes).sum())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from linserve.registry.artifact import Artifact
-from linserve.registry.hashes_file import load_hashes, seen_rows
+from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import KeptFiles
 from linserve.requests import (
     ExplainOptions,
@@ -158,13 +158,14 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
     outcomes, notices = Outcomes.of_model(model, posted.sample, "posted"), posted.rows.notices
-    is_seen = seen_rows(load_hashes(kept, artifact), artifact, posted.sample.features)
+    learnt = load_hashes(kept, artifact)
+    is_seen = learnt.recognise(posted.sample.features) if learnt else None
     n_seen = None if is_seen is None else int(is_seen.sum())
     if n_seen:
         advice = "`unseen` has those of the others" if n_seen < len(outcomes) else "Post new rows"
         message = (
-            f"This version has learnt {n_seen:,} of these {counted(len(outcomes), 'row')}, which "
-            f"flatters the figures. {advice}."
+            f"Of these {counted(len(outcomes), 'row')}, {n_seen:,} match rows that this version "
+            f"has learnt, which flatters the figures. {advice}."
         )
         notices = [Notice(code="seen_rows", message=message), *notices]
     metrics = measure(outcomes, model.threshold, notices)

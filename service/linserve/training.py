@@ -4,8 +4,6 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-import numpy as np
-
 from linserve.inheriting import inherit
 from linserve.promotion import Rival, decide, size_up
 from linserve.registry.artifact import Artifact
@@ -75,13 +73,13 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     learnt = _learn(sample, data.layout, notices + data.notices, given, validation, server, 0)
 
     artifact, encoder = learnt.artifact, learnt.artifact.model.encoder
-    hashes = row_hashes(encoder, data.sample.features)
     promotion: bool | Promotion | None = _as_asked(given)
     if rival is not None:
+        hashes = row_hashes(encoder, sample.features)
         promotion = decide(
             rival, artifact, hashes, sample.groups, learnt.outcomes, given.promote_by or "auc"
         )
-    kept = learnt.kept | dump_hashes(LearntRows(encoder, np.sort(hashes)), encoder)
+    kept = learnt.kept | dump_hashes(LearntRows.of(encoder, data.sample), encoder)
     return Trained.of(artifact, promotion, kept)
 
 

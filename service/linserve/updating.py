@@ -4,8 +4,10 @@ import math
 from dataclasses import replace
 from typing import NoReturn
 
+import numpy as np
+
 from linserve.registry.artifact import Artifact, load_artifact
-from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes, seen_rows
+from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.past_file import dump_past, load_past
 from linserve.registry.trained import Server, StoredFiles, Trained
@@ -64,14 +66,18 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     del table
     outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
     sample, notices = _to_learn(batch, options, artifact.model)
-    learnt, features = load_hashes(parent.kept, artifact), sample.features
+    learnt = load_hashes(parent.kept, artifact)
+    is_seen = learnt.recognise(sample.features) if learnt else None
+    if learnt and (is_seen is None or not is_seen.all()):
+        learnt = learnt.including(
+            sample if is_seen is None else sample.subset(np.flatnonzero(~is_seen))
+        )
     sample, of_far_values = tame_far_values(sample, options, past)
     server.report_progress(1 / 3)
 
     model = run_pipeline(sample, options, past=past)
     server.report_progress(2 / 3)
     grown = remember(sample, options, model, (artifact.model, past))
-    is_seen = seen_rows(learnt, artifact, features)
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)
     metrics = VersionMetrics(**dict(of_all) | {"batch": measure(outcomes, model.threshold)})
@@ -105,7 +111,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
             "points": stored_points(model, sample),
             "past": None if why else dump_past(grown),
             "outcomes": dump_evidence(evidence) if evidence else None,
-            **dump_hashes(learnt and learnt.including(features), model.encoder),
+            **dump_hashes(learnt, model.encoder),
         },
     )
     return replace(trained, follows_live=parent.version if given.version is None else None)

@@ -25,7 +25,9 @@ def test_learnt_rows_are_counted_and_the_others_measured_apart(model, source_roo
         for batch in (learnt[100:200], learnt[200:]):
             ok(model.post("update", as_csv(batch)))
     else:
-        model.train(as_csv(pd.concat([learnt] * (3 if way == "copies" else 1))), target="y")
+        model.train(
+            as_csv(pd.concat([learnt] * (3 if way == "copies" else 1))), target="y", folds=0
+        )
 
     fresh = ok(model.post("metrics", as_csv(ROWS[300:])))
     assert (fresh["n_seen"], fresh["unseen"]["auc"]) == (0, fresh["auc"])

@@ -72,6 +72,9 @@ def test_a_released_version_keeps_its_figures_through_small_updates(released, na
             3,
         )
         number = version["version"]
+    assert (
+        ok(model.post("metrics", {"rows": RELEASED["trained_on"]}, version=number))["n_seen"] == 40
+    )
     scores = model.score({"rows": RELEASED["scored"][:12]}, version=number)["probabilities"]
     assert np.abs(np.subtract(scores, expected["probabilities"][:12])).mean() < 0.05
 

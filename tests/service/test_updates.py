@@ -58,7 +58,8 @@ def test_the_metrics_rest_on_the_training_and_every_batch(model, classes, split)
         assert gauge in model.client.get("/metrics").text
 
     # Rows that it has learnt are no evidence.
-    assert ok(model.post("update", {"rows": rows[:200]}))["metrics"]["n_rows"] == sum(sizes)
+    for _ in range(2):
+        assert ok(model.post("update", {"rows": rows}))["metrics"]["n_rows"] == sum(sizes)
     ok(model.post("import", model.get("export", format="json").content))
 
 

@@ -39,6 +39,10 @@ class Evidence:
         # By weight, so that rows which already stand for others are not thinned again and again.
         chances = np.minimum(weights * most / n_classes / totals[classes], 1)
         chances[counts[classes] <= most / n_classes] = 1
-        is_kept = np.random.default_rng(self.n_rows).random(len(outcomes)) < chances
+        # Drawn at even steps along the classes, so that none is lost by chance.
+        order = np.random.default_rng(self.n_rows).permutation(len(outcomes))
+        order = order[np.argsort(classes[order], kind="stable")]
+        is_kept = np.empty(len(outcomes), dtype=bool)
+        is_kept[order] = np.diff(np.floor(chances[order].cumsum() + 0.5), prepend=0) > 0
         kept = replace(outcomes, given_weights=weights / chances).take(is_kept)
         return type(self)(kept.with_class_totals(totals), self.n_rows)

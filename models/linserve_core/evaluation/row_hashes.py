@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linserve_core.copies import mixed
+from linserve_core.copies import find_copies, mixed
 from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices, Mask
@@ -39,15 +39,18 @@ class LearntRows:
 
     @classmethod
     def of(cls, encoder: Encoder, rows: Rows) -> Self:
-        parts = rows.sum(lambda part: [row_hashes(encoder, part.features)])
-        return cls(encoder, np.sort(np.concatenate(parts)))
+        """Copies count once, so that the hashes which repeat are those that match by chance."""
+        hashes = np.concatenate(rows.sum(lambda part: [row_hashes(encoder, part.features)]))
+        distinct = np.unique(hashes)
+        has_copies = len(distinct) < len(hashes) and find_copies(rows.outline) is not None
+        return cls(encoder, distinct if has_copies else np.sort(hashes))
 
     @classmethod
     def from_bytes(cls, encoder: Encoder, stored: bytes) -> Self:
         return cls(encoder, np.frombuffer(stored, _STORED))
 
-    def including(self, features: Features) -> Self:
-        hashes = np.append(self.hashes, row_hashes(self.encoder, features))
+    def including(self, new: Rows) -> Self:
+        hashes = np.append(self.hashes, self.of(self.encoder, new).hashes)
         return type(self)(self.encoder, np.sort(hashes))
 
     def matches(self, hashes: Hashes) -> Mask:
@@ -55,14 +58,14 @@ class LearntRows:
         is_match: Mask = self.hashes[nearest] == hashes
         return is_match
 
-    def recognise(self, features: Features, *, had_copies: bool) -> Mask | None:
+    def recognise(self, features: Features) -> Mask | None:
         """Which rows were learnt: none if no more match than by chance, and None if most would.
 
-        Unless the training rows had copies, new rows match them as often as they match each other.
+        New rows match the training rows about as often as those match each other.
         """
         is_match = self.matches(row_hashes(self.encoder, features))
         is_twin = self.hashes[1:] == self.hashes[:-1]
-        chance = 0 if had_copies else np.mean(np.append(is_twin, False) | np.append(False, is_twin))
+        chance = np.mean(np.append(is_twin, False) | np.append(False, is_twin))
         if chance > _MOST_CHANCE:
             return None
         expected = chance * len(features)

@@ -3,9 +3,7 @@
 from linserve.registry.artifact import Artifact
 from linserve.registry.trained import Kept, KeptFiles
 from linserve_core.evaluation.row_hashes import BYTES_PER_ROW, LearntRows
-from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Encoder
-from linserve_core.records import Mask
 
 HASH_FILES: tuple[Kept, ...] = "row_hashes", "hash_encoder"
 MOST_ROWS_HASHED = 10_000_000
@@ -14,14 +12,18 @@ MOST_ROWS_HASHED = 10_000_000
 def dump_hashes(learnt: LearntRows | None, own: Encoder) -> KeptFiles:
     if learnt is None or len(learnt.hashes) > MOST_ROWS_HASHED:
         return {}
-    encoder = None if learnt.encoder is own else learnt.encoder.model_dump_json().encode()
+    encoder = (
+        None
+        if learnt.encoder is own
+        else _naming_no_pooled_level(learnt.encoder).model_dump_json().encode()
+    )
     return {"row_hashes": learnt.hashes.tobytes(), "hash_encoder": encoder}
 
 
 def load_hashes(kept: KeptFiles, artifact: Artifact) -> LearntRows | None:
     """None if there are none, or they are damaged."""
     hashes, encoder = kept.get("row_hashes"), kept.get("hash_encoder")
-    if hashes is None or len(hashes) != BYTES_PER_ROW * artifact.n_rows:
+    if not hashes or len(hashes) % BYTES_PER_ROW or len(hashes) > BYTES_PER_ROW * artifact.n_rows:
         return None
     try:
         hashed_by = Encoder.model_validate_json(encoder) if encoder else artifact.model.encoder
@@ -30,7 +32,9 @@ def load_hashes(kept: KeptFiles, artifact: Artifact) -> LearntRows | None:
     return LearntRows.from_bytes(hashed_by, hashes)
 
 
-def seen_rows(learnt: LearntRows | None, artifact: Artifact, features: Features) -> Mask | None:
-    """None if that can't be told."""
-    had_copies = any(w.code == "repeated_rows" and w.column is None for w in artifact.warnings)
-    return learnt.recognise(features, had_copies=had_copies) if learnt else None
+def _naming_no_pooled_level(encoder: Encoder) -> Encoder:
+    """It hashes the rows that were learnt as before, since none of them had an unseen level."""
+    categories = [
+        c.model_dump() | {"pooled": [], "pools_the_rest": c.has_other} for c in encoder.categories
+    ]
+    return Encoder.model_validate({"numbers": encoder.numbers, "categories": categories})

@@ -17,7 +17,7 @@ def dump_evidence(evidence: Evidence) -> bytes:
     arrays: dict[str, Any] = {
         "n_rows": evidence.n_rows,
         "evaluated_on": outcomes.evaluated_on,
-        "probabilities": outcomes.probabilities.astype(np.float32),
+        "probabilities": outcomes.probabilities,
         "classes": np.array([outcomes.actual, outcomes.predicted], dtype=np.int16),
         "fold_sizes": np.array(outcomes.fold_sizes, dtype=np.int64),
         "weights": outcomes.given_weights,
@@ -38,7 +38,7 @@ def load_evidence(dump: bytes | None, model: Model) -> Evidence | None:
             evaluated_on=arrays["evaluated_on"].item(),
             classes=model.classes,
             positive=model.positive,
-            probabilities=arrays["probabilities"].astype(np.float64),
+            probabilities=arrays["probabilities"],
             predicted=predicted,
             actual=actual,
             rows=np.arange(len(actual)),

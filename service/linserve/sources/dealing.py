@@ -11,7 +11,7 @@ from linserve.tables.columns.groups import group_by_cells, group_keys
 from linserve.tables.columns.lookup import find_columns
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import Table
-from linserve_core.copies import Hashes, fingerprints, mixed, text_hashes
+from linserve_core.copies import Digests, fingerprints, mixed, text_hashes
 from linserve_core.errors import LinserveError
 from linserve_core.evaluation.partitioned_validation import HELD_OUT
 from linserve_core.features.columns import Features
@@ -116,7 +116,7 @@ class Dealer:
         return places
 
 
-def _group_hashes(salt: str, cells: Cells) -> Hashes:
+def _group_hashes(salt: str, cells: Cells) -> Digests:
     keys, codes = group_keys(cells)
     return text_hashes(f"{salt} {key}" for key in keys)[codes]
 
