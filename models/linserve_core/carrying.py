@@ -84,6 +84,22 @@ def remember(
     return Past(*counts, None, kept, strain)
 
 
+def signal_kept(parent: Model, past: Past, model: Model) -> float:
+    """The slope of the model's scores on its parent's, over the parent's rows.
+
+    It stays near 1 as rows of the same kind are added. Swapped labels, or amounts in another unit,
+    take it towards 0. A change in how common the classes are doesn't move it.
+    """
+    products = past.products()
+    covariance = products - np.outer(products[0], products[0]) / products[0, 0]
+    before, after = parent.weights, model.weights @ term_map(parent.encoder, model.encoder)
+    if parent.link == "softmax":
+        before = before - before.mean(axis=0)
+    pulls = before @ covariance
+    spread = np.vdot(pulls, before)
+    return float(np.vdot(pulls, after) / spread) if spread > 0 else 1
+
+
 def doubt_update(past: Past, model: Model) -> list[Notice]:
     """The loss alone moves further than the objective does, as it trades off with the penalty."""
     if not past.strain:

@@ -10,7 +10,7 @@ from linserve_core.labels import find_class
 from linserve_core.records import Floats, Indices, Label, Mask
 
 MOST_STRAY_ROWS = 2
-_FEWEST_ROWS_BESIDE, _TIMES_LARGER, _MOST_SHARE = 20, 10, 0.05
+_TIMES_LARGER, _MOST_SHARE = 10, 0.05
 
 
 def are_stray(
@@ -25,7 +25,8 @@ def are_stray(
     is_stray &= _TIMES_LARGER * weights <= weights[~is_stray].min(initial=np.inf)
     are_slips = (
         np.count_nonzero(~is_stray) >= 2
-        and counts[~is_stray].min() >= _FEWEST_ROWS_BESIDE
+        and counts[~is_stray].min() >= _TIMES_LARGER
+        and 2 * counts[is_stray].max(initial=0) <= _MOST_SHARE * counts.sum()
         and counts[is_stray].sum() <= _MOST_SHARE * counts.sum()
     )
     return is_stray & bool(are_slips)

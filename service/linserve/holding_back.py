@@ -10,8 +10,9 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.compatibility import has_other_classes, has_other_target
 from linserve.registry.entries import Promotion
 from linserve.registry.store import Stored
-from linserve_core.errors import counted
+from linserve_core.errors import counted, quote_some
 from linserve_core.evaluation.report import Metrics
+from linserve_core.records import Label
 
 _CHANCE = 0.5
 # Shares of the live version's skill: at most this seems left, and not even this is sure.
@@ -20,6 +21,8 @@ _ROWS_PER_TERM = 10
 # Batches come often and may be small, so theirs is a 99.9% interval.
 _WIDER_FOR_BATCHES = 1.7
 _WORSE_THAN_GUESSING = 1.05
+_FEWEST_ROWS_OF_CLASS, _RECALL_SOUND, _RECALL_LOST = 10, 0.7, 0.1
+_LEAST_SIGNAL = 1 / 3
 
 
 def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
@@ -31,33 +34,60 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
         or not _is_sound(old)
     ):
         return None
-    batch = new.metrics.batch
-    if new.parent and batch and _contradicts(batch, old.metrics):
+    batch = new.metrics.batch if new.parent else None
+    if batch and _contradicts(batch, old.metrics):
         metrics, whose = batch, f"On this batch of {counted(batch.n_rows, 'row')}, its parent's"
     elif _has_learnt_nothing(new.metrics, old.metrics):
         metrics, whose = new.metrics, "Its"
+    elif batch and (lost := _lost_classes(batch, old.metrics)):
+        return _held_back(
+            number, f"Its parent found hardly any of this batch's {quote_some(lost)}."
+        )
     else:
         return None
+    figures = {"criterion": "auc", "figure": _auc(metrics)[1], "live_figure": _auc(old.metrics)[1]}
+    evidence = (
+        f"{whose} AUC is {figures['figure']:.3f}, where chance gives 0.5 and version {number} has "
+        f"{figures['live_figure']:.3f}."
+    )
+    return _held_back(number, evidence).model_copy(update=figures)
+
+
+def has_lost_signal(parent: Artifact, signal_left: float) -> bool:
+    """For what no one batch's labels show: many small bad ones, or amounts in another unit."""
+    # An update that schema 0003 stored has only its batch's figures, which can't show it sound.
+    is_sound = _is_sound(parent) or parent.metrics.evaluated_on == "posted"
+    return signal_left < _LEAST_SIGNAL and is_sound and not _has_few_rows(parent)
+
+
+def for_lost_signal(parent: int, signal_left: float) -> Promotion:
+    return _held_back(
+        parent,
+        f"With this batch, the updates would leave {max(signal_left, 0):.0%} of what told the "
+        "earlier rows apart.",
+    )
+
+
+def _held_back(live: int, evidence: str) -> Promotion:
     return Promotion(
         promoted=False,
-        reason=f"This version looks broken, so it was held back and version {number} stays live. "
-        f"{whose} AUC is {metrics.auc:.3f}, where chance gives 0.5 and version {number} has "
-        f"{old.metrics.auc:.3f}. Check that the labels are neither swapped nor out of step with "
-        "their rows. If they are right, make it live, or set `promote` to true.",
-        against=number,
-        criterion="auc",
-        figure=metrics.auc,
-        live_figure=old.metrics.auc,
+        reason=f"This version looks broken, so it was held back and version {live} stays live. "
+        f"{evidence} Check that the labels are neither swapped nor out of step with their rows, "
+        "and that no unit has changed. If all is well, make it live, or set `promote` to true.",
+        against=live,
     )
+
+
+def _has_few_rows(artifact: Artifact) -> bool:
+    return bool(artifact.n_rows < _ROWS_PER_TERM * artifact.model.weights.size)
 
 
 def _is_sound(artifact: Artifact) -> bool:
     """Figures that a leak or the training rows flatter are no bar for another version."""
     metrics = artifact.metrics
-    is_overfitted = artifact.n_rows < _ROWS_PER_TERM * artifact.model.weights.size
     return (
         _auc(metrics)[0] > _CHANCE
-        and not (metrics.evaluated_on == "training" and is_overfitted)
+        and not (metrics.evaluated_on == "training" and _has_few_rows(artifact))
         and not any(notice.code == "leakage" for notice in artifact.warnings)
     )
 
@@ -74,6 +104,19 @@ def _contradicts(batch: Metrics, live: Metrics) -> bool:
     return is_misjudged and _has_lost_skill(batch, live, _WIDER_FOR_BATCHES)
 
 
+def _lost_classes(batch: Metrics, live: Metrics) -> list[Label]:
+    """Two swapped among many leave the mean AUC high."""
+    if len(batch.classes) == 2 or batch.classes != live.classes:
+        return []
+    return [
+        now.label
+        for was, now in zip(live.per_class, batch.per_class, strict=True)
+        if min(was.support, now.support) >= _FEWEST_ROWS_OF_CLASS
+        and (now.recall or 0) <= _RECALL_LOST
+        and (was.recall or 0) >= _RECALL_SOUND
+    ]
+
+
 def _has_lost_skill(new: Metrics, live: Metrics, widening: float) -> bool:
     _, auc, high = _auc(new)
     is_clear = auc + widening * (high - auc) < _auc(live)[0]
@@ -86,5 +129,7 @@ def _share_of_skill(auc: float, live: Metrics) -> float:
 
 def _auc(metrics: Metrics) -> tuple[float, float, float]:
     """Between the ends of its interval. One that is undefined could be anything."""
-    low, high = metrics.intervals.auc or (0, 1)
-    return low, _CHANCE if metrics.auc is None else metrics.auc, high
+    if metrics.auc is None or metrics.intervals.auc is None:
+        return 0, _CHANCE, 1
+    low, high = metrics.intervals.auc
+    return min(low, metrics.auc), metrics.auc, max(high, metrics.auc)

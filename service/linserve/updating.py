@@ -6,7 +6,9 @@ from typing import NoReturn
 
 import numpy as np
 
+from linserve.holding_back import for_lost_signal, has_lost_signal
 from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.past_file import dump_past, load_past
@@ -17,7 +19,7 @@ from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.levels import with_new_levels
 from linserve.tables.spelling import header_key
 from linserve.training import stored_points
-from linserve_core.carrying import doubt_update, remember, why_not_carried
+from linserve_core.carrying import doubt_update, remember, signal_kept, why_not_carried
 from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
 from linserve_core.evaluation.drift import grown_profile
 from linserve_core.evaluation.evidence import Evidence
@@ -35,7 +37,7 @@ from linserve_core.solvers.past import Past
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
 # These say how the parent scored a cell, which the update goes on to learn.
-_OF_SCORING = {"unseen_category", "blank_values", "out_of_range"}
+_OF_SCORING = {"unseen_category", "blank_values"}
 
 
 _SCORED_FIRST = Notice(
@@ -73,11 +75,19 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
             sample if is_seen is None else sample.subset(np.flatnonzero(~is_seen))
         )
     sample, of_far_values = tame_far_values(sample, options, past)
+    treated = {("out_of_range", notice.column) for notice in of_far_values}
+    notices = [notice for notice in notices if (notice.code, notice.column) not in treated]
     server.report_progress(1 / 3)
 
     model = run_pipeline(sample, options, past=past)
     server.report_progress(2 / 3)
+    signal_left = past.signal_left * signal_kept(artifact.model, past, model)
+    promotion: bool | Promotion | None = given.promote
+    if has_lost_signal(artifact, signal_left):
+        promotion = for_lost_signal(parent.version, signal_left) if promotion is None else promotion
+        signal_left = 1  # If it is made live all the same, it is the new start.
     grown = remember(sample, options, model, (artifact.model, past))
+    grown = replace(grown, signal_left=min(signal_left, 1))
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)
     metrics = VersionMetrics(**dict(of_all) | {"batch": measure(outcomes, model.threshold)})
@@ -106,7 +116,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     )
     trained = Trained.of(
         updated,
-        given.promote,
+        promotion,
         {
             "points": stored_points(model, sample),
             "past": None if why else dump_past(grown),

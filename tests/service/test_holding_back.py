@@ -5,6 +5,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.datasets import load_digits
 
 import linserve
 from tests.calls import ok, warned
@@ -48,6 +49,31 @@ def test_a_broken_version_is_stored_with_the_reason(model, action, spoil, n_rows
     assert "looks broken" in version["promotion"]["reason"]
     assert ("not_promoted", None) in warned(version)
     assert ok(model.post(action, file, target="y", promote=True))["live"]
+
+
+@pytest.mark.parametrize("kind", ["logistic", "lda"])
+def test_an_update_that_wipes_out_what_was_learnt_is_held_back(model, kind):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"bill": random.normal(60, 20, 1300)})
+    rows["y"] = (rows.bill + random.normal(0, 15, 1300) > 80) * 1
+    model.train(as_csv(rows[:1000]), target="y", kind=kind)
+    in_cents = ok(model.post("update", as_csv(rows[1000:].assign(bill=rows.bill * 100))))
+    assert (in_cents["live"], ("out_of_range", "bill") in warned(in_cents)) == (False, True)
+
+    model.train(as_csv(rows[:100]), target="y", kind=kind)
+    sound = model.score({"rows": [[20], [110]]})["probabilities"]
+    for start in range(100, 200, 4):
+        ok(model.post("update", as_csv(shifted(rows)[start : start + 4])))
+    low, high = model.score({"rows": [[20], [110]]})["probabilities"]
+    assert sound[0][1] < low[1] < 0.3 < 0.6 < high[1] < sound[1][1]
+
+
+def test_a_batch_with_two_of_many_classes_swapped_is_held_back(model):
+    X, y = load_digits(return_X_y=True)
+    model.train({"rows": X[::2].tolist(), "labels": y[::2].tolist(), "kind": "lda"})
+    swapped = np.array([0, 7, 2, 3, 4, 5, 6, 1, 8, 9])[y]
+    version = ok(model.post("update", {"rows": X[1::2].tolist(), "labels": swapped[1::2].tolist()}))
+    assert "batch's 1, 7." in version["promotion"]["reason"]
 
 
 def test_other_versions_go_live(model):

@@ -79,6 +79,13 @@ def test_a_released_version_keeps_its_figures_through_small_updates(released, na
     assert np.abs(np.subtract(scores, expected["probabilities"][:12])).mean() < 0.05
 
 
+def test_a_released_update_is_guarded_though_its_figures_are_a_batchs(released):
+    model = ModelCalls(released.client, "three")
+    turned = {"low": "high", "mid": "mid", "high": "low"}
+    rows = [row | {"tier": turned[row["tier"]]} for row in RELEASED["trained_on"]] * 10
+    assert not ok(model.post("update", {"rows": rows}))["live"]
+
+
 def test_a_released_version_knows_its_rows(released):
     model = ModelCalls(released.client, "two")
     assert ok(model.post("metrics", {"rows": RELEASED["trained_on"]}))["n_seen"] == 40

@@ -31,6 +31,7 @@ def message(version, code):
     ("clean", "strays"),
     [
         (CLEAN, {"r16": "yse"}),
+        (CLEAN.assign(y=np.where(CLEAN.index % 14, "no", "yes")), {"r16": "yse"}),
         (CLEAN, {"r16": "yse", "r40": "YSE", "r199": "All"}),
         (CLEAN.assign(y=(CLEAN.y == "yes") * 1), {"r16": "l"}),
         (CLEAN.assign(y=(CLEAN.y == "yes") * 1), {"r16": 0.265, "r199": 87}),

@@ -165,6 +165,8 @@ class Past:
     """One, or for one-vs-rest one for each class; none for LDA."""
     strain: float = 0
     """How much loss the updates so far may have cost, by trusting the quadratics too far."""
+    signal_left: float = 1
+    """The share of the earlier scores' spread that the updates so far have kept."""
 
     def on(self, encoder: Encoder) -> "Past":
         terms = term_map(self.encoder, encoder)

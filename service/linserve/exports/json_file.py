@@ -31,6 +31,8 @@ def load(upload: Upload[ImportOptions], _: object) -> Trained:
         resolve_fit(options, artifact.model.classes)
     except LinserveError as error:
         _refuse(f"in `options`, {error.detail.rstrip('.')}")
+    if None in artifact.options.values() or isinstance(options.weights, list):
+        _refuse("`options` holds no null, and no list of `weights`")
     return Trained.of(artifact, upload.options.promote, {})
 
 

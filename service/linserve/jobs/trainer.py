@@ -63,7 +63,8 @@ class Trainer:
             return earlier, False
         with ExitStack() as place:
             place.enter_context(self.pool.place(len(upload.body)))
-            sent = None if isinstance(upload.options, UpdateOptions) else arrived
+            follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
+            sent = None if follows_live else arrived
             job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
             if is_new:
                 self._start(job, upload, place.pop_all())
@@ -225,7 +226,8 @@ def _store(
     live = store.live_number(connection, job.model)
     if trained.follows_live not in (None, live):
         return None
-    if trained.promotion is not False:
+    is_held_back = isinstance(trained.promotion, Promotion) and not trained.promotion.promoted
+    if trained.promotion is not False and not is_held_back:
         verdict = _why_not_live(connection, job, trained, artifact) or _if_branched(artifact, live)
         trained = replace(trained, promotion=verdict or trained.promotion)
     stored = releases.add(connection, job.model, trained, artifact)

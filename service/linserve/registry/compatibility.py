@@ -55,9 +55,14 @@ def breaking_changes(old: Artifact, number: int, new: Artifact) -> list[Notice]:
 
 
 def _retyped_columns(old: Artifact, new: Artifact) -> list[str]:
-    """A category takes any single value, and a number only numbers."""
+    """A category takes any single value, and a number only numbers in its own unit."""
     before, after = _shapes(old), _shapes(new)
+    units = {header_key(column.name): column.unit for column in old.layout.columns}
     return [
+        column.name
+        for column in new.layout.columns
+        if column.unit and units.get(header_key(column.name)) not in (None, column.unit)
+    ] + [
         name
         for name in new.layout.features
         if (was := before.get(header_key(name))) is not None

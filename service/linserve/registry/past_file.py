@@ -15,6 +15,7 @@ def dump_past(past: Past) -> bytes:
     arrays = {
         "counts": np.array([past.n_rows, past.weight, past.strain]),
         "class_totals": past.class_totals,
+        "signal_left": np.array(past.signal_left),
     }
     if past.moments:
         arrays |= {"means": past.moments.means, "scatter": _upper(past.moments.scatter)}
@@ -45,7 +46,16 @@ def load_past(dump: bytes, model: Model) -> Past:
                 losses.append(PastLoss.about(point, expansion, float(totals.sum())))
     except (BadZipFile, LookupError, OSError, EOFError, RuntimeError) as error:
         raise ValueError("the past is damaged") from error
-    return Past(model.encoder, int(n_rows), float(weight), totals, moments, losses, float(strain))
+    return Past(
+        model.encoder,
+        int(n_rows),
+        float(weight),
+        totals,
+        moments,
+        losses,
+        float(strain),
+        float(arrays.get("signal_left", 1)),
+    )
 
 
 def _upper(symmetric: Floats) -> Floats:

@@ -58,7 +58,7 @@ jobs = sa.Table(
     sa.Column("may_go_live", sa.Boolean, nullable=False, server_default=sa.true()),
     sa.Column("key_hash", sa.Text, index=True),
     sa.Column("request_hash", sa.Text),
-    # When its request began to arrive. An update has none, since it follows whatever is live.
+    # When its request began to arrive. An update of whatever is live has none.
     sa.Column("sent_at", sa.Double),
 )
 

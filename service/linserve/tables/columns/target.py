@@ -140,7 +140,7 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
             labelled.name,
             int(np.argmin(actual)),
             f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
-            "train a new version that knows it.",
+            "train a new version that knows it, or whose `classes` leave it out.",
         )
     return actual
 
