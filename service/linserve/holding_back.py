@@ -53,27 +53,29 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
     return _held_back(number, evidence).model_copy(update=figures)
 
 
-def has_lost_signal(parent: Artifact, signal_left: float) -> bool:
-    """For what no one batch's labels show: many small bad ones, or amounts in another unit."""
+def follow_signal(parent: Artifact, signal_left: float) -> tuple[float, Promotion | None]:
+    """For what no one batch's labels show: many small bad ones, or amounts in another unit.
+
+    Gives the share to carry forward, and the verdict if too little is left. A version that is made
+    live all the same is a new start, and so is one whose parent had nothing sure to lose.
+    """
     # An update that schema 0003 stored has only its batch's figures, which can't show it sound.
     is_sound = _is_sound(parent) or parent.metrics.evaluated_on == "posted"
-    return signal_left < _LEAST_SIGNAL and is_sound and not _has_few_rows(parent)
+    if not is_sound or _has_few_rows(parent):
+        return 1, None
+    if signal_left >= _LEAST_SIGNAL:
+        return min(signal_left, 1), None
+    share = f"{max(signal_left, 0):.0%}"
+    return 1, _held_back(None, f"The updates would leave {share} of what told the old rows apart.")
 
 
-def for_lost_signal(parent: int, signal_left: float) -> Promotion:
-    return _held_back(
-        parent,
-        f"With this batch, the updates would leave {max(signal_left, 0):.0%} of what told the "
-        "earlier rows apart.",
-    )
-
-
-def _held_back(live: int, evidence: str) -> Promotion:
+def _held_back(live: int | None, evidence: str) -> Promotion:
+    staying = f" and version {live} stays live" if live else ""
     return Promotion(
         promoted=False,
-        reason=f"This version looks broken, so it was held back and version {live} stays live. "
-        f"{evidence} Check that the labels are neither swapped nor out of step with their rows, "
-        "and that no unit has changed. If all is well, make it live, or set `promote` to true.",
+        reason=f"This version looks broken, so it was held back{staying}. {evidence} Check that "
+        "the labels are neither swapped nor out of step with their rows, and that no unit has "
+        "changed. If all is well, make it live, or set `promote` to true.",
         against=live,
     )
 

@@ -6,9 +6,8 @@ from typing import NoReturn
 
 import numpy as np
 
-from linserve.holding_back import for_lost_signal, has_lost_signal
+from linserve.holding_back import follow_signal
 from linserve.registry.artifact import Artifact, load_artifact
-from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.past_file import dump_past, load_past
@@ -81,13 +80,10 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
 
     model = run_pipeline(sample, options, past=past)
     server.report_progress(2 / 3)
-    signal_left = past.signal_left * signal_kept(artifact.model, past, model)
-    promotion: bool | Promotion | None = given.promote
-    if has_lost_signal(artifact, signal_left):
-        promotion = for_lost_signal(parent.version, signal_left) if promotion is None else promotion
-        signal_left = 1  # If it is made live all the same, it is the new start.
+    kept = past.signal_left * signal_kept(artifact.model, past, model)
+    signal_left, verdict = follow_signal(artifact, kept)
     grown = remember(sample, options, model, (artifact.model, past))
-    grown = replace(grown, signal_left=min(signal_left, 1))
+    grown = replace(grown, signal_left=signal_left)
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)
     metrics = VersionMetrics(**dict(of_all) | {"batch": measure(outcomes, model.threshold)})
@@ -116,7 +112,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     )
     trained = Trained.of(
         updated,
-        promotion,
+        verdict if given.promote is None else given.promote,
         {
             "points": stored_points(model, sample),
             "past": None if why else dump_past(grown),
