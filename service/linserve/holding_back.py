@@ -101,6 +101,9 @@ def _has_learnt_nothing(new: Metrics, live: Metrics) -> bool:
 def _contradicts(batch: Metrics, live: Metrics) -> bool:
     """Rows picked for middling scores have a low AUC too, but there the probabilities hold."""
     support = np.array([own.support for own in batch.per_class if own.support])
+    # A few of many classes may be just those that are hard to tell apart.
+    if 3 * len(support) <= 2 * len(batch.classes):
+        return False
     guessing = -float(support @ np.log(support / support.sum()) / support.sum())
     is_misjudged = batch.log_loss > _WORSE_THAN_GUESSING * guessing
     return is_misjudged and _has_lost_skill(batch, live, _WIDER_FOR_BATCHES)
