@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.environments import print_header, print_row
-from linserve_core.evaluation.comparison import Judged, difference
-from linserve_core.evaluation.metrics import measure
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.features.columns import Category, Features
-from linserve_core.fitting import fit_model
+from linserve_core.data.columns import Category, Features
+from linserve_core.metrics.classification import measure
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.paired_tests import Judged, difference
 from linserve_core.options import CRITERION_NAMES, FitOptions
+from linserve_core.pipeline import fit_model
 from tests.core.judging import sample_of, trial
 
 N_TABLES, N_NEW_ROWS = 1000, 10_000

@@ -9,11 +9,11 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 from benchmarks.environments import print_header, print_row
-from linserve_core.carrying import doubt_update, remember
+from linserve_core.data.in_memory import Sample
 from linserve_core.defaults import resolve_fit
-from linserve_core.fitting import run_pipeline
+from linserve_core.incremental.update import doubt_update, remember
 from linserve_core.options import FitOptions
-from linserve_core.sample import Sample
+from linserve_core.pipeline import run_pipeline
 
 N_SHUFFLES, HELD_OUT, FIRST_SHARES = 3, 0.3, (0.1, 0.3)
 # Of batches, and of the rows in them all.

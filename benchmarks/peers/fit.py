@@ -34,7 +34,7 @@ def timed(fit):
 
 def time_linserve(X, y, kind, excess):
     import linserve_core
-    from linserve_core.coefficients import coefficients
+    from linserve_core.analysis.coefficients import coefficients
 
     def fit():
         return linserve_core.fit(X, y, kind=kind)

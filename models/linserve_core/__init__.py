@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError
 from linserve_core.model import Model
 from linserve_core.options import FitOptions, parse_options
-from linserve_core.sample import Sample
 
 __all__ = ["LinserveError", "Model", "fit"]
 
@@ -20,7 +20,7 @@ def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **optio
     `FitOptions`. Bad input raises `LinserveError`, a `ValueError`.
     """
     # Imported here so that a process that only scores never loads SciPy.
-    from linserve_core.fitting import fit_model
+    from linserve_core.pipeline import fit_model
 
     plain = {
         name: value.tolist() if isinstance(value, np.ndarray | np.generic) else value

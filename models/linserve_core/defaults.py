@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
+from linserve_core.data.labels import find_class, label_text
 from linserve_core.errors import quote_some
-from linserve_core.labels import find_class, label_text
 from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import EvaluationOptions, FitOptions, refuse_option
 from linserve_core.records import Label

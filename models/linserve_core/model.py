@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
-from linserve_core import links
-from linserve_core.calibrator import Calibrator
+from linserve_core.data.columns import Features, check_magnitudes
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, quote_some
-from linserve_core.features.columns import Features, check_magnitudes
 from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.options import Kind, Share
+from linserve_core.prediction import links
+from linserve_core.prediction.calibrator import Calibrator
+from linserve_core.prediction.scorer import Scorer
 from linserve_core.records import Array, Floats, Indices, Label, Record
-from linserve_core.scorer import Scorer
 
 
 class FitSummary(Record):

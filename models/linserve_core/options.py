@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, NoReturn, TypeVar
 from pydantic import Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
+from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, did_you_mean, quote
-from linserve_core.labels import label_text
 from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Label, Record
 

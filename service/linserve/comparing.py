@@ -15,16 +15,16 @@ from linserve.tables.columns.overrides import Inherited
 from linserve.tables.options import FeatureOptions
 from linserve.tables.table import Table
 from linserve.training import doubt_positive, plan_validation
+from linserve_core.analysis.leakage import find_leakage
+from linserve_core.data.grouping import keep_together
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, quote
-from linserve_core.evaluation.comparison import Judged, difference, ranked
-from linserve_core.evaluation.leakage import find_leakage
-from linserve_core.evaluation.validation import Validation
-from linserve_core.far_values import tame_far_values
-from linserve_core.fitting import check_tunable
-from linserve_core.grouping import keep_together
+from linserve_core.features.far_values import tame_far_values
+from linserve_core.metrics.paired_tests import Judged, difference, ranked
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
+from linserve_core.pipeline import check_tunable
 from linserve_core.records import Label
+from linserve_core.selection.cross_validation import Validation
 
 # These settle which rows are judged and how they count, so candidates can't differ in them.
 _SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {

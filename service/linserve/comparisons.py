@@ -4,7 +4,7 @@ from typing import Any
 
 from linserve.tables.table import Reading
 from linserve_core.errors import Notice, counted
-from linserve_core.evaluation.report import Difference, EvaluatedOn, Headline, Intervals
+from linserve_core.metrics.results import Difference, EvaluatedOn, Headline, Intervals
 from linserve_core.options import CRITERION_NAMES, Criterion, Kind
 from linserve_core.records import Label, Record
 

@@ -4,8 +4,8 @@ from linserve.registry.store import Stored
 from linserve.requests import DriftOptions, Upload, read_upload
 from linserve.tables.columns.weights import weigh_table
 from linserve.tables.table import Reading
+from linserve_core.analysis.drift import ColumnShift, ScoreShift, column_shifts, score_shift
 from linserve_core.errors import LinserveError, Notice, counted
-from linserve_core.evaluation.drift import ColumnShift, ScoreShift, column_shifts, score_shift
 from linserve_core.limits import check_probabilities
 from linserve_core.records import Record
 

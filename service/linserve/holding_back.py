@@ -11,7 +11,7 @@ from linserve.registry.compatibility import has_other_classes, has_other_target
 from linserve.registry.entries import Promotion
 from linserve.registry.store import Stored
 from linserve_core.errors import counted, quote_some
-from linserve_core.evaluation.report import Metrics
+from linserve_core.metrics.results import Metrics
 from linserve_core.records import Label
 
 _CHANCE = 0.5

@@ -22,8 +22,8 @@ from linserve.registry.catalog import Catalog
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
 from linserve.scoring import Posted
+from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError
-from linserve_core.labels import label_text
 from linserve_core.records import Indices, Label
 
 _OTHER = "(other)"

@@ -12,10 +12,10 @@ from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.numerals import Form
 from linserve.tables.spelling import header_key
 from linserve.tables.table import DecimalMark, Reading, Table
+from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
+from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
-from linserve_core.features.columns import BLANK_LEVEL
 from linserve_core.options import refuse_option
-from linserve_core.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
 from linserve_core.records import Floats, Label, Record
 
 _BALANCED = 0.1

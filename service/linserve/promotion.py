@@ -10,10 +10,10 @@ from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import StoredFiles
 from linserve.tables.table import DecimalMark, Table
+from linserve_core.analysis.row_hashes import Hashes, are_repeated, row_hashes
 from linserve_core.errors import LinserveError, counted, quote, quote_some
-from linserve_core.evaluation.comparison import Judged, difference
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.row_hashes import Hashes, are_repeated, row_hashes
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.paired_tests import Judged, difference
 from linserve_core.options import CRITERION_NAMES, Criterion
 from linserve_core.records import Floats, Indices, Mask
 

@@ -21,7 +21,7 @@ from linserve.tables.readers.formats import detect_format, read_file, refuse_ina
 from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.tables.spelling import grouped
 from linserve.tables.table import Table
-from linserve_core.labels import label_text
+from linserve_core.data.labels import label_text
 from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import (
     Criterion,

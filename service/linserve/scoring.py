@@ -25,19 +25,19 @@ from linserve.tables.columns.weights import weigh
 from linserve.tables.readers.formats import may_be_json
 from linserve.tables.spelling import Vocabulary, header_key
 from linserve.tables.table import DecimalMark, Reading, Table
+from linserve_core.analysis.contributions import Contributions, contributions
+from linserve_core.data.columns import Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels, find_class, label_text
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice, counted
-from linserve_core.evaluation.metrics import at_threshold, measure
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.report import Metrics
-from linserve_core.explanations import Contributions, contributions
-from linserve_core.features.columns import Features
 from linserve_core.features.encoder import Coded
-from linserve_core.labels import Labels, find_class, label_text
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
+from linserve_core.metrics.classification import at_threshold, measure
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.results import Metrics
 from linserve_core.options import refuse_option
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample
 
 _PLAIN_OPTIONS = {"version", "threshold"}
 

@@ -17,27 +17,27 @@ from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import TrainingSet, training_set
 from linserve.tables.columns.overrides import Inherited
 from linserve.tables.table import Table
-from linserve_core.carrying import remember, why_not_carried
+from linserve_core.analysis.drift import profile
+from linserve_core.analysis.leakage import find_leakage
+from linserve_core.analysis.points import sample_points
+from linserve_core.analysis.row_hashes import LearntRows, row_hashes
+from linserve_core.data.dataset import Rows
+from linserve_core.data.grouping import keep_together
+from linserve_core.data.in_memory import Sample
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, quote
-from linserve_core.evaluation.drift import profile
-from linserve_core.evaluation.evidence import Evidence
-from linserve_core.evaluation.leakage import find_leakage
-from linserve_core.evaluation.metrics import measure, threshold_counts
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.partitioned_validation import PartitionedValidation
-from linserve_core.evaluation.points import sample_points
-from linserve_core.evaluation.report import VersionMetrics
-from linserve_core.evaluation.row_hashes import LearntRows, row_hashes
-from linserve_core.evaluation.validation import Validation
-from linserve_core.far_values import tame_far_values
-from linserve_core.fitting import check_tunable, run_pipeline
-from linserve_core.grouping import keep_together
+from linserve_core.features.far_values import tame_far_values
+from linserve_core.incremental.evidence import Evidence
+from linserve_core.incremental.update import remember, why_not_carried
 from linserve_core.limits import check_probabilities
+from linserve_core.metrics.classification import measure, threshold_counts
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import Model
 from linserve_core.options import refuse_option
-from linserve_core.rows import Rows
-from linserve_core.sample import Sample
+from linserve_core.pipeline import check_tunable, run_pipeline
+from linserve_core.selection.cross_validation import Validation
+from linserve_core.selection.partitioned_validation import PartitionedValidation
 
 _LARGE_MAJORITY = 0.7
 _SHARE_OF_READING_A_SOURCE = 0.4

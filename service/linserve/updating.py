@@ -18,20 +18,20 @@ from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.levels import with_new_levels
 from linserve.tables.spelling import header_key
 from linserve.training import stored_points
-from linserve_core.carrying import doubt_update, remember, signal_kept, why_not_carried
+from linserve_core.analysis.drift import grown_profile
+from linserve_core.data.columns import level_name
+from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
-from linserve_core.evaluation.drift import grown_profile
-from linserve_core.evaluation.evidence import Evidence
-from linserve_core.evaluation.metrics import ThresholdCounts, measure, threshold_counts
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.report import Metrics, VersionMetrics
-from linserve_core.far_values import tame_far_values
-from linserve_core.features.columns import level_name
-from linserve_core.fitting import run_pipeline
+from linserve_core.features.far_values import tame_far_values
+from linserve_core.incremental.evidence import Evidence
+from linserve_core.incremental.update import doubt_update, remember, signal_kept, why_not_carried
+from linserve_core.metrics.classification import ThresholdCounts, measure, threshold_counts
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.results import Metrics, VersionMetrics
 from linserve_core.model import Model
+from linserve_core.pipeline import run_pipeline
 from linserve_core.records import Mask
-from linserve_core.sample import Sample
-from linserve_core.solvers.past import Past
+from linserve_core.solvers.sufficient_statistics import Past
 
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}

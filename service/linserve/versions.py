@@ -8,10 +8,10 @@ from linserve.registry.store import Stored
 from linserve.tables.columns.layout import Column, Layout
 from linserve.tables.columns.roles import ColumnType
 from linserve.tables.table import Reading
-from linserve_core.coefficients import Coefficient, Directions, coefficients, directions
+from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
-from linserve_core.evaluation.report import VersionMetrics
 from linserve_core.features.encoder import Encoder
+from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import FitSummary
 from linserve_core.options import Kind
 from linserve_core.records import Label, Record

@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from linserve_core.data.columns import Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
 from linserve_core.defaults import resolve_evaluation, resolve_fit
-from linserve_core.evaluation.metrics import measure
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.validation import Validation
-from linserve_core.features.columns import Features
-from linserve_core.labels import Labels
+from linserve_core.metrics.classification import measure
+from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.options import EvaluationOptions, FitOptions
-from linserve_core.sample import Sample
+from linserve_core.selection.cross_validation import Validation
 
 
 def sample_of(X, y, weights=None, groups=None, times=None):

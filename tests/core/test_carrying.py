@@ -10,18 +10,18 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
-from linserve_core.carrying import doubt_update, remember
+from linserve_core.data.columns import Category, Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
+from linserve_core.data.totals import ColumnTotals
 from linserve_core.defaults import resolve_fit
-from linserve_core.features.columns import Category, Features
 from linserve_core.features.learning import encoder_of, learn_encoder
 from linserve_core.features.recoding import term_map
-from linserve_core.features.totals import ColumnTotals
-from linserve_core.fitting import run_pipeline
-from linserve_core.labels import Labels
+from linserve_core.incremental.update import doubt_update, remember
 from linserve_core.options import FitOptions
-from linserve_core.sample import Sample
+from linserve_core.pipeline import run_pipeline
 from linserve_core.solvers.design import Blocks
-from linserve_core.solvers.past import PastLoss, Quadratic
+from linserve_core.solvers.sufficient_statistics import PastLoss, Quadratic
 from tests.datasets import noisy_classes
 
 

@@ -5,9 +5,9 @@ from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
 
 from linserve_core import fit
-from linserve_core.copies import find_copies
-from linserve_core.evaluation.metrics import measure
-from linserve_core.grouping import RepeatingId, keep_together
+from linserve_core.data.copies import find_copies
+from linserve_core.data.grouping import RepeatingId, keep_together
+from linserve_core.metrics.classification import measure
 from tests.core.judging import codes, sample_of, trial
 
 random = np.random.default_rng(0)

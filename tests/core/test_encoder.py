@@ -7,13 +7,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
 from linserve_core import fit
-from linserve_core.coefficients import coefficients
-from linserve_core.features.columns import Category, Features
-from linserve_core.fitting import fit_model
-from linserve_core.labels import Labels
+from linserve_core.analysis.coefficients import coefficients
+from linserve_core.data.columns import Category, Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.options import FitOptions
-from linserve_core.sample import Sample
+from linserve_core.pipeline import fit_model
 
 rng = np.random.default_rng(0)
 AGE = np.where(rng.random(300) < 0.15, np.nan, rng.normal(40, 10, 300))

@@ -12,10 +12,10 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import fit
-from linserve_core.evaluation import evidence
-from linserve_core.evaluation.metrics import measure
-from linserve_core.evaluation.ranking import Ranking
-from linserve_core.features.columns import Category, Features
+from linserve_core.data.columns import Category, Features
+from linserve_core.incremental import evidence
+from linserve_core.metrics.classification import measure
+from linserve_core.metrics.ranking import Ranking
 from tests.core.judging import codes, measured, outcomes, validated
 from tests.datasets import B_X, B_Y, noisy_classes
 

@@ -13,16 +13,16 @@ from sklearn.calibration import calibration_curve
 from statsmodels.stats.proportion import proportion_confint
 
 from linserve_core import fit
-from linserve_core.evaluation.comparison import Judged, difference
-from linserve_core.evaluation.leakage import find_leakage
-from linserve_core.evaluation.metrics import at_threshold, measure, threshold_counts
-from linserve_core.evaluation.outcomes import Outcomes
-from linserve_core.evaluation.scores import score_figures
-from linserve_core.evaluation.uncertainty import small_sample_factor, variance
-from linserve_core.explanations import contributions
-from linserve_core.features.columns import Category, Features
-from linserve_core.fitting import fit_model
+from linserve_core.analysis.contributions import contributions
+from linserve_core.analysis.leakage import find_leakage
+from linserve_core.data.columns import Category, Features
+from linserve_core.metrics.classification import at_threshold, measure, threshold_counts
+from linserve_core.metrics.intervals import small_sample_factor, variance
+from linserve_core.metrics.outcomes import Outcomes
+from linserve_core.metrics.paired_tests import Judged, difference
+from linserve_core.metrics.probabilities import score_figures
 from linserve_core.options import FitOptions
+from linserve_core.pipeline import fit_model
 from tests.core.judging import codes, measured, outcomes, sample_of, trial
 from tests.datasets import B_X, B_Y, noisy_classes
 

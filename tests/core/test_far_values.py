@@ -10,13 +10,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from linserve_core import fit
-from linserve_core.coefficients import coefficients
-from linserve_core.explanations import contributions
-from linserve_core.far_values import tame_far_values
-from linserve_core.features.columns import Features
-from linserve_core.features.extremes import Extremes
+from linserve_core.analysis.coefficients import coefficients
+from linserve_core.analysis.contributions import contributions
+from linserve_core.data.columns import Features
+from linserve_core.data.extremes import Extremes
+from linserve_core.data.smote import oversample
+from linserve_core.features.far_values import tame_far_values
 from linserve_core.options import FitOptions
-from linserve_core.smote import oversample
 from tests.core.judging import codes, sample_of
 
 random = np.random.default_rng(0)

@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
 from linserve_core import fit
-from linserve_core.coefficients import coefficients
+from linserve_core.analysis.coefficients import coefficients
 from tests.core.judging import codes
 from tests.datasets import noisy_classes
 

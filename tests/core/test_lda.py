@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 from sklearn.preprocessing import scale
 
 from linserve_core import LinserveError, fit
-from linserve_core.coefficients import coefficients, directions
+from linserve_core.analysis.coefficients import coefficients, directions
 from tests.datasets import B_X, B_Y, MELON_X, MELON_Y, noisy_classes
 
 

@@ -9,11 +9,11 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from linserve_core import LinserveError, fit, parallel
+from linserve_core.data import columns
 from linserve_core.defaults import resolve_fit
-from linserve_core.features import columns
-from linserve_core.fitting import run_pipeline
 from linserve_core.options import FitOptions
-from linserve_core.solvers import design, quasi_newton, rank
+from linserve_core.pipeline import run_pipeline
+from linserve_core.solvers import bfgs, design, rank
 from linserve_core.solvers.objective import Objective
 from tests.core.judging import codes, sample_of
 from tests.datasets import noisy_classes
@@ -49,7 +49,7 @@ def fitted(quickly, X, y, **options):
     with pytest.MonkeyPatch.context() as patch:
         if quickly:
             patch.setattr(columns, "CELLS_PER_BLOCK", 1)
-            patch.setattr(quasi_newton, "_FEWEST_ROWS", 1_000)
+            patch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
             patch.setattr(rank, "_FEW_ROWS", 100)
         else:
             patch.setattr(design, "_can_stay_unscaled", lambda *_: False)
@@ -93,7 +93,7 @@ def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_cla
 
 @pytest.mark.parametrize("options", [{}, {"kind": "logistic"}, {"l2": 0}], ids=str)
 def test_a_start_from_all_the_rows_carries_nothing_of_them_into_a_fold(options, monkeypatch):
-    monkeypatch.setattr(quasi_newton, "_FEWEST_ROWS", 1_000)
+    monkeypatch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
     X, y = noisy_classes(0, N_ROWS, 4, 3)
     # One column that only the rows set aside vary in, and one that separates in part.
     extra = np.column_stack(

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from linserve_core.features import columns
-from linserve_core.features.columns import Category, Features
+from linserve_core.data import columns
+from linserve_core.data.columns import Category, Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
 from linserve_core.features.learning import learn_encoder
-from linserve_core.labels import Labels
-from linserve_core.sample import Sample
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, SoftmaxLoss
 from linserve_core.solvers.objective import Objective, Penalty

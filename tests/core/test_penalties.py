@@ -10,10 +10,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import fit
-from linserve_core.coefficients import coefficients
-from linserve_core.features.columns import Category, Features
-from linserve_core.fitting import fit_model
+from linserve_core.analysis.coefficients import coefficients
+from linserve_core.data.columns import Category, Features
 from linserve_core.options import FitOptions
+from linserve_core.pipeline import fit_model
 from tests.core.judging import sample_of
 from tests.datasets import noisy_classes
 

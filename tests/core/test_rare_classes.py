@@ -11,11 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import LinserveError, fit
-from linserve_core.features.columns import Category, Features
+from linserve_core.data.columns import Category, Features
+from linserve_core.data.smote import oversample
 from linserve_core.features.learning import learn_encoder
-from linserve_core.fitting import fit_model
 from linserve_core.options import FitOptions
-from linserve_core.smote import oversample
+from linserve_core.pipeline import fit_model
 from tests.core.judging import codes, sample_of, validated
 from tests.datasets import B_P, B_X, B_Y, noisy_classes
 

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import LinserveError, fit
-from linserve_core.coefficients import coefficients
+from linserve_core.analysis.coefficients import coefficients
 from linserve_core.solvers import newton
 from tests.datasets import B_P, B_X, B_Y, MELON_X, MELON_Y, noisy_classes
 

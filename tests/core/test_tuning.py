@@ -13,10 +13,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import LinserveError, fit
-from linserve_core.fitting import fit_model
-from linserve_core.links import class_log_odds
 from linserve_core.options import FitOptions
-from linserve_core.tuning.thresholds import choose_threshold
+from linserve_core.pipeline import fit_model
+from linserve_core.prediction.links import class_log_odds
+from linserve_core.selection.thresholds import choose_threshold
 from tests.core.judging import codes, measured, sample_of, trial, validated
 from tests.datasets import noisy_classes
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from linserve_core.features.columns import Features
-from linserve_core.propensity import balance, nearest_pairs
+from linserve_core.analysis.propensity import balance, nearest_pairs
+from linserve_core.data.columns import Features
 from tests.calls import ok, problem, warned
 
 

@@ -10,8 +10,8 @@ from linserve.registry import releases
 from linserve.registry.artifact import checksum, load_artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.trained import Trained
-from linserve_core.evaluation.row_hashes import row_hashes
-from linserve_core.features.columns import Category, Features
+from linserve_core.analysis.row_hashes import row_hashes
+from linserve_core.data.columns import Category, Features
 from linserve_core.features.learning import learn_encoder
 from tests.calls import ok, problem, warned
 from tests.databases import Storage

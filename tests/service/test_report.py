@@ -6,8 +6,8 @@ import pytest
 
 from linserve.report.wording import shortened
 from linserve_core import fit
-from linserve_core.evaluation.points import MOST_POINTS, sample_points
-from linserve_core.sample import Sample
+from linserve_core.analysis.points import MOST_POINTS, sample_points
+from linserve_core.data.in_memory import Sample
 from tests.calls import ok, problem
 from tests.datasets import WATERMELON, B, mixed_rows, noisy_classes
 

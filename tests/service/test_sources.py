@@ -15,9 +15,9 @@ from linserve.registry.artifact import load_artifact
 from linserve.requests import TrainOptions, Upload
 from linserve.settings import Settings
 from linserve.sources import files, head, partitions
-from linserve_core.coefficients import coefficients as listed
+from linserve_core.analysis.coefficients import coefficients as listed
 from linserve_core.errors import LinserveError
-from linserve_core.evaluation import partitioned_validation
+from linserve_core.selection import partitioned_validation
 from tests.calls import coefficients, ok, problem, warned
 from tests.datasets import mixed_rows, noisy_classes
 from tests.servers import free_port, wait_until

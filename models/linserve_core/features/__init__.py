@@ -1,1 +1,1 @@
-"""Typed columns, and the encoder learnt from them."""
+"""The kinds of feature, and the encoder that lays their terms side by side."""

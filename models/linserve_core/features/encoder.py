@@ -11,7 +11,7 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from linserve_core.features.columns import (
+from linserve_core.data.columns import (
     BLANK_LEVEL,
     Category,
     Features,
@@ -20,7 +20,7 @@ from linserve_core.features.columns import (
     level_term,
     spans_of,
 )
-from linserve_core.labels import label_text
+from linserve_core.data.labels import label_text
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Indices, Interval, Record
 

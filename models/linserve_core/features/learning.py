@@ -5,11 +5,11 @@ from collections import defaultdict
 
 import numpy as np
 
+from linserve_core.data.columns import BLANK_LEVEL, Features, spans_of
+from linserve_core.data.rare_levels import common_levels
+from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import Notice, notices_for, quote
-from linserve_core.features.columns import BLANK_LEVEL, Features, spans_of
 from linserve_core.features.encoder import CategoryEncoding, Encoder, NumberEncoding, Sentinel
-from linserve_core.features.pooling import common_levels
-from linserve_core.features.totals import ColumnTotals
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from linserve_core.features.columns import CELLS_PER_BLOCK
+from linserve_core.data.columns import CELLS_PER_BLOCK
+from linserve_core.data.dataset import Rows
+from linserve_core.data.in_memory import Sample
 from linserve_core.features.encoder import Encoder
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
-from linserve_core.rows import Rows
-from linserve_core.sample import Sample
 from linserve_core.solvers.blocks import Block, UnscaledBlock
-from linserve_core.solvers.past import Past
-from linserve_core.solvers.thinning import thin
+from linserve_core.solvers.subsample import thin
+from linserve_core.solvers.sufficient_statistics import Past
 
 # Keeps the fourth power of a column's size finite.
 _LARGEST_SIZE = 1e60

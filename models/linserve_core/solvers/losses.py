@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from linserve_core.links import log_softmax
+from linserve_core.prediction.links import log_softmax
 from linserve_core.records import Floats, Indices
 
 # Where focal loss bends the wrong way, this share of the ordinary curvature stands in for it.

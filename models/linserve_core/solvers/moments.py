@@ -8,7 +8,7 @@ from scipy import linalg
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Gram
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.past import Moments
+from linserve_core.solvers.sufficient_statistics import Moments
 
 _LEAST_LEFT = 1e-5
 

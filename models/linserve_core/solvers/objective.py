@@ -13,7 +13,7 @@ from linserve_core.solvers.blocks import Block, Gram
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
-from linserve_core.solvers.past import PastLoss
+from linserve_core.solvers.sufficient_statistics import PastLoss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
 MAX_WEIGHTS_FOR_HESSIAN = 1_200

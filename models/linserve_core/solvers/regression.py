@@ -8,9 +8,10 @@ import numpy as np
 from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import check_limit
-from linserve_core.links import Link
 from linserve_core.options import FitOptions
+from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
+from linserve_core.solvers.bfgs import is_worth_sampling
 from linserve_core.solvers.descent import Descent, descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
@@ -18,10 +19,9 @@ from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
-from linserve_core.solvers.past import PastLoss
-from linserve_core.solvers.quasi_newton import is_worth_sampling
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
+from linserve_core.solvers.sufficient_statistics import PastLoss
 
 # How far above the least loss a descent may end, and count as converged.
 _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from linserve_core.errors import Notice
-from linserve_core.links import Link
 from linserve_core.model import Discriminants
+from linserve_core.prediction.links import Link
 from linserve_core.records import Floats
 
 

@@ -13,7 +13,7 @@ from linserve.scoring import Posted, Reasons, Scores
 from linserve.tables.cells import Value
 from linserve.tables.columns.decimal_marks import MARK_NAMES
 from linserve.tables.csv_output import write_csv
-from linserve_core.labels import label_text
+from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Label
 
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]

@@ -48,7 +48,7 @@ from linserve.requests import (
     Upload,
 )
 from linserve_core.errors import LinserveError
-from linserve_core.evaluation.report import VersionMetrics
+from linserve_core.metrics.results import VersionMetrics
 from linserve_core.records import Record
 
 Versioned = TypeVar(

@@ -10,10 +10,10 @@ from onnx import TensorProto, helper
 from linserve.exports.onnx_graph import OLDEST_OPSET, Graph, Node
 from linserve.exports.onnx_levels import LEVELS_OPSET, Lookup, look_up
 from linserve.registry.store import Stored
-from linserve_core.calibrator import Isotonic, Platt
 from linserve_core.features.encoder import LARGEST_STANDARDISED
 from linserve_core.model import Model
-from linserve_core.scorer import level_weights
+from linserve_core.prediction.calibrator import Isotonic, Platt
+from linserve_core.prediction.scorer import level_weights
 
 _OUTPUTS = ("label", "probabilities", "unmatched")
 _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorProto.BOOL}

@@ -13,8 +13,6 @@ from linserve.registry.artifact import Artifact
 from linserve.tables.limits import MAX_COLUMNS
 from linserve.tables.numerals import UNITS
 from linserve.tables.table import column_name
-from linserve_core.calibrator import Platt
-from linserve_core.evaluation.report import Metrics
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import (
     MAX_CLASSES,
@@ -23,7 +21,9 @@ from linserve_core.limits import (
     MAX_MAGNITUDE,
     MAX_TERMS,
 )
+from linserve_core.metrics.results import Metrics
 from linserve_core.model import Model
+from linserve_core.prediction.calibrator import Platt
 
 Rule = tuple[bool, str]
 

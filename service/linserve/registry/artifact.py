@@ -12,10 +12,10 @@ from linserve.registry.entries import Summary
 from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.matching import Matcher
 from linserve.tables.columns.plain_rows import PlainReader
+from linserve_core.analysis.drift import Profile
 from linserve_core.errors import Notice
-from linserve_core.evaluation.drift import Profile
-from linserve_core.evaluation.metrics import ThresholdCounts
-from linserve_core.evaluation.report import VersionMetrics
+from linserve_core.metrics.classification import ThresholdCounts
+from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import Model
 from linserve_core.records import Record
 

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from linserve_core.errors import Notice
-from linserve_core.evaluation.report import Difference, Headline
+from linserve_core.metrics.results import Difference, Headline
 from linserve_core.options import Criterion, Kind
 from linserve_core.records import Label, Record
 

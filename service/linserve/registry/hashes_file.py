@@ -2,7 +2,7 @@
 
 from linserve.registry.artifact import Artifact
 from linserve.registry.trained import Kept, KeptFiles
-from linserve_core.evaluation.row_hashes import BYTES_PER_ROW, LearntRows
+from linserve_core.analysis.row_hashes import BYTES_PER_ROW, LearntRows
 from linserve_core.features.encoder import Encoder
 
 HASH_FILES: tuple[Kept, ...] = "row_hashes", "hash_encoder"

@@ -6,8 +6,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from linserve_core.evaluation.evidence import Evidence
-from linserve_core.evaluation.outcomes import Outcomes
+from linserve_core.incremental.evidence import Evidence
+from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from linserve_core.model import Model
 from linserve_core.records import Floats
-from linserve_core.solvers.past import Moments, Past, PastLoss, Quadratic
+from linserve_core.solvers.sufficient_statistics import Moments, Past, PastLoss, Quadratic
 
 
 def dump_past(past: Past) -> bytes:

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart, legend
-from linserve_core.evaluation.report import Metrics
+from linserve_core.metrics.results import Metrics
 from linserve_core.model import FitSummary
 from linserve_core.records import Label
 

@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart
 from linserve.report.wording import named, shortened
-from linserve_core.coefficients import Coefficient
+from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Label
 

@@ -16,11 +16,11 @@ from linserve.report.planes import plane_charts
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
 from linserve.versions import Version, describe
-from linserve_core.coefficients import Coefficient
+from linserve_core.analysis.coefficients import Coefficient
+from linserve_core.analysis.points import Points
+from linserve_core.data.labels import label_text
 from linserve_core.defaults import refuse_many_classes
-from linserve_core.evaluation.points import Points
 from linserve_core.features.encoder import Encoder
-from linserve_core.labels import label_text
 from linserve_core.records import Label
 
 _CLASSES_IN_MATRIX = 20

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from linserve.report.drawing import COLOURS, GREY, Chart, chart, legend
 from linserve.report.wording import percent, shortened
 from linserve.versions import Version
+from linserve_core.analysis.points import MOST_POINTS, Points
 from linserve_core.errors import counted
-from linserve_core.evaluation.points import MOST_POINTS, Points
 from linserve_core.features.encoder import Coded
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart, legend
-from linserve_core.tally import Tally
+from linserve_core.metrics.tally import Tally
 
 _LISTED = [0.01, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9]
 _DRAWN = np.arange(1, 200) / 200

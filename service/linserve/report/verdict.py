@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from linserve.report.wording import figure, named, percent
 from linserve.versions import Version
 from linserve_core.errors import counted
-from linserve_core.evaluation.report import Metrics
+from linserve_core.metrics.results import Metrics
 from linserve_core.model import Model
 
 # The usual reading of AUC (Hosmer and Lemeshow, Applied Logistic Regression).

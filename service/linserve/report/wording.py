@@ -8,7 +8,7 @@ from itertools import accumulate
 import orjson
 from markupsafe import Markup, escape
 
-from linserve_core.labels import label_text
+from linserve_core.data.labels import label_text
 from linserve_core.records import Interval, Label
 
 UNDEFINED = "–"

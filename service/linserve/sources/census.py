@@ -13,13 +13,13 @@ from linserve.tables.columns.classes import stray_values
 from linserve.tables.columns.levels import learn_category
 from linserve.tables.columns.target import Labelled, learn_labels, split_labels
 from linserve.tables.table import Reading, Table
+from linserve_core.data.columns import Category
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
+from linserve_core.data.stray_labels import MOST_STRAY_ROWS, stray_notice
 from linserve_core.errors import LinserveError, Notice, quote
-from linserve_core.features.columns import Category
-from linserve_core.labels import Labels
 from linserve_core.limits import check_limit
 from linserve_core.records import Label
-from linserve_core.sample import Sample
-from linserve_core.stray_labels import MOST_STRAY_ROWS, stray_notice
 
 FEW_GROUPS = 1_000
 _MOST_LEVELS = 200_000

@@ -19,9 +19,9 @@ from linserve.logs import log
 from linserve.sources.census import Census
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe, Typed
+from linserve_core.data.dataset import Total, added
+from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError
-from linserve_core.rows import Total, added
-from linserve_core.sample import Sample
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_WITHOUT_WORKERS = 20

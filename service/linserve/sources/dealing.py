@@ -11,15 +11,15 @@ from linserve.tables.columns.groups import group_by_cells, group_keys
 from linserve.tables.columns.lookup import find_columns
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import Table
-from linserve_core.copies import Digests, fingerprints, mixed, text_hashes
+from linserve_core.data.columns import Features
+from linserve_core.data.copies import Digests, fingerprints, mixed, text_hashes
+from linserve_core.data.grouping import are_placeholders
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
 from linserve_core.errors import LinserveError
-from linserve_core.evaluation.partitioned_validation import HELD_OUT
-from linserve_core.features.columns import Features
-from linserve_core.grouping import are_placeholders
-from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample
-from linserve_core.splits import cross_validation, holdout, why_no_split
+from linserve_core.selection.partitioned_validation import HELD_OUT
+from linserve_core.selection.splits import cross_validation, holdout, why_no_split
 
 _MOST_DEALS = 6
 

@@ -22,12 +22,12 @@ from linserve.tables.columns.target import Labelled, refuse_far_too_many, split_
 from linserve.tables.columns.weights import weigh
 from linserve.tables.spelling import header_key, match_headers
 from linserve.tables.table import Reading, Table
+from linserve_core.data.columns import Category
+from linserve_core.data.in_memory import Sample, first_of_each_class_in_group
+from linserve_core.data.labels import Labels
+from linserve_core.data.stray_labels import MOST_STRAY_ROWS
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
-from linserve_core.features.columns import Category
-from linserve_core.labels import Labels
 from linserve_core.records import Floats, Indices
-from linserve_core.sample import Sample, first_of_each_class_in_group
-from linserve_core.stray_labels import MOST_STRAY_ROWS
 
 _TABLES_PER_PARTITION = 2**20
 

@@ -23,15 +23,15 @@ from linserve.tables.columns.layout import Layout
 from linserve.tables.columns.learning import blank_notices
 from linserve.tables.columns.overrides import Inherited
 from linserve.tables.columns.roles import Role
-from linserve_core.copies import find_copies
+from linserve_core.data.copies import find_copies
+from linserve_core.data.dataset import Total
+from linserve_core.data.grouping import copies_notice, id_notice
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.partitioned import Partitioned
 from linserve_core.errors import LinserveError, Notice, counted
-from linserve_core.evaluation.partitioned_validation import is_dealt_badly
-from linserve_core.grouping import copies_notice, id_notice
 from linserve_core.options import refuse_option
-from linserve_core.partitioned import Partitioned
 from linserve_core.records import Indices
-from linserve_core.rows import Total
-from linserve_core.sample import Sample
+from linserve_core.selection.partitioned_validation import is_dealt_badly
 
 Progress = Callable[[float], None]
 

@@ -12,10 +12,10 @@ import pyarrow as pa
 from linserve.sources.census import Census
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe
+from linserve_core.data.dataset import Total, added
+from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError
 from linserve_core.parallel import in_lanes
-from linserve_core.rows import Total, added
-from linserve_core.sample import Sample
 
 
 class Spill:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from linserve.tables.numerals import Form, Numeral, Numerals, read_numeral
-from linserve_core.labels import label_text
+from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
 Key = TypeVar("Key")

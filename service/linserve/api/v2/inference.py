@@ -27,8 +27,8 @@ from linserve.tables.cells import Cells, NumberCells, cells_from_values
 from linserve.tables.limits import check_shape
 from linserve.tables.spelling import header_key
 from linserve.tables.table import Reading, Table, numbered_table
+from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, quote
-from linserve_core.labels import label_text
 from linserve_core.options import parse_options, refuse_option
 from linserve_core.records import Label
 

@@ -8,9 +8,9 @@ from linserve.tables.cells import Value, value_text
 from linserve.tables.columns.levels import merged_texts
 from linserve.tables.columns.target import Labelled, refuse_far_too_many
 from linserve.tables.spelling import plain_level
+from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.errors import MOST_LISTED
 from linserve_core.records import Floats, Indices, Label, Mask
-from linserve_core.stray_labels import are_stray, stray_notice
 
 
 def stray_values(

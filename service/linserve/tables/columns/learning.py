@@ -22,12 +22,12 @@ from linserve.tables.columns.vectors import read_vector
 from linserve.tables.columns.weights import weigh
 from linserve.tables.options import ColumnOptions
 from linserve.tables.table import DecimalMark, Table
+from linserve_core.data.columns import Features
+from linserve_core.data.grouping import RepeatingId
+from linserve_core.data.in_memory import Sample
 from linserve_core.errors import Notice, counted, notices_for, quote
-from linserve_core.features.columns import Features
-from linserve_core.grouping import RepeatingId
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices, Label
-from linserve_core.sample import Sample
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from linserve.tables.spelling import (
     plain_level,
     tidy,
 )
+from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
+from linserve_core.data.rare_levels import common_levels
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
-from linserve_core.features.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.features.encoder import CategoryEncoding
-from linserve_core.features.pooling import common_levels
 from linserve_core.records import Indices
 
 

@@ -15,9 +15,9 @@ from linserve.tables.columns.stray_rows import totals_rows
 from linserve.tables.columns.vectors import read_vector
 from linserve.tables.spelling import Vocabulary, header_key, match_headers
 from linserve.tables.table import DecimalMark, Reading, Table
+from linserve_core.analysis.expectations import Expectations
+from linserve_core.data.columns import BLANK_LEVEL, Features
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
-from linserve_core.evaluation.surprises import Expectations
-from linserve_core.features.columns import BLANK_LEVEL, Features
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
 

@@ -10,7 +10,7 @@ from linserve.tables.columns.number_column import Learnt, NumberColumn
 from linserve.tables.columns.units import checked_unit
 from linserve.tables.numerals import Form
 from linserve.tables.table import DecimalMark, Table
-from linserve_core.features.columns import row_blocks
+from linserve_core.data.columns import row_blocks
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
 

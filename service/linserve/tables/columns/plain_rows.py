@@ -23,10 +23,10 @@ from linserve.tables.limits import MAX_COLUMNS
 from linserve.tables.readers.json_rows import check_json_size
 from linserve.tables.spelling import match_headers
 from linserve.tables.table import column_name
-from linserve_core.evaluation.surprises import Expectations
-from linserve_core.features.columns import BLANK_LEVEL
+from linserve_core.analysis.expectations import Expectations
+from linserve_core.data.columns import BLANK_LEVEL
+from linserve_core.data.labels import label_text
 from linserve_core.features.encoder import Coded, Encoder
-from linserve_core.labels import label_text
 from linserve_core.records import Floats
 
 # From here on it pays to make no Python object for each number.

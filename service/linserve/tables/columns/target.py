@@ -12,8 +12,8 @@ from linserve.tables.columns.stray_rows import IsKnown, repeated_headers, totals
 from linserve.tables.numerals import Form, read_numeral
 from linserve.tables.spelling import Vocabulary, plain_level, tidy
 from linserve.tables.table import Table
+from linserve_core.data.labels import Labels, label_text, too_many_values
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
-from linserve_core.labels import Labels, label_text, too_many_values
 from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Indices, Label, Mask
 

@@ -9,9 +9,9 @@ from linserve.tables.columns.numbers import read_numbers
 from linserve.tables.columns.target import Labelled
 from linserve.tables.numerals import Form
 from linserve.tables.table import DecimalMark, Table
+from linserve_core.data.in_memory import WEIGHT_RULE, invalid_weights, weighed_rows, weight_list
 from linserve_core.errors import Notice, counted
 from linserve_core.records import Floats
-from linserve_core.sample import WEIGHT_RULE, invalid_weights, weighed_rows, weight_list
 
 
 def weigh(

@@ -1,0 +1,1 @@
+"""What a fitted model and its rows can tell: coefficients, contributions, drift and leakage."""

@@ -1,0 +1,63 @@
+"""What in the rows to score is unlike anything in training, and so may be a caller's slip."""
+
+import math
+
+import numpy as np
+
+from linserve_core.data.columns import BLANK_LEVEL
+from linserve_core.features.encoder import Encoder
+from linserve_core.records import Floats
+
+# Chance gives so many blanks less than one time in 10,000.
+_SURPRISE = math.log(10_000)
+_LEAST_RISE, _LEAST_USUAL = 0.25, 0.005
+
+
+class Expectations:
+    """Of one model's columns."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._names = [number.name for number in encoder.numbers]
+        ranges = np.reshape([number.plausible_range for number in encoder.numbers], (-1, 2))
+        self._lows, self._highs = np.ascontiguousarray(ranges.T)
+        self._never_blank = {number.name for number in encoder.numbers if not number.blank_share}
+        self.blank_shares = {n.name: n.blank_share for n in encoder.numbers} | {
+            c.name: c.shares[c.places[BLANK_LEVEL]] if BLANK_LEVEL in c.places else 0
+            for c in encoder.categories
+        }
+
+    def are_all_in_range(self, numbers: Floats) -> bool:
+        """A blank is in no range."""
+        # For one row, counting takes half the time of `all`.
+        is_within = (numbers >= self._lows) & (numbers <= self._highs)
+        return bool(np.count_nonzero(is_within) == numbers.size)
+
+    def out_of_range(self, numbers: Floats) -> dict[str, int]:
+        """For each column that has any, how many of its values lie far beyond those learnt."""
+        is_out = (numbers < self._lows) | (numbers > self._highs)
+        if not is_out.any():
+            return {}
+        is_out[self._encoder.sentinel_cells(numbers)] = False
+        counts = is_out.sum(axis=0)
+        return {self._names[place]: int(counts[place]) for place in np.flatnonzero(counts)}
+
+    def too_blank(self, blanks: dict[str, int], n_rows: int) -> list[str]:
+        """The columns with far more blanks than in training, and numbers that had none there."""
+        return [
+            name
+            for name, count in blanks.items()
+            if name in self._never_blank
+            or _is_surprising(count / n_rows, self.blank_shares[name], n_rows)
+        ]
+
+
+def _is_surprising(share: float, usual: float, n_rows: int) -> bool:
+    usual = max(usual, _LEAST_USUAL)
+    if share <= usual + _LEAST_RISE * (1 - usual):
+        return False
+    # Chernoff's bound on the binomial tail.
+    divergence = share * math.log(share / usual)
+    if share < 1:
+        divergence += (1 - share) * math.log((1 - share) / (1 - usual))
+    return n_rows * divergence > _SURPRISE

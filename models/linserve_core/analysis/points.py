@@ -1,0 +1,66 @@
+"""A few of the training rows, placed for a plot."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from linserve_core.data.in_memory import Sample
+from linserve_core.model import Model
+from linserve_core.records import Array, Indices, Record
+
+MOST_POINTS = 1_000
+# The rest are shared evenly among the classes, so that a rare one can be seen.
+_SHARE_BY_SIZE = 0.8
+
+
+class Points(Record):
+    classes: list[int]
+    """Each point's place among the model's classes."""
+
+    columns: Array | None = None
+    """For a model of two columns, their values: the numbers, then each level's term."""
+
+    projections: Array | None = None
+    """For LDA, the first two discriminants, or the only one."""
+
+    @model_validator(mode="after")
+    def _parts_agree(self) -> Self:
+        for places in (self.columns, self.projections):
+            if places is not None and (places.ndim != 2 or len(places) != len(self.classes)):
+                raise ValueError("the points' parts don't agree")
+        return self
+
+
+def sample_points(model: Model, sample: Sample) -> Points | None:
+    """None unless there is a plane to draw them on. The sample has the model's classes."""
+    encoder = model.encoder
+    has_two_columns = len(encoder.columns) == 2 and not encoder.vector_sizes
+    has_discriminants = bool(model.discriminants and model.discriminants.explained)
+    if not (has_two_columns or has_discriminants):
+        return None
+    candidates = np.arange(len(sample))
+    if has_two_columns:
+        candidates = np.flatnonzero(~np.isnan(sample.features.amounts().numbers).any(axis=1))
+    if not len(candidates):
+        return None
+    rows = candidates[_drawn(sample.labels.codes[candidates])]
+    features = sample.features.take(rows)
+    columns = np.hstack([features.numbers, encoder.coded(features).levels])
+    return Points(
+        classes=sample.labels.codes[rows].tolist(),
+        columns=columns if has_two_columns else None,
+        projections=model.transform(features)[:, :2] if has_discriminants else None,
+    )
+
+
+def _drawn(classes: Indices) -> Indices:
+    """In random order, so that no class is drawn over another and the rows' order isn't kept."""
+    random, counts = np.random.RandomState(0), np.bincount(classes)
+    shares = _SHARE_BY_SIZE * counts / len(classes) + (1 - _SHARE_BY_SIZE) / len(counts)
+    quotas = counts if len(classes) <= MOST_POINTS else (MOST_POINTS * shares).astype(int)
+    kept = [
+        random.permutation(np.flatnonzero(classes == place))[:quota]
+        for place, quota in enumerate(quotas)
+    ]
+    return random.permutation(np.concatenate(kept))

@@ -1,0 +1,94 @@
+"""Telling which rows a model was trained on, without keeping them.
+
+A row is hashed as the model's encoder sees it, so its format, its label and its other columns don't
+matter. A false match, which four bytes make rare, only keeps one more row out of a comparison.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from linserve_core.data.columns import Features
+from linserve_core.data.copies import find_copies, mixed
+from linserve_core.data.dataset import Rows
+from linserve_core.features.encoder import Encoder
+from linserve_core.records import Indices, Mask
+
+Hashes = NDArray[np.uint32]
+
+BYTES_PER_ROW = 4
+
+_STORED = np.dtype(f"<u{BYTES_PER_ROW}")
+# 2⁶⁴ over the golden ratio.
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+# Numbers are rounded, so that one written twice with other digits is the same. Each is a chance to
+# round apart, so the more columns there are to tell rows by, the coarser it is.
+_BITS_PER_ROW, _FEWEST_BITS, _MOST_BITS = 32, 8, 18
+_MOST_CHANCE, _DEVIATIONS = 0.5, 3
+
+
+@dataclass(frozen=True)
+class LearntRows:
+    encoder: Encoder
+    """The first training's. Updates hash by it too, so that the earlier rows' hashes still hold."""
+    hashes: Hashes
+    """Sorted, so that nothing is kept of the rows' order."""
+
+    @classmethod
+    def of(cls, encoder: Encoder, rows: Rows) -> Self:
+        """Copies count once, so that the hashes which repeat are those that match by chance."""
+        hashes = np.concatenate(rows.sum(lambda part: [row_hashes(encoder, part.features)]))
+        distinct = np.unique(hashes)
+        has_copies = len(distinct) < len(hashes) and find_copies(rows.outline) is not None
+        return cls(encoder, distinct if has_copies else np.sort(hashes))
+
+    @classmethod
+    def from_bytes(cls, encoder: Encoder, stored: bytes) -> Self:
+        return cls(encoder, np.frombuffer(stored, _STORED))
+
+    def including(self, new: Rows) -> Self:
+        hashes = np.append(self.hashes, self.of(self.encoder, new).hashes)
+        return type(self)(self.encoder, np.sort(hashes))
+
+    def matches(self, hashes: Hashes) -> Mask:
+        nearest = np.searchsorted(self.hashes, hashes) % len(self.hashes)
+        is_match: Mask = self.hashes[nearest] == hashes
+        return is_match
+
+    def recognise(self, features: Features) -> Mask | None:
+        """Which rows were learnt: none if no more match than by chance, and None if most would.
+
+        New rows match the training rows about as often as those match each other.
+        """
+        is_match = self.matches(row_hashes(self.encoder, features))
+        is_twin = self.hashes[1:] == self.hashes[:-1]
+        chance = np.mean(np.append(is_twin, False) | np.append(False, is_twin))
+        if chance > _MOST_CHANCE:
+            return None
+        expected = chance * len(features)
+        spread = math.sqrt(expected * (1 - chance) * (1 + 2 * len(features) / len(self.hashes)))
+        return is_match & bool(is_match.sum() > expected + _DEVIATIONS * spread or is_match.all())
+
+
+def are_repeated(first: Hashes, second: Hashes, groups: Indices | None) -> Mask:
+    """The rows that two models both see as the copy of another, in another group."""
+    _, kinds = np.unique(first.astype(np.uint64) << 32 | second, return_inverse=True)
+    counted = kinds if groups is None else np.unique(np.column_stack([kinds, groups]), axis=0)[:, 0]
+    repeated: Mask = np.bincount(counted)[kinds] > 1
+    return repeated
+
+
+def row_hashes(encoder: Encoder, features: Features) -> Hashes:
+    """Part of the stored format: what this gives for a row must never change."""
+    hashes = np.empty(len(features), _STORED)
+    bits = np.clip(_BITS_PER_ROW // (len(encoder.numbers) or 1), _FEWEST_BITS, _MOST_BITS)
+    levels = encoder.coded(features).levels
+    for rows in features.row_blocks():
+        numbers = np.rint(encoder.bounded_terms(features.numbers[rows]) * 2.0**bits) + 0.0
+        cells = np.hstack([numbers, levels[rows]]).view(np.uint64)
+        cells += _STEP * np.arange(1, cells.shape[1] + 1, dtype=np.uint64)
+        hashes[rows] = mixed(cells).sum(axis=1) >> 32
+    return hashes

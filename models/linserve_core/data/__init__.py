@@ -1,0 +1,1 @@
+"""Typed columns and labels, as a dataset in memory or in partitions."""

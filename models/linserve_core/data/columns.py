@@ -1,0 +1,179 @@
+"""Typed columns: what every input becomes before it is fitted or scored."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress, groupby
+from typing import Any, Self
+
+import numpy as np
+
+from linserve_core.data.labels import label_text
+from linserve_core.errors import LinserveError, quote
+from linserve_core.limits import MAX_MAGNITUDE
+from linserve_core.records import Floats, Indices
+
+BLANK_LEVEL = ""
+CELLS_PER_BLOCK = 2**19
+_FEWEST_ROWS_PER_BLOCK = 512
+# Past this, BLAS wakes its threads for a dot product, which on a busy machine takes milliseconds.
+_CELLS_WITHOUT_THREADS = 10_000
+
+
+@dataclass(frozen=True)
+class Category:
+    """Row i has the level `levels[codes[i]]`."""
+
+    name: str
+    levels: Sequence[str]
+    codes: Indices
+
+
+@dataclass(frozen=True)
+class Features:
+    number_names: Sequence[str]
+    """A vector's name is there once for each of its elements."""
+    numbers: Floats
+    """Rows × number columns; NaN is a blank."""
+    categories: Sequence[Category] = ()
+    vectors: Collection[str] = ()
+    sentinels: Mapping[int, Sequence[float]] = field(default_factory=dict)
+    """By a number's place, the values that are codes and not amounts, such as −999."""
+    capped: Collection[int] = ()
+    """The places of the numbers whose far values were capped, as a model's then must be."""
+
+    @classmethod
+    def from_array(cls, X: Any) -> Self:
+        """A matrix of numbers, or a pandas frame, whose categorical and text columns are levels."""
+        names, categories = list(map(str, getattr(X, "columns", []))), []
+        if len(set(names)) == len(names) and hasattr(X, "select_dtypes"):
+            categories = [
+                _category(str(n), column) for n, column in X.items() if _has_levels(column)
+            ]
+        if categories:
+            is_number = ~np.isin(names, [category.name for category in categories])
+            X, names = X.loc[:, is_number], list(compress(names, is_number))
+        try:
+            if hasattr(X, "select_dtypes"):
+                X = X.to_numpy(np.float64, na_value=np.nan)
+            numbers = np.asarray(X, dtype=np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise LinserveError("invalid_rows", "X must be a matrix of numbers.") from error
+        if numbers.ndim != 2 or not (len(numbers) and numbers.shape[1] + len(categories)):
+            raise LinserveError(
+                "invalid_rows", f"X must have rows and columns, but its shape is {numbers.shape}."
+            )
+        if len(set(names)) != numbers.shape[1]:
+            names = [f"x{place}" for place in range(numbers.shape[1])]
+        return cls(names, numbers, categories)
+
+    @classmethod
+    def of_columns(cls, names: list[str], numbers: Floats, vectors: Mapping[str, Floats]) -> Self:
+        """The vectors' elements follow the plain numbers."""
+        parts = [part for part in (numbers, *vectors.values()) if part.shape[1]] or [numbers]
+        elements = [name for name, own in vectors.items() for _ in range(own.shape[1])]
+        return cls(names + elements, np.hstack(parts) if parts[1:] else parts[0], (), set(vectors))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Features"]) -> "Features":
+        categories = [
+            _joined(own) for own in zip(*(part.categories for part in parts), strict=True)
+        ]
+        numbers = np.concatenate([part.numbers for part in parts])
+        return replace(parts[0], numbers=numbers, categories=categories)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def take(self, rows: Indices) -> "Features":
+        categories = [Category(c.name, c.levels, c.codes[rows]) for c in self.categories]
+        return replace(self, numbers=self.numbers[rows], categories=categories)
+
+    @property
+    def number_spans(self) -> dict[str, slice]:
+        return spans_of(self.number_names)
+
+    def blank_counts(self) -> dict[str, int]:
+        """Of each number or vector that has any."""
+        spans = self.number_spans
+        firsts = (
+            self.numbers[:, [span.start for span in spans.values()]]
+            if self.vectors
+            else self.numbers
+        )
+        counts = np.isnan(firsts).sum(axis=0).tolist()
+        return {name: count for name, count in zip(spans, counts, strict=True) if count}
+
+    def amounts(self) -> "Features":
+        """With a blank for each sentinel."""
+        if not self.sentinels:
+            return self
+        numbers = self.numbers.copy()
+        for place, values in self.sentinels.items():
+            numbers[np.isin(numbers[:, place], values), place] = np.nan
+        return replace(self, numbers=numbers, sentinels={})
+
+    def row_blocks(self, extra_columns: int = 0) -> list[slice]:
+        return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)
+
+
+def level_name(level: str) -> str:
+    return "(blank)" if level == BLANK_LEVEL else level
+
+
+def level_term(column: str, level: str) -> str:
+    return f"{column}={level_name(level)}"
+
+
+def spans_of(number_names: Iterable[str]) -> dict[str, slice]:
+    """Where each column's numbers stand among them all."""
+    spans, end = {}, 0
+    for name, elements in groupby(number_names):
+        spans[name] = slice(end, end := end + len(list(elements)))
+    return spans
+
+
+def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+    """Runs of rows small enough that the arrays made from one stay in the processor's cache."""
+    size = max(CELLS_PER_BLOCK // (n_columns or 1), _FEWEST_ROWS_PER_BLOCK)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
+
+
+def check_magnitudes(numbers: Floats) -> None:
+    if is_ordinary(numbers):
+        return
+    if max(-np.fmin.reduce(numbers, None), np.fmax.reduce(numbers, None)) > MAX_MAGNITUDE:
+        raise LinserveError("invalid_number", f"X has a number beyond ±{MAX_MAGNITUDE:g}.")
+
+
+def is_ordinary(numbers: Floats) -> bool:
+    """Whether all are filled in and under about 1e150, which their sum of squares tells at once."""
+    if numbers.size <= _CELLS_WITHOUT_THREADS:
+        return bool(np.vdot(numbers, numbers) < MAX_MAGNITUDE)
+    return bool(np.einsum("ij,ij->", numbers, numbers) < MAX_MAGNITUDE)
+
+
+def _joined(parts: Sequence[Category]) -> Category:
+    places: dict[str, int] = {}
+    codes = []
+    for part in parts:
+        used, own = np.unique(part.codes, return_inverse=True)
+        renumbered = [places.setdefault(part.levels[code], len(places)) for code in used.tolist()]
+        codes.append(np.array(renumbered, dtype=np.int32)[own])
+    return Category(parts[0].name, list(places), np.concatenate(codes))
+
+
+def _has_levels(column: Any) -> bool:
+    if column.dtype.kind in "mM":
+        detail = f"The column {quote(column.name)} holds times. Derive a number from them."
+        raise LinserveError("invalid_rows", detail)
+    if column.dtype.kind != "O":
+        return False
+    return column.dtype.name == "category" or any(isinstance(v, str) for v in column.unique())
+
+
+def _category(name: str, column: Any) -> Category:
+    codes, levels = column.factorize()
+    texts = [*map(label_text, levels.tolist()), BLANK_LEVEL]
+    # A blank's code of −1 wraps round to the last level.
+    distinct, merged = np.unique(texts, return_inverse=True)
+    return Category(name, distinct.tolist(), merged.astype(np.min_scalar_type(len(texts)))[codes])

@@ -1,0 +1,174 @@
+"""Labelled rows, with all that is known about each besides its columns."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from linserve_core.data.columns import Features
+from linserve_core.data.dataset import Total
+from linserve_core.data.labels import Labels
+from linserve_core.errors import LinserveError, counted
+from linserve_core.limits import MAX_WEIGHT, NEGLIGIBLE_WEIGHT
+from linserve_core.records import Floats, Indices, Label, Mask
+
+if TYPE_CHECKING:
+    from linserve_core.data.totals import ColumnTotals
+
+WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
+
+
+@dataclass(frozen=True)
+class Sample:
+    features: Features
+    labels: Labels
+    weights: Floats | None = None
+    """All above 0. A weight of 3 counts as three copies of the row."""
+    groups: Indices | None = None
+    """Rows of one group are never split between fitting and judging."""
+    times: Floats | None = None
+    """A row is judged only by a fit to earlier rows."""
+
+    part: int = 0
+    """Which part of a larger table these rows are, so that each part draws its own lots."""
+    are_groups_inferred: bool = False
+    """Such groups only shape the folds, and the fit is what it would be without them."""
+
+    @classmethod
+    def from_arrays(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Self:
+        features, labels = Features.from_array(X), Labels.from_array(y)
+        if len(features) != len(labels):
+            raise LinserveError(
+                "invalid_labels", f"There are {len(features):,} rows but {len(labels):,} labels."
+            )
+        if weights is None:
+            return cls(features, labels)
+        values = weight_list(weights, len(labels))
+        rows = weighed_rows(values)
+        if len(rows) == len(labels):
+            return cls(features, labels, values)
+        return cls(features.take(rows), labels.take(rows), values[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+        """They must have the same columns and classes."""
+        if len(parts) == 1:
+            return parts[0]
+        return cls(
+            Features.joined([part.features for part in parts]),
+            Labels(parts[0].classes, np.concatenate([part.labels.codes for part in parts])),
+            joined_if_any([part.weights for part in parts]),
+            joined_if_any([part.groups for part in parts]),
+            are_groups_inferred=parts[0].are_groups_inferred,
+        )
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def classes(self) -> list[Label]:
+        return self.labels.classes
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def outline(self) -> Self:
+        return self
+
+    def column_totals(self) -> "ColumnTotals":
+        return self._column_totals
+
+    @cached_property
+    def _column_totals(self) -> "ColumnTotals":
+        # Imported here so that a process that only scores never loads SciPy.
+        from linserve_core.data.totals import ColumnTotals
+
+        return ColumnTotals.of(self.features, self.weights)
+
+    def sum(self, of_part: Callable[["Sample"], Total]) -> Total:
+        return of_part(self)
+
+    def mapped(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+        return change(self)
+
+    def with_class_weights(self, by_class: Floats) -> "Sample":
+        return replace(self, weights=by_class[self.labels.codes] * self.weights_or_ones)
+
+    def drawn(self, chances: Floats) -> Indices:
+        """The same rows each time."""
+        return np.flatnonzero(np.random.default_rng(self.part).random(len(self)) < chances)
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        """Each class's weight."""
+        totals = np.bincount(self.labels.codes, self.weights, len(self.labels.classes))
+        return totals.astype(np.float64)
+
+    @property
+    def weights_or_ones(self) -> Floats:
+        return np.ones(len(self)) if self.weights is None else self.weights
+
+    @property
+    def is_counted(self) -> bool:
+        return not self.is_grouped_by_user and (
+            self.weights is None or not (self.weights % 1).any()
+        )
+
+    @property
+    def is_grouped_by_user(self) -> bool:
+        return self.groups is not None and not self.are_groups_inferred
+
+    def take(self, rows: Indices) -> "Sample":
+        """Without the classes that only the other rows have."""
+        return replace(self.subset(rows), labels=self.labels.take(rows))
+
+    def subset(self, rows: Indices) -> "Sample":
+        return Sample(
+            self.features.take(rows),
+            Labels(self.classes, self.labels.codes[rows]),
+            None if self.weights is None else self.weights[rows],
+            None if self.groups is None else self.groups[rows],
+            None if self.times is None else self.times[rows],
+            self.part,
+            self.are_groups_inferred,
+        )
+
+
+def joined_if_any(parts: Sequence[Any]) -> Any:
+    return None if parts[0] is None else np.concatenate(parts)
+
+
+def first_of_each_class_in_group(groups: Indices, classes: Indices) -> Indices:
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.unique(numbers * (int(classes.max()) + 1) + classes, return_index=True)[1]
+
+
+def weight_list(weights: ArrayLike, n_rows: int) -> Floats:
+    shape = f"`weights` must be a list with one number for each of {counted(n_rows, 'row')}."
+    try:
+        values = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise LinserveError("invalid_weights", shape) from error
+    if values.shape != (n_rows,):
+        raise LinserveError("invalid_weights", shape)
+    if (invalid := invalid_weights(values)).any():
+        row = int(invalid.argmax()) + 1
+        raise LinserveError("invalid_weights", f"{WEIGHT_RULE} That of row {row} is not.", row=row)
+    return values
+
+
+def invalid_weights(weights: Floats) -> Mask:
+    return ~((weights >= 0) & (weights <= MAX_WEIGHT))
+
+
+def weighed_rows(weights: Floats) -> Indices:
+    """A row of no weight is as good as absent, so it must not bring a level or a class."""
+    rows = np.flatnonzero(weights > NEGLIGIBLE_WEIGHT)
+    if not len(rows):
+        raise LinserveError("invalid_weights", "Every weight is 0. Give some rows a weight.")
+    return rows

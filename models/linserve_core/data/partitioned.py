@@ -1,0 +1,145 @@
+"""Rows that are too many for memory: in parts, each of which lies in one fold."""
+
+import operator
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import compress
+from typing import Protocol, Self
+
+import numpy as np
+
+from linserve_core.data.dataset import Total
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
+from linserve_core.data.totals import ColumnTotals
+from linserve_core.records import Floats, Indices, Label
+
+_ROWS_IN_OUTLINE, _CELLS_IN_OUTLINE = 20_000, 2_000_000
+
+
+class Parts(Protocol):
+    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+        """None if those folds have no rows. `of_part` may be pickled, to run where a part lies."""
+
+
+@dataclass(frozen=True)
+class _Mapped:
+    parts: Parts
+    change: Callable[[Sample], Sample]
+
+    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+        change = self.change
+        return self.parts.sum(lambda part: of_part(change(part)), folds)
+
+
+@dataclass(frozen=True)
+class _Summary:
+    class_counts: Indices
+    class_totals: Floats
+    columns: ColumnTotals
+    is_weighted: bool
+    is_counted: bool
+    outlines: list[Sample]
+
+    @classmethod
+    def of(cls, part: Sample, share_in_outline: float) -> Self:
+        outline = part.subset(part.drawn(np.full(len(part), share_in_outline)))
+        totals = part.labels.counts, part.class_totals, part.column_totals()
+        return cls(*totals, part.is_weighted, part.is_counted, [outline])
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.class_counts + other.class_counts,
+            self.class_totals + other.class_totals,
+            self.columns + other.columns,
+            self.is_weighted or other.is_weighted,
+            self.is_counted and other.is_counted,
+            self.outlines + other.outlines,
+        )
+
+
+@dataclass(frozen=True)
+class Partitioned:
+    """Some of the folds. It leaves out the classes that only the others have."""
+
+    parts: Parts
+    all_classes: list[Label]
+    summaries: Mapping[int, _Summary]
+    class_weights: Floats | None = None
+
+    @classmethod
+    def survey(
+        cls, parts: Parts, classes: list[Label], n_folds: int, n_rows: int, width: int
+    ) -> Self:
+        """Reads each fold once, after which no fit needs a pass to learn its encoder."""
+        share = min(_ROWS_IN_OUTLINE, _CELLS_IN_OUTLINE / width) / n_rows
+        of_part = partial(_Summary.of, share_in_outline=share)
+        summaries = {fold: parts.sum(of_part, [fold]) for fold in range(n_folds)}
+        return cls(parts, classes, {fold: own for fold, own in summaries.items() if own})
+
+    def only(self, folds: Collection[int]) -> "Partitioned":
+        return replace(self, summaries={fold: self.summaries[fold] for fold in folds})
+
+    def __len__(self) -> int:
+        return int(self._summary.class_counts.sum())
+
+    @cached_property
+    def classes(self) -> list[Label]:
+        return list(compress(self.all_classes, self._summary.class_counts))
+
+    @property
+    def class_counts(self) -> Indices:
+        return self._summary.class_counts[self._summary.class_counts > 0]
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        totals = self._summary.class_totals[self._summary.class_counts > 0]
+        return totals if self.class_weights is None else totals * self.class_weights
+
+    @property
+    def is_weighted(self) -> bool:
+        return self._summary.is_weighted or self.class_weights is not None
+
+    @property
+    def is_counted(self) -> bool:
+        return self._summary.is_counted
+
+    @cached_property
+    def outline(self) -> Sample:
+        return self._as_seen(Sample.joined(self._summary.outlines))
+
+    def column_totals(self) -> ColumnTotals:
+        return self._summary.columns
+
+    def sum(self, of_part: Callable[[Sample], Total]) -> Total:
+        as_seen = self._as_seen
+        total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
+        assert total is not None
+        return total
+
+    def mapped(self, change: Callable[[Sample], Sample]) -> "Partitioned":
+        features = self.outline.features
+        width = len(features.number_names) + len(features.categories)
+        parts = _Mapped(self.parts, change)
+        return self.survey(parts, self.all_classes, max(self.summaries) + 1, len(self), width)
+
+    def with_class_weights(self, by_class: Floats) -> "Partitioned":
+        return replace(self, class_weights=by_class)
+
+    @cached_property
+    def _summary(self) -> _Summary:
+        return reduce(operator.add, self.summaries.values())
+
+    @cached_property
+    def _as_seen(self) -> Callable[[Sample], Sample]:
+        places = np.cumsum(self._summary.class_counts > 0, dtype=np.int32) - 1
+        return partial(_as_seen, self.classes, places, self.class_weights)
+
+
+def _as_seen(
+    classes: list[Label], places: Indices, by_class: Floats | None, part: Sample
+) -> Sample:
+    if len(classes) < len(places):
+        part = replace(part, labels=Labels(classes, places[part.labels.codes]))
+    return part if by_class is None else part.with_class_weights(by_class)

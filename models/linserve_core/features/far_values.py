@@ -1,0 +1,153 @@
+"""Keeping a few far values from deciding the fit.
+
+No label has a say in which they are, so like the columns' types they are settled for all folds.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
+
+import numpy as np
+
+from linserve_core.data.dataset import Rows
+from linserve_core.data.extremes import LEAST_STRETCH, Extremes
+from linserve_core.data.in_memory import Sample
+from linserve_core.errors import MOST_LISTED, Notice, counted, notices_for, quote
+from linserve_core.features.encoder import NumberEncoding
+from linserve_core.options import FitOptions
+from linserve_core.parallel import in_lanes, one_blas_thread
+from linserve_core.records import Indices, Mask
+from linserve_core.solvers.sufficient_statistics import Past
+
+SomeRows = TypeVar("SomeRows", bound=Rows)
+
+_ROWS_SCREENED = 1_000
+_WIDE_GAP, _UNEVEN_GAPS, _SHARE_TRIMMED = 0.4, 4, 0.04
+# A normal column ends about this many deviations from its mean.
+_SHORT_TAIL = 3
+
+
+@dataclass(frozen=True)
+class _Treatment:
+    sentinels: dict[int, list[float]]
+    caps: dict[int, tuple[float, float]] = field(default_factory=dict)
+
+    def __call__(self, sample: Sample) -> Sample:
+        numbers = sample.features.numbers.copy() if self.caps else sample.features.numbers
+        for place, (low, high) in self.caps.items():
+            column = numbers[:, place]
+            np.clip(
+                column, low, high, out=column, where=~np.isin(column, self.sentinels.get(place, []))
+            )
+        features = replace(
+            sample.features, numbers=numbers, sentinels=self.sentinels, capped=set(self.caps)
+        )
+        return replace(sample, features=features)
+
+
+@dataclass(frozen=True)
+class _Columns:
+    extremes: dict[int, Extremes]
+
+    @classmethod
+    def of(cls, part: Sample, places: Sequence[int]) -> Self:
+        # Whole weights count copies. Any other says how much a row matters, and it is still one.
+        counts = None if part.weights is None else np.where(part.weights % 1, 1, part.weights)
+        numbers = part.features.amounts().numbers
+        lanes = in_lanes(lambda some: {p: Extremes.of(numbers[:, p], counts) for p in some}, places)
+        return cls(dict(ChainMap(*lanes)))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)({p: own + other.extremes[p] for p, own in self.extremes.items()})
+
+
+def tame_far_values(
+    rows: SomeRows, options: FitOptions, past: Past | None = None
+) -> tuple[SomeRows, list[Notice]]:
+    """The rows with each repeated far value marked as a sentinel, and each lone one capped.
+
+    `past` stands for earlier rows, whose sentinels still hold and whose range is what is usual.
+    """
+    if options.far_values == "keep":
+        return rows, []
+    before = past.encoder.numbers if past else []
+    known = {p: [own.value for own in n.sentinels] for p, n in enumerate(before) if n.sentinels}
+    rows = rows.mapped(_Treatment(known)) if known else rows
+    if not (places := _suspects(rows, before).tolist()):
+        return rows, []
+
+    sentinels, caps, messages = dict(known), {}, {}
+    columns = rows.sum(lambda part: _Columns.of(part, places))
+    for place, extremes in sorted(columns.extremes.items()):
+        inner = tail = None
+        if past and (number := before[place]).blank_share < 1:
+            inner, tail = number.ends, _tail_index(number)
+            extremes += Extremes.of(np.array(inner), np.full(2, past.n_rows / 2))
+        if not (is_far := extremes.far(inner, tail)).any():
+            continue
+        low, high = extremes.values[~is_far][[0, -1]].tolist()
+        is_code = extremes.codes(is_far)
+        if is_code.any():
+            sentinels[place] = known.get(place, []) + extremes.values[is_code].tolist()
+        if (is_far & ~is_code).any():
+            caps[place] = low, high
+        name = rows.outline.features.number_names[place]
+        messages[name] = _message(name, extremes, is_far, is_code)
+    if not messages:
+        return rows, []
+    notices = notices_for("far_values", list(messages), messages.__getitem__)
+    return rows.mapped(_Treatment(sentinels, caps)), notices
+
+
+@np.errstate(invalid="ignore")
+def _suspects(rows: Rows, before: Sequence[NumberEncoding]) -> Indices:
+    """The columns worth sorting, judged by their ends and a few of their rows."""
+    with one_blas_thread:
+        totals, features = rows.column_totals(), rows.outline.features
+    lows, highs = totals.spreads.lows, totals.spreads.highs
+    is_suspect = np.array([name not in features.vectors for name in features.number_names], bool)
+    if before:
+        ends = np.array([number.ends for number in before])
+        return np.flatnonzero(is_suspect & ((lows < ends[:, 0]) | (highs > ends[:, 1])))
+    some = features.numbers[:: len(features) // _ROWS_SCREENED + 1, is_suspect]
+    lows, highs = lows[is_suspect], highs[is_suspect]
+    # Blanks sort last.
+    ordered = np.sort(np.vstack([lows, some, highs]), axis=0)
+    gaps, n_filled = np.diff(ordered, axis=0), np.count_nonzero(~np.isnan(ordered), axis=0)
+    widest, narrowest = np.fmax.reduce(gaps), np.fmin.reduce(np.where(gaps > 0, gaps, np.nan))
+    trimmed = np.minimum(4 + _SHARE_TRIMMED * n_filled, n_filled // 2).astype(np.intp)
+    first, last = np.take_along_axis(ordered, np.array([trimmed, n_filled - 1 - trimmed]), 0)
+    is_stretched = (widest > _WIDE_GAP * (highs - lows)) | (
+        highs - lows > LEAST_STRETCH * (last - first)
+    )
+    # With even gaps, as in a column of 0, 1 and 2, none is wide.
+    is_suspect[is_suspect] = is_stretched & (widest > _UNEVEN_GAPS * narrowest)
+    return np.flatnonzero(is_suspect)
+
+
+def _tail_index(number: NumberEncoding) -> float:
+    """Roughly what Hill's estimate would be, from how far out the column ended."""
+    return math.log(max(number.tail_length / _SHORT_TAIL, 1.3)) / 3
+
+
+def _message(name: str, extremes: Extremes, is_far: Mask, is_code: Mask) -> str:
+    low, high = extremes.values[~is_far][[0, -1]]
+    sentences = [
+        f"In {quote(name)}, a wide gap parts some values from the rest, which run from "
+        f"{low:.10g} to {high:.10g}."
+    ]
+    sentences += [
+        f"{value:.10g}, in {counted(int(count), 'row')}, was taken for a code, and has a term of "
+        "its own."
+        for value, count in zip(extremes.values[is_code], extremes.counts[is_code], strict=True)
+    ]
+    # With few digits, since one may be a card's number in the wrong column.
+    if lone := [f"{value:.7g}" for value in extremes.values[is_far & ~is_code]]:
+        more = f" and {len(lone) - MOST_LISTED:,} more" * (len(lone) > MOST_LISTED)
+        sentences.append(
+            f"{', '.join(lone[:MOST_LISTED])}{more} {'was' if len(lone) == 1 else 'were'} capped "
+            "to that range, as any value beyond it is at scoring."
+        )
+    return " ".join([*sentences, "To learn from them as they are, set `far_values` to 'keep'."])

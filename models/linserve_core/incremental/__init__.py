@@ -1,0 +1,1 @@
+"""Learning more rows without the earlier ones."""

@@ -1,0 +1,125 @@
+"""What happened to each evaluated row. Every metric is worked out from this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from linserve_core.data.in_memory import Sample, joined_if_any
+from linserve_core.metrics.results import EvaluatedOn
+from linserve_core.model import Model
+from linserve_core.records import Floats, Indices, Label, Mask
+
+# As in scikit-learn: one row that is certain and wrong costs 36, not infinity.
+_LEAST_PROBABILITY = np.finfo(np.float64).eps
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    evaluated_on: EvaluatedOn
+    classes: list[Label]
+    positive: Label | None
+    probabilities: Floats
+    predicted: Indices
+    actual: Indices
+    rows: Indices
+    """Each one's place in the sample."""
+    given_weights: Floats | None = None
+    groups: Indices | None = None
+    fold_sizes: Sequence[int] = ()
+    """The rows come fold after fold."""
+
+    @classmethod
+    def of_model(cls, model: Model, sample: Sample, evaluated_on: EvaluatedOn) -> Self:
+        """A class of the sample's that the model never saw has probability 0."""
+        probabilities = model.predict_proba(sample.features)
+        predicted, positive = model.decide(probabilities), model.positive
+        if len(model.classes) < len(sample.classes):
+            places, own = sample.labels.places(model.classes), probabilities
+            probabilities = np.zeros((len(sample), len(sample.classes)))
+            probabilities[:, places], predicted, positive = own, places[predicted], None
+        return cls(
+            evaluated_on,
+            sample.classes,
+            positive,
+            probabilities,
+            predicted,
+            sample.labels.codes,
+            np.arange(len(sample)),
+            sample.weights,
+            sample.groups,
+        )
+
+    @staticmethod
+    def joined(parts: Sequence["Outcomes"]) -> "Outcomes":
+        is_weighted = any(part.given_weights is not None for part in parts)
+        return replace(
+            parts[0],
+            probabilities=np.concatenate([part.probabilities for part in parts]),
+            predicted=np.concatenate([part.predicted for part in parts]),
+            actual=np.concatenate([part.actual for part in parts]),
+            rows=np.concatenate([part.rows for part in parts]),
+            given_weights=np.concatenate([part.weights for part in parts]) if is_weighted else None,
+            groups=joined_if_any([part.groups for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.actual)
+
+    def take(self, is_kept: Mask) -> "Outcomes":
+        folds = np.split(is_kept, np.cumsum(self.fold_sizes)[:-1]) if self.fold_sizes else []
+        return self.select(
+            np.flatnonzero(is_kept), [int(fold.sum()) for fold in folds if fold.any()]
+        )
+
+    def select(self, rows: Indices, fold_sizes: Sequence[int]) -> "Outcomes":
+        return replace(
+            self,
+            probabilities=self.probabilities[rows],
+            predicted=self.predicted[rows],
+            actual=self.actual[rows],
+            rows=self.rows[rows],
+            given_weights=None if self.given_weights is None else self.given_weights[rows],
+            groups=None if self.groups is None else self.groups[rows],
+            fold_sizes=fold_sizes,
+        )
+
+    def with_class_totals(self, totals: Floats) -> "Outcomes":
+        """For a sample of each class, which then stands for exactly that weight."""
+        drawn = np.bincount(self.actual, self.weights)
+        return replace(self, given_weights=self.weights * totals[self.actual] / drawn[self.actual])
+
+    @cached_property
+    def weights(self) -> Floats:
+        return np.ones(len(self)) if self.given_weights is None else self.given_weights
+
+    @property
+    def positive_place(self) -> int | None:
+        return None if self.positive is None else self.classes.index(self.positive)
+
+    @property
+    def headline_places(self) -> list[int]:
+        """The classes that the top-level figures describe."""
+        place = self.positive_place
+        return list(range(len(self.classes))) if place is None else [place]
+
+    @cached_property
+    def confusion(self) -> Floats:
+        size = len(self.classes)
+        cells = self.actual.astype(np.intp) * size + self.predicted
+        return np.bincount(cells, self.weights, size**2).astype(np.float64).reshape(size, size)
+
+    @cached_property
+    def of_actual(self) -> Floats:
+        """The probability that each row gave to its own class."""
+        own: Floats = self.probabilities[np.arange(len(self)), self.actual]
+        return own
+
+    @property
+    def log_losses(self) -> Floats:
+        return -np.log(np.maximum(self.of_actual, _LEAST_PROBABILITY))
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))

@@ -1,0 +1,1 @@
+"""Splits and cross-validation, and what they choose: penalties, calibration and thresholds."""

@@ -1,0 +1,108 @@
+"""Fitting a calibrator to out-of-fold log-odds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import scipy
+
+from linserve_core.data.columns import Features
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
+from linserve_core.errors import Notice, quote_some
+from linserve_core.features.learning import learn_encoder
+from linserve_core.prediction.calibrator import Calibrator, Isotonic, Platt
+from linserve_core.records import Floats, Indices, Label, Mask
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.losses import BinomialLoss
+from linserve_core.solvers.newton import minimise
+from linserve_core.solvers.objective import Objective, Penalty
+from linserve_core.solvers.rank import varying_terms
+
+Method = Literal["platt", "isotonic"]
+
+_LEAST_PROBABILITY = 1e-15
+
+
+@dataclass(frozen=True)
+class Scored:
+    log_odds: Floats
+    """Rows × classes; NaN where the fit didn't know the class."""
+    actual: Indices
+    weights: Floats
+
+    def of_class(self, place: int) -> tuple[Floats, Mask, Floats]:
+        is_known = ~np.isnan(self.log_odds[:, place])
+        return (
+            self.log_odds[is_known, place],
+            self.actual[is_known] == place,
+            self.weights[is_known],
+        )
+
+
+def fit_calibrator(
+    method: Method, classes: list[Label], unseen: Scored, in_sample: Callable[[], Scored]
+) -> tuple[Calibrator, list[Notice]]:
+    curves, flat, never_unseen = [], [], []
+    for place in [1] if len(classes) == 2 else range(len(classes)):
+        scores, is_own, weights = unseen.of_class(place)
+        if is_own.any() and not is_own.all():
+            curves.append(_curve(method, scores, is_own, weights))
+        else:
+            # Left as it is beside calibrated classes, a rebalanced one would swamp them.
+            curves.append(_curve("platt", *in_sample().of_class(place)))
+            never_unseen.append(classes[place])
+        if curves[-1].is_flat:
+            flat.append(classes[place])
+    of_flat = Notice(
+        code="no_signal",
+        message=f"Out of fold, a higher score did not make {quote_some(flat)} any likelier, so "
+        "calibration gives every row the same figure there. The columns may say nothing about it.",
+    )
+    of_never_unseen = Notice(
+        code="few_examples",
+        message=f"No fold could score an unseen row of {quote_some(never_unseen)}, so calibration "
+        "used the training rows there, and may be overconfident.",
+    )
+    return Calibrator(curves=curves), [of_flat] * bool(flat) + [of_never_unseen] * bool(
+        never_unseen
+    )
+
+
+def _curve(method: Method, scores: Floats, is_own: Mask, weights: Floats) -> Platt | Isotonic:
+    lowest, highest = _bounds(is_own, weights)
+    if method == "platt":
+        targets = np.where(is_own, highest, lowest)
+        return _platt(scores, weights * (1 - targets), weights * targets)
+    distinct, codes = np.unique(scores, return_inverse=True)
+    totals = np.bincount(codes, weights)
+    fit = scipy.optimize.isotonic_regression(
+        np.bincount(codes, weights * is_own) / totals, weights=totals
+    )
+    ends = np.union1d(fit.blocks[:-1], fit.blocks[1:] - 1)
+    return Isotonic(log_odds=distinct[ends], probabilities=np.clip(fit.x[ends], lowest, highest))
+
+
+def _bounds(is_own: Mask, weights: Floats) -> tuple[float, float]:
+    """Platt's (1999) targets: n rows that agree justify no more than (n + 1) / (n + 2)."""
+    # Weights count copies of their rows, but small ones don't make the rows any fewer.
+    copies = weights / min(weights.mean(), 1)
+    lowest, doubt = np.maximum(1 / (np.bincount(is_own, copies) + 2), _LEAST_PROBABILITY)
+    return lowest, 1 - doubt
+
+
+def _platt(scores: Floats, against: Floats, in_favour: Floats) -> Platt:
+    """A logistic regression on one column, in which each row appears once for each side."""
+    features = Features(["score"], np.tile(scores, 2)[:, None])
+    labels = Labels([False, True], np.repeat([0, 1], len(scores)))
+    sample = Sample(features, labels, np.concatenate([against, in_favour]))
+    encoder = learn_encoder(features)
+    design = Design(encoder, sample)
+    objective = Objective(design, BinomialLoss(1), Penalty(), varying_terms(design))
+    intercept, slope = objective.as_weights(minimise(objective).point)[:, 0]
+    if slope <= 0:
+        # A falling line would turn every coefficient's meaning round.
+        return Platt(slope=0, intercept=objective.start[0])
+    slope *= encoder.multipliers[0]
+    return Platt(slope=slope, intercept=intercept - slope * encoder.centres[0])

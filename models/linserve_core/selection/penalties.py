@@ -1,0 +1,96 @@
+"""Choosing `auto` penalties: the least out-of-fold loss, along a path from strong to weak."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from linserve_core.data.in_memory import Sample
+from linserve_core.options import FitOptions
+from linserve_core.prediction.scorer import Scorer
+from linserve_core.records import Floats, Indices
+from linserve_core.selection.splits import Splits
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.newton import minimise
+from linserve_core.solvers.objective import Objective, Penalty
+from linserve_core.solvers.preparation import prepare
+from linserve_core.solvers.rank import varying_terms
+from linserve_core.solvers.regression import link_and_losses
+
+_MOST_STEPS = 30
+# The step that follows squares this, and the penalties differ by far more.
+_GOOD_ENOUGH = 1e-3
+_L2_STEPS_PER_DECADE = 2
+_L1_STEPS_PER_DECADE = 4
+# For one row of weight 1 and one standardised column.
+_STRONGEST_L2_PER_ROW = 10
+_WEAKEST_L2 = 0.01
+# As in glmnet: with more terms than rows, the fit is already perfect after two decades.
+_L1_DECADES, _L1_DECADES_WHEN_WIDE = 4, 2
+
+
+def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Penalty:
+    """`stated` with its `auto` parts replaced. When both are, they are tried as equals."""
+    design, _ = prepare(splits.sample, options)
+    strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
+    if options.learning_rate and options.l2 == "auto":
+        # Past this, a step of descent would overshoot on the penalty alone.
+        strengths = np.unique(
+            np.minimum(strengths, design.total_weight / options.learning_rate / 2)
+        )[::-1]
+    del design
+    path = [
+        replace(
+            stated,
+            l2=strength if options.l2 == "auto" else stated.l2,
+            l1=strength if options.l1 == "auto" else stated.l1,
+        )
+        for strength in strengths.tolist()
+    ]
+    losses = sum(_held_out_losses(splits.sample, *split, path, options) for split in splits)
+    return path[int(np.argmin(losses))]
+
+
+def _l2_path(design: Design, options: FitOptions) -> Floats:
+    sizes = design.term_sizes(bool(options.standardize))
+    strongest = _STRONGEST_L2_PER_ROW * design.total_weight * sizes.max() ** 2
+    weakest = _WEAKEST_L2 * design.total_weight / design.n_rows * sizes.min() ** 2
+    high, low = np.round(np.log10([strongest, weakest]))
+    return np.logspace(high, low, min(int(high - low) * _L2_STEPS_PER_DECADE + 1, _MOST_STEPS))
+
+
+def _l1_path(design: Design, options: FitOptions) -> Floats:
+    """From about the least penalty that keeps every coefficient at 0."""
+    free, sizes = varying_terms(design), design.term_sizes(bool(options.standardize))
+    pull = 0.0
+    for loss in link_and_losses(len(design.class_totals), options)[1]:
+        objective = Objective(design, loss, Penalty(), free)
+        slopes = objective.as_weights(objective.value_and_gradient(objective.start)[1])
+        pull = max(pull, float((np.abs(slopes) * sizes[:, None])[1:].max(initial=0)))
+    decades = _L1_DECADES if design.n_rows > design.width else _L1_DECADES_WHEN_WIDE
+    decades += int(np.log10(sizes.max() / sizes.min()))
+    return (pull or 1) * np.logspace(
+        0, -decades, min(decades * _L1_STEPS_PER_DECADE + 1, _MOST_STEPS)
+    )
+
+
+def _held_out_losses(
+    sample: Sample, fitted: Indices, held: Indices, path: list[Penalty], options: FitOptions
+) -> Floats:
+    """The loss that is being minimised, on real rows, with the classes weighed as in the fit."""
+    known = sample.take(fitted)
+    design, _ = prepare(known, options)
+    places = sample.labels.places(known.labels.classes)
+    held = held[np.isin(sample.labels.codes[held], places)]
+    classes = np.searchsorted(places, sample.labels.codes[held])
+    rows = design.encoder.coded(sample.features.take(held))
+    weights = (design.class_totals / known.class_totals)[classes] * sample.weights_or_ones[held]
+
+    totals, free = np.zeros(len(path)), varying_terms(design)
+    for loss in link_and_losses(len(places), options)[1]:
+        point = None
+        for step, penalty in enumerate(path):
+            objective = Objective(design, loss, penalty, free)
+            point = minimise(objective, point, _GOOD_ENOUGH).point
+            scores = Scorer(design.encoder, objective.as_weights(point).T)(rows)
+            totals[step] += weights @ loss.values_and_slopes(scores, classes)[0]
+    return totals
