@@ -25,16 +25,16 @@ from linserve.api import (
     web_page,
 )
 from linserve.api.access import ASSETS_PATH, AccessControl
+from linserve.api.batching import Batcher
 from linserve.api.context import Services
 from linserve.api.observing import Observer
 from linserve.api.openapi import KEY, PROBLEMS, complete_document
 from linserve.api.problems import handle_errors
 from linserve.api.shortcut import Shortcut
 from linserve.api.v2 import routes as v2_routes
-from linserve.batching import Batcher
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
-from linserve.monitoring import Monitor
+from linserve.monitoring.prometheus import Monitor
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.settings import Settings
@@ -56,10 +56,10 @@ def create_app(settings: Settings) -> FastAPI:
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
     trainer, monitor = (
-        Trainer(database, catalog, Pool(settings, settings.trainers, "linserve.training")),
+        Trainer(database, catalog, Pool(settings, settings.trainers, "linserve.use_cases.train")),
         Monitor(catalog),
     )
-    renderers = Pool(settings, 1, "linserve.versions")
+    renderers = Pool(settings, 1, "linserve.use_cases.describe")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

@@ -9,7 +9,9 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import orjson
 from pydantic import Field
 
-from linserve.tables.options import (
+from linserve.readers.formats import detect_format, read_file, refuse_inapplicable
+from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
+from linserve.readers.options import (
     ColumnOptions,
     FeatureOptions,
     IdOption,
@@ -17,10 +19,8 @@ from linserve.tables.options import (
     TargetOption,
     WeightsOption,
 )
-from linserve.tables.readers.formats import detect_format, read_file, refuse_inapplicable
-from linserve.tables.readers.json_rows import TABLE_KEYS, parse_document, read_document
-from linserve.tables.spelling import grouped
-from linserve.tables.table import Table
+from linserve.readers.spelling import grouped
+from linserve.readers.table import Table
 from linserve_core.data.labels import label_text
 from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import (

@@ -8,16 +8,17 @@ import onnx
 import onnxruntime
 import pytest
 
-from linserve import drifting, scoring
 from linserve.exports import json_file, onnx_file
 from linserve.exports.onnx_graph import Graph
 from linserve.exports.onnx_levels import LEVELS_OPSET, look_up
+from linserve.readers.spelling import Vocabulary, tidy
 from linserve.registry.artifact import load_artifact
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
 from linserve.requests import DriftOptions, ExplainOptions, ImportOptions, Upload
-from linserve.tables.spelling import Vocabulary, tidy
-from linserve.versions import describe
+from linserve.use_cases import drift as drifting
+from linserve.use_cases import predict as scoring
+from linserve.use_cases.describe import describe
 from linserve_core.errors import LinserveError
 from linserve_core.features.encoder import CategoryEncoding
 from tests.calls import ModelCalls, ok, problem

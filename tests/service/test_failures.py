@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from linserve.registry import releases, store
-from linserve.versions import describe
+from linserve.use_cases.describe import describe
 from tests.calls import ModelCalls, job_in, ok, problem
 from tests.databases import PASSWORD, Storage
 from tests.datasets import ENDLESS, FLIPPED_B, B

@@ -10,9 +10,9 @@ import pytest
 from prometheus_client import CollectorRegistry, Counter
 from prometheus_client.parser import text_string_to_metric_families
 
-from linserve import monitoring
 from linserve.jobs.pool import Pool, Task
 from linserve.logs import fault_fields, request_fields
+from linserve.monitoring import prometheus as monitoring
 from linserve.settings import Settings
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.datasets import noisy_classes

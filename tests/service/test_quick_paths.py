@@ -11,16 +11,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linserve import scoring
 from linserve.app import create_app
+from linserve.readers import text_cells
+from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import load_artifact
 from linserve.requests import ScoreOptions, Upload
+from linserve.schema import plain_rows
+from linserve.schema.numbers import read_numbers
+from linserve.schema.roles import infer_role
 from linserve.settings import Settings
-from linserve.tables import text_cells
-from linserve.tables.columns import plain_rows
-from linserve.tables.columns.numbers import read_numbers
-from linserve.tables.columns.roles import infer_role
-from linserve.tables.table import Reading, numbered_table
+from linserve.use_cases import predict as scoring
 from linserve_core import LinserveError
 from tests.calls import ModelCalls, ok
 from tests.datasets import noisy_classes

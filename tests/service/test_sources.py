@@ -10,11 +10,11 @@ import pytest
 from pyarrow import fs
 from sklearn.metrics import roc_auc_score
 
-from linserve import training
 from linserve.registry.artifact import load_artifact
 from linserve.requests import TrainOptions, Upload
 from linserve.settings import Settings
 from linserve.sources import files, head, partitions
+from linserve.use_cases import train as training
 from linserve_core.analysis.coefficients import coefficients as listed
 from linserve_core.errors import LinserveError
 from linserve_core.selection import partitioned_validation

@@ -11,19 +11,19 @@ from fastapi import Depends, Path, Request, Response
 from starlette.datastructures import QueryParams
 
 from linserve.api import examples
-from linserve.batching import Batcher
+from linserve.api.batching import Batcher
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
-from linserve.monitoring import Monitor
+from linserve.monitoring.prometheus import Monitor
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.registry.names import NAME_RULE, model_name
 from linserve.registry.store import Stored
 from linserve.requests import parse_query
-from linserve.scoring import Posted
 from linserve.settings import Settings
-from linserve.versions import describe
+from linserve.use_cases.describe import describe
+from linserve.use_cases.predict import Posted
 from linserve_core.options import Options
 from linserve_core.records import Indices, Record
 

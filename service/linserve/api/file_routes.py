@@ -10,9 +10,9 @@ from fastapi.responses import HTMLResponse
 
 from linserve.api.context import Name, query_options, services
 from linserve.api.openapi import FILE, query_of
+from linserve.errors import missing_extra
 from linserve.exports import json_file
 from linserve.jobs.pool import Task
-from linserve.problems import missing_extra
 from linserve.registry import store
 from linserve.registry.store import Stored
 from linserve.requests import ExportOptions, ReportOptions

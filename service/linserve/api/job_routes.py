@@ -9,7 +9,7 @@ from linserve.api.context import json_response, query_options, services
 from linserve.api.schemas import Job, Jobs
 from linserve.registry.job_records import JobSummary
 from linserve.requests import NoOptions
-from linserve.versions import describe
+from linserve.use_cases.describe import describe
 
 JobId = Annotated[str, Path(description="From the `Location` of a training's 202 answer.")]
 

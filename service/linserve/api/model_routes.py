@@ -10,7 +10,7 @@ from linserve.api.schemas import Models, Versions
 from linserve.registry import store
 from linserve.registry.catalog import outlast_leases
 from linserve.requests import NoOptions, VersionOption, parse_query
-from linserve.versions import Version
+from linserve.use_cases.describe import Version
 
 router = APIRouter(tags=["Manage"])
 

@@ -9,9 +9,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from linserve.api.headers import header
 from linserve.api.problems import problem_response
+from linserve.errors import internal_error
 from linserve.logs import fault_fields, log, request_fields
-from linserve.monitoring import Monitor
-from linserve.problems import internal_error
+from linserve.monitoring.prometheus import Monitor
 from linserve.registry.job_records import lost
 
 _ID_HEADER = b"x-request-id"

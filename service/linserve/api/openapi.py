@@ -13,9 +13,9 @@ from fastapi import FastAPI
 from fastapi.security import HTTPBearer
 
 from linserve.api.problems import PROBLEM_JSON
-from linserve.problems import Problem
-from linserve.tables.options import FileOptions
-from linserve.tables.readers.formats import MEDIA_TYPES
+from linserve.errors import Problem
+from linserve.readers.formats import MEDIA_TYPES
+from linserve.readers.options import FileOptions
 from linserve_core.records import Record
 
 FILE = {"type": "string", "format": "binary"}

@@ -9,8 +9,8 @@ from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 from starlette.types import Scope
 
+from linserve.errors import Problem
 from linserve.logs import note
-from linserve.problems import Problem
 from linserve_core.errors import LinserveError
 
 PROBLEM_JSON = "application/problem+json"

@@ -14,7 +14,7 @@ from linserve.registry import releases
 from linserve.registry.catalog import outlast_leases
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions
-from linserve.versions import Version
+from linserve.use_cases.describe import Version
 
 router = APIRouter(tags=["Release"])
 

@@ -4,11 +4,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from linserve.readers.table import Reading
 from linserve.registry.entries import DamagedEntry, Entry, Release
 from linserve.registry.job_records import JobSummary
 from linserve.requests import VersionNumber
-from linserve.tables.table import Reading
-from linserve.versions import Version
+from linserve.use_cases.describe import Version
 from linserve_core.errors import Notice
 from linserve_core.records import Label, Record
 

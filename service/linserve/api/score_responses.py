@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 from fastapi import Response
 
+from linserve.api.csv_output import write_csv
+from linserve.readers.cells import Value
 from linserve.registry.store import Stored
-from linserve.scoring import Posted, Reasons, Scores
-from linserve.tables.cells import Value
-from linserve.tables.columns.decimal_marks import MARK_NAMES
-from linserve.tables.csv_output import write_csv
+from linserve.schema.decimal_marks import MARK_NAMES
+from linserve.use_cases.predict import Posted, Reasons, Scores
 from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Label
 

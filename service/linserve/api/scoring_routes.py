@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from linserve import scoring
 from linserve.api import examples
 from linserve.api.context import (
     Name,
@@ -30,9 +29,7 @@ from linserve.api.schemas import (
 )
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
-from linserve.drifting import Drift, drift
 from linserve.logs import note
-from linserve.pairing import Match, match
 from linserve.registry import store
 from linserve.registry.artifact import Artifact
 from linserve.registry.hashes_file import HASH_FILES
@@ -47,6 +44,9 @@ from linserve.requests import (
     TransformOptions,
     Upload,
 )
+from linserve.use_cases import predict as scoring
+from linserve.use_cases.drift import Drift, drift
+from linserve.use_cases.match import Match, match
 from linserve_core.errors import LinserveError
 from linserve_core.metrics.results import VersionMetrics
 from linserve_core.records import Record

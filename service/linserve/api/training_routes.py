@@ -17,9 +17,7 @@ from linserve.api.job_routes import job_response
 from linserve.api.openapi import body_of, export_body, query_of
 from linserve.api.schemas import Job, LabelledRows, Rows
 from linserve.api.uploads import receive_upload
-from linserve.comparisons import Comparison
 from linserve.logs import note
-from linserve.previewing import Preview, preview
 from linserve.requests import (
     CompareOptions,
     ImportOptions,
@@ -27,7 +25,9 @@ from linserve.requests import (
     TrainOptions,
     UpdateOptions,
 )
-from linserve.versions import Version
+from linserve.use_cases.comparison import Comparison
+from linserve.use_cases.describe import Version
+from linserve.use_cases.preview import Preview, preview
 from linserve_core.records import Record
 
 Result = TypeVar("Result")

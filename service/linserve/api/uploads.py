@@ -10,8 +10,8 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from linserve.api.bodies import Body, joined
 from linserve.api.context import query_options
 from linserve.api.headers import header
+from linserve.readers.json_rows import parse_document
 from linserve.requests import Upload, parse_query
-from linserve.tables.readers.json_rows import parse_document
 from linserve_core.errors import LinserveError
 from linserve_core.options import Options, parse_options
 

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from linserve.admin_key import ensure_key, key_path, stored_key
 from linserve.api.access import is_loopback
+from linserve.cli.admin_key import ensure_key, key_path, stored_key
 from linserve.logs import LIBRARY_LOGGING, log
 from linserve.registry.database import Database
 from linserve.settings import Settings

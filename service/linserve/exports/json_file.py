@@ -6,10 +6,10 @@ import orjson
 from pydantic import ValidationError
 
 from linserve.exports.soundness import first_fault
+from linserve.readers.json_rows import parse_document
 from linserve.registry.artifact import Artifact, Format
 from linserve.registry.trained import Trained
 from linserve.requests import ImportOptions, TrainOptions, Upload
-from linserve.tables.readers.json_rows import parse_document
 from linserve_core.defaults import resolve_fit
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import parse_options

@@ -13,7 +13,7 @@ from functools import cache
 from itertools import accumulate, pairwise
 
 from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
-from linserve.tables.spelling import Vocabulary, tidy
+from linserve.readers.spelling import Vocabulary, tidy
 from linserve_core.features.encoder import CategoryEncoding
 
 # The first with RegexFullMatch.

@@ -9,10 +9,10 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from linserve.readers.limits import MAX_COLUMNS
+from linserve.readers.numerals import UNITS
+from linserve.readers.table import column_name
 from linserve.registry.artifact import Artifact
-from linserve.tables.limits import MAX_COLUMNS
-from linserve.tables.numerals import UNITS
-from linserve.tables.table import column_name
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import (
     MAX_CLASSES,

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from linserve.errors import internal_error
 from linserve.logs import log, request_fields
-from linserve.problems import internal_error
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 

@@ -10,11 +10,9 @@ from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-from linserve.comparisons import Comparison
-from linserve.holding_back import why_held_back
+from linserve.errors import internal_error
 from linserve.jobs.pool import Pool, Task
 from linserve.logs import fault_fields, log
-from linserve.problems import internal_error
 from linserve.registry import job_records, releases, store
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.catalog import Catalog, outlast_leases
@@ -24,6 +22,8 @@ from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
 from linserve.registry.trained import Kept, StoredFiles, Trained
 from linserve.requests import CompareOptions, ImportOptions, TrainOptions, UpdateOptions, Upload
+from linserve.use_cases.comparison import Comparison
+from linserve.use_cases.hold_back import why_held_back
 from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
@@ -31,8 +31,8 @@ _SECONDS_BETWEEN_LOOKS = 0.2
 _SECONDS_TO_KEEP_TRYING = 8
 # What makes a version from each kind of request.
 _MAKERS: dict[type, str] = {
-    TrainOptions: "linserve.training:train",
-    UpdateOptions: "linserve.updating:update",
+    TrainOptions: "linserve.use_cases.train:train",
+    UpdateOptions: "linserve.use_cases.update:update",
     ImportOptions: "linserve.exports.json_file:load",
 }
 
@@ -115,7 +115,9 @@ class Trainer:
 
     async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
         with self.pool.place(len(upload.body)):
-            comparison: Comparison = await self.pool.run(Task("linserve.comparing:compare", upload))
+            comparison: Comparison = await self.pool.run(
+                Task("linserve.use_cases.compare:compare", upload)
+            )
         return comparison
 
     async def drain(self) -> None:

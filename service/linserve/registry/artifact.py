@@ -9,9 +9,9 @@ from typing import Any, Literal, NoReturn, Self
 from pydantic import field_serializer, model_validator
 
 from linserve.registry.entries import Summary
-from linserve.tables.columns.layout import Layout
-from linserve.tables.columns.matching import Matcher
-from linserve.tables.columns.plain_rows import PlainReader
+from linserve.schema.apply import Matcher
+from linserve.schema.layout import Layout
+from linserve.schema.plain_rows import PlainReader
 from linserve_core.analysis.drift import Profile
 from linserve_core.errors import Notice
 from linserve_core.metrics.classification import ThresholdCounts

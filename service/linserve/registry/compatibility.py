@@ -1,8 +1,8 @@
 """What a version's callers would notice if another took its place."""
 
+from linserve.readers.numerals import Form, read_numeral
+from linserve.readers.spelling import header_key
 from linserve.registry.artifact import Artifact
-from linserve.tables.numerals import Form, read_numeral
-from linserve.tables.spelling import header_key
 from linserve_core.errors import Notice, notices_for, quote, quote_some
 
 _CODE = "breaks_callers"

@@ -12,7 +12,7 @@ from typing import Literal
 
 import sqlalchemy as sa
 
-from linserve.problems import Problem
+from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs, releases
 from linserve_core.errors import LinserveError

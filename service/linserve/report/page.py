@@ -15,7 +15,7 @@ from linserve.report.effects import effect_chart
 from linserve.report.planes import plane_charts
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
-from linserve.versions import Version, describe
+from linserve.use_cases.describe import Version, describe
 from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.analysis.points import Points
 from linserve_core.data.labels import label_text

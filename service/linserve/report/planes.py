@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from linserve.report.drawing import COLOURS, GREY, Chart, chart, legend
 from linserve.report.wording import percent, shortened
-from linserve.versions import Version
+from linserve.use_cases.describe import Version
 from linserve_core.analysis.points import MOST_POINTS, Points
 from linserve_core.errors import counted
 from linserve_core.features.encoder import Coded

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from linserve.report.wording import figure, named, percent
-from linserve.versions import Version
+from linserve.use_cases.describe import Version
 from linserve_core.errors import counted
 from linserve_core.metrics.results import Metrics
 from linserve_core.model import Model

@@ -16,9 +16,9 @@ import cloudpickle
 import distributed
 
 from linserve.logs import log
-from linserve.sources.census import Census
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe, Typed
+from linserve.sources.summary import Census
 from linserve_core.data.dataset import Total, added
 from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from linserve.tables.cells import Cells, ListCells
-from linserve.tables.columns import roles
-from linserve.tables.columns.roles import Role
-from linserve.tables.numerals import Form
-from linserve.tables.spelling import match_headers
-from linserve.tables.table import Table
+from linserve.readers.cells import Cells, ListCells
+from linserve.readers.numerals import Form
+from linserve.readers.spelling import match_headers
+from linserve.readers.table import Table
+from linserve.schema import roles
+from linserve.schema.roles import Role
 
 _CELLS_TO_BE_SURE = 1_000
 

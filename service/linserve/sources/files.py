@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from linserve.logs import log
-from linserve.tables.cells import Value
+from linserve.readers.cells import Value
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
 from linserve_core.limits import check_limit
 

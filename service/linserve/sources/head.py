@@ -7,20 +7,20 @@ from itertools import islice
 
 import numpy as np
 
+from linserve.readers.cells import cells_from_values
+from linserve.readers.spelling import header_key, match_headers
+from linserve.readers.table import Table, numbered_table
 from linserve.requests import TrainOptions
+from linserve.schema.choosing import Chosen, choose_roles
+from linserve.schema.groups import find_repeating_id, id_columns
+from linserve.schema.layout import Layout
+from linserve.schema.numbers import read_numbers
+from linserve.schema.overrides import Inherited, Overrides
+from linserve.schema.target import split_labels
 from linserve.sources.doubts import Doubts
 from linserve.sources.files import SourceFile
 from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
-from linserve.tables.cells import cells_from_values
-from linserve.tables.columns.choosing import Chosen, choose_roles
-from linserve.tables.columns.groups import find_repeating_id, id_columns
-from linserve.tables.columns.layout import Layout
-from linserve.tables.columns.numbers import read_numbers
-from linserve.tables.columns.overrides import Inherited, Overrides
-from linserve.tables.columns.target import split_labels
-from linserve.tables.spelling import header_key, match_headers
-from linserve.tables.table import Table, numbered_table
 from linserve_core.errors import LinserveError
 
 _ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from linserve.sources.files import PARQUET_SUFFIXES, SourceFile
-from linserve.sources.line_ends import LineEnds, cuts, line_end_of, scan
-from linserve.tables.cells import Cells, ValueCells
-from linserve.tables.options import ReadOptions
-from linserve.tables.readers.delimited import (
+from linserve.readers.cells import Cells, ValueCells
+from linserve.readers.delimited import (
     detect_encoding,
     find_layout,
     read_delimited,
     words_beyond_ascii,
 )
-from linserve.tables.readers.formats import detect_format, refuse_inapplicable
-from linserve.tables.readers.parquet import parquet_tables, row_group_sizes
-from linserve.tables.table import Table
+from linserve.readers.formats import detect_format, refuse_inapplicable
+from linserve.readers.options import ReadOptions
+from linserve.readers.parquet import parquet_tables, row_group_sizes
+from linserve.readers.table import Table
+from linserve.sources.files import PARQUET_SUFFIXES, SourceFile
+from linserve.sources.line_ends import LineEnds, cuts, line_end_of, scan
 from linserve_core.errors import LinserveError, quote
 
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]

@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
+from linserve.readers.cells import Value, compact, count_rows, value_text
+from linserve.readers.spelling import header_key, match_headers
+from linserve.readers.table import Reading, Table
 from linserve.requests import TrainOptions
-from linserve.sources.census import FEW_GROUPS, Census
-from linserve.sources.dealing import Dealer
+from linserve.schema.choosing import Chosen
+from linserve.schema.infer import read_features
+from linserve.schema.layout import Layout
+from linserve.schema.lookup import find_columns
+from linserve.schema.roles import Role
+from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
+from linserve.schema.weights import weigh
 from linserve.sources.doubts import Doubts
+from linserve.sources.folds import Dealer
 from linserve.sources.partitions import Partition, about, blaming
-from linserve.tables.cells import Value, compact, count_rows, value_text
-from linserve.tables.columns.choosing import Chosen
-from linserve.tables.columns.layout import Layout
-from linserve.tables.columns.learning import read_features
-from linserve.tables.columns.lookup import find_columns
-from linserve.tables.columns.roles import Role
-from linserve.tables.columns.target import Labelled, refuse_far_too_many, split_labels
-from linserve.tables.columns.weights import weigh
-from linserve.tables.spelling import header_key, match_headers
-from linserve.tables.table import Reading, Table
+from linserve.sources.summary import FEW_GROUPS, Census
 from linserve_core.data.columns import Category
 from linserve_core.data.in_memory import Sample, first_of_each_class_in_group
 from linserve_core.data.labels import Labels

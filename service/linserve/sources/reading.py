@@ -9,20 +9,20 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from linserve.problems import missing_extra
+from linserve.errors import missing_extra
 from linserve.requests import TrainOptions
+from linserve.schema.infer import blank_notices
+from linserve.schema.layout import Layout
+from linserve.schema.overrides import Inherited
+from linserve.schema.roles import Role
 from linserve.settings import Settings
-from linserve.sources.census import Census, Spellings
-from linserve.sources.dealing import Dealer
 from linserve.sources.files import find_files
+from linserve.sources.folds import Dealer
 from linserve.sources.head import Head, type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
-from linserve.tables.columns.layout import Layout
-from linserve.tables.columns.learning import blank_notices
-from linserve.tables.columns.overrides import Inherited
-from linserve.tables.columns.roles import Role
+from linserve.sources.summary import Census, Spellings
 from linserve_core.data.copies import find_copies
 from linserve_core.data.dataset import Total
 from linserve_core.data.grouping import copies_notice, id_notice

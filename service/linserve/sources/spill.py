@@ -9,9 +9,9 @@ from typing import IO, Any
 
 import pyarrow as pa
 
-from linserve.sources.census import Census
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe
+from linserve.sources.summary import Census
 from linserve_core.data.dataset import Total, added
 from linserve_core.data.in_memory import Sample
 from linserve_core.errors import LinserveError

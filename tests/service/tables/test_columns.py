@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from linserve.tables.cells import cells_from_values
-from linserve.tables.columns.roles import infer_role
-from linserve.tables.table import Reading, numbered_table
+from linserve.readers.cells import cells_from_values
+from linserve.readers.table import Reading, numbered_table
+from linserve.schema.roles import infer_role
 from tests.calls import estimates, ok, problem, types, warned
 from tests.datasets import WATERMELON
 

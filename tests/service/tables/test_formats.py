@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from linserve.tables.readers.xlsx import read_xlsx
+from linserve.readers.xlsx import read_xlsx
 from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, estimates, ok, problem, types, warned
 

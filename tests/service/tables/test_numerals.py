@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from linserve.tables.cells import cells_from_values
-from linserve.tables.numerals import Form, read_numeral
-from linserve.tables.text_cells import TextCells
+from linserve.readers.cells import cells_from_values
+from linserve.readers.numerals import Form, read_numeral
+from linserve.readers.text_cells import TextCells
 
 
 @pytest.mark.parametrize(

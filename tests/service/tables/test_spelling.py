@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from linserve.tables.spelling import Vocabulary, match_headers, merge_spellings
+from linserve.readers.spelling import Vocabulary, match_headers, merge_spellings
 
 
 @pytest.mark.parametrize(

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import rankdata
 
-from linserve.tables.cells import cells_from_values
-from linserve.tables.columns.times import read_times
-from linserve.tables.table import Reading, numbered_table
+from linserve.readers.cells import cells_from_values
+from linserve.readers.table import Reading, numbered_table
+from linserve.schema.times import read_times
 from linserve_core import LinserveError
 
 MOMENTS = [

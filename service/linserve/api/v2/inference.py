@@ -9,7 +9,6 @@ import orjson
 from fastapi import Response
 from numpy.typing import NDArray
 
-from linserve import scoring
 from linserve.api.v2.schemas import (
     Datatype,
     InferenceRequest,
@@ -19,14 +18,15 @@ from linserve.api.v2.schemas import (
     WantedOutput,
 )
 from linserve.api.v2.tensors import JSON_LENGTH, as_binary, label_datatype
+from linserve.readers.cells import Cells, NumberCells, cells_from_values
+from linserve.readers.limits import check_shape
+from linserve.readers.spelling import header_key
+from linserve.readers.table import Reading, Table, numbered_table
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import ScoreOptions
-from linserve.scoring import Scores
-from linserve.tables.cells import Cells, NumberCells, cells_from_values
-from linserve.tables.limits import check_shape
-from linserve.tables.spelling import header_key
-from linserve.tables.table import Reading, Table, numbered_table
+from linserve.use_cases import predict as scoring
+from linserve.use_cases.predict import Scores
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import parse_options, refuse_option

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from linserve.api.v2.schemas import Datatype, InferenceRequest, Tensor
-from linserve.tables.limits import check_cells, check_shape
-from linserve.tables.readers.json_rows import check_json_size
+from linserve.readers.json_rows import check_json_size
+from linserve.readers.limits import check_cells, check_shape
 from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Label
 

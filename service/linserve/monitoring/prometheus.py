@@ -1,0 +1,167 @@
+"""Prometheus metrics: the traffic of all the workers together, and each live model's figures."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+
+from linserve.registry.catalog import Catalog
+from linserve.registry.entries import Identity
+from linserve.registry.store import Stored
+from linserve.use_cases.predict import Posted
+from linserve_core.data.labels import label_text
+from linserve_core.errors import LinserveError
+from linserve_core.records import Indices, Label
+
+_OTHER = "(other)"
+_MOST_SERIES = 2_000
+_MOST_CLASSES = 20
+_LONGEST_LABEL = 100
+_METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"}
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
+
+
+class _Series:
+    """A metric's children, up to a limit past which all new labels share one."""
+
+    def __init__(self, metric: Counter | Histogram) -> None:
+        self._metric = metric
+        self._children: dict[tuple[object, ...], Any] = {}
+
+    def __getitem__(self, labels: tuple[object, ...]) -> Any:
+        child = self._children.get(labels)
+        if child is None:
+            if len(self._children) >= _MOST_SERIES:
+                return self._metric.labels(*[_OTHER] * len(labels))
+            texts = (str(label)[:_LONGEST_LABEL] for label in labels)
+            child = self._children[labels] = self._metric.labels(*texts)
+        return child
+
+
+@dataclass(frozen=True)
+class _Figures:
+    gauges: Mapping[str, float | None]
+    confusion: Mapping[tuple[str, str], float]
+
+
+class Monitor:
+    def __init__(self, catalog: Catalog) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self._catalog = catalog
+        self._registry = CollectorRegistry()
+        self._figures: dict[Identity, _Figures] = {}
+
+        def counter(name: str, meaning: str, *labels: str) -> _Series:
+            return _Series(Counter(f"linserve_{name}", meaning, labels, registry=self._registry))
+
+        self._requests = counter("requests", "Requests answered.", "route", "method", "status")
+        self._rows = counter("rows_scored", "Rows scored.", "model")
+        self._predictions = counter("predictions", "Rows by predicted class.", "model", "class")
+        self._blanks = counter("blank_values", "Blank cells scored.", "model", "column")
+        self._unseen = counter("unseen_categories", "Levels new to the model.", "model", "column")
+        self._far = counter("out_of_range", "Numbers far beyond those learnt.", "model", "column")
+        self._latency = _Series(
+            Histogram(
+                "linserve_request_duration_seconds",
+                "Time to answer.",
+                ["route"],
+                buckets=_SECONDS,
+                registry=self._registry,
+            )
+        )
+
+    def count_request(self, route: str, method: str, status: int, seconds: float) -> None:
+        self._requests[route, method if method in _METHODS else _OTHER, status].inc()
+        self._latency[route,].observe(seconds)
+
+    def count_rows(self, stored: Stored, posted: Posted, predicted: Indices | None) -> None:
+        name = stored.identity.model
+        self._rows[name,].inc(posted.n_rows)
+        if predicted is not None:
+            classes = stored.artifact.model.classes
+            for place, count in enumerate(np.bincount(predicted).tolist()):
+                if count:
+                    self._predictions[name, _class_label(classes, place)].inc(count)
+        for series, counts in (
+            (self._blanks, posted.blanks),
+            (self._unseen, posted.unseen),
+            (self._far, posted.out_of_range),
+        ):
+            for column, count in counts.items() if counts else ():
+                series[name, column].inc(count)
+
+    async def look_at_models(self) -> list[Metric]:
+        """Read at each scrape, so that workers agree, and no figure outlives its model."""
+        is_up = await self._catalog.is_reachable()
+        known, current = self._figures, {}
+        for identity in self._catalog.live_identities():
+            with suppress(LinserveError):
+                current[identity] = known.get(identity) or _figures(
+                    await self._catalog.get(identity.model, identity.version)
+                )
+        self._figures = current
+        up = GaugeMetricFamily("linserve_database_up", "1 if the database answers.", is_up)
+        return [up, *_model_gauges(current)]
+
+    def exposition(self, gauges: list[Metric]) -> bytes:
+        traffic = self._registry
+        if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+            traffic = CollectorRegistry()
+            MultiProcessCollector(traffic)  # type: ignore[no-untyped-call]
+        return generate_latest(_Collected([*traffic.collect(), *gauges]))
+
+
+@dataclass(frozen=True)
+class _Collected:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics
+
+
+def _class_label(classes: list[Label], place: int) -> str:
+    return label_text(classes[place])[:_LONGEST_LABEL] if place < _MOST_CLASSES else _OTHER
+
+
+def _figures(stored: Stored) -> _Figures:
+    metrics = stored.artifact.metrics
+    labels = [_class_label(metrics.classes, place) for place in range(len(metrics.classes))]
+    confusion: dict[tuple[str, str], float] = {}
+    for actual, row in zip(labels, metrics.confusion_matrix, strict=True):
+        for predicted, count in zip(labels, row, strict=True):
+            confusion[actual, predicted] = confusion.get((actual, predicted), 0) + count
+    gauges = {"version": stored.identity.version, "f1": metrics.f1, "auc": metrics.auc}
+    return _Figures(gauges, confusion)
+
+
+def _model_gauges(models: Mapping[Identity, _Figures]) -> Iterator[Metric]:
+    for name, meaning in {"version": "number", "f1": "F1", "auc": "AUC"}.items():
+        gauge = GaugeMetricFamily(
+            f"linserve_model_{name}", f"The live version's {meaning}.", labels=["model"]
+        )
+        for identity, figures in models.items():
+            if (value := figures.gauges[name]) is not None:
+                gauge.add_metric([identity.model], value)
+        yield gauge
+    cells = GaugeMetricFamily(
+        "linserve_model_confusion",
+        "The live version's confusion matrix, as measured at training.",
+        labels=["model", "actual", "predicted"],
+    )
+    for identity, figures in models.items():
+        for labels, count in figures.confusion.items():
+            cells.add_metric([identity.model, *labels], count)
+    yield cells

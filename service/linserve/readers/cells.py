@@ -1,0 +1,207 @@
+"""A column as it was sent, before anything has decided what it means."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain
+from types import NoneType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from linserve.readers.numerals import Form, Numeral, Numerals, read_numeral
+from linserve_core.data.labels import label_text
+from linserve_core.records import Floats, Indices, Mask
+
+Key = TypeVar("Key")
+Value = str | bool | int | float | None
+
+LARGEST_EXACT_INTEGER = 2**53
+
+
+class Cells(ABC):
+    """Work is done once for each distinct value: row i has the value `values[codes[i]]`."""
+
+    width = 1
+    """About how many values a cell holds."""
+
+    @abstractmethod
+    def distinct(self) -> tuple[list[Value], Indices]:
+        """The values and the codes. A blank is None, or text with only spaces."""
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        values, codes = self.distinct()
+        return Numerals.of([_as_numeral(value) for value in values], codes)
+
+    def blanks(self) -> Mask:
+        values, codes = self.distinct()
+        blank = [v is None or (isinstance(v, str) and not v.strip()) for v in values]
+        return np.array(blank, dtype=bool)[codes]
+
+    def listed(self) -> list[Any]:
+        """A value for each row, from which `cells_from_values` gives the same cells."""
+        values, codes = self.distinct()
+        return [values[code] for code in codes.tolist()]
+
+    @abstractmethod
+    def take(self, rows: Indices) -> "Cells":
+        """These rows, with no trace of the values that only the others held."""
+
+
+class NumberCells(Cells):
+    """A column that its format already holds as numbers. NaN is a blank."""
+
+    def __init__(self, numbers: Floats) -> None:
+        self._numbers = numbers
+
+    def distinct(self) -> tuple[list[Value], Indices]:
+        numbers, codes = np.unique(self._numbers, return_inverse=True)
+        return [_plain_number(number) for number in numbers.tolist()], codes
+
+    @cached_property
+    def numerals(self) -> Numerals:
+        return Numerals.of_rows(self._numbers, self._numbers)
+
+    def blanks(self) -> Mask:
+        return np.isnan(self._numbers)
+
+    def take(self, rows: Indices) -> Cells:
+        return NumberCells(self._numbers[rows])
+
+
+class ValueCells(Cells):
+    """Any mix of text, booleans and numbers."""
+
+    def __init__(self, values: list[Value], codes: Indices) -> None:
+        self._values = values
+        self._codes = codes
+
+    def distinct(self) -> tuple[list[Value], Indices]:
+        return self._values, self._codes
+
+    def take(self, rows: Indices) -> Cells:
+        used, codes = compact(self._codes[rows], len(self._values))
+        return ValueCells([self._values[code] for code in used.tolist()], codes)
+
+
+class NestedCells(ValueCells):
+    """A column with lists, objects or bytes in it, which can be passed over but not used."""
+
+    def __init__(self, n_rows: int, first_row: int, *, is_throughout: bool) -> None:
+        super().__init__([None], np.zeros(n_rows, dtype=np.uint8))
+        self.first_row = first_row
+        self.is_throughout = is_throughout
+
+    def take(self, rows: Indices) -> Cells:
+        first_row = min(int(np.searchsorted(rows, self.first_row)), len(rows) - 1)
+        return NestedCells(len(rows), first_row, is_throughout=self.is_throughout)
+
+    def listed(self) -> list[Any]:
+        return [{}] * len(self._codes)
+
+
+class ListCells(NestedCells):
+    """A nested column with lists of numbers in it, which may be a vector."""
+
+    BLANK, NOT_NUMBERS = -1, -2
+
+    def __init__(self, lengths: Indices, numbers: Floats, *, is_throughout: bool) -> None:
+        """`numbers` are those of every list, end to end."""
+        super().__init__(len(lengths), int(np.argmax(lengths >= 0)), is_throughout=is_throughout)
+        self.lengths, self.numbers = lengths, numbers
+        self.width = len(numbers) // max(len(lengths), 1) + 1
+
+    @property
+    def usual_length(self) -> int:
+        """0 if no list has a number."""
+        return int(np.bincount(self.lengths[self.lengths > 0], minlength=1).argmax())
+
+    def take(self, rows: Indices) -> Cells:
+        lists = self._lists()
+        numbers = np.concatenate([[], *(lists[row] for row in rows.tolist())])
+        return ListCells(self.lengths[rows], numbers, is_throughout=self.is_throughout)
+
+    def listed(self) -> list[Any]:
+        return [
+            own.tolist() if length >= 0 else None if length == self.BLANK else {}
+            for own, length in zip(self._lists(), self.lengths, strict=True)
+        ]
+
+    def _lists(self) -> list[Floats]:
+        return np.split(self.numbers, np.maximum(self.lengths, 0).cumsum()[:-1])
+
+
+def value_text(value: Value) -> str:
+    if value is None:
+        return ""
+    return repr(value) if isinstance(value, float) else label_text(value)
+
+
+def cells_from_values(values: Sequence[Any]) -> Cells:
+    types = set(map(type, values))
+    if types <= {int, float, NoneType}:
+        numbers = np.array(values, dtype=np.float64)
+        if int not in types or not (np.abs(numbers) >= LARGEST_EXACT_INTEGER).any():
+            return NumberCells(numbers)
+    if types & {list, dict}:
+        return _nested(values, is_throughout=types <= {list, dict, NoneType})
+    places: dict[Any, int] = {}
+    if bool in types:
+        # True and 1 are one key to a dict.
+        codes = [places.setdefault((v, type(v) is bool), len(places)) for v in values]
+        distinct = [value for value, _ in places]
+    else:
+        codes = [places.setdefault(value, len(places)) for value in values]
+        distinct = list(places)
+    plain = [_plain_number(value) if type(value) is float else value for value in distinct]
+    return ValueCells(plain, np.array(codes, dtype=np.int32))
+
+
+def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
+    lists = [
+        v if type(v) is list and {float, int, NoneType}.issuperset(map(type, v)) else None
+        for v in values
+    ]
+    if not any(lists):
+        first_row = [type(value) in (list, dict) for value in values].index(True)
+        return NestedCells(len(values), first_row, is_throughout=is_throughout)
+    lengths = [
+        ListCells.BLANK if value is None else ListCells.NOT_NUMBERS if own is None else len(own)
+        for value, own in zip(values, lists, strict=True)
+    ]
+    numbers = np.fromiter(chain.from_iterable(filter(None, lists)), np.float64)
+    return ListCells(np.array(lengths), numbers, is_throughout=is_throughout)
+
+
+def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:
+    """The values still in use, and the codes renumbered to match."""
+    in_use = np.bincount(codes, minlength=n_values) > 0
+    return np.flatnonzero(in_use), recode(codes, np.maximum(np.cumsum(in_use) - 1, 0))
+
+
+def count_rows(keys: Sequence[Key], codes: Indices) -> Counter[Key]:
+    """Of each key, where row i has `keys[codes[i]]`."""
+    counts: Counter[Key] = Counter()
+    for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
+        counts[key] += count
+    return counts
+
+
+def recode(codes: Indices, new_codes: Indices) -> Indices:
+    """In the smallest type that holds them: for most categories, one byte a row."""
+    return new_codes.astype(np.min_scalar_type(new_codes.max(initial=0)))[codes]
+
+
+def _plain_number(number: float) -> Value:
+    """1.0 is 1, in every format."""
+    if number != number:
+        return None
+    return int(number) if number.is_integer() and abs(number) <= LARGEST_EXACT_INTEGER else number
+
+
+def _as_numeral(value: Value) -> Numeral:
+    if value is None or isinstance(value, str):
+        return read_numeral(value or "")
+    return Numeral(Form.WORD) if isinstance(value, bool) else Numeral(Form.NUMBER, value, value)

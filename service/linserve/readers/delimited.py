@@ -1,0 +1,205 @@
+"""Delimited text, read as cells of text. What they mean is decided elsewhere."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice
+
+import chardet
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from linserve.readers.cells import Cells
+from linserve.readers.dialect import DELIMITERS, Dialect, find_dialect, fits_header
+from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
+from linserve.readers.options import ReadOptions
+from linserve.readers.table import Reading, Table, sheet_table
+from linserve.readers.text_cells import TextCells, cells_from_text
+from linserve_core.errors import LinserveError, counted
+from linserve_core.records import Indices
+
+_DETECTED_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
+_WORD_BEYOND_ASCII = re.compile(rb"[\x80-\xff][0-9@-\xff]{0,4000}")
+_WORDS_TO_DETECT_FROM = 20_000
+_CELLS_PER_BATCH = 500_000
+_LAST_BYTES = 2**16
+
+
+def read_delimited(
+    body: bytes, options: ReadOptions, wanted: Sequence[str], lines_skipped: int = 0
+) -> Table:
+    """`lines_skipped` were in the file between the header and these rows."""
+    encoding = options.encoding or detect_encoding(body)
+    data = _as_utf8(body, encoding)
+    dialect = find_dialect(data, options.delimiter, wanted)
+    if len(dialect.headers) == 1:
+        data = data.rstrip()  # Elsewhere an empty line is a blank cell, but not at the end.
+    n_lines = _count_lines(data) - dialect.lines_before_rows
+    check_shape(n_lines, len(dialect.headers))
+    if len(data) > MAX_CELLS:
+        check_cells(data.count(dialect.delimiter.encode()))
+    if not n_lines:
+        raise LinserveError(
+            "no_rows",
+            "The file has a header and no rows. With curl, send a file with --data-binary: "
+            "-d removes its line ends.",
+        )
+
+    dialect = replace(dialect, lines_before_rows=dialect.lines_before_rows + lines_skipped)
+    text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(
+        data, dialect, lines_skipped
+    )
+    del data
+    as_cells = TextCells.from_arrow if options.decimal else cells_from_text
+    # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        reads = [threads.submit(as_cells, text.pop(0)) for _ in dialect.headers]
+    columns: list[Cells] = [read.result() for read in reads]
+    # Arrow would keep the text's memory for itself, while fitting needs it.
+    pa.default_memory_pool().release_unused()
+    reading = Reading(
+        format="csv",
+        encoding=encoding,
+        delimiter=dialect.delimiter if len(columns) > 1 else None,
+        header_line=dialect.header_line,
+    )
+    table = sheet_table(dialect.headers, columns, lines, reading)
+    return (
+        replace(table, row_numbers=table.row_numbers + np.int64(lines_skipped))
+        if lines_skipped
+        else table
+    )
+
+
+def find_layout(
+    start: bytes, options: ReadOptions, wanted: Sequence[str]
+) -> tuple[ReadOptions, list[str], int]:
+    """The options with a file's delimiter, its headers, and the lines above its rows."""
+    encoding = options.encoding or detect_encoding(start)
+    dialect = find_dialect(_as_utf8(start, encoding), options.delimiter, wanted)
+    delimiter = next(name for name, own in DELIMITERS.items() if own == dialect.delimiter)
+    return (
+        options.model_copy(update={"delimiter": delimiter}),
+        dialect.headers,
+        dialect.lines_before_rows,
+    )
+
+
+def words_beyond_ascii(text: bytes) -> bytes:
+    words = islice(
+        _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text), _WORDS_TO_DETECT_FROM
+    )
+    return b"".join(dict.fromkeys(word[0] + b" " for word in words))
+
+
+def detect_encoding(body: bytes) -> str:
+    # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
+    sample = words_beyond_ascii(body)
+    found = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, compat_names=False)
+    return found["encoding"] or "utf-8"
+
+
+def _as_utf8(body: bytes, encoding: str) -> bytes:
+    remedy = "Save it as CSV in UTF-8, or name its `encoding`."
+    try:
+        is_ready = encoding == "utf-8" and body.isascii()
+        data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        place = getattr(error, "start", 0)
+        raise LinserveError(
+            "unreadable_file", f"The file is not {encoding} text at byte {place}. {remedy}"
+        ) from None
+    if b"\0" in data[:4]:
+        raise LinserveError("unreadable_file", f"The file is not {encoding} text. {remedy}")
+    return data
+
+
+def _count_lines(data: bytes) -> int:
+    ends = data.count(b"\n")
+    if b"\r" in data:
+        ends += data.count(b"\r") - data.count(b"\r\n")
+    return ends + (not data.endswith((b"\n", b"\r")))
+
+
+def _read_regular(
+    data: bytes, dialect: Dialect, n_lines: int
+) -> tuple[list[pa.ChunkedArray], Indices] | None:
+    """Arrow is several times quicker, but is trusted only if each line gives one whole row.
+
+    It lets an unclosed quote swallow the rows after it, and can't skip spaces before a quote.
+    """
+    last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
+    if dialect.is_padded or b"".join(last_line).count(b'"') % 2:
+        return None
+    names = [str(place) for place in range(len(dialect.headers))]
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(data).slice(dialect.bytes_before_rows),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, ignore_empty_lines=False),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != n_lines:
+        return None
+    return table.columns, np.arange(n_lines, dtype=np.int32) + dialect.lines_before_rows + 1
+
+
+def _read_row_by_row(
+    data: bytes, dialect: Dialect, rows_before: int
+) -> tuple[list[pa.ChunkedArray], Indices]:
+    chunks: list[list[pa.Array]] = [[] for _ in dialect.headers]
+    lines = []
+    numbered_rows = _numbered_rows(data, dialect, rows_before)
+    while batch := list(islice(numbered_rows, _CELLS_PER_BATCH // len(chunks))):
+        lines.append(np.array([line for line, _ in batch], dtype=np.int32))
+        for place, column in enumerate(chunks):
+            column.append(pa.array([row[place] for _, row in batch], pa.string()))
+    return [pa.chunked_array(column) for column in chunks], np.concatenate(lines)
+
+
+def _numbered_rows(
+    data: bytes, dialect: Dialect, rows_before: int
+) -> Iterator[tuple[int, list[str]]]:
+    stream = io.BytesIO(data)
+    stream.seek(dialect.bytes_before_rows)
+    reader = csv.reader(
+        io.TextIOWrapper(stream, encoding="utf-8", newline=""),
+        delimiter=dialect.delimiter,
+        skipinitialspace=dialect.is_padded,
+        strict=True,
+    )
+    width = len(dialect.headers)
+    line, number = dialect.lines_before_rows + 1, rows_before
+    try:
+        for row in reader:
+            has_value = any(map(str.strip, row))
+            number += has_value
+            if len(row) != width:
+                if has_value and not fits_header(row, dialect.headers):
+                    raise _ragged(number, line, len(row), dialect)
+                row += [""] * (width - len(row))
+            yield line, row
+            line = dialect.lines_before_rows + reader.line_num + 1
+    except csv.Error:
+        raise LinserveError(
+            "unreadable_file",
+            f"A quote in row {number + 1} (line {line} of the file) is not closed at the end of "
+            'its cell. Close it, and write a quote inside a cell as "".',
+            row=number + 1,
+        ) from None
+
+
+def _ragged(number: int, line: int, n_cells: int, dialect: Dialect) -> LinserveError:
+    return LinserveError(
+        "invalid_rows",
+        f"Row {number} (line {line} of the file) has {counted(n_cells, 'cell')}, but the header "
+        f"on line {dialect.header_line} has {len(dialect.headers)}. Put quotes around a value "
+        f"that holds the delimiter {dialect.delimiter!r}, and remove lines that aren't rows.",
+        row=number,
+    )

@@ -1,0 +1,102 @@
+"""Telling a body's format, and handing a file to its reader."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from linserve.readers.json_rows import read_json_lines
+from linserve.readers.options import FileOptions, ReadOptions
+from linserve.readers.table import Format, Table
+from linserve_core.errors import LinserveError, quote
+from linserve_core.options import refuse_option
+
+MEDIA_TYPES: dict[Format, str] = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "parquet": "application/vnd.apache.parquet",
+    "jsonl": "application/x-ndjson",
+}
+_BY_MEDIA_TYPE: dict[str, Format] = {
+    **{media_type: format for format, media_type in MEDIA_TYPES.items()},
+    "text/tab-separated-values": "csv",
+    "application/csv": "csv",
+    "application/x-parquet": "parquet",
+    "application/parquet": "parquet",
+    "application/jsonl": "jsonl",
+    "application/jsonlines": "jsonl",
+    "application/x-jsonlines": "jsonl",
+    "application/ndjson": "jsonl",
+}
+_BY_SUFFIX: dict[str, Format] = {
+    ".json": "json",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".xlsx": "xlsx",
+    ".parquet": "parquet",
+}
+# What curl and browsers send when they don't know. On Windows, a CSV file is "ms-excel".
+_SAYS_NOTHING = {
+    "",
+    "application/octet-stream",
+    "application/x-www-form-urlencoded",
+    "application/vnd.ms-excel",
+    "text/plain",
+}
+_UNREADABLE = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain .xlsx",
+    b"\x1f\x8b": "compressed with gzip. Unpack it",
+    b"%PDF-": "a PDF. Send the table as CSV or xlsx",
+}
+_OPTION_FORMATS: dict[str, Format] = {"delimiter": "csv", "encoding": "csv", "sheet": "xlsx"}
+
+
+def detect_format(body: bytes, media_type: str, filename: str) -> Format:
+    if not body:
+        raise LinserveError("no_rows", "The body is empty. Send rows as JSON, or a file.")
+    if body.startswith(b"PK\x03\x04"):
+        return "xlsx"
+    if body.startswith(b"PAR1") and body.endswith(b"PAR1"):
+        return "parquet"
+    for signature, what in _UNREADABLE.items():
+        if body.startswith(signature):
+            raise LinserveError("unsupported_format", f"The file is {what} and send it again.")
+    if named := _BY_SUFFIX.get(PurePath(filename).suffix.lower()) or _BY_MEDIA_TYPE.get(media_type):
+        return named
+    if media_type not in _SAYS_NOTHING and not filename:
+        raise LinserveError(
+            "unsupported_format",
+            f"The content type {quote(media_type)} can't be read. "
+            f"Send one of: {', '.join(MEDIA_TYPES.values())}.",
+        )
+    start = body[:64].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    return "json" if start.startswith((b"{", b"[")) else "csv"
+
+
+def may_be_json(media_type: str, filename: str) -> bool:
+    return not filename and (media_type == MEDIA_TYPES["json"] or media_type in _SAYS_NOTHING)
+
+
+def refuse_inapplicable(options: FileOptions, format: Format) -> None:
+    for name, applies_to in _OPTION_FORMATS.items():
+        if getattr(options, name) is not None and format != applies_to:
+            refuse_option(f"`{name}` applies to {applies_to} files, and this is {format}.")
+
+
+def read_file(body: bytes, format: Format, options: ReadOptions, wanted: Sequence[str]) -> Table:
+    """`wanted` are column names that the file should have; they tell its header from a title."""
+    if format == "jsonl":
+        return read_json_lines(body)
+    # Imported here so that a process that only scores JSON never loads Arrow.
+    if format == "csv":
+        from linserve.readers.delimited import read_delimited
+
+        return read_delimited(body, options, wanted)
+    if format == "xlsx":
+        from linserve.readers.xlsx import read_xlsx
+
+        return read_xlsx(body, options.sheet, wanted)
+    from linserve.readers.parquet import read_parquet
+
+    return read_parquet(body)

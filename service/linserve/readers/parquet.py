@@ -1,0 +1,169 @@
+"""Parquet files."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import islice
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from linserve.readers.cells import (
+    LARGEST_EXACT_INTEGER,
+    Cells,
+    ListCells,
+    NestedCells,
+    NumberCells,
+    cells_from_values,
+)
+from linserve.readers.limits import check_cells, check_shape, check_unpacked
+from linserve.readers.spelling import header_key
+from linserve.readers.table import Reading, Table, column_name, numbered_table
+from linserve.readers.text_cells import TextCells
+from linserve_core.errors import LinserveError
+
+_ROWS_PER_BATCH = 8192
+# With a buffer, a large row group is read a page at a time.
+_BUFFER_BYTES = 2**16
+# What pandas calls an index that has no name.
+_UNNAMED_INDEX = "__index_level_0__"
+
+
+def read_parquet(body: bytes) -> Table:
+    with _refusing_damage():
+        metadata = pq.read_metadata(pa.BufferReader(body))
+        check_shape(metadata.num_rows, metadata.num_columns)
+        groups = range(metadata.num_row_groups)
+        check_unpacked(sum(metadata.row_group(place).total_byte_size for place in groups))
+        check_cells(sum(n_cells for _, n_cells in row_group_sizes(pa.BufferReader(body))))
+        tables = list(parquet_tables(pa.BufferReader(body), groups, None, None))
+        if sum(map(len, tables)) != metadata.num_rows:
+            raise ValueError("the wrong number of rows")
+    return tables[0] if tables else numbered_table([], [], 0, Reading(format="parquet"))
+
+
+def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
+    """The rows and the cells of each, counting every element of a list."""
+    with _refusing_damage():
+        metadata = pq.read_metadata(source)
+        check_shape(1, metadata.num_columns)
+        schema = metadata.schema
+        lists = [p for p in range(metadata.num_columns) if schema.column(p).max_repetition_level]
+        return [
+            (
+                own.num_rows,
+                own.num_rows * (own.num_columns - len(lists))
+                + sum(own.column(p).num_values for p in lists),
+            )
+            for own in map(metadata.row_group, range(metadata.num_row_groups))
+        ]
+
+
+def parquet_tables(
+    source: pa.NativeFile, groups: range, wanted: Collection[str] | None, rows_at_once: int | None
+) -> Iterator[Table]:
+    """A column whose key is not `wanted` is left unread. With no `rows_at_once`, all go in one
+    table, unless they unpack to more than the limit."""
+    with _refusing_damage():
+        plain = pq.ParquetFile(source)
+        # The index goes first, as pandas puts it in CSV.
+        fields = sorted(plain.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
+        headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
+        used = [
+            field
+            for place, field in enumerate(fields)
+            if wanted is None or header_key(column_name(headers[place], place)) in wanted
+        ]
+        flat = [field.name for field in used if _is_flat(field)]
+        names = list(
+            dict.fromkeys(flat + [field.name for field in used if _has_number_lists(field)])
+        )
+        # Text is read as a dictionary, so that a long value repeated in every row is held once.
+        file = pq.ParquetFile(
+            source,
+            metadata=plain.metadata,
+            read_dictionary=flat,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+        )
+        batches = file.iter_batches(
+            rows_at_once or _ROWS_PER_BATCH, row_groups=groups, columns=names
+        )
+        while groups and (taken := _take(islice(batches, rows_at_once and 1)))[0]:
+            n_rows, cells = taken
+            columns = [
+                cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields
+            ]
+            yield numbered_table(headers, columns, n_rows, Reading(format="parquet"))
+
+
+@contextmanager
+def _refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except LinserveError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, KeyError):
+        raise LinserveError(
+            "unreadable_file", "The file is not Parquet, or is damaged. Write it again."
+        ) from None
+
+
+def _has_number_lists(field: pa.Field) -> bool:
+    is_list = isinstance(field.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and any(
+        test(field.type.value_type) for test in (pa.types.is_floating, pa.types.is_integer)
+    )
+
+
+def _is_flat(field: pa.Field) -> bool:
+    type = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+    # An extension that isn't loaded, such as pandas's periods, would pass for its storage type.
+    if b"ARROW:extension:name" in (field.metadata or {}):
+        return False
+    is_bytes = pa.types.is_binary(type) or pa.types.is_large_binary(type)
+    is_opaque = pa.types.is_fixed_size_binary(type) or isinstance(type, pa.BaseExtensionType)
+    return not (pa.types.is_nested(type) or is_bytes or is_opaque)
+
+
+def _take(batches: Iterator[pa.RecordBatch]) -> tuple[int, dict[str, Cells]]:
+    chunks: dict[str, list[pa.Array]] = {}
+    n_rows, unpacked = 0, 0
+    for batch in batches:
+        for name, chunk in dict(zip(batch.schema.names, batch.columns, strict=True)).items():
+            chunks.setdefault(name, []).append(_without_unused(chunk))
+            unpacked += chunks[name][-1].nbytes
+            check_unpacked(unpacked)
+        n_rows += len(batch)
+    return n_rows, {name: _cells(pa.chunked_array(chunks.pop(name))) for name in list(chunks)}
+
+
+def _without_unused(chunk: pa.Array) -> pa.Array:
+    """Each batch of text brings its row group's whole dictionary."""
+    if pa.types.is_dictionary(chunk.type):
+        used = pc.unique(chunk.indices).drop_null()
+        indices = pc.index_in(chunk.indices, used)
+        chunk = pa.DictionaryArray.from_arrays(indices, chunk.dictionary.take(used))
+    chunk.validate(full=True)
+    return chunk
+
+
+def _cells(column: pa.ChunkedArray) -> Cells:
+    type = column.type
+    if pa.types.is_nested(type):
+        lengths = pc.list_value_length(column).fill_null(ListCells.BLANK).to_numpy()
+        numbers = pc.list_flatten(column).cast(pa.float64(), safe=False).to_numpy()
+        return ListCells(lengths, numbers, is_throughout=True)
+    if pa.types.is_boolean(type) or pa.types.is_null(type):
+        return cells_from_values(column.to_pylist())
+    if pa.types.is_integer(type):
+        low, high = pc.min_max(column).as_py().values()
+        if low is not None and max(-low, high) >= LARGEST_EXACT_INTEGER:
+            return cells_from_values(column.to_pylist())
+    elif pa.types.is_float32(type) or pa.types.is_decimal(type):
+        # Through text, a float32 0.1 becomes 0.1 as in any other format, not 0.10000000149.
+        column = column.cast(pa.string())
+    elif not pa.types.is_floating(type):
+        is_text = pa.types.is_dictionary(type)
+        return TextCells.from_arrow(column if is_text else column.cast(pa.string()))
+    return NumberCells(column.cast(pa.float64()).to_numpy())

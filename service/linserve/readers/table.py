@@ -1,0 +1,165 @@
+"""A table as it was sent, with enough kept to name the place of any fault in it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NoReturn
+
+import numpy as np
+
+from linserve.readers.cells import Cells, NestedCells
+from linserve.readers.spelling import tidy
+from linserve_core.errors import LinserveError, Notice, counted, quote
+from linserve_core.records import Indices, Mask, Record
+
+Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
+DecimalMark = Literal[".", ","]
+
+UNNAMED = "(unnamed {})"
+
+
+class Reading(Record):
+    """How the rows were read."""
+
+    format: Format
+    """The format; `csv` stands for any delimited text."""
+    encoding: str | None = None
+    """Delimited text: the character encoding."""
+    delimiter: str | None = None
+    """Delimited text: what separates the cells; null for a single column."""
+    decimal: DecimalMark | None = None
+    """The decimal mark of numbers written as text; null if none had one."""
+    sheet: str | None = None
+    """xlsx: the sheet."""
+    header_line: int | None = None
+    """Delimited text and xlsx: the line, from 1, with the column names. Those above are titles."""
+    empty_rows: int = 0
+    """Delimited text and xlsx: how many rows with nothing in them were passed over."""
+    left_out_rows: int = 0
+    """How many rows were left out: for having no label, a stray one or no weight, or as totals."""
+
+    def has_dialect_of(self, other: "Reading") -> bool:
+        return (self.format, self.delimiter) == (other.format, other.delimiter)
+
+    @property
+    def is_sheet(self) -> bool:
+        """JSON and Parquet tell 1 from "1". Text can't, and a spreadsheet's user doesn't."""
+        return self.format in ("csv", "xlsx")
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, Cells]
+    row_numbers: Indices
+    """Each row's number among the rows sent, from 1."""
+    reading: Reading
+    lines: Indices | None = None
+    """Each row's line in the file or sheet."""
+    gaps: Indices | None = None
+    """Where empty rows stood among the others, from 0."""
+    repeated_names: set[str] = field(default_factory=set)
+    labels: Cells | None = None
+    """Labels that were sent apart from the rows."""
+    is_bare: bool = False
+    """Whether the rows were lists with no column names."""
+    continues: bool = False
+    """Whether more rows follow in its file, so that its last ones can't be totals."""
+
+    absences: dict[str, Mask] = field(default_factory=dict)
+    """For a key that some JSON records lack, the rows that do."""
+    notices: list[Notice] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    def needed(self, name: str) -> Cells:
+        """Faults in the other columns don't matter."""
+        if name in self.repeated_names:
+            raise LinserveError(
+                "duplicate_column",
+                f"More than one column is named {quote(name)}. Give each a name of its own.",
+                column=name,
+            )
+        return self.columns[name]
+
+    def column(self, name: str) -> Cells:
+        """For one that must have a single value in each cell."""
+        if isinstance(cells := self.needed(name), NestedCells):
+            self.refuse(
+                "invalid_cell",
+                name,
+                cells.first_row,
+                "holds a list, an object or bytes, where a number, text, a boolean or null is "
+                "needed. Flatten it, or when training, list the column in `ignore`.",
+            )
+        return cells
+
+    def take(self, rows: Indices) -> "Table":
+        return replace(
+            self,
+            columns={name: cells.take(rows) for name, cells in self.columns.items()},
+            row_numbers=self.row_numbers[rows],
+            lines=None if self.lines is None else self.lines[rows],
+            absences={name: absent[rows] for name, absent in self.absences.items()},
+        )
+
+    def leaving(self, kept: Indices, notice: Notice) -> "Table":
+        """These rows, with the others counted as left out for the reason in `notice`."""
+        n_left_out = self.reading.left_out_rows + len(self) - len(kept)
+        reading = self.reading.model_copy(update={"left_out_rows": n_left_out})
+        return replace(self.take(kept), reading=reading, notices=[*self.notices, notice])
+
+    def place(self, row: int) -> str:
+        line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"
+        return f"row {self.row_numbers[row]}{line}"
+
+    def refuse(self, code: str, column: str, row: int, fault: str) -> NoReturn:
+        """The cell's value is never repeated: it may be private."""
+        detail = f"In {self.place(row)}, column {quote(column)} {fault}"
+        raise LinserveError(code, detail, column, int(self.row_numbers[row]))
+
+
+def column_name(header: str, place: int) -> str:
+    return tidy(header) or UNNAMED.format(place + 1)
+
+
+def numbered_table(
+    headers: Sequence[str], columns: Sequence[Cells], n_rows: int, reading: Reading
+) -> Table:
+    if not n_rows:
+        raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
+    names = [column_name(header, place) for place, header in enumerate(headers)]
+    return Table(
+        columns=dict(zip(names, columns, strict=True)),
+        row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
+        reading=reading,
+        repeated_names={name for name, count in Counter(names).items() if count > 1},
+    )
+
+
+def sheet_table(
+    headers: list[str], columns: list[Cells], lines: Indices, reading: Reading
+) -> Table:
+    """A grid from a sheet or a text file, without its empty rows and nameless empty columns."""
+    # In a table of one column, an empty row is a row whose cell is blank.
+    is_kept = np.full(len(lines), len(headers) == 1)
+    names, kept = [], []
+    for place, (header, cells) in enumerate(zip(headers, columns, strict=True)):
+        filled = ~cells.blanks()
+        is_kept |= filled
+        if header.strip() or filled.any():
+            names.append(column_name(header, place))
+            kept.append(cells)
+    rows = np.flatnonzero(is_kept)
+    if len(rows) < len(lines):
+        kept = [cells.take(rows) for cells in kept]
+    reading = reading.model_copy(update={"empty_rows": len(lines) - len(rows)})
+    table = numbered_table(names, kept, len(rows), reading)
+
+    gaps, notices = np.flatnonzero(~is_kept[: rows[-1]]), []
+    if len(gaps):
+        message = (
+            f"Passed over {counted(len(gaps), 'empty row')}, the first on line {lines[gaps[0]]}."
+        )
+        notices.append(Notice(code="empty_rows", message=message))
+    return replace(table, lines=lines[rows], gaps=gaps, notices=notices)

@@ -1,0 +1,159 @@
+"""Typing a table for scoring. The types come from the model; nothing is inferred again."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linserve.readers.cells import Value
+from linserve.readers.spelling import Vocabulary, header_key, match_headers
+from linserve.readers.table import DecimalMark, Reading, Table
+from linserve.schema.layout import Layout
+from linserve.schema.levels import match_category
+from linserve.schema.lookup import find_columns, respelt_headers
+from linserve.schema.number_column import Learnt
+from linserve.schema.numbers import read_numbers
+from linserve.schema.stray_rows import totals_rows
+from linserve.schema.vectors import read_vector
+from linserve_core.analysis.expectations import Expectations
+from linserve_core.data.columns import BLANK_LEVEL, Features
+from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
+from linserve_core.features.encoder import Encoder
+from linserve_core.records import Indices
+
+
+@dataclass(frozen=True)
+class ScoringSet:
+    features: Features
+    reading: Reading
+    gaps: Indices | None
+    notices: list[Notice]
+    blanks: dict[str, int]
+    """For each column that has any, how many of its cells are blank."""
+    unseen: dict[str, int]
+    """The same, of levels that training never saw."""
+
+    out_of_range: dict[str, int]
+    """The same, of numbers far beyond those that it saw."""
+    headers: dict[str, str]
+    """The table's own for each feature column."""
+
+
+class Matcher:
+    """Reads tables as one model's training table was read."""
+
+    def __init__(self, layout: Layout, encoder: Encoder) -> None:
+        self._layout = layout
+        self._vector_sizes = encoder.vector_sizes
+        self._expected, self._numbers = Expectations(encoder), encoder.numbers
+        units = {column.name: column.unit for column in layout.columns}
+        self._learnt = {
+            n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
+            for n in encoder.numbers
+            if n.element is None
+        }
+        self._vocabularies = [(c, Vocabulary(c.places)) for c in encoder.categories]
+
+    def name_columns(self, table: Table) -> Table:
+        if not table.is_bare:
+            return table
+        names = self.names_of_bare(len(table.columns))
+        return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+    def names_of_bare(self, width: int) -> list[str]:
+        """Bare lists hold the feature columns, or every column that training was sent."""
+        features = self._layout.features
+        for names in (features, self._layout.sent_order):
+            if len(names) == width:
+                return names
+        raise LinserveError(
+            "invalid_rows",
+            f"Each row has {counted(width, 'value')}, but the model needs "
+            f"{len(features)}, in this order: {quote_some(features)}.",
+        )
+
+    def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
+        headers = find_columns(table, self._layout.features, "the model needs")
+        for header in headers.values():
+            if header in table.absences and table.absences[header].any():
+                fault = "is absent, and the model needs it. Write null for a blank."
+                table.refuse("missing_column", header, int(table.absences[header].argmax()), fault)
+
+        learnt = {headers[name]: own for name, own in self._learnt.items()}
+        numbers = read_numbers(table, list(learnt), decimal, learnt)
+        vectors = {
+            name: read_vector(table, headers[name], size)
+            for name, size in self._vector_sizes.items()
+        }
+        features = Features.of_columns(list(self._learnt), numbers.matrix, vectors)
+        notices = [*table.notices, *respelt_headers(headers)]
+        blanks, unseen = features.blank_counts(), {}
+        categories = []
+        for encoding, known in self._vocabularies:
+            name = encoding.name
+            category, found, n_unseen = match_category(
+                encoding,
+                table.column(headers[name]),
+                known,
+                may_hide_zeros=table.reading.format == "xlsx",
+            )
+            categories.append(category)
+            notices += found
+            if n_unseen:
+                unseen[name] = n_unseen
+            if BLANK_LEVEL in category.levels:
+                is_blank = np.array([level == BLANK_LEVEL for level in category.levels])
+                blanks[name] = int(np.count_nonzero(is_blank[category.codes]))
+        out_of_range = self._expected.out_of_range(features.numbers)
+        notices += self._of_blanks(blanks, len(table)) + self._of_ranges(out_of_range)
+        reading = table.reading.model_copy(update={"decimal": numbers.decimal})
+        if totals := totals_rows(table, is_known=self.knows_level):
+            message = (
+                f"The rows from {table.place(totals[0])} on were scored, but look like totals."
+            )
+            notices.append(Notice(code="totals_row", message=message))
+        features = replace(features, categories=categories)
+        return ScoringSet(
+            features, reading, table.gaps, notices, blanks, unseen, out_of_range, headers
+        )
+
+    def knows_level(self, header: str, text: str) -> bool:
+        return any(
+            header_key(encoding.name) == header_key(header) and known.find(text) is not None
+            for encoding, known in self._vocabularies
+        )
+
+    def ids(self, table: Table, stated: str | None) -> tuple[str, list[Value]] | None:
+        """The ID column's header and cells. The model's own may be absent; a stated one may not."""
+        if stated is not None:
+            found = find_columns(table, [stated], "`id_column` names")
+        else:
+            own = self._layout.id_column
+            found = match_headers([] if own is None else [own], table.columns)
+        for header in found.values():
+            return header, table.column(header).listed()
+        return None
+
+    def _of_blanks(self, blanks: dict[str, int], n_rows: int) -> list[Notice]:
+        def message(name: str) -> str:
+            usual = self._expected.blank_shares[name]
+            return (
+                f"{quote(name)} is blank in {blanks[name]:,} of {counted(n_rows, 'row')}, and in "
+                f"training {f'in only {100 * usual:.2g}%' if usual else 'never'}. Check that it is "
+                "still being filled in, since a blank scores about as an average value."
+            )
+
+        return notices_for("blank_values", self._expected.too_blank(blanks, n_rows), message)
+
+    def _of_ranges(self, counts: dict[str, int]) -> list[Notice]:
+        def message(name: str) -> str:
+            number = next(number for number in self._numbers if number.name == name)
+            low, high = number.ends
+            learnt = f"{low:.10g} to {high:.10g}" if number.range else f"about {number.mean:.3g}"
+            return (
+                f"In {counted(counts[name], 'row')}, {quote(name)} is far beyond its training "
+                f"values of {learnt}, and was {'capped' if number.capped else 'scored as it is'}. "
+                "Check its unit, or if it is a code for a blank, send a blank."
+            )
+
+        return notices_for("out_of_range", list(counts), message)

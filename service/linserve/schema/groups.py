@@ -1,0 +1,65 @@
+"""Which rows belong together: by `group_by`, or by an ID that repeats."""
+
+import numpy as np
+
+from linserve.readers.cells import Cells, NestedCells, value_text
+from linserve.readers.spelling import plain_level, tidy
+from linserve.readers.table import Table
+from linserve.schema.choosing import Chosen
+from linserve.schema.headers import is_named_as_person, is_named_as_person_id
+from linserve.schema.personal import are_emails
+from linserve.schema.roles import are_ids, are_text_ids, some_texts
+from linserve_core.records import Indices
+
+_MANY = 1_000
+
+
+def read_groups(cells: Cells) -> Indices:
+    """A blank row is a group of its own."""
+    keys, codes = group_keys(cells)
+    places: dict[str, int] = {}
+    groups = np.array([places.setdefault(key, len(places)) for key in keys])[codes]
+    return np.where(cells.blanks(), len(places) + np.arange(len(codes)), groups)
+
+
+def group_keys(cells: Cells) -> tuple[list[str], Indices]:
+    """Spellings merge freely: to join two groups is harmless, but to split one is a leak."""
+    values, codes = cells.distinct()
+    texts = (plain_level(tidy(value_text(value))) for value in values)
+    return [text.casefold().replace(" ", "").lstrip("0") for text in texts], codes
+
+
+def group_by_cells(table: Table, name: str) -> Cells:
+    cells = table.column(name)
+    if (blanks := cells.blanks()).any():
+        fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
+        table.refuse("invalid_group", name, int(blanks.argmax()), fault)
+    return cells
+
+
+def id_columns(table: Table, chosen: Chosen, stated_id: str | None) -> dict[str, str]:
+    """The columns left out that may be IDs, a person's first, each with the name to judge it by."""
+    found = {}
+    for name, role in chosen.all.items():
+        cells = table.columns[name]
+        if role.type == "ignored" and not (
+            isinstance(cells, NestedCells) or name in table.repeated_names
+        ):
+            texts = some_texts(cells)
+            if texts and (
+                name == stated_id or are_emails(texts) or are_text_ids(name, texts, _MANY, _MANY)
+            ):
+                found[name] = name if are_ids(name, _MANY, _MANY) else "id"
+    is_of_people = {name: is_named_as_person_id(name) or is_named_as_person(name) for name in found}
+    return dict(sorted(found.items(), key=lambda item: not is_of_people[item[0]]))
+
+
+def find_repeating_id(table: Table, ids: dict[str, str]) -> str | None:
+    """`ids` is from `id_columns`."""
+    for name, judged_as in ids.items():
+        cells = table.column(name)
+        filled = cells.distinct()[1][~cells.blanks()]
+        n_distinct = int(np.count_nonzero(np.bincount(filled)))
+        if 1 < n_distinct < len(filled) and are_ids(judged_as, n_distinct, len(filled)):
+            return name
+    return None

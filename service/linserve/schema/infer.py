@@ -1,0 +1,117 @@
+"""Typing a training table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from linserve.readers.options import ColumnOptions
+from linserve.readers.table import DecimalMark, Table
+from linserve.schema.choosing import choose_roles
+from linserve.schema.classes import keep_classes
+from linserve.schema.groups import (
+    find_repeating_id,
+    group_by_cells,
+    id_columns,
+    read_groups,
+)
+from linserve.schema.layout import Layout
+from linserve.schema.levels import learn_category
+from linserve.schema.numbers import Numbers, read_numbers
+from linserve.schema.overrides import Inherited, Overrides
+from linserve.schema.roles import ColumnType
+from linserve.schema.target import learn_labels, split_labels
+from linserve.schema.times import read_times
+from linserve.schema.vectors import read_vector
+from linserve.schema.weights import weigh
+from linserve_core.data.columns import Features
+from linserve_core.data.grouping import RepeatingId
+from linserve_core.data.in_memory import Sample
+from linserve_core.errors import Notice, counted, notices_for, quote
+from linserve_core.options import refuse_option
+from linserve_core.records import Indices, Label
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    sample: Sample
+    row_numbers: Indices
+    """Of the rows that were kept, among those sent."""
+    layout: Layout
+    notices: list[Notice]
+    ids: RepeatingId | None
+
+
+def training_set(
+    sent: Table,
+    options: ColumnOptions,
+    decimal: DecimalMark | None,
+    classes: list[Label] | None,
+    inherited: Inherited,
+) -> TrainingSet:
+    labelled = split_labels(sent, inherited.target(options, sent))
+    overrides = Overrides(sent, options, labelled.target, inherited)
+    about_rows = overrides.about_rows
+    labelled, weights = weigh(labelled, options.weights, len(sent), decimal)
+    is_verbatim = overrides.is_verbatim(labelled.target)
+    labelled, weights = keep_classes(labelled, weights, classes, verbatim=is_verbatim)
+    labels, label_notices = learn_labels(labelled, verbatim=is_verbatim)
+
+    table = labelled.table
+    groups = None
+    if "group_by" in about_rows:
+        groups = read_groups(group_by_cells(table, about_rows["group_by"]))
+    times = None
+    if "order_by" in about_rows:
+        times = read_times(table, about_rows["order_by"], options.day_first, decimal)
+    elif options.day_first is not None:
+        refuse_option("`day_first` applies only to the dates of `order_by`.")
+    chosen = choose_roles(sent, table, overrides)
+    types = {name: role.type for name, role in chosen.all.items()}
+    features, numbers = read_features(table, types, decimal)
+    notices = [
+        *table.notices,
+        *label_notices,
+        *chosen.notices,
+        *blank_notices(features.blank_counts()),
+    ]
+    categories = []
+    for name in (name for name, type in types.items() if type == "category"):
+        category, merges = learn_category(
+            name, table.column(name), verbatim=overrides.is_verbatim(name)
+        )
+        categories.append(category)
+        notices += merges
+    sample = Sample(replace(features, categories=categories), labels, weights, groups, times)
+    ids = None
+    if groups is None and (
+        column := find_repeating_id(table, id_columns(table, chosen, overrides.id_column))
+    ):
+        ids = RepeatingId(column, read_groups(table.column(column)))
+    return TrainingSet(sample, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
+
+
+def read_features(
+    table: Table,
+    types: Mapping[str, ColumnType],
+    decimal: DecimalMark | None,
+    sizes: Mapping[str, int] | None = None,
+) -> tuple[Features, Numbers]:
+    """The numbers and the vectors, which have the `sizes` if those are known."""
+    names = [name for name, type in types.items() if type == "number"]
+    numbers = read_numbers(table, names, decimal, learnt={})
+    vectors = {
+        name: read_vector(table, name, sizes[name] if sizes else None)
+        for name, type in types.items()
+        if type == "vector"
+    }
+    return Features.of_columns(names, numbers.matrix, vectors), numbers
+
+
+def blank_notices(blanks: Mapping[str, int]) -> list[Notice]:
+    return notices_for(
+        "blank_values",
+        list(blanks),
+        lambda name: (
+            f"{quote(name)} is blank in {counted(blanks[name], 'row')}. A blank takes the "
+            "training mean, plus a coefficient for being blank."
+        ),
+    )

@@ -1,0 +1,39 @@
+"""What a model remembers about its training table, to read later tables in the same way."""
+
+from functools import cached_property
+
+from pydantic import Field
+
+from linserve.readers.table import Reading
+from linserve.schema.roles import ColumnType
+from linserve_core.records import Record
+
+
+class Column(Record):
+    """How one column of the training table was treated."""
+
+    name: str
+    """The column's name; `x0`, `x1`, … for bare lists."""
+    type: ColumnType
+    """A number, a category, a vector of numbers, or left out."""
+    reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    """Why it was left out, or why digits were taken as a category."""
+    unit: str | None = Field(default=None, exclude_if=lambda unit: unit is None)
+    """The currency or percent sign that its numbers had."""
+
+
+class Layout(Record):
+    columns: list[Column]
+    sent_order: list[str]
+    """The columns other than the target, as the training table had them."""
+    target: str | None
+    id_column: str | None
+    reading: Reading
+
+    def revised(self, **changes: object) -> "Layout":
+        """A copy would keep the features that were cached."""
+        return Layout.model_validate(self.model_dump() | changes)
+
+    @cached_property
+    def features(self) -> list[str]:
+        return [column.name for column in self.columns if column.type != "ignored"]

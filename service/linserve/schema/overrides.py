@@ -1,0 +1,100 @@
+"""What the training options say about the columns, matched to the table's own headers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from itertools import combinations
+
+from linserve.readers.options import ColumnOptions
+from linserve.readers.spelling import header_key, match_headers
+from linserve.readers.table import Table
+from linserve.schema import roles
+from linserve.schema.lookup import find_columns
+from linserve.schema.roles import Role
+from linserve_core.errors import quote
+from linserve_core.options import refuse_option
+
+_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+_ABOUT_ROWS = ("weights", "group_by", "order_by")
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """What `like` brings, besides options."""
+
+    roles: Mapping[str, Role] = field(default_factory=dict)
+    """By header key."""
+    optional_columns: Collection[str] = ()
+    """Named by the earlier version's options, so it is no slip if the table lacks them."""
+    has_target: bool = False
+
+    def target(self, options: ColumnOptions, table: Table) -> str | None:
+        """An inherited one gives way to labels that are sent apart."""
+        return None if self.has_target and table.labels is not None else options.target
+
+
+class Overrides:
+    def __init__(
+        self, table: Table, options: ColumnOptions, target: str | None, inherited: Inherited
+    ) -> None:
+        def headers(option: str, names: list[str]) -> list[str]:
+            present = match_headers(names, table.columns)
+            names = [n for n in names if n in present or n not in inherited.optional_columns]
+            found = find_columns(table, names, f"`{option}` names")
+            return [found[name] for name in names]
+
+        found = {option: headers(option, getattr(options, option) or []) for option in _LISTS}
+        self.features = found["features"]
+        self.id_column = next(
+            iter(headers("id_column", [options.id_column] if options.id_column else [])), None
+        )
+        named = {option: getattr(options, option) for option in _ABOUT_ROWS}
+        self.about_rows = {
+            option: headers(option, [name])[0]
+            for option, name in named.items()
+            if isinstance(name, str)
+        }
+        self._listed = {option: set(names) for option, names in found.items()}
+        self._inherited = inherited.roles
+        self._has_features = options.features is not None
+        self._refuse_contradictions(target)
+
+    def is_verbatim(self, name: str | None) -> bool:
+        return name in self._listed["verbatim"]
+
+    def role(self, table: Table, name: str) -> Role | None:
+        """None where the options leave it to be inferred."""
+        if name in self._listed["ignore"]:
+            return Role("ignored", "It is in `ignore`.")
+        if name in self._listed["categorical"] or self.is_verbatim(name):
+            return roles.CATEGORY
+        if name in self._listed["numeric"]:
+            return roles.NUMBER
+        inherited = self._inherited.get(header_key(name))
+        if name in self._listed["features"]:
+            is_feature = inherited and inherited.type != "ignored"
+            return inherited if is_feature else roles.forced_role(table, name)
+        for option, header in self.about_rows.items():
+            if name == header:
+                return Role("ignored", f"It is the column of `{option}`.")
+        if name == self.id_column:
+            return Role("ignored", "It is the `id_column`.")
+        return Role("ignored", "It is not in `features`.") if self._has_features else inherited
+
+    def _refuse_contradictions(self, target: str | None) -> None:
+        listed = self._listed
+        if target is not None and target == self.id_column:
+            refuse_option(f"{quote(target)} is the target, so it can't be the `id_column`.")
+        for option, header in self.about_rows.items():
+            if header == target:
+                refuse_option(f"{quote(target)} is the target, so it can't be `{option}`.")
+        for option in ("features", "ignore", "numeric"):
+            if target in listed[option]:
+                refuse_option(f"{quote(target)} is the target, so it can't be in `{option}`.")
+        for first, second in combinations(_LISTS, 2):
+            can_combine = {"ignore", "numeric"}.isdisjoint({first, second})
+            if not can_combine and (first, second) != ("features", "numeric"):
+                for name in listed[first] & listed[second]:
+                    refuse_option(f"{quote(name)} is in both `{first}` and `{second}`. Keep one.")
+        for option in ("categorical", "numeric", "verbatim") if self._has_features else ():
+            for name in listed[option] - listed["features"] - {target}:
+                refuse_option(f"{quote(name)} is in `{option}` but not in `features`. Add it.")

@@ -1,0 +1,204 @@
+"""The quick way from JSON to a model's terms, for rows with nothing to mend, warn of or refuse.
+
+At the least doubt it gives None, and the rows go the ordinary way, which has every rule and every
+message. So it can only differ by accepting too much, and a property test holds it to that.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import orjson
+import simdjson
+
+from linserve.readers.cells import LARGEST_EXACT_INTEGER, Value
+from linserve.readers.json_rows import check_json_size
+from linserve.readers.limits import MAX_COLUMNS
+from linserve.readers.spelling import match_headers
+from linserve.readers.table import column_name
+from linserve.schema.layout import Layout
+from linserve_core.analysis.expectations import Expectations
+from linserve_core.data.columns import BLANK_LEVEL
+from linserve_core.data.labels import label_text
+from linserve_core.features.encoder import Coded, Encoder
+from linserve_core.records import Floats
+
+# From here on it pays to make no Python object for each number.
+_BYTES_FOR_BULK = 4_000
+_LARGEST_KEPT = 2**20
+_HEADERS_REMEMBERED = 16
+_NUMBER_TYPES = {float, int, NoneType}
+_LEVEL_TYPES = {str, int, bool, NoneType}
+_NO_CELLS: tuple[()] = ()
+
+Picker = Callable[[Any], Sequence[Any]]
+
+
+class _Kept(threading.local):
+    """A parser keeps its buffers, and to ask for them anew takes a good part of its time."""
+
+    def __init__(self) -> None:
+        self.parser = simdjson.Parser()
+
+
+_kept = _Kept()
+
+
+@dataclass(slots=True)
+class PlainRows:
+    coded: Coded
+    ids: tuple[str, list[Value]] | None
+    blanks: dict[str, int]
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """Where each thing stands in a row."""
+
+    width: int
+    numbers: Picker
+    levels: Picker
+    id: tuple[str, Picker] | None
+    keys: Picker
+    """Fails on a record that lacks any of the first one's keys."""
+
+
+class PlainReader:
+    def __init__(self, layout: Layout, encoder: Encoder) -> None:
+        self._layout, self._encoder = layout, encoder
+        self._number_names = [number.name for number in encoder.numbers]
+        self._expected = Expectations(encoder)
+        self._places = [category.places for category in encoder.categories]
+        # Whether a bare number beside percentages is plausible takes judgement.
+        self._is_usable = all(column.unit != "%" for column in layout.columns)
+        self._is_usable &= not encoder.vector_sizes
+        self.is_matrix = self._is_usable and self._number_names == layout.features
+        self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
+        self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
+
+    def read(self, body: bytes) -> PlainRows | None:
+        check_json_size(body)
+        try:
+            if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
+                return rows
+            return self._by_rows(orjson.loads(body)) if self._is_usable else None
+        except (ValueError, TypeError, LookupError):
+            return None
+
+    def from_matrix(self, numbers: Floats) -> PlainRows | None:
+        """A row of numbers for each row, in the order of the feature columns."""
+        if not self.is_matrix or numbers.shape[1] != len(self._number_names):
+            return None
+        return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
+
+    def _in_bulk(self, body: bytes) -> PlainRows | None:
+        parser = _kept.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
+        try:
+            document: Any = parser.parse(body)
+            rows, width = document["rows"], len(self._number_names)
+            # The buffer flattens whatever nesting there is, so the shape is checked apart.
+            n_lists = np.count_nonzero(np.frombuffer(body, np.uint8) == ord("["))
+            if len(document) != 1 or n_lists != len(rows) + 1 or set(map(len, rows)) != {width}:
+                return None
+            numbers = np.frombuffer(rows.as_buffer(of_type="d")).reshape(len(rows), width)
+        except (ValueError, TypeError, LookupError, RuntimeError, AttributeError):
+            return None
+        return self.from_matrix(numbers)
+
+    def _by_rows(self, document: Any) -> PlainRows | None:
+        rows = document["rows"]
+        columns, shape = document.get("columns"), type(rows[0])
+        if type(rows) is not list or len(document) != 1 + (columns is not None):
+            return None
+        if shape is dict and columns is None:
+            plan = self._plan(tuple(rows[0]), True)
+        elif shape is list and columns is None:
+            plan = self._plan(None, False)
+        elif shape is list and type(columns) is list:
+            plan = self._plan(tuple(columns), False)
+        else:
+            return None
+        if plan is None:
+            return None
+        cells: list[Any] = []
+        for row in rows:
+            if type(row) is not shape or len(row) != plan.width:
+                return None
+            if shape is dict and row is not rows[0]:
+                plan.keys(row)
+            cells += plan.numbers(row)
+        if not _NUMBER_TYPES.issuperset(map(type, cells)):
+            return None
+        numbers = np.array(cells, np.float64).reshape(len(rows), -1)
+        blanks: dict[str, int] = {}
+        ids = plan.id and (plan.id[0], [_as_id(plan.id[1](row)[0]) for row in rows])
+        return self._checked(numbers, self._levels(rows, plan, blanks), ids, blanks)
+
+    def _levels(self, rows: list[Any], plan: _Plan, blanks: dict[str, int]) -> Any:
+        """Raises KeyError for any level that is not spelt just as the model knows it."""
+        if not self._places:
+            return np.empty((len(rows), 0), np.intp)
+        cells = list(chain.from_iterable(map(plan.levels, rows)))
+        if (types := set(map(type, cells))) != {str}:
+            if not types <= _LEVEL_TYPES:
+                raise KeyError
+            cells = [BLANK_LEVEL if cell is None else label_text(cell) for cell in cells]
+        places = list(map(dict.__getitem__, self._places * len(rows), cells))
+        if BLANK_LEVEL in cells:
+            for place, category in enumerate(self._encoder.categories):
+                if count := cells[place :: len(self._places)].count(BLANK_LEVEL):
+                    blanks[category.name] = count
+        return np.array(places, dtype=np.intp).reshape(len(rows), -1)
+
+    def _checked(
+        self,
+        numbers: Floats,
+        levels: Any,
+        ids: tuple[str, list[Value]] | None,
+        blanks: dict[str, int],
+    ) -> PlainRows | None:
+        if not self._expected.are_all_in_range(numbers):
+            if self._expected.out_of_range(numbers):
+                return None
+            counts = np.isnan(numbers).sum(axis=0)
+            blanks |= {self._number_names[p]: int(counts[p]) for p in np.flatnonzero(counts)}
+        if blanks and self._expected.too_blank(blanks, len(numbers)):
+            return None
+        return PlainRows(Coded(numbers, levels), ids, blanks)
+
+    def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
+        headers = tuple(self._layout.features) if headers is None else headers
+        if len(headers) > MAX_COLUMNS or not all(type(header) is str for header in headers):
+            return None
+        names = [column_name(header, place) for place, header in enumerate(headers)]
+        where = dict(zip(names, headers if by_key else range(len(names)), strict=True))
+        if len(where) < len(names) or not where.keys() >= set(self._layout.features):
+            return None
+
+        def picker(columns: Sequence[str]) -> Picker:
+            keys = [where[name] for name in columns]
+            if len(keys) > 1:
+                return itemgetter(*keys)
+            return (lambda row: (row[keys[0]],)) if keys else lambda _: _NO_CELLS
+
+        own_id = self._layout.id_column
+        found = match_headers([] if own_id is None else [own_id], names)
+        return _Plan(
+            width=len(names),
+            numbers=picker(self._number_names),
+            levels=picker([category.name for category in self._encoder.categories]),
+            id=next(((name, picker([name])) for name in found.values()), None),
+            keys=picker(names),
+        )
+
+
+def _as_id(cell: Any) -> Value:
+    if type(cell) is str or (type(cell) is int and abs(cell) < LARGEST_EXACT_INTEGER):
+        return cell
+    raise TypeError

@@ -1,0 +1,189 @@
+"""The labels of a table, and the rows that have one."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from linserve.readers.cells import Cells, NestedCells, Value, value_text
+from linserve.readers.numerals import Form, read_numeral
+from linserve.readers.spelling import Vocabulary, plain_level, tidy
+from linserve.readers.table import Table
+from linserve.schema.levels import merged_texts
+from linserve.schema.lookup import find_columns, respelt_headers
+from linserve.schema.stray_rows import IsKnown, repeated_headers, totals_rows
+from linserve_core.data.labels import Labels, label_text, too_many_values
+from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
+from linserve_core.limits import MAX_CLASSES
+from linserve_core.records import Indices, Label, Mask
+
+# Blanks, Excel's errors, and the nulls of databases and pandas.
+_NEVER_A_LABEL = re.compile(r"|#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)|NULL|\\N|<NA>|NaN|nan")
+_FAR_TOO_MANY_CLASSES = 10 * MAX_CLASSES
+_MANY_INTEGER_CLASSES = 20
+_LONGEST_INTEGER = 18
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """A table without its target column, cut down to the rows that have a label."""
+
+    table: Table
+    target: str | None
+    cells: Cells
+
+    @property
+    def name(self) -> str:
+        return self.target or "labels"
+
+    def without(self, rows: Mask, notice: Notice) -> "Labelled":
+        kept = np.flatnonzero(~rows)
+        return Labelled(self.table.leaving(kept, notice), self.target, self.cells.take(kept))
+
+
+def split_labels(
+    table: Table, target: str | None, *, is_whole: bool = True, is_known: IsKnown | None = None
+) -> Labelled:
+    """Only the whole of a table can show whether NA is a class."""
+    if table.labels is not None and target is not None:
+        raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
+    notices = list(table.notices)
+    if target is not None:
+        found = find_columns(table, [target], "should hold the labels")
+        notices += respelt_headers(found)
+        target = found[target]
+    cells = table.labels if target is None else table.column(target)
+    if cells is None:
+        raise LinserveError(
+            "invalid_labels",
+            "Name the column of labels as `target`, or in JSON send them as `labels`. "
+            f"The columns are {quote_some(list(table.columns))}.",
+        )
+    if isinstance(cells, NestedCells):
+        table.refuse("invalid_labels", "labels", cells.first_row, "is not a single label.")
+
+    totals, headers = totals_rows(table, target, is_known), repeated_headers(table, target)
+    kept = np.delete(np.arange(len(table)), totals + headers)
+    unlabelled = (
+        _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, dtype=bool)
+    )
+    for code, rows, what in [
+        ("totals_row", totals, "of totals"),
+        ("repeated_header", headers, "repeating the header"),
+        ("unlabelled_rows", kept[unlabelled].tolist(), "with no label"),
+    ]:
+        if rows:
+            message = f"Left out {counted(len(rows), 'row')} {what}, from {table.place(rows[0])}."
+            column = target if code == "unlabelled_rows" else None
+            notices.append(Notice(code=code, message=message, column=column))
+    kept = kept[~unlabelled]
+    if not len(kept):
+        raise LinserveError("no_rows", "No row has a label. Check the target.", column=target)
+
+    reading = table.reading.model_copy(update={"left_out_rows": len(table) - len(kept)})
+    columns = {name: column for name, column in table.columns.items() if name != target}
+    table = replace(table, columns=columns, labels=None, reading=reading, notices=notices)
+    if reading.left_out_rows:
+        table, cells = table.take(kept), cells.take(kept)
+    return Labelled(table, target, cells)
+
+
+def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
+    refuse_far_too_many(labelled)
+    values, codes = labelled.cells.distinct()
+    if labelled.table.reading.is_sheet:
+        values = _typed(values)
+    notices: list[Notice] = []
+    if all(isinstance(value, str) for value in values):
+        texts, notices = merged_texts(
+            labelled.name, list(map(str, values)), codes, verbatim=verbatim
+        )
+        values = list(texts)
+    _check_one_type(labelled, values, codes)
+    try:
+        labels = Labels.from_values(values, codes)
+        labels.check_learnable()
+    except LinserveError as error:
+        raise LinserveError(error.code, error.detail, column=labelled.target) from None
+    if type(labels.classes[0]) is int and len(labels.classes) > _MANY_INTEGER_CLASSES:
+        message = (
+            f"{quote(labelled.name)} has {len(labels.classes)} different whole numbers, each "
+            "learnt as a class of its own. If they are measurements, group them first."
+        )
+        notices.append(Notice(code="many_classes", message=message, column=labelled.target))
+    return labels, notices
+
+
+def refuse_far_too_many(labelled: Labelled) -> None:
+    values, codes = labelled.cells.distinct()
+    if len(values) > _FAR_TOO_MANY_CLASSES:
+        raise too_many_values(len(values), len(codes), labelled.target)
+
+
+def label_places(labelled: Labelled, classes: list[Label]) -> Indices:
+    """Each row's place among a model's classes, or −1."""
+    places = {label_text(label): place for place, label in enumerate(classes)}
+    known = Vocabulary(places)
+    values, codes = labelled.cells.distinct()
+    if labelled.table.reading.is_sheet and not isinstance(classes[0], str):
+        values = _typed(values)
+    found = [known.find(value_text(value)) for value in values]
+    actual: Indices = np.array([-1 if text is None else places[text] for text in found])[codes]
+    return actual
+
+
+def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
+    actual = label_places(labelled, classes)
+    if (actual < 0).any():
+        labelled.table.refuse(
+            "unknown_label",
+            labelled.name,
+            int(np.argmin(actual)),
+            f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
+            "train a new version that knows it, or whose `classes` leave it out.",
+        )
+    return actual
+
+
+def _unlabelled(table: Table, cells: Cells, is_whole: bool) -> Mask:
+    """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
+    if not table.reading.is_sheet:
+        return cells.blanks()
+    values, codes = cells.distinct()
+    if len(values) > _FAR_TOO_MANY_CLASSES:
+        return cells.blanks()
+    texts = [value_text(value).strip() for value in values]
+    is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])
+    is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
+    others = _typed([values[place] for place in np.flatnonzero(~is_missing)])
+    are_typed = is_whole and len(set(others)) > 1 and not isinstance(others[0], str)
+    unlabelled: Mask = (is_missing if are_typed else is_void)[codes]
+    return unlabelled
+
+
+def _typed(values: list[Value]) -> list[Value]:
+    """Booleans or numbers if every label is one, as JSON would have sent them; else all text."""
+    raw = list(map(value_text, values))
+    if len(raw) <= _MANY_INTEGER_CLASSES and any(text.rstrip().endswith(",000") for text in raw):
+        return list(raw)  # 1,000 could be 1 or 1000, so as a label it stays as written.
+    texts = [plain_level(tidy(text)) for text in raw]
+    if set(texts) <= {"true", "false"}:
+        return [text == "true" for text in texts]
+    numerals = list(map(read_numeral, texts))
+    if all(numeral.form == Form.NUMBER for numeral in numerals):
+        if all(text.lstrip("+-").isdecimal() for text in texts):
+            if max(map(len, texts)) <= _LONGEST_INTEGER:
+                return [int(text) for text in texts]
+        elif len(texts) > _MANY_INTEGER_CLASSES or not any(numeral.unit for numeral in numerals):
+            return [float(np.fmin(n.with_point, n.with_comma)) for n in numerals]
+    return list(raw)
+
+
+def _check_one_type(labelled: Labelled, values: list[Value], codes: Indices) -> None:
+    words = {str: "text", bool: "a boolean", int: "a number", float: "a number"}
+    kinds = [words[type(value)] for value in values]
+    first = kinds[codes[0]]
+    if (differs := np.array([kind != first for kind in kinds])[codes]).any():
+        row = int(np.argmax(differs))
+        fault = f"is {kinds[codes[row]]}, but the first label is {first}. Use one type for all."
+        labelled.table.refuse("mixed_labels", labelled.name, row, fault)

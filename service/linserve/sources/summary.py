@@ -1,0 +1,193 @@
+"""What the partitions hold between them, which settles the classes and each level's spelling."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Self
+
+import numpy as np
+
+from linserve.readers.cells import Cells, Value, ValueCells
+from linserve.readers.table import Reading, Table
+from linserve.schema.classes import stray_values
+from linserve.schema.levels import learn_category
+from linserve.schema.target import Labelled, learn_labels, split_labels
+from linserve.sources.doubts import Evidence
+from linserve_core.data.columns import Category
+from linserve_core.data.in_memory import Sample
+from linserve_core.data.labels import Labels
+from linserve_core.data.stray_labels import MOST_STRAY_ROWS, stray_notice
+from linserve_core.errors import LinserveError, Notice, quote
+from linserve_core.limits import check_limit
+from linserve_core.records import Label
+
+FEW_GROUPS = 1_000
+_MOST_LEVELS = 200_000
+_ROWS_STANDING_IN = 100_000
+
+
+@dataclass
+class Census:
+    n_rows: int = 0
+    left_out_rows: int = 0
+    empty_rows: int = 0
+    labels: Counter[tuple[type, Value]] = field(default_factory=Counter)
+    """With their types, since True is 1 to a dictionary."""
+    label_weights: dict[tuple[type, Value], float] = field(default_factory=dict)
+    label_places: dict[tuple[type, Value], list[str]] = field(default_factory=dict)
+    """Where a label's rows are, if they may be few enough to be a slip."""
+    is_sheet: bool = False
+    levels: dict[str, Counter[str]] = field(default_factory=dict)
+    """As they were spelt."""
+    blanks: Counter[str] = field(default_factory=Counter)
+    units: dict[str, str] = field(default_factory=dict)
+    dialects: dict[tuple[str, str | None], tuple[str, str]] = field(default_factory=dict)
+    """For an option that was detected, and for `decimal` a delimiter: its value, and a file."""
+    groups: set[tuple[int, type, Value]] | None = field(default_factory=set)
+    """Each group with each of its labels; None if they are many."""
+    evidence: Evidence = field(default_factory=Evidence)
+    notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
+    """The first of each code and column."""
+
+    def categories(self) -> dict[str, Cells]:
+        return {
+            name: _standing_in(list(own), list(own.values())) for name, own in self.levels.items()
+        }
+
+    def include(self, other: "Census") -> None:
+        self.n_rows += other.n_rows
+        self.left_out_rows += other.left_out_rows
+        self.empty_rows += other.empty_rows
+        self.is_sheet |= other.is_sheet
+        self.labels += other.labels
+        for label, weight in other.label_weights.items():
+            self.label_weights[label] = self.label_weights.get(label, 0) + weight
+        for label, places in other.label_places.items():
+            self.label_places[label] = (self.label_places.get(label, []) + places)[:MOST_STRAY_ROWS]
+        self.blanks += other.blanks
+        self.evidence.include(other.evidence)
+        if self.groups is not None and other.groups is not None:
+            self.groups |= other.groups
+        if other.groups is None or len(self.groups or ()) > FEW_GROUPS:
+            self.groups = None
+        self.notices |= {key: own for key, own in other.notices.items() if key not in self.notices}
+        check_limit(len(self.labels), _MOST_LEVELS, "labels or more", "Name another target.")
+        for name, counts in other.levels.items():
+            self.levels.setdefault(name, Counter()).update(counts)
+            what = f"levels or more in {quote(name)}"
+            check_limit(len(self.levels[name]), _MOST_LEVELS, what, "List it in `ignore`.")
+        for key, (value, file) in other.dialects.items():
+            first, first_file = self.dialects.setdefault(key, (value, file))
+            if first != value:
+                raise LinserveError(
+                    "unreadable_file",
+                    f"The `{key[0]}` seems to be {first!r} in {quote(first_file)}, but {value!r} "
+                    f"in {quote(file)}. Name it, or save the files alike.",
+                )
+        for name, unit in other.units.items():
+            if self.units.setdefault(name, unit) != unit:
+                detail = f"{quote(name)} is in {self.units[name]} and later in {unit}. Convert it."
+                raise LinserveError("invalid_number", detail, name)
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """Turns a part as it was read into one with the whole source's classes and levels."""
+
+    classes: list[Label]
+    class_places: dict[tuple[type, Value], int]
+    """It lacks those, such as NA among integers, that turn out to be no label."""
+    levels: dict[str, dict[str, str]]
+    """Only those that change."""
+
+    @classmethod
+    def of(
+        cls,
+        census: Census,
+        target: str,
+        wanted: list[Label] | None,
+        verbatim: set[str],
+        reading: Reading,
+    ) -> tuple[Self, list[Notice]]:
+        """By the same rules as for posted rows, applied to a column that stands in for each."""
+        keys = list(census.labels)
+        cells = _standing_in([value for _, value in keys], list(census.labels.values()))
+        codes = cells.distinct()[1]
+        reading = reading.model_copy(update={"format": "csv" if census.is_sheet else "parquet"})
+        labelled = split_labels(
+            Table({}, np.arange(1, len(codes) + 1), reading, labels=cells), None
+        )
+        labelled = _without_strays(
+            replace(labelled, target=target), census, wanted, target in verbatim
+        )
+        try:
+            labels, notices = learn_labels(labelled, verbatim=target in verbatim)
+        except LinserveError as error:
+            if error.code != "mixed_labels":
+                raise
+            detail = f"The files hold {quote(target)} as different types. Write it as one."
+            raise LinserveError(error.code, detail, target) from None
+        kept = codes[labelled.table.row_numbers - 1].tolist()
+        places = {
+            keys[code]: place for code, place in set(zip(kept, labels.codes.tolist(), strict=True))
+        }
+
+        notices += [notice for notice in labelled.table.notices if notice.code == "stray_labels"]
+        levels = {}
+        for name, column in census.categories().items():
+            counts = census.levels[name]
+            category, merges = learn_category(name, column, verbatim=name in verbatim)
+            merged = category.codes[
+                np.searchsorted(column.distinct()[1], range(len(counts)))
+            ].tolist()
+            pairs = (
+                (text, category.levels[code]) for text, code in zip(counts, merged, strict=True)
+            )
+            levels[name] = {text: level for text, level in pairs if text != level}
+            notices += merges
+        return cls(labels.classes, places, levels), notices
+
+    def __call__(self, part: Sample) -> Sample:
+        places = [self.class_places.get((type(label), label), -1) for label in part.classes]
+        codes = np.array(places, dtype=np.int32)[part.labels.codes]
+        features = replace(
+            part.features, categories=list(map(self._respelt, part.features.categories))
+        )
+        part = replace(part, features=features, labels=Labels(self.classes, codes))
+        return part if min(places) >= 0 else part.subset(np.flatnonzero(codes >= 0))
+
+    def _respelt(self, column: Category) -> Category:
+        changes = self.levels[column.name]
+        return (
+            replace(column, levels=[changes.get(text, text) for text in column.levels])
+            if changes
+            else column
+        )
+
+
+def _without_strays(
+    labelled: Labelled, census: Census, wanted: list[Label] | None, is_verbatim: bool
+) -> Labelled:
+    """By the true counts, since rare labels have more than their share of the standing-in rows."""
+    values, codes = labelled.cells.distinct()
+    keys = [(type(value), value) for value in values]
+    counts = np.array([census.labels[key] for key in keys])
+    weights = np.array([census.label_weights[key] for key in keys])
+    is_stray = stray_values(labelled, counts, weights, wanted, verbatim=is_verbatim)
+    if not (strays := list(compress(keys, is_stray))):
+        return labelled
+    notice = stray_notice(
+        [value for _, value in strays],
+        int(counts[is_stray].sum()),
+        [place for key in strays for place in census.label_places.get(key, ())],
+        labelled.target,
+        is_wanted=wanted is not None,
+    )
+    return labelled.without(is_stray[codes], notice)
+
+
+def _standing_in(values: list[Value], counts: list[int]) -> ValueCells:
+    """Each value at least once, and in about its true share."""
+    scale = min(_ROWS_STANDING_IN / sum(counts), 1)
+    repeats = np.ceil(np.multiply(counts, scale)).astype(np.intp)
+    return ValueCells(values, np.repeat(np.arange(len(values)), repeats))

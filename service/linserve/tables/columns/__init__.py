@@ -1,1 +1,0 @@
-"""The one place where cells get their meaning, whichever format they came in."""

@@ -1,0 +1,234 @@
+"""Trying several option sets on the same folds of one table. Nothing is stored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import orjson
+
+from linserve.readers.options import FeatureOptions
+from linserve.readers.table import Table
+from linserve.registry.trained import Server
+from linserve.requests import CandidateOptions, CompareOptions, Upload, read_upload
+from linserve.schema.infer import TrainingSet, training_set
+from linserve.schema.overrides import Inherited
+from linserve.use_cases.comparison import Candidate, Comparison, verdict
+from linserve.use_cases.train import doubt_positive, plan_validation
+from linserve_core.analysis.leakage import find_leakage
+from linserve_core.data.grouping import keep_together
+from linserve_core.defaults import resolve_evaluation, resolve_fit
+from linserve_core.errors import LinserveError, Notice, quote
+from linserve_core.features.far_values import tame_far_values
+from linserve_core.metrics.paired_tests import Judged, difference, ranked
+from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
+from linserve_core.pipeline import check_tunable
+from linserve_core.records import Label
+from linserve_core.selection.cross_validation import Validation
+
+# These settle which rows are judged and how they count, so candidates can't differ in them.
+_SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {
+    "classes",
+    "positive",
+    "seed",
+}
+_LONGEST_NAME = 200
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    options: CompareOptions
+
+
+@dataclass(frozen=True)
+class _Typed:
+    """The table, typed by one choice of features."""
+
+    features: dict[str, Any]
+    data: TrainingSet
+    notices: list[Notice]
+
+    @classmethod
+    def of(cls, table: Table, options: CompareOptions) -> "_Typed":
+        data = training_set(table, options, options.decimal, options.classes, Inherited())
+        return cls(_features_of(options), data, [*find_leakage(data.sample), *data.notices])
+
+
+@dataclass(frozen=True)
+class _Result:
+    entry: _Entry
+    judged: Judged
+    seconds: float
+    notices: list[Notice]
+
+
+def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
+    given, table = read_upload(upload, lambda o: [o.target] if o.target else [])
+    shared = resolve_evaluation(given)
+    stated = _named_apart(
+        [_stated(n, own, shared) for n, own in enumerate(shared.candidates or [], 1)]
+    )
+    typed = _first_typed(table, shared, stated)
+    sample, warnings = typed.data.sample, list[Notice]()
+    if shared.folds != 0:
+        sample, warnings = keep_together(sample, typed.data.ids)
+    validation = plan_validation(sample, shared)
+    warnings += [*doubt_positive(sample, given), *validation.notices]
+
+    # Every refusal of an option comes before the first fit.
+    classes = sample.labels.classes
+    entries = _resolved(stated, classes) if stated else _suitable(shared, classes, warnings)
+
+    results: list[_Result] = []
+    for entry in entries:
+        try:
+            with _blaming(entry.name):
+                if typed.features != _features_of(entry.options):
+                    typed = _Typed.of(table, entry.options)
+                results.append(_try(entry, typed, validation))
+        except LinserveError as error:
+            if stated or not results:
+                raise
+            warnings.append(Notice(code="kind_left_out", message=error.detail))
+
+    criterion = shared.rank_by or "auc"
+    common = [n for n in results[0].notices if all(n in result.notices for result in results)]
+    candidates = _candidates(results, criterion, common)
+    metrics = results[0].judged.metrics
+    return Comparison(
+        verdict=verdict(candidates, criterion, common),
+        best=min(candidates, key=lambda candidate: candidate.rank).name,
+        rank_by=criterion,
+        evaluated_on=metrics.evaluated_on,
+        n_rows=metrics.n_rows,
+        folds=metrics.folds,
+        classes=classes,
+        positive=metrics.positive,
+        candidates=candidates,
+        input=typed.data.layout.reading,
+        warnings=common + warnings,
+    )
+
+
+def _first_typed(table: Table, shared: CompareOptions, stated: list[_Entry]) -> _Typed:
+    """By the shared options if it can be, since copies show best in all the columns."""
+    try:
+        return _Typed.of(table, shared)
+    except LinserveError:
+        if not (stated and _has_own_features(stated[0], shared)):
+            raise
+    with _blaming(stated[0].name):
+        return _Typed.of(table, stated[0].options)
+
+
+@contextmanager
+def _blaming(candidate: str | int) -> Iterator[None]:
+    try:
+        yield
+    except LinserveError as error:
+        detail = f"Candidate {quote(candidate)}: {error.detail}"
+        raise LinserveError(error.code, detail, error.column, error.row) from None
+
+
+def _stated(number: int, given: dict[str, Any], shared: CompareOptions) -> _Entry:
+    """A null undoes a shared option. The lists of columns add to the shared ones."""
+    with _blaming(number):
+        for option in sorted(_SHARED & given.keys()):
+            refuse_option(f"`{option}` must be the same for all. Give it beside `candidates`.")
+        refuse_unknown_options(
+            list(given), [o for o in CandidateOptions.model_fields if o not in _SHARED]
+        )
+        parsed = parse_options(CandidateOptions, given, strict=True)
+    own = parsed.model_dump(exclude_unset=True, exclude={"name"})
+    words = [
+        f"{option}={value if isinstance(value, str) else orjson.dumps(value).decode()}"
+        for option, value in given.items()
+        if option not in ("name", "kind")
+    ]
+    name = (
+        parsed.name or ", ".join(filter(None, [parsed.kind, *words]))[:_LONGEST_NAME] or "default"
+    )
+    if parsed.ignore:
+        for option in {"features", "categorical", "numeric"} - own.keys():
+            if listed := getattr(shared, option):
+                own[option] = [column for column in listed if column not in parsed.ignore]
+    for option in ("ignore", "categorical", "numeric"):
+        if getattr(parsed, option) is not None:
+            own[option] = [*(getattr(shared, option) or []), *own[option]]
+    return _Entry(name, shared.model_copy(update=own))
+
+
+def _named_apart(entries: list[_Entry]) -> list[_Entry]:
+    if len({entry.name for entry in entries}) == len(entries):
+        return entries
+    return [replace(entry, name=f"{entry.name} #{n}") for n, entry in enumerate(entries, 1)]
+
+
+def _resolved(entries: list[_Entry], classes: list[Label]) -> list[_Entry]:
+    resolved = []
+    for entry in entries:
+        with _blaming(entry.name):
+            resolved.append(replace(entry, options=resolve_fit(entry.options, classes)))
+    return resolved
+
+
+def _suitable(shared: CompareOptions, classes: list[Label], warnings: list[Notice]) -> list[_Entry]:
+    """The kinds that can honour the shared options. A warning is added for each of the others."""
+    kinds = ["logistic", "lda"] if len(classes) == 2 else ["softmax", "logistic", "lda"]
+    entries, refusals = [], []
+    for kind in [shared.kind] if shared.kind else kinds:
+        try:
+            entries += _resolved([_Entry(kind, shared.model_copy(update={"kind": kind}))], classes)
+        except LinserveError as error:
+            refusals.append(error)
+    if not entries:
+        raise refusals[0]
+    warnings += [Notice(code="kind_left_out", message=error.detail) for error in refusals]
+    return entries
+
+
+def _features_of(options: CompareOptions) -> dict[str, Any]:
+    return options.model_dump(include=set(FeatureOptions.model_fields))
+
+
+def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
+    return _features_of(entry.options) != _features_of(shared)
+
+
+def _try(entry: _Entry, typed: _Typed, validation: Validation) -> _Result:
+    # The splits depend on the labels, groups and times, which every candidate shares.
+    sample = replace(validation.sample, features=typed.data.sample.features)
+    check_tunable(sample, entry.options)
+    sample, of_far_values = tame_far_values(sample, entry.options)
+    trial = replace(validation, sample=sample).run(entry.options)
+    judged = Judged.of(trial.outcomes)
+    notices = of_far_values + typed.notices + trial.notices + judged.metrics.warnings
+    return _Result(entry, judged, trial.seconds_per_fit, notices)
+
+
+def _candidates(
+    results: list[_Result], criterion: Criterion, common: list[Notice]
+) -> list[Candidate]:
+    order = ranked([result.judged for result in results], criterion)
+    best, candidates = results[order[0]].judged, []
+    for place, result in enumerate(results):
+        options, metrics = result.entry.options, result.judged.metrics
+        differences = {c: difference(result.judged, best, c) for c in get_args(Criterion)}
+        deciding = differences[criterion]
+        candidate = Candidate(
+            **dict(metrics.headline()),
+            name=result.entry.name,
+            rank=order.index(place) + 1,
+            kind=options.kind,
+            options=options.model_dump(
+                exclude_none=True, include=set(CandidateOptions.model_fields)
+            ),
+            fit_seconds=result.seconds,
+            intervals=metrics.intervals,
+            difference_from_best=differences,
+            clearly_worse=deciding is not None and deciding.is_clear,
+            warnings=[notice for notice in result.notices if notice not in common],
+        )
+        candidates.append(candidate)
+    return candidates
