@@ -8,10 +8,10 @@ from benchmarks.environments import print_header, print_row
 from linserve_core.data.columns import Category, Features
 from linserve_core.metrics.classification import measure
 from linserve_core.metrics.outcomes import Outcomes
-from linserve_core.metrics.paired_tests import Judged, difference
+from linserve_core.metrics.paired_tests import Evaluation, difference
 from linserve_core.options import CRITERION_NAMES, FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import sample_of, trial
+from tests.core.judging import dataset_of, trial
 
 N_TABLES, N_NEW_ROWS = 1000, 10_000
 _LEVELS = "abcde"
@@ -35,10 +35,10 @@ class Design:
         if self.shift:
             numbers[np.arange(len(y)), y] += self.shift / np.sqrt(2)
         categories = [
-            Category(f"c{place}", _LEVELS, rng.integers(0, len(_LEVELS), len(y)))
-            for place in range(self.categories)
+            Category(f"c{index}", _LEVELS, rng.integers(0, len(_LEVELS), len(y)))
+            for index in range(self.categories)
         ]
-        return Features([f"x{place}" for place in range(self.numbers)], numbers, categories)
+        return Features([f"x{index}" for index in range(self.numbers)], numbers, categories)
 
     def labels(self, rng):
         """With at least two rows of each class."""
@@ -47,13 +47,13 @@ class Design:
         counts = 2 + rng.multinomial(spare, chances / chances.sum())
         return np.repeat(np.arange(len(counts)), counts)
 
-    def sample(self, rng, y):
+    def dataset(self, rng, y):
         rows = np.repeat(np.arange(len(y)), self.copies)
         groups = rows if self.copies > 1 else None
-        return sample_of(self.features(rng, y).take(rows), y[rows], groups=groups)
+        return dataset_of(self.features(rng, y).take(rows), y[rows], groups=groups)
 
-    def outcomes(self, sample):
-        return trial(sample, self.folds, kind=self.kind)[0].outcomes
+    def outcomes(self, dataset):
+        return trial(dataset, self.folds, kind=self.kind)[0].outcomes
 
     def population(self):
         """Every class has the same noise, so that chance gets exactly its due."""
@@ -61,7 +61,7 @@ class Design:
         parts = [
             self.features(np.random.default_rng(1), own) for own in np.split(y, len(self.shares))
         ]
-        return sample_of(Features.joined(parts), y, np.take(self.shares, y))
+        return dataset_of(Features.joined(parts), y, np.take(self.shares, y))
 
 
 _RARE, _THREE, _TEN = (0.95, 0.05), (1 / 3,) * 3, (0.1,) * 10
@@ -97,8 +97,8 @@ def coverage(design):
     rng, population = np.random.default_rng(0), design.population()
     truths, hits, widenings = [], [], []
     for _ in range(N_TABLES):
-        sample = design.sample(rng, design.labels(rng))
-        model, outcomes = fit_model(sample, FitOptions(kind=design.kind)), design.outcomes(sample)
+        dataset = design.sample(rng, design.labels(rng))
+        model, outcomes = fit_model(dataset, FitOptions(kind=design.kind)), design.outcomes(dataset)
         truth = measure(Outcomes.of_model(model, population, "posted"), None)
         found = measure(outcomes, None).intervals
         as_one_fit = measure(replace(outcomes, fold_sizes=()), None).intervals
@@ -113,7 +113,7 @@ def false_alarms(design):
     rng, is_clear = np.random.default_rng(0), []
     for _ in range(N_TABLES):
         y = design.labels(rng)
-        one, other = (Judged.of(design.outcomes(design.sample(rng, y))) for _ in range(2))
+        one, other = (Evaluation.of(design.outcomes(design.sample(rng, y))) for _ in range(2))
         is_clear.append([difference(one, other, name).is_clear for name in CRITERION_NAMES])
     return np.mean(is_clear, axis=0)
 

@@ -27,8 +27,8 @@ NEIGHBOURS_CORRELATION = 0.9
 def make_rows(n_rows, n_numbers, n_classes, n_categories):
     """Already standardised, so that the peers needn't spend time on that."""
     rng = np.random.default_rng(0)
-    places = np.arange(n_numbers)
-    mixing = np.linalg.cholesky(NEIGHBOURS_CORRELATION ** np.abs(places - places[:, None]))
+    indices = np.arange(n_numbers)
+    mixing = np.linalg.cholesky(NEIGHBOURS_CORRELATION ** np.abs(indices - indices[:, None]))
     numbers = rng.normal(size=(n_rows, n_numbers)) @ mixing.T
     numbers -= numbers.mean(axis=0)
     numbers /= numbers.std(axis=0)

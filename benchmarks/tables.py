@@ -14,6 +14,6 @@ def make_table(n_rows, n_numbers, n_categories=0, n_levels=20, part=0):
     score = numbers @ slopes + effects[codes].sum(axis=1)
     frame = pd.DataFrame(numbers.round(6)).add_prefix("n")
     levels = [f"level{level}" for level in range(n_levels)]
-    for place in range(n_categories):
-        frame[f"c{place}"] = pd.Categorical.from_codes(codes[:, place], levels)
+    for index in range(n_categories):
+        frame[f"c{index}"] = pd.Categorical.from_codes(codes[:, index], levels)
     return frame.assign(y=(score + rng.logistic(size=n_rows) > 0).astype(int))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError
 from linserve_core.model import Model
 from linserve_core.options import FitOptions, parse_options
@@ -27,4 +27,4 @@ def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **optio
         for name, value in options.items()
     }
     parsed = parse_options(FitOptions, plain, strict=False)
-    return fit_model(Sample.from_arrays(X, y, weights), parsed)
+    return fit_model(MemoryDataset.from_arrays(X, y, weights), parsed)

@@ -10,7 +10,7 @@ from linserve_core.options import EvaluationOptions, FitOptions, refuse_option
 from linserve_core.records import Label
 
 Fit = TypeVar("Fit", bound=FitOptions)
-Evaluation = TypeVar("Evaluation", bound=EvaluationOptions)
+AnyEvaluation = TypeVar("AnyEvaluation", bound=EvaluationOptions)
 
 DEFAULT_L2 = 1.0
 DEFAULT_THRESHOLD = 0.5
@@ -47,7 +47,7 @@ def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
     return options.model_copy(update=filled)
 
 
-def resolve_evaluation(options: Evaluation) -> Evaluation:
+def resolve_evaluation(options: AnyEvaluation) -> AnyEvaluation:
     if options.folds == 1:
         refuse_option("`folds` must be 2 or more, or 0 to score the training rows.")
     if options.holdout is not None and options.folds is not None:
@@ -132,14 +132,14 @@ def _check_rule(rule: dict[str, float]) -> None:
 def _class_weights(options: FitOptions, classes: Sequence[Label]) -> str | dict[str, float] | None:
     if not isinstance(options.class_weight, dict):
         return options.class_weight
-    given = _by_place(options.class_weight, classes, "class_weight")
+    given = _by_index(options.class_weight, classes, "class_weight")
     if not all(1 / MAX_WEIGHT <= weight <= MAX_WEIGHT for weight in given.values()):
         refuse_option(
             f"Each `class_weight` must be above 0: from {1 / MAX_WEIGHT:g} to {MAX_WEIGHT:g}."
         )
     if set(given.values()) <= {1}:
         return None
-    return {label_text(label): given.get(place, 1.0) for place, label in enumerate(classes)}
+    return {label_text(label): given.get(index, 1.0) for index, label in enumerate(classes)}
 
 
 def _priors(
@@ -148,7 +148,7 @@ def _priors(
     if priors is None:
         return None
     if isinstance(priors, dict):
-        given = _by_place(priors, classes, "priors")
+        given = _by_index(priors, classes, "priors")
     else:
         given = dict(enumerate(priors))
     if len(given) != len(classes):
@@ -158,16 +158,16 @@ def _priors(
     total = sum(given.values())
     if abs(total - 1) > _PRIOR_SUM_TOLERANCE:
         refuse_option(f"`priors` must add up to 1, not {total:g}.")
-    return {label_text(label): given[place] / total for place, label in enumerate(classes)}
+    return {label_text(label): given[index] / total for index, label in enumerate(classes)}
 
 
-def _by_place(
+def _by_index(
     by_label: Mapping[str, float], classes: Sequence[Label], option: str
 ) -> dict[int, float]:
-    by_place: dict[int, float] = {}
+    by_index: dict[int, float] = {}
     for label, value in by_label.items():
-        place = find_class(classes, label, option)
-        if place in by_place:
+        index = find_class(classes, label, option)
+        if index in by_index:
             refuse_option(f"`{option}` names one class twice. Give each once.")
-        by_place[place] = value
-    return by_place
+        by_index[index] = value
+    return by_index

@@ -84,7 +84,7 @@ class Model(Record):
         return self
 
     @cached_property
-    def positive_place(self) -> int | None:
+    def positive_index(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
 
     def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
@@ -103,7 +103,7 @@ class Model(Record):
 
     def decide(self, probabilities: Floats) -> Indices:
         """The place in `classes` of each row's prediction."""
-        positive = self.positive_place
+        positive = self.positive_index
         if positive is None or self.threshold is None:
             likeliest: Indices = probabilities.argmax(axis=1)
             return likeliest

@@ -158,6 +158,6 @@ def _need(fault: ErrorDetails) -> str:
     if fault["type"] == "missing":
         return "be given"
     need = fault["msg"].partition(" should ")[2].partition(" after validation")[0]
-    if isinstance(place := fault["loc"][-1], int):
-        return f"have {need.removeprefix('be ')} as item {place + 1}"
+    if isinstance(index := fault["loc"][-1], int):
+        return f"have {need.removeprefix('be ')} as item {index + 1}"
     return need.replace("valid dictionary", "mapping") or "be valid"

@@ -11,21 +11,21 @@ from itertools import compress
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
+from linserve_core.data.dataset import Dataset
 from linserve_core.data.grouping import keep_together
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import MOST_LISTED, LinserveError, Notice
 from linserve_core.features.encoder import Encoder
-from linserve_core.features.far_values import tame_far_values
+from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.prediction import links
 from linserve_core.records import Floats, Indices, Label
-from linserve_core.selection.calibration import Scored, fit_calibrator
+from linserve_core.selection.calibration import OutOfFoldScores, fit_calibrator
 from linserve_core.selection.penalties import choose_penalty
 from linserve_core.selection.splits import Splits, cross_validation, why_no_split
 from linserve_core.selection.thresholds import choose_threshold
@@ -35,7 +35,7 @@ from linserve_core.solvers.objective import Penalty
 from linserve_core.solvers.preparation import prepare
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Solution
-from linserve_core.solvers.sufficient_statistics import Past
+from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 _UNTUNED_L1 = 1.0
 _FAR_FROM_ONE = 5
@@ -59,56 +59,63 @@ class _Fit:
     """Of each class, by its weight in the fit."""
 
 
-def fit_model(sample: Sample, options: FitOptions) -> Model:
-    sample, notices = _without_strays(sample, options.classes)
-    sample.labels.check_learnable()
-    resolved = resolve_fit(options, sample.labels.classes)
-    sample, of_far_values = tame_far_values(sample, resolved)
+def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
+    dataset, notices = _without_strays(dataset, options.classes)
+    dataset.labels.check_learnable()
+    resolved = resolve_fit(options, dataset.labels.classes)
+    dataset, of_far_values = treat_far_values(dataset, resolved)
     notices += of_far_values
     if resolved.tuned:
-        sample, of_copies = keep_together(sample)
+        dataset, of_copies = keep_together(dataset)
         notices += of_copies
-    check_tunable(sample, resolved)
-    model = run_pipeline(sample, resolved)
+    check_tunable(dataset, resolved)
+    model = run_pipeline(dataset, resolved)
     return model.model_copy(update={"warnings": notices + model.warnings})
 
 
-def _without_strays(sample: Sample, wanted: list[Label] | None) -> tuple[Sample, list[Notice]]:
-    is_stray = are_stray(sample.classes, sample.labels.counts, sample.class_totals, wanted)
+def _without_strays(
+    dataset: MemoryDataset, wanted: list[Label] | None
+) -> tuple[MemoryDataset, list[Notice]]:
+    is_stray = are_stray(dataset.classes, dataset.labels.counts, dataset.class_totals, wanted)
     if not is_stray.any():
-        return sample, []
-    rows = np.flatnonzero(is_stray[sample.labels.codes])
-    labels, places = (
-        list(compress(sample.classes, is_stray)),
+        return dataset, []
+    rows = np.flatnonzero(is_stray[dataset.labels.codes])
+    labels, indices = (
+        list(compress(dataset.classes, is_stray)),
         [f"row {row + 1}" for row in rows[:MOST_LISTED]],
     )
-    notice = stray_notice(labels, len(rows), places, None, is_wanted=wanted is not None)
-    return sample.take(np.delete(np.arange(len(sample)), rows)), [notice]
+    notice = stray_notice(labels, len(rows), indices, None, is_wanted=wanted is not None)
+    return dataset.take(np.delete(np.arange(len(dataset)), rows)), [notice]
 
 
-def check_tunable(sample: Sample, options: FitOptions) -> None:
-    if options.tuned and not _tuning_folds(sample, options):
+def check_tunable(dataset: MemoryDataset, options: FitOptions) -> None:
+    if options.tuned and not _tuning_folds(dataset, options):
         raise LinserveError(
             "cannot_split",
             f"`{options.tuned[0]}` is learnt on rows that are set aside. None can be, because "
-            f"{why_no_split(sample)}.",
+            f"{why_no_split(dataset)}.",
         )
 
 
 def run_pipeline(
-    rows: Rows, options: FitOptions, near: Model | None = None, past: Past | None = None
+    rows: Dataset,
+    options: FitOptions,
+    near: Model | None = None,
+    earlier: SufficientStatistics | None = None,
 ) -> Model:
     """Takes options that are already resolved, so that a fold can't choose other defaults.
 
     `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
-    make this fit quicker, but not different. `past` stands for more rows, which are gone. Tuning,
-    SMOTE and `sgd` need every row in memory.
+    make this fit quicker, but not different. `earlier` stands for more rows, which are gone.
+    Tuning, SMOTE and `sgd` need every row in memory.
     """
     with one_blas_thread:
-        return _run_pipeline(rows, options, near, past)
+        return _run_pipeline(rows, options, near, earlier)
 
 
-def _run_pipeline(rows: Rows, options: FitOptions, near: Model | None, past: Past | None) -> Model:
+def _run_pipeline(
+    rows: Dataset, options: FitOptions, near: Model | None, earlier: SufficientStatistics | None
+) -> Model:
     started = time.perf_counter()
     splits = _tuning_folds(rows, options) if options.tuned else None
     penalty = Penalty(
@@ -118,7 +125,7 @@ def _run_pipeline(rows: Rows, options: FitOptions, near: Model | None, past: Pas
     )
     if splits and "auto" in (options.l2, options.l1):
         penalty = choose_penalty(splits, penalty, options)
-    whole = _fit(rows, penalty, options, near, past)
+    whole = _fit(rows, penalty, options, near, earlier)
     model = whole.model
     if splits and {"calibration", "threshold"} & set(options.tuned):
         model = _with_decision(whole, splits, penalty, options)
@@ -126,12 +133,12 @@ def _run_pipeline(rows: Rows, options: FitOptions, near: Model | None, past: Pas
     is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
     warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
     warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
-    warnings += _doubt_weights(rows, model)
+    warnings += _warn_of_weight_scale(rows, model)
     fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
     return model.model_copy(update={"fit": fit, "warnings": warnings})
 
 
-def _doubt_weights(rows: Rows, model: Model) -> list[Notice]:
+def _warn_of_weight_scale(rows: Dataset, model: Model) -> list[Notice]:
     mean = float(rows.class_totals.sum()) / len(rows)
     if mean > _FAR_FROM_ONE:
         effect = (
@@ -152,18 +159,22 @@ def _doubt_weights(rows: Rows, model: Model) -> list[Notice]:
     return [Notice(code="weight_scale", message=message)]
 
 
-def _tuning_folds(sample: Rows, options: FitOptions) -> Splits | None:
-    assert isinstance(sample, Sample)
-    splits = cross_validation(sample, DEFAULT_FOLDS, options.seed or 0)
+def _tuning_folds(dataset: Dataset, options: FitOptions) -> Splits | None:
+    assert isinstance(dataset, MemoryDataset)
+    splits = cross_validation(dataset, DEFAULT_FOLDS, options.seed or 0)
     # In order of time, one class can lie wholly before the rows that are set aside.
     is_held = np.isin(splits.fold_of_row, splits.folds)
-    return splits if splits and np.ptp(sample.labels.codes[is_held]) else None
+    return splits if splits and np.ptp(dataset.labels.codes[is_held]) else None
 
 
 def _fit(
-    rows: Rows, penalty: Penalty, options: FitOptions, near: Model | None, past: Past | None = None
+    rows: Dataset,
+    penalty: Penalty,
+    options: FitOptions,
+    near: Model | None,
+    earlier: SufficientStatistics | None = None,
 ) -> _Fit:
-    design, notices = prepare(rows, options, past)
+    design, notices = prepare(rows, options, earlier)
     solution = _solve(design, rows, penalty, options, near)
     classes, positive, threshold = rows.classes, None, None
     if len(classes) == 2:
@@ -186,7 +197,7 @@ def _fit(
             converged=solution.converged,
             iterations=len(solution.loss_history),
             seconds=0,
-            log_likelihood=None if past else solution.log_likelihood,
+            log_likelihood=None if earlier else solution.log_likelihood,
             loss_history=solution.loss_history,
             l2=None if is_lda else penalty.l2,
             l1=None if is_lda else penalty.l1,
@@ -197,7 +208,7 @@ def _fit(
 
 
 def _solve(
-    design: Design, rows: Rows, penalty: Penalty, options: FitOptions, near: Model | None
+    design: Design, rows: Dataset, penalty: Penalty, options: FitOptions, near: Model | None
 ) -> Solution:
     if options.kind != "lda":
         is_likelihood = rows.is_counted and not (options.class_weight or options.resample)
@@ -228,24 +239,24 @@ def _as_start(near: Model | None, encoder: Encoder, classes: list[Label]) -> Flo
 
 def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
     """With the calibrator and the threshold that the real rows' out-of-fold scores call for."""
-    model, sample = fit.model, splits.sample
+    model, dataset = fit.model, splits.dataset
     unseen = _out_of_fold(fit, splits, penalty, options)
     calibrator, threshold, warnings = None, model.threshold, list(model.warnings)
     if options.calibration:
         in_sample = cache(
-            lambda: _scored(sample, np.arange(len(sample)), model.log_odds(sample.features))
+            lambda: _scored(dataset, np.arange(len(dataset)), model.log_odds(dataset.features))
         )
         calibrator, notices = fit_calibrator(options.calibration, model.classes, unseen, in_sample)
         warnings += notices
     if isinstance(options.threshold, str | dict):
-        place = model.positive_place
+        index = model.positive_index
         probabilities = (
             calibrator.probabilities(unseen.log_odds)
             if calibrator
             else links.probabilities(unseen.log_odds[:, 1:], "sigmoid")
         )
         threshold, notices = choose_threshold(
-            options.threshold, probabilities[:, place], unseen.actual == place, unseen.weights
+            options.threshold, probabilities[:, index], unseen.actual == index, unseen.weights
         )
         warnings += notices
     return model.model_copy(
@@ -253,21 +264,23 @@ def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOpti
     )
 
 
-def _out_of_fold(whole: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Scored:
-    sample, rows, parts = splits.sample, [], []
+def _out_of_fold(
+    whole: _Fit, splits: Splits, penalty: Penalty, options: FitOptions
+) -> OutOfFoldScores:
+    dataset, rows, parts = splits.dataset, [], []
     for fitted, held in splits:
-        fold = _fit(sample.take(fitted), penalty, options, whole.model)
-        places = sample.labels.places(fold.model.classes)
-        part = np.full((len(held), len(sample.labels.classes)), np.nan)
-        part[:, places] = fold.model.log_odds(sample.features.take(held))
+        fold = _fit(dataset.take(fitted), penalty, options, whole.model)
+        indices = dataset.labels.indices(fold.model.classes)
+        part = np.full((len(held), len(dataset.labels.classes)), np.nan)
+        part[:, indices] = fold.model.log_odds(dataset.features.take(held))
         if options.priors is None:
             # A fold's own class shares move all its scores, which would drown a weak model's.
-            part[:, places] += whole.prior_log_odds[places] - fold.prior_log_odds
+            part[:, indices] += whole.prior_log_odds[indices] - fold.prior_log_odds
         rows.append(held)
         parts.append(part)
     # Rounded, so that scores which are the same but for arithmetic stay tied.
-    return _scored(sample, np.concatenate(rows), np.vstack(parts).round(10))
+    return _scored(dataset, np.concatenate(rows), np.vstack(parts).round(10))
 
 
-def _scored(sample: Sample, rows: Indices, log_odds: Floats) -> Scored:
-    return Scored(log_odds, sample.labels.codes[rows], sample.weights_or_ones[rows])
+def _scored(dataset: MemoryDataset, rows: Indices, log_odds: Floats) -> OutOfFoldScores:
+    return OutOfFoldScores(log_odds, dataset.labels.codes[rows], dataset.weights_or_ones[rows])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.metrics.classification import measure
@@ -12,26 +12,28 @@ from linserve_core.options import EvaluationOptions, FitOptions
 from linserve_core.selection.cross_validation import Validation
 
 
-def sample_of(X, y, weights=None, groups=None, times=None):
+def dataset_of(X, y, weights=None, groups=None, times=None):
     features = X if isinstance(X, Features) else Features.from_array(X)
-    return Sample(features, Labels.from_array(y), weights, groups, times)
+    return MemoryDataset(features, Labels.from_array(y), weights, groups, times)
 
 
-def trial(sample, folds=None, holdout=None, **options):
-    resolved = resolve_fit(FitOptions(**options), sample.labels.classes)
+def trial(dataset, folds=None, holdout=None, **options):
+    resolved = resolve_fit(FitOptions(**options), dataset.labels.classes)
     split = resolve_evaluation(EvaluationOptions(folds=folds, holdout=holdout))
-    validation = Validation.plan(sample, split, resolved.seed)
+    validation = Validation.plan(dataset, split, resolved.seed)
     return validation.run(resolved), validation.notices
 
 
 def validated(X, y, weights=None, groups=None, times=None, **options):
-    done, notices = trial(sample_of(X, y, weights, groups, times), **options)
+    done, notices = trial(dataset_of(X, y, weights, groups, times), **options)
     return measure(done.outcomes, None, notices + done.notices)
 
 
 def outcomes(model, X, y, weights=None, groups=None):
-    sample = Sample(Features.from_array(X), Labels(model.classes, np.array(y)), weights, groups)
-    return Outcomes.of_model(model, sample, "posted")
+    dataset = MemoryDataset(
+        Features.from_array(X), Labels(model.classes, np.array(y)), weights, groups
+    )
+    return Outcomes.of_model(model, dataset, "posted")
 
 
 def measured(model, *rows, **about_rows):

@@ -11,28 +11,28 @@ from sklearn.metrics import log_loss
 from sklearn.preprocessing import scale
 
 from linserve_core.data.columns import Category, Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.defaults import resolve_fit
 from linserve_core.features.learning import encoder_of, learn_encoder
 from linserve_core.features.recoding import term_map
-from linserve_core.incremental.update import doubt_update, remember
+from linserve_core.incremental.update import summarise, warn_if_rough
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
 from linserve_core.solvers.design import Blocks
-from linserve_core.solvers.sufficient_statistics import PastLoss, Quadratic
+from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic
 from tests.datasets import noisy_classes
 
 
-def in_batches(sample, batches, **given):
-    options = resolve_fit(FitOptions(**given), sample.classes)
+def in_batches(dataset, batches, **given):
+    options = resolve_fit(FitOptions(**given), dataset.classes)
     parent = None
     for rows in batches:
-        batch = sample.subset(rows)
-        model = run_pipeline(batch, options, past=parent and parent[1])
-        parent = model, remember(batch, options, model, parent)
-    return *parent, run_pipeline(sample, options)
+        batch = dataset.subset(rows)
+        model = run_pipeline(batch, options, earlier=parent and parent[1])
+        parent = model, summarise(batch, options, model, parent)
+    return *parent, run_pipeline(dataset, options)
 
 
 def awkward(seed, n_rows=400, n_classes=3, n_levels=6):
@@ -47,13 +47,13 @@ def awkward(seed, n_rows=400, n_classes=3, n_levels=6):
     codes[:100] = np.maximum(codes[:100], 2)
     levels = Category("c", [f"l{n}" for n in range(n_levels)], codes)
     features = Features(["a", "b", "d", "e", "v", "v"], X, [levels], {"v"})
-    return Sample(features, Labels.from_array(y), rng.integers(1, 4, n_rows).astype(float))
+    return MemoryDataset(features, Labels.from_array(y), rng.integers(1, 4, n_rows).astype(float))
 
 
 @given(seed=st.integers(0, 1000), n_levels=st.sampled_from([6, 130, 900]))
 def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
-    sample = awkward(seed, n_levels=n_levels)
-    first, rest = sample.subset(np.arange(200)), sample.subset(np.arange(200, 400))
+    dataset = awkward(seed, n_levels=n_levels)
+    first, rest = dataset.subset(np.arange(200)), dataset.subset(np.arange(200, 400))
     old = learn_encoder(first.features, first.weights)
     new = encoder_of(ColumnTotals.behind(old, 200, first.weights.sum()) + rest.column_totals())
 
@@ -69,7 +69,7 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
         return np.hstack([block.dense, block.levels.toarray()])
 
     np.testing.assert_allclose(terms(old) @ term_map(old, new).T, terms(new), atol=1e-9)
-    whole = learn_encoder(sample.features, sample.weights)
+    whole = learn_encoder(dataset.features, dataset.weights)
     for merged, direct in zip(new.numbers, whole.numbers, strict=True):
         assert (merged.mean, merged.scale, merged.blank_share) == pytest.approx(
             (direct.mean, direct.scale, direct.blank_share), rel=1e-6
@@ -82,13 +82,13 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
     options=st.sampled_from([{}, {"shrinkage": 0.2}, {"shrinkage": 0.2, "class_weight": {"1": 3}}]),
 )
 def test_lda_in_batches_equals_a_refit(seed, n_classes, options):
-    sample = awkward(seed, n_classes=n_classes)
-    later = 100 + np.argsort(sample.labels.codes[100:], kind="stable")
+    dataset = awkward(seed, n_classes=n_classes)
+    later = 100 + np.argsort(dataset.labels.codes[100:], kind="stable")
     model, _, refit = in_batches(
-        sample, [np.arange(100), *np.split(later, [1, 80])], kind="lda", **options
+        dataset, [np.arange(100), *np.split(later, [1, 80])], kind="lda", **options
     )
     np.testing.assert_allclose(
-        model.predict_proba(sample.features), refit.predict_proba(sample.features), atol=1e-6
+        model.predict_proba(dataset.features), refit.predict_proba(dataset.features), atol=1e-6
     )
     assert [(n.code, n.column) for n in model.warnings] == [
         (n.code, n.column) for n in refit.warnings
@@ -97,7 +97,9 @@ def test_lda_in_batches_equals_a_refit(seed, n_classes, options):
 
 def test_lda_in_batches_has_scikit_learns_coefficients():
     X, y = noisy_classes(0, 300)
-    model, *_ = in_batches(Sample.from_arrays(X, y, None), np.split(np.arange(300), 3), kind="lda")
+    model, *_ = in_batches(
+        MemoryDataset.from_arrays(X, y, None), np.split(np.arange(300), 3), kind="lda"
+    )
     oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).coef_[0] * 298 / 300
     np.testing.assert_allclose(model.weights[0, 1:] * model.encoder.multipliers, oracle, rtol=1e-8)
 
@@ -105,11 +107,13 @@ def test_lda_in_batches_has_scikit_learns_coefficients():
 @pytest.mark.parametrize(("seed", "n_classes"), [(0, 2), (1, 2), (2, 3), (3, 5)])
 def test_ten_batches_stay_within_a_hundredth_of_scikit_learns_refit(seed, n_classes):
     X, y = noisy_classes(seed, 2000, 8, n_classes)
-    sample = Sample.from_arrays(X, y, None)
-    model, past, _ = in_batches(sample, np.split(np.random.default_rng(0).permutation(2000), 10))
+    dataset = MemoryDataset.from_arrays(X, y, None)
+    model, earlier, _ = in_batches(
+        dataset, np.split(np.random.default_rng(0).permutation(2000), 10)
+    )
     oracle = LogisticRegression(tol=1e-8).fit(scale(X), y).predict_proba(scale(X))
     assert log_loss(y, model.predict_proba(X)) < 1.002 * log_loss(y, oracle)
-    assert doubt_update(past, model) == []
+    assert warn_if_rough(earlier, model) == []
 
 
 @pytest.mark.parametrize(
@@ -126,12 +130,12 @@ def test_ten_batches_stay_within_a_hundredth_of_scikit_learns_refit(seed, n_clas
     ids=str,
 )
 def test_options_and_awkward_columns_are_carried(options):
-    sample = awkward(0, 3000)
+    dataset = awkward(0, 3000)
     first = 600 if options.get("l2") == 0 else 100
     batches = np.split(np.arange(3000), np.linspace(first, 2700, 9).astype(int))
-    model, _, refit = in_batches(sample, batches, **options)
+    model, _, refit = in_batches(dataset, batches, **options)
     own, best = (
-        log_loss(sample.labels.codes, m.predict_proba(sample.features)) for m in (model, refit)
+        log_loss(dataset.labels.codes, m.predict_proba(dataset.features)) for m in (model, refit)
     )
     assert own == pytest.approx(best, rel=0.01)
     assert model.std_errors is None
@@ -140,10 +144,10 @@ def test_options_and_awkward_columns_are_carried(options):
 @pytest.mark.parametrize("options", [{}, {"l1": 1}, {"kind": "logistic"}], ids=str)
 def test_nearly_separable_classes_end_near_a_refit_on_held_out_rows(options):
     X, y = load_wine(return_X_y=True)
-    sample, ratios = Sample.from_arrays(X, y, None), []
+    dataset, ratios = MemoryDataset.from_arrays(X, y, None), []
     for seed in range(3):
         known, held = np.split(np.random.default_rng(seed).permutation(len(y)), [125])
-        model, _, refit = in_batches(sample.subset(known), np.split(np.arange(125), 5), **options)
+        model, _, refit = in_batches(dataset.subset(known), np.split(np.arange(125), 5), **options)
         own, best = (log_loss(y[held], m.predict_proba(X[held])) for m in (model, refit))
         ratios.append(own / best)
     assert np.mean(ratios) < 1.05
@@ -153,7 +157,7 @@ def test_the_past_loss_of_copies_of_one_row_is_exact_at_any_weights():
     row, fitted, chance = np.array([1.0, 2.0]), np.array([-1.0, -1.0]), 1 / (1 + np.exp(3))
     hessian = 7 * chance * (1 - chance) * np.outer(row, row)
     expansion = Quadratic.about(fitted, 7 * np.logaddexp(0, -3), 7 * chance * row, hessian)
-    loss = PastLoss.about(fitted, expansion, 7)
+    loss = EarlierLoss.about(fitted, expansion, 7)
     for point in (3 * fitted, -fitted, np.array([5.0, -3.0])):
         assert loss.value_and_gradient(point)[0] == pytest.approx(7 * np.logaddexp(0, row @ point))
 
@@ -165,7 +169,7 @@ def test_a_past_loss_meets_its_expansion_and_is_convex_with_true_derivatives(ste
     fitted, gradient, direction, *rows = rng.normal(size=(9, 4))
     hessian = np.transpose(rows) @ rows
     expansion = Quadratic.about(fitted, 3, steepness * gradient, hessian)
-    loss = PastLoss.about(fitted, expansion, 100)
+    loss = EarlierLoss.about(fitted, expansion, 100)
     for own, kept in zip(astuple(loss.expanded(fitted)), astuple(expansion), strict=True):
         np.testing.assert_allclose(own, kept, atol=1e-9)
     downhill = fitted - 2 * np.linalg.solve(hessian, gradient)
@@ -181,15 +185,16 @@ def test_a_past_loss_meets_its_expansion_and_is_convex_with_true_derivatives(ste
 
 def test_softmax_does_not_follow_rounding_in_its_past():
     """Adding one number to every intercept changes nothing, but in stored sums it may seem to."""
-    sample = Sample.from_arrays(*noisy_classes(0, 200, 4, 3), None)
-    first, rest = sample.subset(np.arange(100)), sample.subset(np.arange(100, 200))
-    parent, past, _ = in_batches(first, [np.arange(100)])
-    (loss,), intercepts = past.losses, np.tile(np.eye(5)[0], 3)
+    dataset = MemoryDataset.from_arrays(*noisy_classes(0, 200, 4, 3), None)
+    first, rest = dataset.subset(np.arange(100)), dataset.subset(np.arange(100, 200))
+    parent, earlier, _ = in_batches(first, [np.arange(100)])
+    (loss,), intercepts = earlier.losses, np.tile(np.eye(5)[0], 3)
     rounding = Quadratic(0, 1e-10 * intercepts, -1e-13 * np.outer(intercepts, intercepts))
-    rounded = PastLoss.about(parent.weights.ravel(), loss.expansion + rounding, 100)
-    options = resolve_fit(FitOptions(), sample.classes)
+    rounded = EarlierLoss.about(parent.weights.ravel(), loss.expansion + rounding, 100)
+    options = resolve_fit(FitOptions(), dataset.classes)
     clean, model = (
-        run_pipeline(rest, options, past=replace(past, losses=[own])) for own in (loss, rounded)
+        run_pipeline(rest, options, earlier=replace(earlier, losses=[own]))
+        for own in (loss, rounded)
     )
     assert model.fit.converged
     np.testing.assert_allclose(model.weights, clean.weights, atol=1e-6)

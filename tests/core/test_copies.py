@@ -8,7 +8,7 @@ from linserve_core import fit
 from linserve_core.data.copies import find_copies
 from linserve_core.data.grouping import RepeatingId, keep_together
 from linserve_core.metrics.classification import measure
-from tests.core.judging import codes, sample_of, trial
+from tests.core.judging import codes, dataset_of, trial
 
 random = np.random.default_rng(0)
 
@@ -40,7 +40,7 @@ WITH_BLANKS = np.where(random.random((60, 8)) < 0.3, np.nan, random.normal(size=
     ids=["noise", "two columns", "1%", "binary", "blanks", "levels"],
 )
 def test_copies_are_found(X, y, n_distinct):
-    assert len(set(find_copies(sample_of(X, y)))) == n_distinct
+    assert len(set(find_copies(dataset_of(X, y)))) == n_distinct
 
 
 @pytest.mark.parametrize(
@@ -59,17 +59,17 @@ def test_copies_are_found(X, y, n_distinct):
     ],
 )
 def test_rows_that_match_by_chance_are_not_copies(X, y):
-    sample = sample_of(X, y)
+    dataset = dataset_of(X, y)
     assert len(np.unique(np.column_stack([X, y]), axis=0)) < len(y)
-    assert find_copies(sample) is None
+    assert find_copies(dataset) is None
 
 
 def test_noise_posted_four_times_is_no_better_than_chance():
     aucs = []
     for _ in range(20):
-        sample, notices = keep_together(sample_of(*repeated(random.normal(size=(45, 30)), 4)))
+        dataset, notices = keep_together(dataset_of(*repeated(random.normal(size=(45, 30)), 4)))
         assert [notice.code for notice in notices] == ["repeated_rows"]
-        aucs.append(measure(trial(sample)[0].outcomes, None).auc)
+        aucs.append(measure(trial(dataset)[0].outcomes, None).auc)
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.06)
 
 
@@ -85,7 +85,7 @@ def test_tuning_is_not_fooled_by_copies_and_standard_errors_stay_those_of_r():
 def test_a_few_rows_that_were_oversampled_stay_together():
     X, y = random.normal(size=(300, 5)), np.arange(300) < 2
     order = np.repeat(np.arange(300), np.where(y, 75, 1))
-    groups = keep_together(sample_of(X[order], y[order]))[0].groups
+    groups = keep_together(dataset_of(X[order], y[order]))[0].groups
     assert len(set(groups)) == 300
 
 
@@ -93,8 +93,8 @@ def test_a_few_rows_that_were_oversampled_stay_together():
 def test_groups_that_cut_across_the_copies_give_way_unless_they_were_asked_for(is_stated):
     X, y = repeated(random.normal(size=(60, 9)), 4)
     orders = np.arange(240) // 3
-    sample = sample_of(X, y, groups=orders if is_stated else None)
-    grouped, (notice,) = keep_together(sample, RepeatingId("order_id", orders))
+    dataset = dataset_of(X, y, groups=orders if is_stated else None)
+    grouped, (notice,) = keep_together(dataset, RepeatingId("order_id", orders))
     assert len(set(grouped.groups)) == (80 if is_stated else 60)
     assert ("flatters" in notice.message) == is_stated
 
@@ -103,7 +103,7 @@ def test_groups_that_share_a_copy_are_joined_and_a_placeholder_is_no_group():
     X = random.normal(size=(250, 5))
     X[100:110] = X[:10]
     ids = np.where(np.arange(250) < 150, np.arange(250) // 5, 99)
-    groups = keep_together(sample_of(X, np.arange(250) % 2), RepeatingId("id", ids))[0].groups
+    groups = keep_together(dataset_of(X, np.arange(250) % 2), RepeatingId("id", ids))[0].groups
     assert len(set(groups[:5]) | set(groups[100:105])) == 1
     assert len(set(groups[:150])) == 28
     assert len(set(groups[150:])) == 100

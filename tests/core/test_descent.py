@@ -9,7 +9,7 @@ from linserve_core.analysis.coefficients import coefficients
 from linserve_core.data.columns import Category, Features
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import codes, measured, sample_of
+from tests.core.judging import codes, dataset_of, measured
 from tests.datasets import noisy_classes, tutorial_blobs
 
 TUTORIAL = {"solver": "gd", "learning_rate": 0.1, "standardize": False, "l2": 0}
@@ -55,7 +55,7 @@ def test_each_step_is_the_textbook_one_on_standardised_columns(batch_size):
     features = Features("wxyz", X, [Category("c", "abc", levels)])
     solver = "sgd" if batch_size else "gd"
     options = {"learning_rate": 0.3, "epochs": 9, "batch_size": batch_size, "l2": 2, "seed": 5}
-    model = fit_model(sample_of(features, y, weights), FitOptions(solver=solver, **options))
+    model = fit_model(dataset_of(features, y, weights), FitOptions(solver=solver, **options))
     assert_allclose(model.predict_proba(features)[:, 1], expit(terms @ beta), atol=1e-12)
 
 

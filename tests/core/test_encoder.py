@@ -9,7 +9,7 @@ from sklearn.preprocessing import scale
 from linserve_core import fit
 from linserve_core.analysis.coefficients import coefficients
 from linserve_core.data.columns import Category, Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.options import FitOptions
@@ -25,7 +25,7 @@ BY_HAND = np.column_stack([scale(FILLED), np.isnan(AGE), np.eye(4)[PLAN]])
 
 
 def fitted(features=FEATURES, y=Y, **options):
-    return fit_model(Sample(features, Labels.from_array(y)), FitOptions(**options))
+    return fit_model(MemoryDataset(features, Labels.from_array(y)), FitOptions(**options))
 
 
 def test_blanks_and_levels_equal_a_matrix_built_by_hand():
@@ -51,7 +51,7 @@ def test_an_odds_ratio_is_that_of_a_level_to_the_first(options):
     intercept, _, _, *levels = coefficients(model)
     each_level = Category("plan", FEATURES.categories[0].levels, np.arange(4))
     chances = model.predict_proba(Features(["age"], np.zeros((4, 1)), [each_level]))
-    log_odds = logit(chances[:, model.positive_place])
+    log_odds = logit(chances[:, model.positive_index])
     assert (levels[0].term, levels[0].estimate, levels[0].odds_ratio) == ("plan=2", 0, 1)
     assert levels[0].p_value is None
     assert_allclose([c.odds_ratio for c in levels], np.exp(log_odds - log_odds[0]))

@@ -19,11 +19,11 @@ from linserve_core.data.columns import Category, Features
 from linserve_core.metrics.classification import at_threshold, measure, threshold_counts
 from linserve_core.metrics.intervals import small_sample_factor, variance
 from linserve_core.metrics.outcomes import Outcomes
-from linserve_core.metrics.paired_tests import Judged, difference
+from linserve_core.metrics.paired_tests import Evaluation, difference
 from linserve_core.metrics.probabilities import score_figures
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import codes, measured, outcomes, sample_of, trial
+from tests.core.judging import codes, dataset_of, measured, outcomes, trial
 from tests.datasets import B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -125,8 +125,8 @@ def test_cross_validated_intervals_hold_for_a_model_that_learnt_little(n_classes
     for _ in range(200):
         X = rng.normal(size=(150, 20))
         X[:, 0] += shift * y
-        sample = sample_of(X[rows], y[rows], groups=rows if copies > 1 else None)
-        intervals = measure(trial(sample, folds=3, kind="lda")[0].outcomes, None).intervals
+        dataset = dataset_of(X[rows], y[rows], groups=rows if copies > 1 else None)
+        intervals = measure(trial(dataset, folds=3, kind="lda")[0].outcomes, None).intervals
         if shift:
             slopes = np.linalg.lstsq(X - X.mean(axis=0), y)[0]
             truth = {"auc": norm.cdf(shift * slopes[0] / np.linalg.norm(slopes) / np.sqrt(2))}
@@ -143,7 +143,7 @@ def test_cross_validated_intervals_hold_for_a_model_that_learnt_little(n_classes
 def test_cross_validation_widens_the_intervals_of_noise_alone(n_classes, shift, widening):
     y = np.arange(1000) % n_classes
     X = np.random.default_rng(0).normal(size=(1000, 10)) + shift * np.eye(10)[y]
-    rows = trial(sample_of(X, y), kind="lda")[0].outcomes
+    rows = trial(dataset_of(X, y), kind="lda")[0].outcomes
     found, as_one_fit = (
         np.ptp(list(dict(measure(own, None).intervals).values()), axis=1)
         for own in (rows, replace(rows, evaluated_on="holdout", fold_sizes=()))
@@ -153,13 +153,13 @@ def test_cross_validation_widens_the_intervals_of_noise_alone(n_classes, shift, 
 
 def test_cross_validation_adds_nothing_to_the_accuracy_of_one_answer_for_all():
     X, y = np.random.default_rng(0).normal(size=(400, 2)), np.arange(400) < 20
-    found = measure(trial(sample_of(X, y))[0].outcomes, None)
+    found = measure(trial(dataset_of(X, y))[0].outcomes, None)
     assert_allclose(found.intervals.accuracy, proportion_confint(380, 400, method="wilson"))
 
 
 def test_kept_counts_remember_the_cross_validation():
-    sample = sample_of(np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) < 50)
-    strict, lax = (trial(sample, threshold=threshold)[0].outcomes for threshold in (0.9, 0.25))
+    dataset = dataset_of(np.random.default_rng(0).normal(size=(200, 5)), np.arange(200) < 50)
+    strict, lax = (trial(dataset, threshold=threshold)[0].outcomes for threshold in (0.9, 0.25))
     found = at_threshold(measure(strict, 0.9), threshold_counts(strict), 0.25)
     assert_allclose(*(list(dict(m.intervals).values()) for m in (found, measure(lax, 0.25))))
 
@@ -198,7 +198,7 @@ def test_paired_differences_have_the_spread_that_a_bootstrap_finds():
     X, y = noisy_classes(3, n_rows=400, n_columns=12)
     models = fit(X, y), fit(X[:40], y[:40], l2=5)
     rows = [outcomes(model, X, y) for model in models]
-    best, other = (Judged.of(own) for own in rows)
+    best, other = (Evaluation.of(own) for own in rows)
     scorers = {
         "auc": lambda own, r: oracle.roc_auc_score(y[r], own.probabilities[r, 1]),
         "log_loss": lambda own, r: -np.log(own.probabilities[r, y[r]]).mean(),
@@ -230,7 +230,7 @@ def test_differences_over_many_classes_have_the_spread_that_a_bootstrap_finds(co
 
     draws = rng.integers(0, len(y), (300, len(y)))
     spreads = np.std([auc_and_f1(rows[1], r) - auc_and_f1(rows[0], r) for r in draws], axis=0)
-    best, other = map(Judged.of, rows)
+    best, other = map(Evaluation.of, rows)
     reaches = [np.ptp(difference(other, best, name).interval) / 2 for name in ("auc", "f1")]
     assert_allclose(reaches, 1.96 * spreads, rtol=0.2)
 
@@ -239,13 +239,15 @@ def test_a_difference_in_f1_is_as_sure_as_the_positives_are_many():
     y = (np.arange(505) >= 5) * 1
     best = scored(np.eye(2)[y], y)
     other = scored(np.eye(2)[y * (np.arange(505) < 455)], y)
-    assert difference(Judged.of(other), Judged.of(best), "f1").is_clear
+    assert difference(Evaluation.of(other), Evaluation.of(best), "f1").is_clear
 
 
 def test_equal_candidates_are_seldom_told_apart_by_many_tiny_classes():
     rng, y, is_clear = np.random.default_rng(0), np.repeat(np.arange(12), [40] * 2 + [1] * 10), []
     for _ in range(80):
-        one, other = (Judged.of(scored(rng.normal(size=(90, 12)) + np.eye(12)[y], y)) for _ in "ab")
+        one, other = (
+            Evaluation.of(scored(rng.normal(size=(90, 12)) + np.eye(12)[y], y)) for _ in "ab"
+        )
         is_clear.append([difference(one, other, name).is_clear for name in ("auc", "f1")])
     assert np.mean(is_clear, axis=0).max() <= 0.05
 
@@ -270,26 +272,26 @@ def test_leakage_names_the_columns_that_give_the_label_away(share):
         Category("nearly_an_id", list(map(str, range(20_000))), rng.integers(0, 20_000, len(y))),
     ]
     features = Features(list(numbers), np.column_stack(list(numbers.values())), categories)
-    found = [notice.column for notice in find_leakage(sample_of(features, y))]
+    found = [notice.column for notice in find_leakage(dataset_of(features, y))]
     assert found == [*list(numbers)[:5], "reason"]
 
 
 def test_leakage_allows_for_groups_for_many_columns_and_for_a_sliver_of_a_class():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(40), 20)
     assert (
-        find_leakage(sample_of(rng.normal(size=(40, 3))[groups], groups % 2, groups=groups)) == []
+        find_leakage(dataset_of(rng.normal(size=(40, 3))[groups], groups % 2, groups=groups)) == []
     )
-    assert find_leakage(sample_of(rng.normal(size=(20, 3000)), np.arange(20) < 5)) == []
+    assert find_leakage(dataset_of(rng.normal(size=(20, 3000)), np.arange(20) < 5)) == []
     y = np.repeat([0, 1, 2], [500, 500, 10])
-    assert len(find_leakage(sample_of((y == 1)[:, None], y))) == 1
+    assert len(find_leakage(dataset_of((y == 1)[:, None], y))) == 1
 
 
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_honest_columns_are_not_taken_for_leaks(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    assert find_leakage(sample_of(X, y)) == []
+    assert find_leakage(dataset_of(X, y)) == []
     leaky = np.column_stack([X, y + np.random.default_rng(0).normal(0, 0.1, len(y))])
-    assert [notice.column for notice in find_leakage(sample_of(leaky, y))] == [f"x{X.shape[1]}"]
+    assert [notice.column for notice in find_leakage(dataset_of(leaky, y))] == [f"x{X.shape[1]}"]
 
 
 @given(
@@ -301,15 +303,15 @@ def test_contributions_add_up_to_the_score_and_average_zero_in_training(seed, n_
     X, y = noisy_classes(seed, n_columns=3, n_classes=n_classes)
     X[::5, 1], weights = np.nan, np.random.default_rng(seed).uniform(0.5, 2, 200)
     features = Features("xyz", X, [Category("c", "abc", np.arange(200) % 3)])
-    model = fit_model(sample_of(features, y, weights), FitOptions(**options))
+    model = fit_model(dataset_of(features, y, weights), FitOptions(**options))
     logs = np.log(model.predict_proba(features))
     scores = (logs - logs.mean(axis=1, keepdims=True)) * (2 if n_classes == 2 else 1)
-    for place in range(n_classes):
-        parts = contributions(model, features, np.full(200, place))
-        assert_allclose(parts.baselines + parts.values.sum(axis=1), scores[:, place], atol=1e-9)
+    for index in range(n_classes):
+        parts = contributions(model, features, np.full(200, index))
+        assert_allclose(parts.baselines + parts.values.sum(axis=1), scores[:, index], atol=1e-9)
         assert_allclose(weights @ parts.values, 0, atol=1e-9)
 
     changed = Features("xyz", X + np.array([1, 0, 0]), [Category("c", ["new"], np.zeros(200, int))])
-    moved = contributions(model, changed, np.full(200, place)).values
+    moved = contributions(model, changed, np.full(200, index)).values
     assert (moved[:, 1:3] == parts.values[:, 1:3]).all()
     assert (moved[:, 3] == 0).all()

@@ -15,9 +15,9 @@ from linserve_core.analysis.contributions import contributions
 from linserve_core.data.columns import Features
 from linserve_core.data.extremes import Extremes
 from linserve_core.data.smote import oversample
-from linserve_core.features.far_values import tame_far_values
+from linserve_core.features.far_values import treat_far_values
 from linserve_core.options import FitOptions
-from tests.core.judging import codes, sample_of
+from tests.core.judging import codes, dataset_of
 
 random = np.random.default_rng(0)
 N = 600
@@ -36,8 +36,8 @@ def spoilt(column, *values):
 
 def found(column):
     """The sentinels, and the values that were capped."""
-    sample = sample_of(column[:, None], np.arange(len(column)) % 2)
-    features = tame_far_values(sample, FitOptions())[0].features
+    dataset = dataset_of(column[:, None], np.arange(len(column)) % 2)
+    features = treat_far_values(dataset, FitOptions())[0].features
     capped = column[(features.numbers[:, 0] != column) & ~np.isnan(column)]
     return features.sentinels.get(0, []), capped.tolist()
 
@@ -164,6 +164,6 @@ def test_a_weight_of_three_makes_a_code_as_three_copies_do():
 
 def test_smote_makes_nothing_between_a_code_and_an_amount():
     X, y = spoilt(AGE, -999, -999)[:, None], spoilt(np.zeros(N, int), *[1] * 6)
-    sample = sample_of(replace(Features.from_array(X), sentinels={0: [-999.0]}), y)
-    made = oversample(sample, fit(X, y).encoder, 0)[0].features.numbers[N:, 0]
+    dataset = dataset_of(replace(Features.from_array(X), sentinels={0: [-999.0]}), y)
+    made = oversample(dataset, fit(X, y).encoder, 0)[0].features.numbers[N:, 0]
     assert set(made[made < 18]) == {-999}

@@ -15,7 +15,7 @@ from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
 from linserve_core.solvers import bfgs, design, rank
 from linserve_core.solvers.objective import Objective
-from tests.core.judging import codes, sample_of
+from tests.core.judging import codes, dataset_of
 from tests.datasets import noisy_classes
 
 N_ROWS = 4_000
@@ -99,13 +99,13 @@ def test_a_start_from_all_the_rows_carries_nothing_of_them_into_a_fold(options, 
     extra = np.column_stack(
         [(np.arange(N_ROWS) < 500) * y, (y == 1) * (np.arange(N_ROWS) % 9 == 0)]
     )
-    sample = sample_of(np.hstack([X, extra]), y)
+    dataset = dataset_of(np.hstack([X, extra]), y)
     options, fold = (
         resolve_fit(FitOptions(**options), [0, 1, 2]),
-        sample.take(np.arange(500, N_ROWS)),
+        dataset.take(np.arange(500, N_ROWS)),
     )
     cold, warm = (
-        run_pipeline(fold, options, near) for near in (None, run_pipeline(sample, options))
+        run_pipeline(fold, options, near) for near in (None, run_pipeline(dataset, options))
     )
     assert_allclose(warm.weights, cold.weights, atol=1e-5)
     assert (warm.weights == cold.weights).all() == (options.l2 == 0)

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from linserve_core.data import columns
 from linserve_core.data.columns import Category, Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.features.learning import learn_encoder
 from linserve_core.solvers.design import Design
@@ -19,8 +19,10 @@ def objective_and_point(loss):
     numbers = np.where(rng.random((50, 2)) < 0.1, np.nan, rng.normal(size=(50, 2)))
     categories = [Category(name, "abc", rng.integers(0, 3, 50)) for name in "cd"]
     features = Features("xz", numbers, categories)
-    sample = Sample(features, Labels.from_array(rng.integers(0, 3, 50)), rng.uniform(0.5, 2, 50))
-    design = Design(learn_encoder(features), sample)
+    dataset = MemoryDataset(
+        features, Labels.from_array(rng.integers(0, 3, 50)), rng.uniform(0.5, 2, 50)
+    )
+    design = Design(learn_encoder(features), dataset)
     free = np.arange(design.width) != 5
     objective = Objective(design, loss, Penalty(l2=0.7, standardize=False), free)
     return objective, rng.normal(size=len(objective.start))

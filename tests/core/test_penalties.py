@@ -14,7 +14,7 @@ from linserve_core.analysis.coefficients import coefficients
 from linserve_core.data.columns import Category, Features
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import sample_of
+from tests.core.judging import dataset_of
 from tests.datasets import noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -50,7 +50,7 @@ def test_l1_is_optimal_with_repeated_columns_full_categories_and_few_rows(seed, 
     X = np.column_stack([X, X[:, 0], X[:, :2].sum(axis=1)])
     levels = np.arange(len(y)) % 6
     features = Features(list(map(str, range(X.shape[1]))), X, [Category("c", "abcdef", levels)])
-    model = fit_model(sample_of(features, y), FitOptions(l1=l1, l2=l2))
+    model = fit_model(dataset_of(features, y), FitOptions(l1=l1, l2=l2))
     terms = np.column_stack([StandardScaler().fit_transform(X), np.eye(6)[levels]])
     assert model.fit.converged
     assert distance_from_optimum(model, features, terms, y, l1, l2) < 1e-6

@@ -16,7 +16,7 @@ from linserve_core.data.smote import oversample
 from linserve_core.features.learning import learn_encoder
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import codes, sample_of, validated
+from tests.core.judging import codes, dataset_of, validated
 from tests.datasets import B_P, B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -34,8 +34,8 @@ LIKE_COPIES = [
 ]
 
 
-def oversampled(sample):
-    return oversample(sample, learn_encoder(sample.features, sample.weights), 0)
+def oversampled(dataset):
+    return oversample(dataset, learn_encoder(dataset.features, dataset.weights), 0)
 
 
 @given(seeds, st.integers(2, 3), st.sampled_from(LIKE_COPIES))
@@ -44,8 +44,8 @@ def test_a_weight_fits_like_that_many_copies(seed, n_classes, options):
     X[::4, 1] = np.nan
     features = Features("xyz", X, [Category("c", "abc", np.arange(150) % 3)])
     copies = np.random.default_rng(seed).integers(1, 4, 150)
-    weighted = fit_model(sample_of(features, y, copies.astype(float)), FitOptions(**options))
-    repeated = sample_of(features, y).take(np.repeat(np.arange(150), copies))
+    weighted = fit_model(dataset_of(features, y, copies.astype(float)), FitOptions(**options))
+    repeated = dataset_of(features, y).take(np.repeat(np.arange(150), copies))
     expected = fit_model(repeated, FitOptions(**options))
     assert_allclose(weighted.predict_proba(features), expected.predict_proba(features), atol=1e-6)
     assert weighted.fit.log_likelihood == pytest.approx(expected.fit.log_likelihood, rel=1e-5)
@@ -133,7 +133,7 @@ def test_focal_loss_reports_separation(gamma):
 def test_smote_puts_each_new_row_between_a_row_and_one_of_its_five_neighbours():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(260, 3)) * [1, 100, 0.01], np.repeat([0, 1, 2], [200, 40, 20])
-    grown, notices = oversampled(sample_of(X, y))
+    grown, notices = oversampled(dataset_of(X, y))
     assert (grown.labels.counts.tolist(), notices) == ([200] * 3, [])
     assert (grown.features.numbers[:260] == X).all()
     scaled = StandardScaler().fit(X).transform(grown.features.numbers)
@@ -154,7 +154,7 @@ def test_smote_keeps_levels_and_blanks_whole_and_lets_levels_decide_who_is_near(
     features = Features(
         "xb", np.column_stack([x, blank_with_level]), [Category("c", "abc", levels)]
     )
-    made = oversampled(sample_of(features, [0] * 120 + [1] * 12))[0].features.take(
+    made = oversampled(dataset_of(features, [0] * 120 + [1] * 12))[0].features.take(
         np.arange(132, 240)
     )
     is_last = made.categories[0].codes == 2
@@ -166,7 +166,7 @@ def test_smote_keeps_levels_and_blanks_whole_and_lets_levels_decide_who_is_near(
 def test_smote_balances_weight_and_searches_a_large_class_in_parts():
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], [9000, 4500])
-    grown, _ = oversampled(sample_of(rng.normal(size=(len(y), 2)), y, rng.uniform(1, 5, len(y))))
+    grown, _ = oversampled(dataset_of(rng.normal(size=(len(y), 2)), y, rng.uniform(1, 5, len(y))))
     assert grown.class_totals[1] == pytest.approx(grown.class_totals[0])
 
 

@@ -6,13 +6,13 @@ from sklearn.model_selection import TimeSeriesSplit
 
 from linserve_core import LinserveError
 from linserve_core.selection.splits import cross_validation, holdout
-from tests.core.judging import sample_of, validated
+from tests.core.judging import dataset_of, validated
 
 seeds = st.integers(0, 10_000)
 
 
 def rows_of(y, **about_rows):
-    return sample_of(np.zeros((len(y), 1)), y, **about_rows)
+    return dataset_of(np.zeros((len(y), 1)), y, **about_rows)
 
 
 @given(seeds, st.lists(st.integers(1, 40), min_size=2, max_size=5), st.integers(2, 10))
@@ -37,8 +37,8 @@ def test_no_group_is_split_and_no_fit_sees_the_future(seed, by_group, by_time, i
     rng = np.random.default_rng(seed)
     groups, times = rng.integers(0, 80, 150), rng.integers(0, 12, 150).astype(float)
     y = rng.choice(3, 150, p=[0.7, 0.25, 0.05])
-    sample = rows_of(y, groups=groups if by_group else None, times=times if by_time else None)
-    splits = list(holdout(sample, 0.3, seed) if is_holdout else cross_validation(sample, 5, seed))
+    dataset = rows_of(y, groups=groups if by_group else None, times=times if by_time else None)
+    splits = list(holdout(dataset, 0.3, seed) if is_holdout else cross_validation(dataset, 5, seed))
     assert len(splits) >= (1 if is_holdout else 4)
     for fitted, held in splits:
         assert not set(fitted) & set(held)

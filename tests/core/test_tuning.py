@@ -17,7 +17,7 @@ from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
 from linserve_core.prediction.links import class_log_odds
 from linserve_core.selection.thresholds import choose_threshold
-from tests.core.judging import codes, measured, sample_of, trial, validated
+from tests.core.judging import codes, dataset_of, measured, trial, validated
 from tests.datasets import noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -214,7 +214,7 @@ def test_the_labels_of_the_rows_set_aside_have_no_say_in_their_scores(seed, data
     X, times = StandardScaler().fit_transform(X), np.arange(120.0)
     options, flipped = data.draw(mixes(2)), np.where(times < 90, y, 1 - y)
     first, second = (
-        trial(sample_of(X, labels, times=times), holdout=0.25, **options)[0].outcomes
+        trial(dataset_of(X, labels, times=times), holdout=0.25, **options)[0].outcomes
         for labels in (y, flipped)
     )
     assert (first.probabilities == second.probabilities).all()
@@ -237,9 +237,9 @@ def test_the_folds_intercepts_do_not_drown_a_heavily_penalised_score():
 
 def test_nothing_is_tuned_on_periods_that_lack_a_class():
     times = np.arange(600.0)
-    sample = sample_of(times[:, None], (times < 90) & (times % 3 == 0), times=times)
+    dataset = dataset_of(times[:, None], (times < 90) & (times % 3 == 0), times=times)
     with pytest.raises(LinserveError, match="`threshold` is learnt"):
-        fit_model(sample, FitOptions(threshold="f1"))
+        fit_model(dataset, FitOptions(threshold="f1"))
 
 
 def test_auto_never_picks_a_penalty_that_descent_would_diverge_on():

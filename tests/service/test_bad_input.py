@@ -89,7 +89,7 @@ def test_bad_training(melon, change, code, words):
         ({"rows": [[1, 2]], "target": "ripe"}, "invalid_option", None, None),
     ],
 )
-def test_bad_scoring_names_the_place_but_not_the_value(melon, body, code, row, column):
+def test_bad_scoring_names_the_index_but_not_the_value(melon, body, code, row, column):
     found = problem(melon.post("predict", body), 422, code)
     assert (found.get("row"), found.get("column")) == (row, column)
     assert "secret" not in found["detail"]

@@ -129,8 +129,8 @@ def recased(text, chance):
 
 
 def mistyped(text, chance):
-    place = chance.randint(0, len(text))
-    return text[:place] + chance.choice(["", *"a1 .ıẞ"]) + text[place + chance.randint(0, 1) :]
+    index = chance.randint(0, len(text))
+    return text[:index] + chance.choice(["", *"a1 .ıẞ"]) + text[index + chance.randint(0, 1) :]
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -141,7 +141,7 @@ def test_onnx_reads_padding_and_case_as_the_server_does_and_matches_nothing_more
     levels = [level for level in levels if level in LEVELS or level == tidy(level)]
     own = chance.randint(1, len(levels))
     category, find = onnx_finder(levels[:own], levels[own:])
-    known = Vocabulary(category.places)
+    known = Vocabulary(category.indices)
     cells = [
         chance.choice(PADDINGS) + recased(text, chance) + chance.choice(PADDINGS)
         for text in levels * 40 + LEVELS + [mistyped(level, chance) for level in levels * 10]
@@ -151,7 +151,7 @@ def test_onnx_reads_padding_and_case_as_the_server_does_and_matches_nothing_more
         bare = cell.strip("".join(PADDINGS))
         # Only what differs by more than padding and case may be left unmatched.
         may_miss = level is not None and bare.lower() != level.lower() and bare != level.upper()
-        assert term == category.places.get(level) or (term is None and may_miss), cell
+        assert term == category.indices.get(level) or (term is None and may_miss), cell
 
 
 def test_onnx_keeps_codes_apart_and_reads_a_whole_numbers_point():
@@ -209,17 +209,17 @@ def test_only_a_json_export_is_imported(model, tmp_path):
     assert model.numbers() == [1, 2]
 
 
-def places_in(node, path=()):
+def indices_in(node, path=()):
     if isinstance(node, dict | list):
         for key in list(node) if isinstance(node, dict) else range(min(len(node), 2)):
             yield (*path, key)
-            yield from places_in(node[key], (*path, key))
+            yield from indices_in(node[key], (*path, key))
 
 
 def tampered(export, count):
     values = [None, 0, -1, 2, 1e308, -1e308, 1e-320, 2**63, True, "", "plan", [], {}, [[]], [1]]
-    chance, places = random.Random(0), list(places_in(export))
-    for *parents, key in chance.choices(places, k=count):
+    chance, indices = random.Random(0), list(indices_in(export))
+    for *parents, key in chance.choices(indices, k=count):
         node = changed = copy.copy(export)
         for parent in parents:
             node[parent] = node = copy.copy(node[parent])

@@ -51,8 +51,8 @@ def test_a_version_names_them_judges_as_without_them_and_scores_a_code_everywher
 
 def test_a_source_finds_those_that_posted_rows_do(model, source_root):
     (folder := source_root / model.name).mkdir()
-    for place, rows in enumerate(np.array_split(np.arange(len(SPOILT)), 40)):
-        SPOILT.iloc[rows].to_parquet(folder / f"{place:02}.parquet", index=False)
+    for index, rows in enumerate(np.array_split(np.arange(len(SPOILT)), 40)):
+        SPOILT.iloc[rows].to_parquet(folder / f"{index:02}.parquet", index=False)
     posted = model.train(as_csv(SPOILT), target="y")
     version = model.train({"source": model.name, "target": "y"})
     assert warned(version) >= FAR

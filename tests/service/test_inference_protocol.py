@@ -159,7 +159,7 @@ def as_frame(response):
 def test_each_of_mlservers_codecs_can_decode_its_answer(numeric, version):
     expected = numeric.score({"rows": X[:4].tolist()}, version=version)
     labels, probabilities = expected["predictions"], expected["probabilities"]
-    inputs = [column(f"x{place}", "FP64", X[:4, place].tolist()) for place in range(3)]
+    inputs = [column(f"x{index}", "FP64", X[:4, index].tolist()) for index in range(3)]
 
     def answer(content_type, *outputs):
         return as_frame(infer(numeric, content_type, inputs, version, outputs=outputs))

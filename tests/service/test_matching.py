@@ -70,7 +70,7 @@ def test_lalonde_gives_matchits_figures(model, lalonde):
     problem(model.post("match", lalonde[:100].to_csv()), 422, "one_class")
 
 
-def test_places_count_unlabelled_rows_and_an_outcome_may_be_words_or_blank(model):
+def test_indices_count_unlabelled_rows_and_an_outcome_may_be_words_or_blank(model):
     table = (
         "id,x,t,cured\nz,9,,no\na,1,1,yes\nb,1.1,0,no\nc,5,1,yes\nd,5.2,0,\ne,3,0,Yes\nf,2.8,1,yes"
     )

@@ -152,7 +152,7 @@ def test_a_training_process_logs_as_the_server_does_whatever_its_libraries_say(m
     ]
 
 
-def test_a_fault_is_logged_by_its_place_and_not_its_message():
+def test_a_fault_is_logged_by_its_index_and_not_its_message():
     cell = "s3cret"
     with pytest.raises(ValueError, match=cell) as fault:
         float(cell)

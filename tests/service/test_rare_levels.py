@@ -54,7 +54,7 @@ def test_a_level_that_becomes_common_gets_a_coefficient_in_an_update(model):
 
 
 def test_a_category_with_no_common_level_trains_and_reports(model):
-    rows = [row | {"title": f"t{place}"} for place, row in enumerate(job_rows(0, 150))]
+    rows = [row | {"title": f"t{index}"} for index, row in enumerate(job_rows(0, 150))]
     version = model.train({"rows": rows, "target": "y", "categorical": ["title"]})
     alone = model.train({"rows": rows, "target": "y", "features": ["age"]})
     assert ("constant", "title") in warned(version)
@@ -78,7 +78,7 @@ def test_the_usual_share_of_new_levels_is_no_drift_but_more_is(model, n_rows):
 
 
 def test_addresses_are_not_learnt_even_where_nothing_else_is(model):
-    rows = [{"to": f"u{place % 60}@example.com", "y": place % 2} for place in range(240)]
+    rows = [{"to": f"u{index % 60}@example.com", "y": index % 2} for index in range(240)]
     refusal = problem(model.post("train", {"rows": rows, "target": "y"}), 422, "no_features")
     assert "names or addresses" in refusal["detail"]
     assert "to=u1@example.com" in estimates(

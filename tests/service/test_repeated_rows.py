@@ -103,8 +103,8 @@ def test_a_source_finds_copies_beside_an_id_and_an_id_that_only_later_files_repe
 def test_a_source_keeps_them_together_across_its_files(model, source_root, n_patients, ids):
     frame = visits(n_patients, 0.1 * len(ids), **ids)
     (folder := source_root / model.name).mkdir()
-    for place, rows in enumerate(np.array_split(np.arange(len(frame)), 3)):
-        frame.iloc[rows].to_parquet(folder / f"{place}.parquet", index=False)
+    for index, rows in enumerate(np.array_split(np.arange(len(frame)), 3)):
+        frame.iloc[rows].to_parquet(folder / f"{index}.parquet", index=False)
     version = model.train({"source": model.name, "target": "y"})
     assert ("repeated_rows", next(iter(ids), None)) in warned(version)
     low, high = version["metrics"]["intervals"]["auc"]

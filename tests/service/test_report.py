@@ -7,7 +7,7 @@ import pytest
 from linserve.report.wording import shortened
 from linserve_core import fit
 from linserve_core.analysis.points import MOST_POINTS, sample_points
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from tests.calls import ok, problem
 from tests.datasets import WATERMELON, B, mixed_rows, noisy_classes
 
@@ -102,8 +102,8 @@ def test_a_doubtful_model_is_called_so(model, body, verdict, last_chart):
 def test_the_points_are_capped_real_rows_and_show_a_rare_class():
     X = np.random.default_rng(0).normal(size=(20_000, 2))
     y = np.arange(len(X)) < 30
-    points = sample_points(fit(X, y), Sample.from_arrays(X, y, None))
+    points = sample_points(fit(X, y), MemoryDataset.from_arrays(X, y, None))
     assert 0.8 * MOST_POINTS < len(points.classes) <= MOST_POINTS
     assert sorted(points.columns[np.array(points.classes) == 1].tolist()) == sorted(X[y].tolist())
     wide = np.hstack([X, X[::-1]])
-    assert sample_points(fit(wide, y), Sample.from_arrays(wide, y, None)) is None
+    assert sample_points(fit(wide, y), MemoryDataset.from_arrays(wide, y, None)) is None

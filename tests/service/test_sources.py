@@ -161,8 +161,8 @@ def test_a_fault_names_its_file_and_its_row_there(here):
     frame.loc[799, "age"] = "old"
     (here.root / "t.csv").write_text(frame.to_csv(index=False).replace('"5"" nail"', '5" nail'))
     frame.to_parquet(here.root / "t.parquet", row_group_size=400)
-    for name, place in (("t.csv", r"row 800 \(line 801"), ("t.parquet", "row 800,")):
-        with pytest.raises(LinserveError, match=f"'{name}': In {place}"):
+    for name, index in (("t.csv", r"row 800 \(line 801"), ("t.parquet", "row 800,")):
+        with pytest.raises(LinserveError, match=f"'{name}': In {index}"):
             here.train(source=name)
 
 

@@ -141,8 +141,8 @@ def test_other_refusals_store_nothing(model, server):
     assert "imported" in problem(model.post("update", B), 422, "cannot_update")["detail"]
     with closing(sqlite3.connect(server.data_dir / "linserve.db")) as database, database:
         where = "WHERE model = ? AND version = 1"
-        (past,) = database.execute(f"SELECT past FROM versions {where}", [model.name]).fetchone()
-        flipped = past.replace(np.float64(8).tobytes(), np.float64(9).tobytes(), 1)
+        (earlier,) = database.execute(f"SELECT past FROM versions {where}", [model.name]).fetchone()
+        flipped = earlier.replace(np.float64(8).tobytes(), np.float64(9).tobytes(), 1)
         database.execute(f"UPDATE versions SET past = ? {where}", [flipped, model.name])
     assert "damaged" in problem(model.post("update", B, version=1), 422, "cannot_update")["detail"]
     assert model.numbers() == [1, 2]

@@ -67,7 +67,7 @@ def test_it_is_one_column_everywhere(mixed, model):
     explained = ok(mixed.post("explain", {"rows": WITH_BLANKS}))["explanations"]
     parts = [{c["column"]: c["contribution"] for c in own["contributions"]} for own in explained]
     assert parts[0].keys() == {"text", "age", "plan"}
-    slopes = [terms[f"text[{place}]"] for place in range(5)]
+    slopes = [terms[f"text[{index}]"] for index in range(5)]
     assert parts[0]["text"] - parts[1]["text"] == pytest.approx((X[0, :5] - X[1, :5]) @ slopes)
     assert [own["score"] for own in explained] == pytest.approx(
         [np.log(own["probability"] / (1 - own["probability"])) for own in explained]

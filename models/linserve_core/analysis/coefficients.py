@@ -55,19 +55,19 @@ class Directions(Record):
 def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coefficient]:
     encoder = model.encoder
     weights = _against_references(
-        encoder, -model.weights if model.positive_place == 0 else model.weights
+        encoder, -model.weights if model.positive_index == 0 else model.weights
     )
     intercepts = weights[:, 0] - weights[:, 1:] @ (encoder.centres * encoder.multipliers)
     with np.errstate(over="ignore"):
         estimates = np.column_stack([intercepts, weights[:, 1:] * encoder.multipliers])
     errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
     shown = [(0, INTERCEPT)]
-    shown += [(1 + place, encoder.terms[place].name) for place in _shown_terms(model, column_order)]
+    shown += [(1 + index, encoder.terms[index].name) for index in _shown_terms(model, column_order)]
     labels = model.classes if model.positive is None else [model.positive]
     return [
-        _coefficient(label, term, float(estimates[score, place]), float(errors[score, place]))
+        _coefficient(label, term, float(estimates[score, index]), float(errors[score, index]))
         for score, label in enumerate(labels)
-        for place, term in shown
+        for index, term in shown
     ]
 
 
@@ -79,8 +79,8 @@ def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | N
     with np.errstate(over="ignore"):
         rows = _against_references(model.encoder, weights)[:, 1:] * model.encoder.multipliers
     return Directions(
-        terms=[model.encoder.terms[place].name for place in shown],
-        directions=[[finite_or_none(row[place]) for place in shown] for row in rows],
+        terms=[model.encoder.terms[index].name for index in shown],
+        directions=[[finite_or_none(row[index]) for index in shown] for row in rows],
         explained=model.discriminants.explained,
         shrinkage=model.discriminants.shrinkage,
     )
@@ -101,8 +101,8 @@ def _against_references(encoder: Encoder, weights: Floats) -> Floats:
 
 def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
     terms = model.encoder.terms
-    rank = {column: place for place, column in enumerate(column_order)}
-    return sorted(range(len(terms)), key=lambda place: rank.get(terms[place].column, 0))
+    rank = {column: index for index, column in enumerate(column_order)}
+    return sorted(range(len(terms)), key=lambda index: rank.get(terms[index].column, 0))
 
 
 def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:

@@ -21,8 +21,8 @@ class Contributions:
     """Rows × columns. With the baseline, a row's add up to its score."""
 
     def in_order(self, columns: Sequence[str]) -> "Contributions":
-        places = {name: place for place, name in enumerate(self.columns)}
-        values = self.values[:, [places[name] for name in columns]]
+        indices = {name: index for index, name in enumerate(self.columns)}
+        values = self.values[:, [indices[name] for name in columns]]
         return Contributions(list(columns), self.baselines, values)
 
 
@@ -44,9 +44,9 @@ def contributions(model: Model, features: Features, explained: Indices) -> Contr
         if starts:
             values[rows, : len(starts)] = np.add.reduceat(parts[:, 1 : 1 + count], starts, axis=1)
     levels = encoder.coded(features).levels
-    for place, table in enumerate(level_weights(encoder, weights)):
+    for index, table in enumerate(level_weights(encoder, weights)):
         from_average = table - table[:, -1:]
-        values[:, len(starts) + place] = from_average[explained, levels[:, place]]
+        values[:, len(starts) + index] = from_average[explained, levels[:, index]]
     # Adding 0 turns the −0.0 of a dropped column into 0.0.
     return Contributions(encoder.columns, (weights @ average)[explained], values + 0.0)
 

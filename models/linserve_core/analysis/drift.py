@@ -39,8 +39,8 @@ class Histogram(Record):
         totals = np.bincount(codes, None if weights is None else weights[is_filled])
         edges = distinct[:-1] / 2 + distinct[1:] / 2
         if len(distinct) > _BINS:
-            places = np.searchsorted(totals.cumsum(), totals.sum() * np.arange(1, _BINS) / _BINS)
-            edges = edges[np.minimum(places, len(edges) - 1)]
+            indices = np.searchsorted(totals.cumsum(), totals.sum() * np.arange(1, _BINS) / _BINS)
+            edges = edges[np.minimum(indices, len(edges) - 1)]
         # Where many rows sit on an end, such as 0, a value beyond it is something new.
         is_common = (totals >= _COMMON * totals.sum()) & (np.bincount(codes) > 1)
         below = np.nextafter(distinct[:1][is_common[:1]], -np.inf)
@@ -52,7 +52,7 @@ class Histogram(Record):
 
 
 class Profile(Record):
-    """The training rows in outline. The encoder already has the categories' shares."""
+    """How the training rows were distributed. The encoder already has the categories' shares."""
 
     n_rows: float
     """As `_observations` counts them."""
@@ -176,8 +176,8 @@ def _observations(features: Features, weights: Floats | None) -> float:
 
 
 def _scores(model: Model, features: Features) -> Floats:
-    probabilities, place = model.predict_proba(features), model.positive_place
-    return probabilities if place is None else probabilities[:, [place]]
+    probabilities, index = model.predict_proba(features), model.positive_index
+    return probabilities if index is None else probabilities[:, [index]]
 
 
 def _bins(edges: Floats, values: Floats) -> Indices:

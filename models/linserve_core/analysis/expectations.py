@@ -23,7 +23,7 @@ class Expectations:
         self._lows, self._highs = np.ascontiguousarray(ranges.T)
         self._never_blank = {number.name for number in encoder.numbers if not number.blank_share}
         self.blank_shares = {n.name: n.blank_share for n in encoder.numbers} | {
-            c.name: c.shares[c.places[BLANK_LEVEL]] if BLANK_LEVEL in c.places else 0
+            c.name: c.shares[c.indices[BLANK_LEVEL]] if BLANK_LEVEL in c.indices else 0
             for c in encoder.categories
         }
 
@@ -40,7 +40,7 @@ class Expectations:
             return {}
         is_out[self._encoder.sentinel_cells(numbers)] = False
         counts = is_out.sum(axis=0)
-        return {self._names[place]: int(counts[place]) for place in np.flatnonzero(counts)}
+        return {self._names[index]: int(counts[index]) for index in np.flatnonzero(counts)}
 
     def too_blank(self, blanks: dict[str, int], n_rows: int) -> list[str]:
         """The columns with far more blanks than in training, and numbers that had none there."""

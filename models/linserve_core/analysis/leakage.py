@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
 from linserve_core.data.labels import Labels
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.records import Floats, Indices
@@ -25,22 +25,22 @@ _TELLING_OF_TWO, _TELLING_OF_MANY = 0.95, 0.97
 _MOST_ERRORS_LEFT = 0.3
 
 
-def find_leakage(sample: Sample) -> list[Notice]:
-    if np.count_nonzero(sample.labels.counts) < 2:
+def find_leakage(dataset: MemoryDataset) -> list[Notice]:
+    if np.count_nonzero(dataset.labels.counts) < 2:
         return []
-    rows = _some_of_each_class(sample)
-    labels = sample.labels.take(rows)
+    rows = _some_of_each_class(dataset)
+    labels = dataset.labels.take(rows)
     if len(rows) < _FEWEST_ROWS or len(labels.classes) < 2:
         return []
-    totals = sample.class_totals[sample.labels.places(labels.classes)]
-    weights = sample.weights_or_ones[rows]
-    features = sample.features.take(rows)
+    totals = dataset.class_totals[dataset.labels.indices(labels.classes)]
+    weights = dataset.weights_or_ones[rows]
+    features = dataset.features.take(rows)
     if _could_be_luck(labels, features):
         return []
     judge = _Judge(labels, weights, totals / totals.sum())
     recalls = {
-        name: judge.of_numbers(features.numbers[:, place])
-        for place, name in enumerate(features.number_names)
+        name: judge.of_numbers(features.numbers[:, index])
+        for index, name in enumerate(features.number_names)
         # An element that tells the classes apart is what an embedding is for.
         if name not in features.vectors
     } | {column.name: judge.of_levels(column.codes) for column in features.categories}
@@ -56,21 +56,21 @@ def find_leakage(sample: Sample) -> list[Notice]:
     )
 
 
-def _some_of_each_class(sample: Sample) -> Indices:
+def _some_of_each_class(dataset: MemoryDataset) -> Indices:
     """One row of a group, whose others would only repeat it."""
-    labels = sample.labels
-    rows: Indices = np.arange(len(sample))
-    if sample.groups is not None:
-        rows = first_of_each_class_in_group(sample.groups, labels.codes)
+    labels = dataset.labels
+    rows: Indices = np.arange(len(dataset))
+    if dataset.groups is not None:
+        rows = first_of_each_class_in_group(dataset.groups, labels.codes)
     codes = labels.codes[rows]
     counts = np.bincount(codes)
     commonest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     # A sliver of a class must not excuse a column that tells all the others apart.
     fewest = max(_FEWEST_ROWS_IN_CLASS, _LEAST_SHARE_OF_SECOND * counts[commonest[1]])
-    places = commonest[counts[commonest] >= fewest]
+    indices = commonest[counts[commonest] >= fewest]
     random, parts = np.random.RandomState(0), [np.zeros(0, dtype=np.intp)]
-    for place in places:
-        parts.append(random.permutation(rows[codes == place])[: _ROWS_LOOKED_AT // len(places)])
+    for index in indices:
+        parts.append(random.permutation(rows[codes == index])[: _ROWS_LOOKED_AT // len(indices)])
     return np.concatenate(parts)
 
 
@@ -87,7 +87,7 @@ class _Judge:
 
     def __init__(self, labels: Labels, weights: Floats, shares: Floats) -> None:
         self._classes = labels.codes
-        self._members = [np.flatnonzero(labels.codes == place) for place in range(len(shares))]
+        self._members = [np.flatnonzero(labels.codes == index) for index in range(len(shares))]
         self._recall_per_row = weights / np.bincount(labels.codes, weights)[labels.codes]
         self._shares = shares
         self._one_row = (shares / labels.counts).min()

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.model import Model
 from linserve_core.records import Array, Indices, Record
 
@@ -26,29 +26,29 @@ class Points(Record):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        for places in (self.columns, self.projections):
-            if places is not None and (places.ndim != 2 or len(places) != len(self.classes)):
+        for indices in (self.columns, self.projections):
+            if indices is not None and (indices.ndim != 2 or len(indices) != len(self.classes)):
                 raise ValueError("the points' parts don't agree")
         return self
 
 
-def sample_points(model: Model, sample: Sample) -> Points | None:
+def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
     """None unless there is a plane to draw them on. The sample has the model's classes."""
     encoder = model.encoder
     has_two_columns = len(encoder.columns) == 2 and not encoder.vector_sizes
     has_discriminants = bool(model.discriminants and model.discriminants.explained)
     if not (has_two_columns or has_discriminants):
         return None
-    candidates = np.arange(len(sample))
+    candidates = np.arange(len(dataset))
     if has_two_columns:
-        candidates = np.flatnonzero(~np.isnan(sample.features.amounts().numbers).any(axis=1))
+        candidates = np.flatnonzero(~np.isnan(dataset.features.amounts().numbers).any(axis=1))
     if not len(candidates):
         return None
-    rows = candidates[_drawn(sample.labels.codes[candidates])]
-    features = sample.features.take(rows)
+    rows = candidates[_drawn(dataset.labels.codes[candidates])]
+    features = dataset.features.take(rows)
     columns = np.hstack([features.numbers, encoder.coded(features).levels])
     return Points(
-        classes=sample.labels.codes[rows].tolist(),
+        classes=dataset.labels.codes[rows].tolist(),
         columns=columns if has_two_columns else None,
         projections=model.transform(features)[:, :2] if has_discriminants else None,
     )
@@ -60,7 +60,7 @@ def _drawn(classes: Indices) -> Indices:
     shares = _SHARE_BY_SIZE * counts / len(classes) + (1 - _SHARE_BY_SIZE) / len(counts)
     quotas = counts if len(classes) <= MOST_POINTS else (MOST_POINTS * shares).astype(int)
     kept = [
-        random.permutation(np.flatnonzero(classes == place))[:quota]
-        for place, quota in enumerate(quotas)
+        random.permutation(np.flatnonzero(classes == index))[:quota]
+        for index, quota in enumerate(quotas)
     ]
     return random.permutation(np.concatenate(kept))

@@ -74,14 +74,14 @@ class _Free:
         # Both ends have a place that is never taken; −1 wraps round to the last.
         self._next, self._step = [*range(size + 1), -1], step
 
-    def find(self, place: int) -> int:
+    def find(self, index: int) -> int:
         onward = self._next
-        while onward[place] != place:
-            onward[place] = place = onward[onward[place]]
-        return place
+        while onward[index] != index:
+            onward[index] = index = onward[onward[index]]
+        return index
 
-    def close(self, place: int) -> None:
-        self._next[place] = place + self._step
+    def close(self, index: int) -> None:
+        self._next[index] = index + self._step
 
 
 def nearest_pairs(scores: Floats, is_treated: Mask, caliper: float | None) -> Pairs:
@@ -95,9 +95,9 @@ def nearest_pairs(scores: Floats, is_treated: Mask, caliper: float | None) -> Pa
     heads, ends = starts.tolist(), [*starts[1:].tolist(), len(rows)]
     above, below = _Free(len(distinct), 1), _Free(len(distinct), -1)
     reach, pairs = 1 if caliper is None else caliper, []
-    places = np.searchsorted(distinct, scores[treated]).tolist()
-    for row, score, place in zip(treated.tolist(), scores[treated].tolist(), places, strict=True):
-        up, down = above.find(place), below.find(place - 1)
+    indices = np.searchsorted(distinct, scores[treated]).tolist()
+    for row, score, index in zip(treated.tolist(), scores[treated].tolist(), indices, strict=True):
+        up, down = above.find(index), below.find(index - 1)
         rise, fall = values[up] - score, score - values[down]
         if min(rise, fall) > reach:
             continue

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from linserve_core.data.columns import Features
 from linserve_core.data.copies import find_copies, mixed
-from linserve_core.data.dataset import Rows
+from linserve_core.data.dataset import Dataset
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices, Mask
 
@@ -38,18 +38,18 @@ class LearntRows:
     """Sorted, so that nothing is kept of the rows' order."""
 
     @classmethod
-    def of(cls, encoder: Encoder, rows: Rows) -> Self:
+    def of(cls, encoder: Encoder, rows: Dataset) -> Self:
         """Copies count once, so that the hashes which repeat are those that match by chance."""
         hashes = np.concatenate(rows.sum(lambda part: [row_hashes(encoder, part.features)]))
         distinct = np.unique(hashes)
-        has_copies = len(distinct) < len(hashes) and find_copies(rows.outline) is not None
+        has_copies = len(distinct) < len(hashes) and find_copies(rows.sample) is not None
         return cls(encoder, distinct if has_copies else np.sort(hashes))
 
     @classmethod
     def from_bytes(cls, encoder: Encoder, stored: bytes) -> Self:
         return cls(encoder, np.frombuffer(stored, _STORED))
 
-    def including(self, new: Rows) -> Self:
+    def including(self, new: Dataset) -> Self:
         hashes = np.append(self.hashes, self.of(self.encoder, new).hashes)
         return type(self)(self.encoder, np.sort(hashes))
 

@@ -63,7 +63,7 @@ class Features:
                 "invalid_rows", f"X must have rows and columns, but its shape is {numbers.shape}."
             )
         if len(set(names)) != numbers.shape[1]:
-            names = [f"x{place}" for place in range(numbers.shape[1])]
+            names = [f"x{index}" for index in range(numbers.shape[1])]
         return cls(names, numbers, categories)
 
     @classmethod
@@ -108,8 +108,8 @@ class Features:
         if not self.sentinels:
             return self
         numbers = self.numbers.copy()
-        for place, values in self.sentinels.items():
-            numbers[np.isin(numbers[:, place], values), place] = np.nan
+        for index, values in self.sentinels.items():
+            numbers[np.isin(numbers[:, index], values), index] = np.nan
         return replace(self, numbers=numbers, sentinels={})
 
     def row_blocks(self, extra_columns: int = 0) -> list[slice]:
@@ -153,13 +153,13 @@ def is_ordinary(numbers: Floats) -> bool:
 
 
 def _joined(parts: Sequence[Category]) -> Category:
-    places: dict[str, int] = {}
+    indices: dict[str, int] = {}
     codes = []
     for part in parts:
         used, own = np.unique(part.codes, return_inverse=True)
-        renumbered = [places.setdefault(part.levels[code], len(places)) for code in used.tolist()]
+        renumbered = [indices.setdefault(part.levels[code], len(indices)) for code in used.tolist()]
         codes.append(np.array(renumbered, dtype=np.int32)[own])
-    return Category(parts[0].name, list(places), np.concatenate(codes))
+    return Category(parts[0].name, list(indices), np.concatenate(codes))
 
 
 def _has_levels(column: Any) -> bool:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.records import Floats, Indices
 
 Digests = NDArray[np.uint64]
@@ -22,31 +22,31 @@ _ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
 _TIMES_CHANCE, _SPARE_MATCHES, _SPARE_ROWS = 3, 2, 3
 
 
-def find_copies(sample: Sample) -> Indices | None:
+def find_copies(dataset: MemoryDataset) -> Indices | None:
     """A number for each row, which equal rows share; None unless more are equal than by chance."""
-    features = sample.features
+    features = dataset.features
     if _are_distinct(_hashed(features.numbers[:, :_COLUMNS_GLANCED_AT]).sum(axis=1)):
         return None
     hashes = fingerprints(features)
     # A copy has its original's label too.
     width = len(features.number_names) + len(features.categories)
-    labels = _hashed(sample.labels.codes[:, None].astype(np.float64), width)
+    labels = _hashed(dataset.labels.codes[:, None].astype(np.float64), width)
     known, firsts, counts = np.unique(hashes + labels[:, 0], return_index=True, return_counts=True)
     if not (n_repeated := np.count_nonzero(counts > 1)):
         return None
 
     random = np.random.RandomState(0)
-    tried, typical = (_some(rows, width, random) for rows in (firsts, np.arange(len(sample))))
+    tried, typical = (_some(rows, width, random) for rows in (firsts, np.arange(len(dataset))))
     cells, others = (np.hstack([_cells(features.take(r)), labels[r]]) for r in (tried, typical))
     whole, n_found, log_chances = cells.sum(axis=1), 0, np.zeros(len(tried))
     for own, column in zip(cells.T, others.T, strict=True):
         changed, shares = _other_values(own, column, random)
         n_found = max(n_found, _count_among((whole - own + changed)[changed != own], known))
-        log_chances += np.log(np.maximum(shares, 1 / len(sample)))
+        log_chances += np.log(np.maximum(shares, 1 / len(dataset)))
     # Columns that depend on each other admit no change of one cell, but common values still recur.
-    n_common = int((log_chances >= np.log(2 / len(sample))).sum())
+    n_common = int((log_chances >= np.log(2 / len(dataset))).sum())
     # Where chance explains no match at all, a few may still be luck, but not a few many times over.
-    spare = _SPARE_MATCHES * (len(sample) - len(known) <= _SPARE_ROWS * n_repeated)
+    spare = _SPARE_MATCHES * (len(dataset) - len(known) <= _SPARE_ROWS * n_repeated)
     by_chance = _TIMES_CHANCE * max(n_found, n_common) + spare
     if n_repeated / len(known) <= by_chance / len(tried):
         return None
@@ -72,15 +72,15 @@ def _cells(features: Features) -> Digests:
 
 def _of_levels(features: Features) -> Digests:
     hashes = np.empty((len(features), len(features.categories)), np.uint64)
-    for place, column in enumerate(features.categories):
-        hashes[:, place] = text_hashes(f"{place} {level}" for level in column.levels)[column.codes]
+    for index, column in enumerate(features.categories):
+        hashes[:, index] = text_hashes(f"{index} {level}" for level in column.levels)[column.codes]
     return hashes
 
 
-def _hashed(numbers: Floats, first_place: int = 0) -> Digests:
+def _hashed(numbers: Floats, first_index: int = 0) -> Digests:
     """Each cell by its value and its column, so that a row's hash is the sum of its cells'."""
     cells = np.where(np.isnan(numbers), np.inf, numbers + 0.0).view(np.uint64)
-    cells += mixed(np.arange(1, numbers.shape[1] + 1, dtype=np.uint64) + first_place)
+    cells += mixed(np.arange(1, numbers.shape[1] + 1, dtype=np.uint64) + first_index)
     return mixed(cells)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Protocol, Self, TypeVar
 from linserve_core.records import Floats, Label
 
 if TYPE_CHECKING:
-    from linserve_core.data.in_memory import Sample
+    from linserve_core.data.in_memory import MemoryDataset
     from linserve_core.data.totals import ColumnTotals
 
 
@@ -26,7 +26,7 @@ def added(totals: Iterable[Total | None]) -> Total | None:
     return None if first is None else reduce(operator.add, present, first)
 
 
-class Rows(Protocol):
+class Dataset(Protocol):
     def __len__(self) -> int: ...
 
     @property
@@ -44,15 +44,15 @@ class Rows(Protocol):
         """Whether the weights count independent observations, as standard errors assume."""
 
     @property
-    def outline(self) -> "Sample":
+    def sample(self) -> "MemoryDataset":
         """Rows to look at: all of them, or as many as memory allows, drawn at random."""
 
     def column_totals(self) -> "ColumnTotals": ...
 
-    def sum(self, of_part: Callable[["Sample"], Total]) -> Total:
+    def sum(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
         """Every part has all of `classes`, though it may have no row of some."""
 
-    def with_class_weights(self, by_class: Floats) -> "Rows": ...
+    def with_class_weights(self, by_class: Floats) -> "Dataset": ...
 
-    def mapped(self, change: Callable[["Sample"], "Sample"]) -> Self:
+    def mapped(self, change: Callable[["MemoryDataset"], "MemoryDataset"]) -> Self:
         """With the same change to every part, which must keep its rows and classes."""

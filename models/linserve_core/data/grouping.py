@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from linserve_core.data.copies import find_copies
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import Notice, counted, quote
 from linserve_core.records import Indices, Mask
 
@@ -21,25 +21,27 @@ class RepeatingId:
     groups: Indices
 
 
-def keep_together(sample: Sample, ids: RepeatingId | None = None) -> tuple[Sample, list[Notice]]:
+def keep_together(
+    dataset: MemoryDataset, ids: RepeatingId | None = None
+) -> tuple[MemoryDataset, list[Notice]]:
     """With groups that keep such rows in one fold.
 
     In order of time there are none, since a model in use has also seen a customer's earlier rows.
     """
-    if sample.times is not None:
-        return sample, []
-    groups, notices, classes = sample.groups, [], sample.labels.codes
+    if dataset.times is not None:
+        return dataset, []
+    groups, notices, classes = dataset.groups, [], dataset.labels.codes
     if groups is None and ids is not None:
         groups, notices = _without_placeholders(ids.groups, classes), [id_notice(ids.column)]
-    if (copies := find_copies(sample)) is not None:
+    if (copies := find_copies(dataset)) is not None:
         own = _without_placeholders(copies, classes)
         joined = own if groups is None else _joined(groups, own)
         # Where one must give way, copies come before an ID, and `group_by` before copies.
-        if joined is None and sample.groups is None:
+        if joined is None and dataset.groups is None:
             joined, notices = own, []
         groups = groups if joined is None else joined
         notices.append(copies_notice(copies, are_together=joined is not None))
-    return replace(sample, groups=groups, are_groups_inferred=sample.groups is None), notices
+    return replace(dataset, groups=groups, are_groups_inferred=dataset.groups is None), notices
 
 
 def are_placeholders(groups: Indices, classes: Indices) -> Mask:

@@ -22,7 +22,7 @@ WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
 
 
 @dataclass(frozen=True)
-class Sample:
+class MemoryDataset:
     features: Features
     labels: Labels
     weights: Floats | None = None
@@ -53,7 +53,7 @@ class Sample:
         return cls(features.take(rows), labels.take(rows), values[rows])
 
     @classmethod
-    def joined(cls, parts: Sequence["Sample"]) -> "Sample":
+    def joined(cls, parts: Sequence["MemoryDataset"]) -> "MemoryDataset":
         """They must have the same columns and classes."""
         if len(parts) == 1:
             return parts[0]
@@ -77,7 +77,7 @@ class Sample:
         return self.weights is not None
 
     @property
-    def outline(self) -> Self:
+    def sample(self) -> Self:
         return self
 
     def column_totals(self) -> "ColumnTotals":
@@ -90,13 +90,13 @@ class Sample:
 
         return ColumnTotals.of(self.features, self.weights)
 
-    def sum(self, of_part: Callable[["Sample"], Total]) -> Total:
+    def sum(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
         return of_part(self)
 
-    def mapped(self, change: Callable[["Sample"], "Sample"]) -> "Sample":
+    def mapped(self, change: Callable[["MemoryDataset"], "MemoryDataset"]) -> "MemoryDataset":
         return change(self)
 
-    def with_class_weights(self, by_class: Floats) -> "Sample":
+    def with_class_weights(self, by_class: Floats) -> "MemoryDataset":
         return replace(self, weights=by_class[self.labels.codes] * self.weights_or_ones)
 
     def drawn(self, chances: Floats) -> Indices:
@@ -123,12 +123,12 @@ class Sample:
     def is_grouped_by_user(self) -> bool:
         return self.groups is not None and not self.are_groups_inferred
 
-    def take(self, rows: Indices) -> "Sample":
+    def take(self, rows: Indices) -> "MemoryDataset":
         """Without the classes that only the other rows have."""
         return replace(self.subset(rows), labels=self.labels.take(rows))
 
-    def subset(self, rows: Indices) -> "Sample":
-        return Sample(
+    def subset(self, rows: Indices) -> "MemoryDataset":
+        return MemoryDataset(
             self.features.take(rows),
             Labels(self.classes, self.labels.codes[rows]),
             None if self.weights is None else self.weights[rows],

@@ -51,8 +51,8 @@ class Labels:
                 "Send them all as one type.",
             )
         classes = sorted(set(labels))
-        place = {label: index for index, label in enumerate(classes)}
-        return cls(classes, np.array([place[label] for label in labels], dtype=np.int32)[codes])
+        indices = {label: index for index, label in enumerate(classes)}
+        return cls(classes, np.array([indices[label] for label in labels], dtype=np.int32)[codes])
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -61,10 +61,10 @@ class Labels:
     def counts(self) -> Indices:
         return np.bincount(self.codes, minlength=len(self.classes))
 
-    def places(self, classes: Sequence[Label]) -> Indices:
+    def indices(self, classes: Sequence[Label]) -> Indices:
         """Where some of the classes stand among them all."""
-        place = {label: index for index, label in enumerate(self.classes)}
-        return np.array([place[label] for label in classes])
+        indices = {label: index for index, label in enumerate(self.classes)}
+        return np.array([indices[label] for label in classes])
 
     def take(self, rows: Indices) -> "Labels":
         """Without the classes that only the other rows have."""
@@ -124,9 +124,11 @@ def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
     """The class spelt so, or else the only one spelt so apart from case, spaces or a final .0."""
     texts = [label_text(label) for label in classes]
     for key in (str, lambda text: text.strip().casefold().removesuffix(".0")):
-        places = [place for place, text in enumerate(texts) if key(text) == key(label_text(wanted))]
-        if len(places) == 1:
-            return places[0]
+        indices = [
+            index for index, text in enumerate(texts) if key(text) == key(label_text(wanted))
+        ]
+        if len(indices) == 1:
+            return indices[0]
     raise LinserveError(
         "invalid_option",
         f"`{option}` names {quote(wanted)}, which is not a class. "

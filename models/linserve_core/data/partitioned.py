@@ -10,25 +10,29 @@ from typing import Protocol, Self
 import numpy as np
 
 from linserve_core.data.dataset import Total
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Indices, Label
 
-_ROWS_IN_OUTLINE, _CELLS_IN_OUTLINE = 20_000, 2_000_000
+_ROWS_SAMPLED, _CELLS_SAMPLED = 20_000, 2_000_000
 
 
 class Parts(Protocol):
-    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+    def sum(
+        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
+    ) -> Total | None:
         """None if those folds have no rows. `of_part` may be pickled, to run where a part lies."""
 
 
 @dataclass(frozen=True)
 class _Mapped:
     parts: Parts
-    change: Callable[[Sample], Sample]
+    change: Callable[[MemoryDataset], MemoryDataset]
 
-    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+    def sum(
+        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
+    ) -> Total | None:
         change = self.change
         return self.parts.sum(lambda part: of_part(change(part)), folds)
 
@@ -40,13 +44,13 @@ class _Summary:
     columns: ColumnTotals
     is_weighted: bool
     is_counted: bool
-    outlines: list[Sample]
+    samples: list[MemoryDataset]
 
     @classmethod
-    def of(cls, part: Sample, share_in_outline: float) -> Self:
-        outline = part.subset(part.drawn(np.full(len(part), share_in_outline)))
+    def of(cls, part: MemoryDataset, share_sampled: float) -> Self:
+        sample = part.subset(part.drawn(np.full(len(part), share_sampled)))
         totals = part.labels.counts, part.class_totals, part.column_totals()
-        return cls(*totals, part.is_weighted, part.is_counted, [outline])
+        return cls(*totals, part.is_weighted, part.is_counted, [sample])
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -55,12 +59,12 @@ class _Summary:
             self.columns + other.columns,
             self.is_weighted or other.is_weighted,
             self.is_counted and other.is_counted,
-            self.outlines + other.outlines,
+            self.samples + other.samples,
         )
 
 
 @dataclass(frozen=True)
-class Partitioned:
+class PartitionedDataset:
     """Some of the folds. It leaves out the classes that only the others have."""
 
     parts: Parts
@@ -73,12 +77,12 @@ class Partitioned:
         cls, parts: Parts, classes: list[Label], n_folds: int, n_rows: int, width: int
     ) -> Self:
         """Reads each fold once, after which no fit needs a pass to learn its encoder."""
-        share = min(_ROWS_IN_OUTLINE, _CELLS_IN_OUTLINE / width) / n_rows
-        of_part = partial(_Summary.of, share_in_outline=share)
+        share = min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows
+        of_part = partial(_Summary.of, share_sampled=share)
         summaries = {fold: parts.sum(of_part, [fold]) for fold in range(n_folds)}
         return cls(parts, classes, {fold: own for fold, own in summaries.items() if own})
 
-    def only(self, folds: Collection[int]) -> "Partitioned":
+    def only(self, folds: Collection[int]) -> "PartitionedDataset":
         return replace(self, summaries={fold: self.summaries[fold] for fold in folds})
 
     def __len__(self) -> int:
@@ -106,25 +110,25 @@ class Partitioned:
         return self._summary.is_counted
 
     @cached_property
-    def outline(self) -> Sample:
-        return self._as_seen(Sample.joined(self._summary.outlines))
+    def sample(self) -> MemoryDataset:
+        return self._as_seen(MemoryDataset.joined(self._summary.samples))
 
     def column_totals(self) -> ColumnTotals:
         return self._summary.columns
 
-    def sum(self, of_part: Callable[[Sample], Total]) -> Total:
+    def sum(self, of_part: Callable[[MemoryDataset], Total]) -> Total:
         as_seen = self._as_seen
         total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
         assert total is not None
         return total
 
-    def mapped(self, change: Callable[[Sample], Sample]) -> "Partitioned":
-        features = self.outline.features
+    def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
+        features = self.sample.features
         width = len(features.number_names) + len(features.categories)
         parts = _Mapped(self.parts, change)
         return self.survey(parts, self.all_classes, max(self.summaries) + 1, len(self), width)
 
-    def with_class_weights(self, by_class: Floats) -> "Partitioned":
+    def with_class_weights(self, by_class: Floats) -> "PartitionedDataset":
         return replace(self, class_weights=by_class)
 
     @cached_property
@@ -132,14 +136,14 @@ class Partitioned:
         return reduce(operator.add, self.summaries.values())
 
     @cached_property
-    def _as_seen(self) -> Callable[[Sample], Sample]:
-        places = np.cumsum(self._summary.class_counts > 0, dtype=np.int32) - 1
-        return partial(_as_seen, self.classes, places, self.class_weights)
+    def _as_seen(self) -> Callable[[MemoryDataset], MemoryDataset]:
+        indices = np.cumsum(self._summary.class_counts > 0, dtype=np.int32) - 1
+        return partial(_as_seen, self.classes, indices, self.class_weights)
 
 
 def _as_seen(
-    classes: list[Label], places: Indices, by_class: Floats | None, part: Sample
-) -> Sample:
-    if len(classes) < len(places):
-        part = replace(part, labels=Labels(classes, places[part.labels.codes]))
+    classes: list[Label], indices: Indices, by_class: Floats | None, part: MemoryDataset
+) -> MemoryDataset:
+    if len(classes) < len(indices):
+        part = replace(part, labels=Labels(classes, indices[part.labels.codes]))
     return part if by_class is None else part.with_class_weights(by_class)

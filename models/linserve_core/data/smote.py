@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.errors import Notice, quote_some
 from linserve_core.features.encoder import Encoder
@@ -19,33 +19,35 @@ _ROWS_SEARCHED = 2_000
 _ROWS_AT_ONCE = 2**14
 
 
-def oversample(sample: Sample, encoder: Encoder, seed: int) -> tuple[Sample, list[Notice]]:
+def oversample(
+    dataset: MemoryDataset, encoder: Encoder, seed: int
+) -> tuple[MemoryDataset, list[Notice]]:
     """The real rows, then enough synthetic ones to give every class the largest one's weight."""
-    features, labels = sample.features, sample.labels
-    weights = sample.weights_or_ones
-    shortfalls = sample.class_totals.max() - sample.class_totals
+    features, labels = dataset.features, dataset.labels
+    weights = dataset.weights_or_ones
+    shortfalls = dataset.class_totals.max() - dataset.class_totals
     n_new = np.ceil(shortfalls / weights.mean()).astype(np.intp)
     n_cells = int(n_new.sum()) * (len(features.number_names) + len(features.categories))
     check_limit(n_cells, MAX_SYNTHETIC_CELLS, "cells for SMOTE to make", "Use `class_weight`.")
     if not n_new.any():
-        return sample, []
+        return dataset, []
 
     random, pairs = np.random.RandomState(seed), []
-    for place in np.flatnonzero(n_new):
-        rows = random.permutation(np.flatnonzero(labels.codes == place))
+    for index in np.flatnonzero(n_new):
+        rows = random.permutation(np.flatnonzero(labels.codes == index))
         parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_SEARCHED))
         neighbours = np.vstack([part[_nearest(features.take(part), encoder)] for part in parts])
-        bases = random.choice(len(rows), n_new[place], p=weights[rows] / weights[rows].sum())
+        bases = random.choice(len(rows), n_new[index], p=weights[rows] / weights[rows].sum())
         chosen = random.randint(neighbours.shape[1], size=len(bases))
         pairs.append([rows[bases], neighbours[bases, chosen]])
     base, neighbour = np.hstack(pairs)
 
     codes = np.concatenate([labels.codes, labels.codes[base]])
     each = (shortfalls / np.maximum(n_new, 1))[labels.codes[base]]
-    grown = Sample(
+    grown = MemoryDataset(
         _with_rows_between(features, base, neighbour, random.random_sample(len(base))),
         Labels(labels.classes, codes),
-        None if sample.weights is None else np.concatenate([weights, each]),
+        None if dataset.weights is None else np.concatenate([weights, each]),
     )
     return grown, _few_neighbours(labels, n_new)
 
@@ -83,9 +85,9 @@ def _with_rows_between(
 def _few_neighbours(labels: Labels, n_new: Indices) -> list[Notice]:
     notices = []
     for count in range(1, NEIGHBOURS + 1):
-        places = np.flatnonzero((labels.counts == count) & (n_new > 0))
-        if len(places):
-            classes = quote_some([labels.classes[place] for place in places])
+        indices = np.flatnonzero((labels.counts == count) & (n_new > 0))
+        if len(indices):
+            classes = quote_some([labels.classes[index] for index in indices])
             message = (
                 f"With only {count} rows of {classes}, SMOTE used {count - 1} of the usual "
                 f"{NEIGHBOURS} neighbours."

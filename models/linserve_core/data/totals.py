@@ -40,8 +40,8 @@ class ColumnTotals:
         level_rows = tally(None)
         levels = level_rows if weights is None else tally(weights)
         sentinels = {
-            (place, value): float(np.bincount(features.numbers[:, place] == value, weights, 2)[1])
-            for place, values in features.sentinels.items()
+            (index, value): float(np.bincount(features.numbers[:, index] == value, weights, 2)[1])
+            for index, values in features.sentinels.items()
             for value in values
         }
         spreads = Spreads.of(features.amounts(), weights)
@@ -71,13 +71,13 @@ class ColumnTotals:
         }
         pooled = {c.name: c.shares[-1] * weight for c in encoder.categories if c.has_other}
         sentinels = {
-            (place, sentinel.value): sentinel.share * weight
-            for place, number in enumerate(encoder.numbers)
+            (index, sentinel.value): sentinel.share * weight
+            for index, number in enumerate(encoder.numbers)
             for sentinel in number.sentinels
         }
         spreads = Spreads(weight, *np.reshape(list(map(_spread, encoder.numbers)), (-1, 6)).T)
         names = [n.name for n in encoder.numbers]
-        capped = [place for place, number in enumerate(encoder.numbers) if number.capped]
+        capped = [index for index, number in enumerate(encoder.numbers) if number.capped]
         return cls(
             names, set(encoder.vector_sizes), spreads, levels, level_rows, pooled, sentinels, capped
         )

@@ -105,13 +105,13 @@ class CategoryEncoding(Record):
         return len(self.shares) > len(self.levels)
 
     @cached_property
-    def places(self) -> dict[str, int]:
-        own = {level: place for place, level in enumerate(self.levels)}
+    def indices(self) -> dict[str, int]:
+        own = {level: index for index, level in enumerate(self.levels)}
         return own | dict.fromkeys(self.pooled, len(self.levels))
 
     @property
-    def unknown_place(self) -> int:
-        """The term of a level that `places` lacks: (other), or else one past the last."""
+    def unknown_index(self) -> int:
+        """The term of a level that `indices` lacks: (other), or else one past the last."""
         return len(self.shares) - self.pools_the_rest
 
     @property
@@ -120,8 +120,8 @@ class CategoryEncoding(Record):
 
     def lookup(self, column: Category) -> Indices:
         """The term of each of the column's levels."""
-        places, unknown = self.places, self.unknown_place
-        return np.array([places.get(level, unknown) for level in column.levels], dtype=np.int32)
+        indices, unknown = self.indices, self.unknown_index
+        return np.array([indices.get(level, unknown) for level in column.levels], dtype=np.int32)
 
 
 @dataclass(frozen=True)
@@ -172,8 +172,8 @@ class Encoder(Record):
         ]
         for category in self.categories:
             terms += [
-                Term(category.name, level_term(category.name, name), is_first_level=place == 0)
-                for place, name in enumerate(category.term_names)
+                Term(category.name, level_term(category.name, name), is_first_level=index == 0)
+                for index, name in enumerate(category.term_names)
             ]
         return terms
 
@@ -204,13 +204,13 @@ class Encoder(Record):
     def flags(self) -> list[tuple[int, float | None]]:
         """Each flag's number, and its sentinel, or None for a blank."""
         sentinels = [(p, own.value) for p, n in enumerate(self.numbers) for own in n.sentinels]
-        return [*((place, None) for place in self.with_blanks.tolist()), *sentinels]
+        return [*((index, None) for index in self.with_blanks.tolist()), *sentinels]
 
     @cached_property
     def sentinels(self) -> tuple[Indices, Floats]:
         """Each one's number, and its value."""
-        places, values = np.reshape(np.array(self.flags[len(self.with_blanks) :]), (-1, 2)).T
-        return places.astype(np.intp), values
+        indices, values = np.reshape(np.array(self.flags[len(self.with_blanks) :]), (-1, 2)).T
+        return indices.astype(np.intp), values
 
     @cached_property
     def caps(self) -> Floats | None:
@@ -225,9 +225,9 @@ class Encoder(Record):
 
     def sentinel_cells(self, numbers: Floats) -> tuple[Indices, Indices]:
         """The rows and the columns of the cells that hold one."""
-        places, values = self.sentinels
-        rows, which = np.nonzero(numbers[:, places] == values)
-        return rows, places[which]
+        indices, values = self.sentinels
+        rows, which = np.nonzero(numbers[:, indices] == values)
+        return rows, indices[which]
 
     @cached_property
     def level_starts(self) -> Indices:
@@ -237,10 +237,10 @@ class Encoder(Record):
     def coded(self, features: Features) -> Coded:
         # A category has at most 101 terms.
         levels = np.empty((len(features), len(self.categories)), dtype=np.int16)
-        for place, (encoding, column) in enumerate(
+        for index, (encoding, column) in enumerate(
             zip(self.categories, features.categories, strict=True)
         ):
-            levels[:, place] = encoding.lookup(column).take(column.codes)
+            levels[:, index] = encoding.lookup(column).take(column.codes)
         return Coded(features.numbers, levels)
 
     def dense_terms(self, numbers: Floats) -> Floats:
@@ -263,9 +263,9 @@ class Encoder(Record):
         standardised = (numbers if self.caps is None else numbers.clip(*self.caps)) - centres
         dense = np.empty((len(numbers), 1 + self.dense_width))
         dense[:, 0] = 1
-        places, values = self.sentinels
-        if len(places):
-            dense[:, -len(places) :] = numbers[:, places] == values
+        indices, values = self.sentinels
+        if len(indices):
+            dense[:, -len(indices) :] = numbers[:, indices] == values
             standardised[self.sentinel_cells(numbers)] = np.nan
         standardised *= multipliers
         are_ordinary = is_ordinary(standardised)

@@ -11,17 +11,17 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
+from linserve_core.data.dataset import Dataset
 from linserve_core.data.extremes import LEAST_STRETCH, Extremes
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import MOST_LISTED, Notice, counted, notices_for, quote
 from linserve_core.features.encoder import NumberEncoding
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
 from linserve_core.records import Indices, Mask
-from linserve_core.solvers.sufficient_statistics import Past
+from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
-SomeRows = TypeVar("SomeRows", bound=Rows)
+AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 _ROWS_SCREENED = 1_000
 _WIDE_GAP, _UNEVEN_GAPS, _SHARE_TRIMMED = 0.4, 4, 0.04
@@ -34,17 +34,17 @@ class _Treatment:
     sentinels: dict[int, list[float]]
     caps: dict[int, tuple[float, float]] = field(default_factory=dict)
 
-    def __call__(self, sample: Sample) -> Sample:
-        numbers = sample.features.numbers.copy() if self.caps else sample.features.numbers
-        for place, (low, high) in self.caps.items():
-            column = numbers[:, place]
+    def __call__(self, dataset: MemoryDataset) -> MemoryDataset:
+        numbers = dataset.features.numbers.copy() if self.caps else dataset.features.numbers
+        for index, (low, high) in self.caps.items():
+            column = numbers[:, index]
             np.clip(
-                column, low, high, out=column, where=~np.isin(column, self.sentinels.get(place, []))
+                column, low, high, out=column, where=~np.isin(column, self.sentinels.get(index, []))
             )
         features = replace(
-            sample.features, numbers=numbers, sentinels=self.sentinels, capped=set(self.caps)
+            dataset.features, numbers=numbers, sentinels=self.sentinels, capped=set(self.caps)
         )
-        return replace(sample, features=features)
+        return replace(dataset, features=features)
 
 
 @dataclass(frozen=True)
@@ -52,48 +52,50 @@ class _Columns:
     extremes: dict[int, Extremes]
 
     @classmethod
-    def of(cls, part: Sample, places: Sequence[int]) -> Self:
+    def of(cls, part: MemoryDataset, indices: Sequence[int]) -> Self:
         # Whole weights count copies. Any other says how much a row matters, and it is still one.
         counts = None if part.weights is None else np.where(part.weights % 1, 1, part.weights)
         numbers = part.features.amounts().numbers
-        lanes = in_lanes(lambda some: {p: Extremes.of(numbers[:, p], counts) for p in some}, places)
+        lanes = in_lanes(
+            lambda some: {p: Extremes.of(numbers[:, p], counts) for p in some}, indices
+        )
         return cls(dict(ChainMap(*lanes)))
 
     def __add__(self, other: Self) -> Self:
         return type(self)({p: own + other.extremes[p] for p, own in self.extremes.items()})
 
 
-def tame_far_values(
-    rows: SomeRows, options: FitOptions, past: Past | None = None
-) -> tuple[SomeRows, list[Notice]]:
+def treat_far_values(
+    rows: AnyDataset, options: FitOptions, earlier: SufficientStatistics | None = None
+) -> tuple[AnyDataset, list[Notice]]:
     """The rows with each repeated far value marked as a sentinel, and each lone one capped.
 
-    `past` stands for earlier rows, whose sentinels still hold and whose range is what is usual.
+    `earlier` stands for earlier rows, whose sentinels still hold and whose range is what is usual.
     """
     if options.far_values == "keep":
         return rows, []
-    before = past.encoder.numbers if past else []
+    before = earlier.encoder.numbers if earlier else []
     known = {p: [own.value for own in n.sentinels] for p, n in enumerate(before) if n.sentinels}
     rows = rows.mapped(_Treatment(known)) if known else rows
-    if not (places := _suspects(rows, before).tolist()):
+    if not (indices := _suspects(rows, before).tolist()):
         return rows, []
 
     sentinels, caps, messages = dict(known), {}, {}
-    columns = rows.sum(lambda part: _Columns.of(part, places))
-    for place, extremes in sorted(columns.extremes.items()):
+    columns = rows.sum(lambda part: _Columns.of(part, indices))
+    for index, extremes in sorted(columns.extremes.items()):
         inner = tail = None
-        if past and (number := before[place]).blank_share < 1:
+        if earlier and (number := before[index]).blank_share < 1:
             inner, tail = number.ends, _tail_index(number)
-            extremes += Extremes.of(np.array(inner), np.full(2, past.n_rows / 2))
+            extremes += Extremes.of(np.array(inner), np.full(2, earlier.n_rows / 2))
         if not (is_far := extremes.far(inner, tail)).any():
             continue
         low, high = extremes.values[~is_far][[0, -1]].tolist()
         is_code = extremes.codes(is_far)
         if is_code.any():
-            sentinels[place] = known.get(place, []) + extremes.values[is_code].tolist()
+            sentinels[index] = known.get(index, []) + extremes.values[is_code].tolist()
         if (is_far & ~is_code).any():
-            caps[place] = low, high
-        name = rows.outline.features.number_names[place]
+            caps[index] = low, high
+        name = rows.sample.features.number_names[index]
         messages[name] = _message(name, extremes, is_far, is_code)
     if not messages:
         return rows, []
@@ -102,10 +104,10 @@ def tame_far_values(
 
 
 @np.errstate(invalid="ignore")
-def _suspects(rows: Rows, before: Sequence[NumberEncoding]) -> Indices:
+def _suspects(rows: Dataset, before: Sequence[NumberEncoding]) -> Indices:
     """The columns worth sorting, judged by their ends and a few of their rows."""
     with one_blas_thread:
-        totals, features = rows.column_totals(), rows.outline.features
+        totals, features = rows.column_totals(), rows.sample.features
     lows, highs = totals.spreads.lows, totals.spreads.highs
     is_suspect = np.array([name not in features.vectors for name in features.number_names], bool)
     if before:

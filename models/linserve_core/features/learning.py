@@ -53,26 +53,26 @@ def _numbers(totals: ColumnTotals) -> list[NumberEncoding]:
     centres = np.clip(spreads.centres, means - scales, means + scales)
     ends = np.column_stack([spreads.lows, spreads.highs]).tolist()
     blank_shares, sentinels = spreads.blank_shares.copy(), defaultdict(list)
-    for (place, value), weight in sorted(totals.sentinels.items()):
-        sentinels[place].append(Sentinel(value=value, share=weight / spreads.weight))
-        left = blank_shares[place] - weight / spreads.weight
-        blank_shares[place] = left if left > _ROUNDING else 0
+    for (index, value), weight in sorted(totals.sentinels.items()):
+        sentinels[index].append(Sentinel(value=value, share=weight / spreads.weight))
+        left = blank_shares[index] - weight / spreads.weight
+        blank_shares[index] = left if left > _ROUNDING else 0
     return [
         NumberEncoding(
             name=name,
-            element=place - span.start if name in totals.vectors else None,
-            centre=centres[place],
-            mean=means[place],
-            scale=scales[place],
+            element=index - span.start if name in totals.vectors else None,
+            centre=centres[index],
+            mean=means[index],
+            scale=scales[index],
             # A vector is blank as a whole, so one flag serves.
-            has_blanks=bool(blank_shares[place]) and place == span.start,
-            blank_share=blank_shares[place],
-            sentinels=sentinels.get(place, []),
-            range=(own := None if name in totals.vectors else _rounded_outwards(*ends[place])),
-            capped=bool(own) and place in totals.capped,
+            has_blanks=bool(blank_shares[index]) and index == span.start,
+            blank_share=blank_shares[index],
+            sentinels=sentinels.get(index, []),
+            range=(own := None if name in totals.vectors else _rounded_outwards(*ends[index])),
+            capped=bool(own) and index in totals.capped,
         )
         for name, span in spans_of(totals.number_names).items()
-        for place in range(span.start, span.stop)
+        for index in range(span.start, span.stop)
     ]
 
 

@@ -2,17 +2,17 @@
 
 LDA's moments are exact. A regression's loss on the old rows is kept to second order about its
 coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
-`PastLoss` extends that to coefficients further off.
+`EarlierLoss` extends that to coefficients further off.
 """
 
 import math
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
+from linserve_core.data.dataset import Dataset
 from linserve_core.errors import Notice
 from linserve_core.features.recoding import term_map
-from linserve_core.limits import MAX_WEIGHTS_CARRIED
+from linserve_core.limits import MAX_WEIGHTS_UPDATABLE
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
@@ -26,7 +26,7 @@ from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.preparation import weighted_design
 from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
-from linserve_core.solvers.sufficient_statistics import Past, PastLoss, Quadratic
+from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 
 # Past about a tenth of a second's work, a sample's curvature serves as well.
 _PRODUCTS_FOR_EXACT_HESSIAN = 1e9
@@ -40,7 +40,7 @@ _ROUGH = Notice(
 )
 
 
-def why_not_carried(options: FitOptions, model: Model) -> str | None:
+def why_not_updatable(options: FitOptions, model: Model) -> str | None:
     """Completes "It can't be updated, because …"."""
     needs_rows = {
         **dict.fromkeys(options.tuned, "was learnt on folds of the old rows"),
@@ -58,39 +58,44 @@ def why_not_carried(options: FitOptions, model: Model) -> str | None:
         return "its classes separated or its fit didn't converge, which `l2` above 0 prevents"
     width = model.weights.shape[1]
     n_scores = 1 if model.kind == "lda" else len(model.weights)
-    if (n_scores if model.link == "softmax" else n_scores**0.5) * width > MAX_WEIGHTS_CARRIED:
+    if (n_scores if model.link == "softmax" else n_scores**0.5) * width > MAX_WEIGHTS_UPDATABLE:
         return "it has too many coefficients for their curvature to be kept"
     return None
 
 
-def remember(
-    rows: Rows, options: FitOptions, model: Model, parent: tuple[Model, Past] | None = None
-) -> Past:
-    """`model` was fitted to these rows, and to its parent's past."""
-    past = parent and parent[1].on(model.encoder)
-    design = weighted_design(model.encoder, rows, options, past)
-    weight = float(rows.class_totals.sum()) + (past.weight if past else 0)
+def summarise(
+    rows: Dataset,
+    options: FitOptions,
+    model: Model,
+    parent: tuple[Model, SufficientStatistics] | None = None,
+) -> SufficientStatistics:
+    """`model` was fitted to these rows, and to its parent's statistics."""
+    earlier = parent and parent[1].on(model.encoder)
+    design = weighted_design(model.encoder, rows, options, earlier)
+    weight = float(rows.class_totals.sum()) + (earlier.weight if earlier else 0)
     counts = model.encoder, design.n_rows, weight, design.class_totals
     with one_blas_thread:
         if model.kind == "lda":
-            return Past(
+            return SufficientStatistics(
                 *counts, moments(design, varying_terms(design) & (np.arange(design.width) > 0)), []
             )
         losses = link_and_losses(len(model.classes), options)[1]
         points = np.split(model.weights.ravel(), len(losses))
-        olds = past.losses if past else [None] * len(losses)
+        olds = earlier.losses if earlier else [None] * len(losses)
         kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
-    strain = parent[1].strain + _strain(*parent, model) if parent else 0
-    return Past(*counts, None, kept, strain)
+    approximation_error = (
+        parent[1].approximation_error + _approximation_error(*parent, model) if parent else 0
+    )
+    return SufficientStatistics(*counts, None, kept, approximation_error)
 
 
-def signal_kept(parent: Model, past: Past, model: Model) -> float:
+def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
     """The slope of the model's scores on its parent's, over the parent's rows.
 
     It stays near 1 as rows of the same kind are added. Swapped labels, or amounts in another unit,
     take it towards 0. A change in how common the classes are doesn't move it.
     """
-    products = past.products()
+    products = earlier.products()
     covariance = products - np.outer(products[0], products[0]) / products[0, 0]
     before, after = parent.weights, model.weights @ term_map(parent.encoder, model.encoder)
     if parent.link == "softmax":
@@ -100,17 +105,17 @@ def signal_kept(parent: Model, past: Past, model: Model) -> float:
     return float(np.vdot(pulls, after) / spread) if spread > 0 else 1
 
 
-def doubt_update(past: Past, model: Model) -> list[Notice]:
+def warn_if_rough(earlier: SufficientStatistics, model: Model) -> list[Notice]:
     """The loss alone moves further than the objective does, as it trades off with the penalty."""
-    if not past.strain:
+    if not earlier.approximation_error:
         return []
-    loss = sum(own.value for own in past.losses)
-    penalty = max(model.fit.loss_history[-1] * past.class_totals.sum() - loss, 0)
-    excess = past.strain + 2 * math.sqrt(past.strain * penalty)
+    loss = sum(own.value for own in earlier.losses)
+    penalty = max(model.fit.loss_history[-1] * earlier.class_totals.sum() - loss, 0)
+    excess = earlier.approximation_error + 2 * math.sqrt(earlier.approximation_error * penalty)
     return [_ROUGH] if excess > _MOST_EXCESS * loss else []
 
 
-def _kept(design: Design, loss: Loss, point: Floats, old: PastLoss | None) -> PastLoss:
+def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) -> EarlierLoss:
     """Over every term, since one that is constant or redundant now may not stay so."""
     objective = Objective(design, loss, Penalty(), np.ones(design.width, dtype=bool))
     curved = objective
@@ -123,20 +128,22 @@ def _kept(design: Design, loss: Loss, point: Floats, old: PastLoss | None) -> Pa
             else objective
         )
     own = Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
-    return PastLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
+    return EarlierLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
 
 
-def _strain(parent: Model, past: Past, model: Model) -> float:
+def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
     """A quadratic's slope is off by about half the square of how far the scores have moved."""
     moves = model.weights @ term_map(parent.encoder, model.encoder) - parent.weights
-    strain, width = 0.0, moves.shape[1]
+    approximation_error, width = 0.0, moves.shape[1]
     is_flag = np.arange(width) > len(parent.encoder.numbers)
-    for loss, move in zip(past.losses, np.split(moves.ravel(), len(past.losses)), strict=True):
+    for loss, move in zip(
+        earlier.losses, np.split(moves.ravel(), len(earlier.losses)), strict=True
+    ):
         hessian = loss.expansion.hessian
         pulls = (hessian @ move).reshape(-1, width)
         curvatures = np.maximum(hessian.diagonal().reshape(-1, width), TINY)
         of_all = (pulls.ravel() @ move) ** 2 / curvatures[:, 0].sum()
         # One level's rows can move far, and hardly show among them all.
         of_levels = ((pulls**2 / curvatures).sum(axis=0) ** 2 / curvatures.sum(axis=0))[is_flag]
-        strain += of_levels.max(initial=of_all) / 8
-    return float(strain)
+        approximation_error += of_levels.max(initial=of_all) / 8
+    return float(approximation_error)

@@ -38,7 +38,7 @@ def measure(
     scores: ScoreFigures | None = None,
 ) -> Metrics:
     """`scores` saves working them out again, for a caller that needs them too."""
-    classes, confusion, positive = outcomes.classes, outcomes.confusion, outcomes.positive_place
+    classes, confusion, positive = outcomes.classes, outcomes.confusion, outcomes.positive_index
     scores = scores or score_figures(outcomes)
     ranking = {"auc": scores.auc, "average_precision": scores.average_precision}
     effects = intervals.design_effects(outcomes)
@@ -66,11 +66,11 @@ def measure(
 
 
 def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
-    place = outcomes.positive_place
-    if place is None:
+    index = outcomes.positive_index
+    if index is None:
         return None
     tally = Tally.exact(
-        outcomes.probabilities[:, place], outcomes.actual == place, outcomes.weights
+        outcomes.probabilities[:, index], outcomes.actual == index, outcomes.weights
     )
     return ThresholdCounts(tally=tally.compacted(), effects=intervals.design_effects(outcomes))
 
@@ -119,12 +119,12 @@ def _from_confusion(
             **ranking,
         }
     figures = [
-        {name: finite_or_none(values[place]) for name, values in by_class.items()}
-        for place in range(len(classes))
+        {name: finite_or_none(values[index]) for name, values in by_class.items()}
+        for index in range(len(classes))
     ]
     macro = _average(by_class, np.ones(len(classes)))
     headline = macro.model_dump() if positive is None else figures[positive]
-    places = list(range(len(classes))) if positive is None else [positive]
+    indices = list(range(len(classes))) if positive is None else [positive]
     f1, accuracy = headline["f1"], float(right.sum() / support.sum())
     return headline | {
         "accuracy": accuracy,
@@ -141,7 +141,7 @@ def _from_confusion(
         "intervals": Intervals(
             auc=auc_interval,
             accuracy=intervals.accuracy_interval(confusion, effects),
-            f1=None if f1 is None else intervals.f1_interval(f1, confusion, places, effects),
+            f1=None if f1 is None else intervals.f1_interval(f1, confusion, indices, effects),
         ),
     }
 
@@ -205,5 +205,5 @@ def _never_predicted(classes: list[Label], confusion: Floats) -> list[Notice]:
 def _about(
     classes: list[Label], applies: Mask, text: str, code: str = "undefined_metric"
 ) -> list[Notice]:
-    named = [classes[place] for place in np.flatnonzero(applies)]
+    named = [classes[index] for index in np.flatnonzero(applies)]
     return [Notice(code=code, message=text.format(quote_some(named)))] if named else []

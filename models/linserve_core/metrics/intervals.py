@@ -65,10 +65,10 @@ def accuracy_influences(confusion: Floats) -> Floats:
     return influences
 
 
-def f1_influences(confusion: Floats, places: list[int]) -> Floats:
-    """Of a row in each cell, on the mean F1 of the classes at `places`."""
+def f1_influences(confusion: Floats, indices: list[int]) -> Floats:
+    """Of a row in each cell, on the mean F1 of the classes at `indices`."""
     sizes = confusion.sum(axis=0) + confusion.sum(axis=1)
-    is_counted = np.isin(np.arange(len(sizes)), places) & (sizes > 0)
+    is_counted = np.isin(np.arange(len(sizes)), indices) & (sizes > 0)
     rates = is_counted / np.where(is_counted, sizes, 1) / max(is_counted.sum(), 1)
     losses = rates * 2 * confusion.diagonal() / np.where(is_counted, sizes, 1)
     influences: Floats = np.diag(2 * rates) - losses - losses[:, None]
@@ -91,7 +91,7 @@ def design_effects(outcomes: Outcomes) -> DesignEffects:
 
     return DesignEffects(
         accuracy=effect(accuracy_influences(confusion)),
-        f1=effect(f1_influences(confusion, outcomes.headline_places)),
+        f1=effect(f1_influences(confusion, outcomes.headline_indices)),
         folds=_effect_of_folds(outcomes),
     )
 
@@ -112,18 +112,18 @@ def accuracy_interval(confusion: Floats, effects: DesignEffects) -> Interval:
 
 
 def f1_interval(
-    f1: float, confusion: Floats, places: list[int], effects: DesignEffects
+    f1: float, confusion: Floats, indices: list[int], effects: DesignEffects
 ) -> Interval:
-    actual, predicted = _class_shares(confusion)[:, places]
+    actual, predicted = _class_shares(confusion)[:, indices]
     sizes = actual + predicted
     chance = float(np.mean(2 * (actual * predicted)[sizes > 0] / sizes[sizes > 0]))
-    if len(places) > 1:
-        spread = float(np.vdot(confusion, f1_influences(confusion, places) ** 2)) * effects.f1
+    if len(indices) > 1:
+        spread = float(np.vdot(confusion, f1_influences(confusion, indices) ** 2)) * effects.f1
         return _widened(
             f1, _trials(f1, spread, confusion.sum() / effects.f1), chance, effects.folds
         )
     # F1 is 2J / (1 + J), where J is a plain share: the true positives among them and the errors.
-    right = confusion[places[0], places[0]]
+    right = confusion[indices[0], indices[0]]
     trials = right + confusion[0, 1] + confusion[1, 0]
     ends = _widened(right / trials, trials / effects.f1, chance / (2 - chance), effects.folds)
     return [2 * share / (1 + share) for share in ends]
@@ -131,17 +131,17 @@ def f1_interval(
 
 def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
     """Of DeLong's variance and Newcombe's (2006) the larger, since a few rows understate theirs."""
-    places = [place for place in outcomes.headline_places if not np.isnan(scores.auc[place])]
-    if not places:
+    indices = [index for index in outcomes.headline_indices if not np.isnan(scores.auc[index])]
+    if not indices:
         return None
     classes = outcomes.actual
     if outcomes.groups is not None:
         classes = classes[first_of_each_class_in_group(outcomes.groups, classes)]
     counts = np.bincount(classes)
-    auc, own = float(scores.auc[places].mean()), counts[places]
+    auc, own = float(scores.auc[indices].mean()), counts[indices]
     others = counts.sum() - own
     shape = (1 - auc) / (2 - auc) + auc / (1 + auc)
-    trials = len(places) ** 2 / np.sum((1 + (counts.sum() / 2 - 1) * shape) / own / others)
+    trials = len(indices) ** 2 / np.sum((1 + (counts.sum() / 2 - 1) * shape) / own / others)
     spread = variance(scores.auc_influences, outcomes.weights, outcomes.groups)
     return _widened(auc, min(trials, _trials(auc, spread, trials)), 0.5, _effect_of_folds(outcomes))
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from linserve_core.data.in_memory import Sample, joined_if_any
+from linserve_core.data.in_memory import MemoryDataset, joined_if_any
 from linserve_core.metrics.results import EvaluatedOn
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices, Label, Mask
@@ -32,24 +32,24 @@ class Outcomes:
     """The rows come fold after fold."""
 
     @classmethod
-    def of_model(cls, model: Model, sample: Sample, evaluated_on: EvaluatedOn) -> Self:
+    def of_model(cls, model: Model, dataset: MemoryDataset, evaluated_on: EvaluatedOn) -> Self:
         """A class of the sample's that the model never saw has probability 0."""
-        probabilities = model.predict_proba(sample.features)
+        probabilities = model.predict_proba(dataset.features)
         predicted, positive = model.decide(probabilities), model.positive
-        if len(model.classes) < len(sample.classes):
-            places, own = sample.labels.places(model.classes), probabilities
-            probabilities = np.zeros((len(sample), len(sample.classes)))
-            probabilities[:, places], predicted, positive = own, places[predicted], None
+        if len(model.classes) < len(dataset.classes):
+            indices, own = dataset.labels.indices(model.classes), probabilities
+            probabilities = np.zeros((len(dataset), len(dataset.classes)))
+            probabilities[:, indices], predicted, positive = own, indices[predicted], None
         return cls(
             evaluated_on,
-            sample.classes,
+            dataset.classes,
             positive,
             probabilities,
             predicted,
-            sample.labels.codes,
-            np.arange(len(sample)),
-            sample.weights,
-            sample.groups,
+            dataset.labels.codes,
+            np.arange(len(dataset)),
+            dataset.weights,
+            dataset.groups,
         )
 
     @staticmethod
@@ -96,14 +96,14 @@ class Outcomes:
         return np.ones(len(self)) if self.given_weights is None else self.given_weights
 
     @property
-    def positive_place(self) -> int | None:
+    def positive_index(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
 
     @property
-    def headline_places(self) -> list[int]:
+    def headline_indices(self) -> list[int]:
         """The classes that the top-level figures describe."""
-        place = self.positive_place
-        return list(range(len(self.classes))) if place is None else [place]
+        index = self.positive_index
+        return list(range(len(self.classes))) if index is None else [index]
 
     @cached_property
     def confusion(self) -> Floats:

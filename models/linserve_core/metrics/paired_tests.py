@@ -16,7 +16,7 @@ from linserve_core.records import Z_95, Floats, Indices
 
 
 @dataclass(frozen=True)
-class Judged:
+class Evaluation:
     metrics: Metrics
     influences: dict[Criterion, Floats]
     """How far a unit of each row's weight moves each figure."""
@@ -26,24 +26,24 @@ class Judged:
     groups: Indices | None
 
     @classmethod
-    def of(cls, outcomes: Outcomes) -> "Judged":
+    def of(cls, outcomes: Outcomes) -> "Evaluation":
         scores, confusion = score_figures(outcomes), outcomes.confusion
         metrics = measure(outcomes, None, scores=scores)
-        cells, places = (outcomes.actual, outcomes.predicted), outcomes.headline_places
+        cells, indices = (outcomes.actual, outcomes.predicted), outcomes.headline_indices
         counts = np.bincount(outcomes.actual, minlength=len(outcomes.classes))
         # As in AUC's, since a small class understates its own spread.
         unbiased = np.sqrt(counts / np.maximum(counts - 1, 1))[outcomes.actual]
         influences: dict[Criterion, Floats] = {
             "accuracy": intervals.accuracy_influences(confusion)[cells],
-            "f1": intervals.f1_influences(confusion, places)[cells] * unbiased,
+            "f1": intervals.f1_influences(confusion, indices)[cells] * unbiased,
             "auc": scores.auc_influences,
             "log_loss": (outcomes.log_losses - metrics.log_loss) / confusion.sum(),
         }
-        n_rows, own = len(outcomes), counts[places]
+        n_rows, own = len(outcomes), counts[indices]
         unseen: dict[Criterion, float] = {
             "accuracy": 1 / n_rows**2,
             "f1": _unseen_in_mean(own),
-            "auc": _unseen_in_mean(np.minimum(own, n_rows - own)[~np.isnan(scores.auc[places])]),
+            "auc": _unseen_in_mean(np.minimum(own, n_rows - own)[~np.isnan(scores.auc[indices])]),
             "log_loss": 1 / n_rows**2,
         }
         return cls(metrics, influences, unseen, outcomes.weights, outcomes.groups)
@@ -61,17 +61,17 @@ def _unseen_in_mean(counts: Indices) -> float:
     return float(max(of_one_row.max(initial=0), np.sum(of_one_row / counts)))
 
 
-def ranked(candidates: Sequence[Judged], criterion: Criterion) -> list[int]:
+def ranked(candidates: Sequence[Evaluation], criterion: Criterion) -> list[int]:
     """The candidates' places, the best first. Log loss settles a tie."""
 
-    def badness(place: int) -> tuple[float, float]:
-        value, loss = candidates[place].figure(criterion), candidates[place].metrics.log_loss
+    def badness(index: int) -> tuple[float, float]:
+        value, loss = candidates[index].figure(criterion), candidates[index].metrics.log_loss
         return math.inf if value is None else value if criterion == "log_loss" else -value, loss
 
     return sorted(range(len(candidates)), key=badness)
 
 
-def difference(candidate: Judged, best: Judged, criterion: Criterion) -> Difference | None:
+def difference(candidate: Evaluation, best: Evaluation, criterion: Criterion) -> Difference | None:
     """Both must have been judged on the same rows."""
     own, other = candidate.figure(criterion), best.figure(criterion)
     if own is None or other is None:

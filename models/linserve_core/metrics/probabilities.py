@@ -28,20 +28,20 @@ class ScoreFigures:
 
 
 def score_figures(outcomes: Outcomes) -> ScoreFigures:
-    classes, headline = outcomes.classes, outcomes.headline_places
+    classes, headline = outcomes.classes, outcomes.headline_indices
     auc, average_precision = np.empty((2, len(classes)))
     points = min(_POINTS_PER_CURVE, _POINTS_IN_ALL_CURVES // len(classes))
     influences, ks, errors = np.zeros(len(outcomes)), [], []
     curves = Curves(roc=[], precision_recall=[])
-    for place, label in enumerate(classes):
-        scores, is_own = ranking_scores(outcomes.probabilities, place), outcomes.actual == place
+    for index, label in enumerate(classes):
+        scores, is_own = ranking_scores(outcomes.probabilities, index), outcomes.actual == index
         ranking = Ranking(scores, is_own, outcomes.weights)
-        auc[place], of_class = _auc(outcomes, scores, is_own, ranking)
-        average_precision[place] = ranking.average_precision()
-        if place not in headline:
+        auc[index], of_class = _auc(outcomes, scores, is_own, ranking)
+        average_precision[index] = ranking.average_precision()
+        if index not in headline:
             continue
         influences += of_class
-        curve, error = _calibration(outcomes, place)
+        curve, error = _calibration(outcomes, index)
         curves.calibration.append(curve)
         errors.append(error)
         if ranking.positives:
@@ -69,17 +69,17 @@ def _auc(outcomes: Outcomes, scores: Floats, is_own: Mask, pooled: Ranking) -> t
     return right / pairs, (right_of_rows - right / pairs * pairs_of_rows) / pairs * unbiased
 
 
-def _calibration(outcomes: Outcomes, place: int) -> tuple[CalibrationCurve, float]:
+def _calibration(outcomes: Outcomes, index: int) -> tuple[CalibrationCurve, float]:
     """With the expected calibration error: the gap in each bin, averaged over the rows."""
-    probabilities, weights = outcomes.probabilities[:, place], outcomes.weights
+    probabilities, weights = outcomes.probabilities[:, index], outcomes.weights
     bins = np.searchsorted(_BIN_EDGES, probabilities)
     rows = np.bincount(bins)
     total, predicted, observed = (
         np.bincount(bins, weights * values)[rows > 0]
-        for values in (1, probabilities, outcomes.actual == place)
+        for values in (1, probabilities, outcomes.actual == index)
     )
     curve = CalibrationCurve(
-        label=outcomes.classes[place],
+        label=outcomes.classes[index],
         predicted=(predicted / total).tolist(),
         observed=(observed / total).tolist(),
         rows=rows[rows > 0].tolist(),

@@ -9,11 +9,11 @@ _NEARLY_CERTAIN = 1 - 1e-12
 _DECILES = np.arange(1, 11) / 10
 
 
-def ranking_scores(probabilities: Floats, place: int) -> Floats:
+def ranking_scores(probabilities: Floats, index: int) -> Floats:
     """One class's probabilities, stretched above 1 where they would all round to it."""
-    scores = probabilities[:, place].copy()
+    scores = probabilities[:, index].copy()
     certain = scores > _NEARLY_CERTAIN
-    others = np.delete(probabilities[certain], place, axis=1).sum(axis=1)
+    others = np.delete(probabilities[certain], index, axis=1).sum(axis=1)
     with np.errstate(divide="ignore"):
         scores[certain] = -np.log(others)
     return scores
@@ -24,11 +24,11 @@ class Ranking:
 
     def __init__(self, scores: Floats, is_positive: Mask, weights: Floats) -> None:
         """`scores` are probabilities, or as `ranking_scores` gives them."""
-        rising, places = np.unique(scores, return_inverse=True)
-        self._places, self._is_positive = len(rising) - 1 - places, is_positive
+        rising, indices = np.unique(scores, return_inverse=True)
+        self._indices, self._is_positive = len(rising) - 1 - indices, is_positive
         self._thresholds = np.minimum(rising[::-1], _NEARLY_CERTAIN)
-        self._new_true = np.bincount(self._places, weights * is_positive)
-        self._new_false = np.bincount(self._places, weights * ~is_positive)
+        self._new_true = np.bincount(self._indices, weights * is_positive)
+        self._new_false = np.bincount(self._indices, weights * ~is_positive)
         self._true, self._false = np.cumsum(self._new_true), np.cumsum(self._new_false)
         self.positives, self.negatives = float(self._true[-1]), float(self._false[-1])
 
@@ -42,8 +42,8 @@ class Ranking:
 
     def pairs_of_rows(self) -> tuple[Floats, Floats]:
         """The same two, of the pairs that each row is in, for a unit of its weight."""
-        above = (self._true - self._new_true / 2)[self._places]
-        below = (self.negatives - self._false + self._new_false / 2)[self._places]
+        above = (self._true - self._new_true / 2)[self._indices]
+        below = (self.negatives - self._false + self._new_false / 2)[self._indices]
         opposite = np.where(self._is_positive, self.negatives, self.positives)
         return np.where(self._is_positive, below, above), opposite
 

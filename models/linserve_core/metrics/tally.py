@@ -39,9 +39,9 @@ class Tally(Record):
         if len(self.probabilities) <= _MOST_KEPT_EXACT:
             return self
         below = np.searchsorted(_round_numbers(), self.probabilities, side="right") - 1
-        places, codes = np.unique(below, return_inverse=True)
+        indices, codes = np.unique(below, return_inverse=True)
         return Tally(
-            probabilities=_round_numbers()[places],
+            probabilities=_round_numbers()[indices],
             positives=np.bincount(codes, self.positives),
             negatives=np.bincount(codes, self.negatives),
             is_rounded=True,

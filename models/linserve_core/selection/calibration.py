@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.errors import Notice, quote_some
 from linserve_core.features.learning import learn_encoder
@@ -26,35 +26,38 @@ _LEAST_PROBABILITY = 1e-15
 
 
 @dataclass(frozen=True)
-class Scored:
+class OutOfFoldScores:
     log_odds: Floats
     """Rows × classes; NaN where the fit didn't know the class."""
     actual: Indices
     weights: Floats
 
-    def of_class(self, place: int) -> tuple[Floats, Mask, Floats]:
-        is_known = ~np.isnan(self.log_odds[:, place])
+    def of_class(self, index: int) -> tuple[Floats, Mask, Floats]:
+        is_known = ~np.isnan(self.log_odds[:, index])
         return (
-            self.log_odds[is_known, place],
-            self.actual[is_known] == place,
+            self.log_odds[is_known, index],
+            self.actual[is_known] == index,
             self.weights[is_known],
         )
 
 
 def fit_calibrator(
-    method: Method, classes: list[Label], unseen: Scored, in_sample: Callable[[], Scored]
+    method: Method,
+    classes: list[Label],
+    unseen: OutOfFoldScores,
+    in_sample: Callable[[], OutOfFoldScores],
 ) -> tuple[Calibrator, list[Notice]]:
     curves, flat, never_unseen = [], [], []
-    for place in [1] if len(classes) == 2 else range(len(classes)):
-        scores, is_own, weights = unseen.of_class(place)
+    for index in [1] if len(classes) == 2 else range(len(classes)):
+        scores, is_own, weights = unseen.of_class(index)
         if is_own.any() and not is_own.all():
             curves.append(_curve(method, scores, is_own, weights))
         else:
             # Left as it is beside calibrated classes, a rebalanced one would swamp them.
-            curves.append(_curve("platt", *in_sample().of_class(place)))
-            never_unseen.append(classes[place])
+            curves.append(_curve("platt", *in_sample().of_class(index)))
+            never_unseen.append(classes[index])
         if curves[-1].is_flat:
-            flat.append(classes[place])
+            flat.append(classes[index])
     of_flat = Notice(
         code="no_signal",
         message=f"Out of fold, a higher score did not make {quote_some(flat)} any likelier, so "
@@ -96,9 +99,9 @@ def _platt(scores: Floats, against: Floats, in_favour: Floats) -> Platt:
     """A logistic regression on one column, in which each row appears once for each side."""
     features = Features(["score"], np.tile(scores, 2)[:, None])
     labels = Labels([False, True], np.repeat([0, 1], len(scores)))
-    sample = Sample(features, labels, np.concatenate([against, in_favour]))
+    dataset = MemoryDataset(features, labels, np.concatenate([against, in_favour]))
     encoder = learn_encoder(features)
-    design = Design(encoder, sample)
+    design = Design(encoder, dataset)
     objective = Objective(design, BinomialLoss(1), Penalty(), varying_terms(design))
     intercept, slope = objective.as_weights(minimise(objective).point)[:, 0]
     if slope <= 0:

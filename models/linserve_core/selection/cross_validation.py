@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError, Notice
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
@@ -40,25 +40,25 @@ class Trial:
 class Validation:
     """One choice of rows to judge by. It is made first, so that a refusal costs no fit."""
 
-    sample: Sample
+    dataset: MemoryDataset
     splits: Splits | None
     """None judges the training rows themselves."""
     is_holdout: bool
     notices: list[Notice]
 
     @classmethod
-    def plan(cls, sample: Sample, options: EvaluationOptions, seed: int) -> "Validation":
+    def plan(cls, dataset: MemoryDataset, options: EvaluationOptions, seed: int) -> "Validation":
         if options.folds == 0:
-            return cls(sample, None, False, [])
+            return cls(dataset, None, False, [])
         if options.holdout is not None:
-            splits = holdout(sample, options.holdout, seed)
+            splits = holdout(dataset, options.holdout, seed)
         else:
-            splits = cross_validation(sample, options.folds or 0, seed)
-        if not splits and (sample.is_grouped_by_user or sample.times is not None):
-            detail = f"No rows can be set aside for the metrics, because {why_no_split(sample)}."
+            splits = cross_validation(dataset, options.folds or 0, seed)
+        if not splits and (dataset.is_grouped_by_user or dataset.times is not None):
+            detail = f"No rows can be set aside for the metrics, because {why_no_split(dataset)}."
             raise LinserveError("cannot_split", detail)
         notices = split_notices(len(splits), options)
-        return cls(sample, splits or None, options.holdout is not None, notices)
+        return cls(dataset, splits or None, options.holdout is not None, notices)
 
     @property
     def n_folds(self) -> int:
@@ -71,16 +71,16 @@ class Validation:
         after_each_fold: Callable[[], None] = lambda: None,
     ) -> Trial:
         """`on_all_rows` is the fit with these resolved options, if there already is one."""
-        sample = self.sample
+        dataset = self.dataset
         if self.splits is None:
-            model = on_all_rows or run_pipeline(sample, options)
-            return Trial(Outcomes.of_model(model, sample, "training"), [], model.fit.seconds)
+            model = on_all_rows or run_pipeline(dataset, options)
+            return Trial(Outcomes.of_model(model, dataset, "training"), [], model.fit.seconds)
 
         def judge(held: Indices, model: Model) -> Outcomes:
-            return replace(Outcomes.of_model(model, sample.subset(held), "holdout"), rows=held)
+            return replace(Outcomes.of_model(model, dataset.subset(held), "holdout"), rows=held)
 
-        folds = ((sample.take(fitted), partial(judge, held)) for fitted, held in self.splits)
-        return judge_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
+        folds = ((dataset.take(fitted), partial(judge, held)) for fitted, held in self.splits)
+        return evaluate_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
 
 
 def split_notices(n_folds: int, options: EvaluationOptions) -> list[Notice]:
@@ -90,8 +90,8 @@ def split_notices(n_folds: int, options: EvaluationOptions) -> list[Notice]:
     return [Notice(code="few_examples", message=message)] * (n_folds < (options.folds or 0))
 
 
-def judge_folds(
-    folds: Iterable[tuple[Rows, Callable[[Model], Outcomes]]],
+def evaluate_folds(
+    folds: Iterable[tuple[Dataset, Callable[[Model], Outcomes]]],
     is_holdout: bool,
     options: FitOptions,
     on_all_rows: Model | None,

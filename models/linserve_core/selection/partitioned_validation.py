@@ -6,15 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
-from linserve_core.data.partitioned import Partitioned
+from linserve_core.data.partitioned import PartitionedDataset
 from linserve_core.errors import Notice
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
 from linserve_core.records import Floats, Indices
-from linserve_core.selection.cross_validation import Trial, judge_folds, split_notices
+from linserve_core.selection.cross_validation import Trial, evaluate_folds, split_notices
 
 HELD_OUT = 0
 _MOST_ROWS, _MOST_PROBABILITIES = 250_000, 2_000_000
@@ -22,14 +22,14 @@ _MOST_ROWS, _MOST_PROBABILITIES = 250_000, 2_000_000
 
 @dataclass(frozen=True)
 class PartitionedValidation:
-    rows: Partitioned
+    rows: PartitionedDataset
     folds: list[int]
     """Those that are set aside in turn. With none, the training rows themselves are judged."""
     is_holdout: bool
     notices: list[Notice]
 
     @classmethod
-    def plan(cls, rows: Partitioned, options: EvaluationOptions) -> "PartitionedValidation":
+    def plan(cls, rows: PartitionedDataset, options: EvaluationOptions) -> "PartitionedValidation":
         if options.folds == 0:
             return cls(rows, [], False, [])
         folds = _usable(rows, options)
@@ -53,7 +53,7 @@ class PartitionedValidation:
                 )
                 for fold in self.folds
             )
-            trial = judge_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
+            trial = evaluate_folds(folds, self.is_holdout, options, on_all_rows, after_each_fold)
         else:
             trial = Trial(_judge(rows, rates, on_all_rows), [], on_all_rows.fit.seconds)
         outcomes = trial.outcomes
@@ -63,14 +63,14 @@ class PartitionedValidation:
         return replace(trial, outcomes=outcomes, notices=trial.notices + notices)
 
 
-def is_dealt_badly(rows: Partitioned, options: EvaluationOptions) -> bool:
+def has_unusable_folds(rows: PartitionedDataset, options: EvaluationOptions) -> bool:
     """Whether rows that could be judged would be left out, as when one fold has all of a class."""
-    can_be_split = np.sort(rows.class_counts)[-2] > 1 or rows.outline.groups is not None
+    can_be_split = np.sort(rows.class_counts)[-2] > 1 or rows.sample.groups is not None
     wanted = 1 if options.holdout else len(rows.summaries)
     return bool(options.folds != 0 and can_be_split and len(_usable(rows, options)) < wanted)
 
 
-def _usable(rows: Partitioned, options: EvaluationOptions) -> list[int]:
+def _usable(rows: PartitionedDataset, options: EvaluationOptions) -> list[int]:
     filled = rows.summaries.keys()
     if len(filled) < 2 or np.sort(rows.class_counts)[-2] < 2:
         return []
@@ -78,25 +78,25 @@ def _usable(rows: Partitioned, options: EvaluationOptions) -> list[int]:
     return [fold for fold in folds if len(rows.only(filled - {fold}).classes) > 1]
 
 
-def _rates(judged: Partitioned) -> Floats:
+def _rates(judged: PartitionedDataset) -> Floats:
     """Each class's chance of being scored. A rare one is scored whole."""
     n_classes = len(judged.all_classes)
     rates, most = np.ones(n_classes), min(_MOST_ROWS, _MOST_PROBABILITIES // n_classes)
     if len(judged) > most:
-        rates[_class_places(judged)] = np.minimum(most / n_classes / judged.class_counts, 1)
+        rates[_class_indices(judged)] = np.minimum(most / n_classes / judged.class_counts, 1)
     return rates
 
 
-def _class_places(rows: Partitioned) -> Indices:
+def _class_indices(rows: PartitionedDataset) -> Indices:
     """Of those that the rows have, among all the classes."""
     return np.array(list(map(rows.all_classes.index, rows.classes)))
 
 
-def _judge(held: Partitioned, rates: Floats, model: Model) -> Outcomes:
-    classes, places = held.all_classes, _class_places(held)
+def _judge(held: PartitionedDataset, rates: Floats, model: Model) -> Outcomes:
+    classes, indices = held.all_classes, _class_indices(held)
 
-    def of_part(part: Sample) -> list[Outcomes]:
-        part = replace(part, labels=Labels(classes, places[part.labels.codes]))
+    def of_part(part: MemoryDataset) -> list[Outcomes]:
+        part = replace(part, labels=Labels(classes, indices[part.labels.codes]))
         return [
             Outcomes.of_model(model, part.subset(part.drawn(rates[part.labels.codes])), "training")
         ]
@@ -105,7 +105,7 @@ def _judge(held: Partitioned, rates: Floats, model: Model) -> Outcomes:
     if len(outcomes) == len(held):
         return outcomes
     totals = np.zeros(len(classes))
-    totals[places] = held.class_totals
+    totals[indices] = held.class_totals
     return outcomes.with_class_totals(totals)
 
 

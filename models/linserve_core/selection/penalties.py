@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.options import FitOptions
 from linserve_core.prediction.scorer import Scorer
 from linserve_core.records import Floats, Indices
@@ -30,7 +30,7 @@ _L1_DECADES, _L1_DECADES_WHEN_WIDE = 4, 2
 
 def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Penalty:
     """`stated` with its `auto` parts replaced. When both are, they are tried as equals."""
-    design, _ = prepare(splits.sample, options)
+    design, _ = prepare(splits.dataset, options)
     strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
     if options.learning_rate and options.l2 == "auto":
         # Past this, a step of descent would overshoot on the penalty alone.
@@ -46,7 +46,7 @@ def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Pena
         )
         for strength in strengths.tolist()
     ]
-    losses = sum(_held_out_losses(splits.sample, *split, path, options) for split in splits)
+    losses = sum(_held_out_losses(splits.dataset, *split, path, options) for split in splits)
     return path[int(np.argmin(losses))]
 
 
@@ -74,19 +74,19 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
 
 
 def _held_out_losses(
-    sample: Sample, fitted: Indices, held: Indices, path: list[Penalty], options: FitOptions
+    dataset: MemoryDataset, fitted: Indices, held: Indices, path: list[Penalty], options: FitOptions
 ) -> Floats:
     """The loss that is being minimised, on real rows, with the classes weighed as in the fit."""
-    known = sample.take(fitted)
+    known = dataset.take(fitted)
     design, _ = prepare(known, options)
-    places = sample.labels.places(known.labels.classes)
-    held = held[np.isin(sample.labels.codes[held], places)]
-    classes = np.searchsorted(places, sample.labels.codes[held])
-    rows = design.encoder.coded(sample.features.take(held))
-    weights = (design.class_totals / known.class_totals)[classes] * sample.weights_or_ones[held]
+    indices = dataset.labels.indices(known.labels.classes)
+    held = held[np.isin(dataset.labels.codes[held], indices)]
+    classes = np.searchsorted(indices, dataset.labels.codes[held])
+    rows = design.encoder.coded(dataset.features.take(held))
+    weights = (design.class_totals / known.class_totals)[classes] * dataset.weights_or_ones[held]
 
     totals, free = np.zeros(len(path)), varying_terms(design)
-    for loss in link_and_losses(len(places), options)[1]:
+    for loss in link_and_losses(len(indices), options)[1]:
         point = None
         for step, penalty in enumerate(path):
             objective = Objective(design, loss, penalty, free)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linserve_core.data.in_memory import Sample, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
 from linserve_core.records import Indices
 
 _NEVER_SET_ASIDE = -1
@@ -19,7 +19,7 @@ _NEVER_SET_ASIDE = -1
 class Splits:
     """Yields the rows to fit and the rows to set aside, for each fold that can be used."""
 
-    sample: Sample
+    dataset: MemoryDataset
     fold_of_row: Indices
     folds: list[int]
 
@@ -31,7 +31,7 @@ class Splits:
 
     def usable(self) -> "Splits":
         """Without the folds that hold nothing, or leave fewer than two classes to learn."""
-        codes = self.sample.labels.codes
+        codes = self.dataset.labels.codes
         folds = [
             fold
             for fold, (fitted, held) in zip(self.folds, self, strict=True)
@@ -40,51 +40,53 @@ class Splits:
         return replace(self, folds=folds)
 
     def _split(self, fold: int) -> tuple[Indices, Indices]:
-        is_held, groups = self.fold_of_row == fold, self.sample.groups
+        is_held, groups = self.fold_of_row == fold, self.dataset.groups
         is_fitted = ~is_held
-        if self.sample.times is not None:
+        if self.dataset.times is not None:
             is_fitted = self.fold_of_row < fold
             if groups is not None:
                 is_fitted &= ~np.isin(groups, groups[is_held])
         return np.flatnonzero(is_fitted), np.flatnonzero(is_held)
 
 
-def cross_validation(sample: Sample, wanted: int, seed: int) -> Splits:
+def cross_validation(dataset: MemoryDataset, wanted: int, seed: int) -> Splits:
     """Up to `wanted` folds; none if the rows are too few."""
-    if sample.times is not None:
+    if dataset.times is not None:
         # As scikit-learn's TimeSeriesSplit cuts them, where no two times are the same.
-        size = max(len(sample) // (wanted + 1), 1)
-        starts = len(sample) - size * np.arange(wanted, 0, -1)
-        return Splits(sample, _periods(sample, starts), list(range(wanted))).usable()
-    units, strata = _units(sample)
-    n_folds = min(wanted, _units_of_second_class(sample, units))
+        size = max(len(dataset) // (wanted + 1), 1)
+        starts = len(dataset) - size * np.arange(wanted, 0, -1)
+        return Splits(dataset, _periods(dataset, starts), list(range(wanted))).usable()
+    units, strata = _units(dataset)
+    n_folds = min(wanted, _units_of_second_class(dataset, units))
     if n_folds < 2:
-        return Splits(sample, units, [])
-    return Splits(sample, _deal(strata, n_folds, seed)[units], list(range(n_folds))).usable()
+        return Splits(dataset, units, [])
+    return Splits(
+        dataset, _stratified_folds(strata, n_folds, seed)[units], list(range(n_folds))
+    ).usable()
 
 
-def holdout(sample: Sample, share: float, seed: int) -> Splits:
+def holdout(dataset: MemoryDataset, share: float, seed: int) -> Splits:
     """The latest rows, or else the share of each class: at least one, but never the last."""
-    if sample.times is not None:
-        start = len(sample) - max(round(share * len(sample)), 1)
-        return Splits(sample, _periods(sample, np.array([start])), [0]).usable()
-    units, strata = _units(sample)
-    if _units_of_second_class(sample, units) < 2:
-        return Splits(sample, units, [])
+    if dataset.times is not None:
+        start = len(dataset) - max(round(share * len(dataset)), 1)
+        return Splits(dataset, _periods(dataset, np.array([start])), [0]).usable()
+    units, strata = _units(dataset)
+    if _units_of_second_class(dataset, units) < 2:
+        return Splits(dataset, units, [])
     random, folds = np.random.RandomState(seed), np.full(len(strata), _NEVER_SET_ASIDE)
     for members in _members(strata):
         count = min(max(round(share * len(members)), 1), len(members) - 1)
         folds[random.permutation(members)[:count]] = 0
-    return Splits(sample, folds[units], [0]).usable()
+    return Splits(dataset, folds[units], [0]).usable()
 
 
-def _units(sample: Sample) -> tuple[Indices, Indices]:
+def _units(dataset: MemoryDataset) -> tuple[Indices, Indices]:
     """What moves as one, a row or a group: each row's unit, and each unit's rarest class."""
-    labels = sample.labels
-    if sample.groups is None:
-        return np.arange(len(sample)), labels.codes
+    labels = dataset.labels
+    if dataset.groups is None:
+        return np.arange(len(dataset)), labels.codes
     # Numbered by first appearance, so that renaming a group doesn't change the split.
-    _, first_rows, units = np.unique(sample.groups, return_index=True, return_inverse=True)
+    _, first_rows, units = np.unique(dataset.groups, return_index=True, return_inverse=True)
     units = np.argsort(np.argsort(first_rows))[units]
     rarity = np.argsort(np.argsort(labels.counts, kind="stable"))
     strata = np.full(len(first_rows), len(rarity))
@@ -92,15 +94,15 @@ def _units(sample: Sample) -> tuple[Indices, Indices]:
     return units, strata
 
 
-def _units_of_second_class(sample: Sample, units: Indices) -> int:
+def _units_of_second_class(dataset: MemoryDataset, units: Indices) -> int:
     """The most folds that can each hold two classes. A rarer third class doesn't cost the rest."""
-    counts, codes = sample.labels.counts, sample.labels.codes
-    if sample.groups is not None:
+    counts, codes = dataset.labels.counts, dataset.labels.codes
+    if dataset.groups is not None:
         counts = np.bincount(codes[first_of_each_class_in_group(units, codes)])
     return int(np.sort(counts)[-2])
 
 
-def _deal(strata: Indices, n_folds: int, seed: int) -> Indices:
+def _stratified_folds(strata: Indices, n_folds: int, seed: int) -> Indices:
     """Deals the fold numbers out like cards, class after class, and shuffles each class's hand.
 
     These are the folds of scikit-learn's StratifiedKFold(shuffle=True, random_state=seed), so
@@ -121,29 +123,29 @@ def _members(strata: Indices) -> list[Indices]:
     return sorted((part for part in parts if len(part)), key=lambda part: int(part[0]))
 
 
-def _periods(sample: Sample, starts: Indices) -> Indices:
+def _periods(dataset: MemoryDataset, starts: Indices) -> Indices:
     """Each row's fold, given where the folds start in order of time.
 
     Rows of one moment stay together: a start moves to the nearest change of time.
     """
-    assert sample.times is not None
-    moments, counts = np.unique(sample.times, return_counts=True)
+    assert dataset.times is not None
+    moments, counts = np.unique(dataset.times, return_counts=True)
     changes = np.cumsum(counts)[:-1]
     if not len(changes):
-        return np.full(len(sample), _NEVER_SET_ASIDE)
+        return np.full(len(dataset), _NEVER_SET_ASIDE)
     nearest = np.searchsorted((changes[1:] + changes[:-1]) / 2, starts)
-    return np.searchsorted(moments[1:][nearest], sample.times, side="right") - 1
+    return np.searchsorted(moments[1:][nearest], dataset.times, side="right") - 1
 
 
-def why_no_split(sample: Sample) -> str:
+def why_no_split(dataset: MemoryDataset) -> str:
     """Completes "Rows can't be set aside, because …"."""
-    if sample.times is not None and sample.groups is not None:
+    if dataset.times is not None and dataset.groups is not None:
         return (
             "once the later rows' `group_by` groups are taken out of the earlier rows, those don't "
             "hold two classes. If the same groups recur throughout, use `order_by` alone"
         )
-    if sample.times is not None:
+    if dataset.times is not None:
         return "by `order_by`, two classes are not found both in a past and in what follows it"
-    if sample.is_grouped_by_user:
+    if dataset.is_grouped_by_user:
         return "that needs two classes which are each in at least two groups of `group_by`"
     return "that needs two classes with at least two rows each, counting copies and an ID once"

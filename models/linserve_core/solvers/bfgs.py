@@ -31,7 +31,7 @@ _ROUNDING = 1e-14
 def is_worth_sampling(objective: Objective) -> bool:
     is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
     fewest = max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * len(objective.start))
-    return is_plain and not objective.design.past and objective.design.n_rows >= fewest
+    return is_plain and not objective.design.earlier and objective.design.n_rows >= fewest
 
 
 def sampled(objective: Objective) -> Objective | None:
@@ -43,7 +43,7 @@ def sampled(objective: Objective) -> Objective | None:
     share = (
         _SAMPLED_ROWS_PER_TERM * math.sqrt(len(objective.start) * objective.design.width) / n_rows
     )
-    design = objective.design.thinned(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
+    design = objective.design.subsampled(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
     return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
 
 

@@ -152,9 +152,9 @@ class Gram:
         # several times quicker than a sparse product.
         levels = block.levels.indices.reshape(n_rows, -1).T.astype(np.intp, order="C")
         weights = None if row_weights is None else np.tile(row_weights, len(levels))
-        for place, own in enumerate(levels):
+        for index, own in enumerate(levels):
             first, count = own.min(), np.ptp(own) + 1
-            pairs = (levels[place:] + (own - first) * n_levels).ravel()
+            pairs = (levels[index:] + (own - first) * n_levels).ravel()
             sums = np.bincount(
                 pairs, None if weights is None else weights[: len(pairs)], count * n_levels
             )

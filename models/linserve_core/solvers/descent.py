@@ -42,8 +42,8 @@ class _Axes:
             offset[numbers] = [number.centre for number in encoder.numbers]
         self._stretch, self._offset = stretch[objective.free], offset[objective.free]
 
-    def point(self, place: Floats) -> Floats:
-        scores = place.reshape(-1, len(self._stretch))
+    def point(self, position: Floats) -> Floats:
+        scores = position.reshape(-1, len(self._stretch))
         weights = scores * self._stretch
         weights[:, 0] += scores @ self._offset
         return weights.ravel()
@@ -65,13 +65,13 @@ class _Shrinker:
         self._keeps_debts = keeps_debts
         self._due, self._paid = np.zeros((2, len(per_step)))
 
-    def __call__(self, place: Floats) -> Floats:
-        signs, owed = np.sign(place), self._per_step
+    def __call__(self, position: Floats) -> Floats:
+        signs, owed = np.sign(position), self._per_step
         if self._keeps_debts:
             self._due += self._per_step
             owed = self._due - signs * self._paid
-        shrunk: Floats = signs * np.maximum(np.abs(place) - owed, 0)
-        self._paid += place - shrunk
+        shrunk: Floats = signs * np.maximum(np.abs(position) - owed, 0)
+        self._paid += position - shrunk
         return shrunk
 
 
@@ -86,8 +86,8 @@ def descend(objective: Objective, l1: float, descent: Descent) -> tuple[Floats, 
 
     axes, random = _Axes(objective, descent.standardize), np.random.RandomState(descent.seed)
     rate = descent.learning_rate / design.total_weight
-    place = np.zeros_like(objective.start)
-    value, gradient = objective.value_and_gradient(place)
+    position = np.zeros_like(objective.start)
+    value, gradient = objective.value_and_gradient(position)
     values = [value]
     with np.errstate(all="ignore"):
         shrink = _Shrinker(np.where(objective.l1 > 0, rate * l1, 0), keeps_debts=size is not None)
@@ -96,16 +96,16 @@ def descend(objective: Objective, l1: float, descent: Descent) -> tuple[Floats, 
                 design.batches(random.permutation(design.n_rows), size) if size else [None]
             ):
                 if batch is not None:
-                    gradient = objective.estimated_gradient(axes.point(place), batch)
-                place = place - rate * axes.along(gradient)
+                    gradient = objective.estimated_gradient(axes.point(position), batch)
+                position = position - rate * axes.along(gradient)
                 if l1:
-                    place = shrink(place)
-            value, gradient = objective.value_and_gradient(axes.point(place))
+                    position = shrink(position)
+            value, gradient = objective.value_and_gradient(axes.point(position))
             values.append(value)
     allowed = values[0] * (_RISE_OF_MINI_BATCHES if size else _RISE_OF_FULL_BATCHES)
     if not all(last <= allowed for last in values[-_EPOCHS_JUDGED:]):
         raise _diverged(descent, values[0] / design.total_weight, value / design.total_weight)
-    return axes.point(place), values
+    return axes.point(position), values
 
 
 def _diverged(descent: Descent, first: float, last: float) -> LinserveError:

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from linserve_core.data.columns import CELLS_PER_BLOCK
-from linserve_core.data.dataset import Rows
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.features.encoder import Encoder
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 from linserve_core.solvers.blocks import Block, UnscaledBlock
-from linserve_core.solvers.subsample import thin
-from linserve_core.solvers.sufficient_statistics import Past
+from linserve_core.solvers.subsample import subsample
+from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 # Keeps the fourth power of a column's size finite.
 _LARGEST_SIZE = 1e60
@@ -29,18 +29,20 @@ _ROWS_FOR_SPREAD = 1_000
 class Blocks:
     """Of rows in memory. The encoder must have a term for their every level."""
 
-    def __init__(self, encoder: Encoder, sample: Sample, *, is_unscaled: bool = False) -> None:
-        self._encoder, self._sample, self._is_unscaled = encoder, sample, is_unscaled
+    def __init__(
+        self, encoder: Encoder, dataset: MemoryDataset, *, is_unscaled: bool = False
+    ) -> None:
+        self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
         self._lookups = [
             encoding.lookup(column) + start
             for encoding, column, start in zip(
                 encoder.categories,
-                sample.features.categories,
+                dataset.features.categories,
                 encoder.level_starts[:-1],
                 strict=True,
             )
         ]
-        self._runs = _runs(sample)
+        self._runs = _runs(dataset)
         self._only_block = self.of(self._runs[0]) if len(self._runs) == 1 else None
 
     def __iter__(self) -> Iterator[Block]:
@@ -52,9 +54,9 @@ class Blocks:
         return parallel_sum(lambda rows: of_block(self.of(rows)), self._runs)
 
     def of(self, rows: slice | Indices) -> Block:
-        sample = self._sample
-        numbers, classes = sample.features.numbers[rows], sample.labels.codes[rows]
-        weights = None if sample.weights is None else sample.weights[rows]
+        dataset = self._dataset
+        numbers, classes = dataset.features.numbers[rows], dataset.labels.codes[rows]
+        weights = None if dataset.weights is None else dataset.weights[rows]
         levels = self._levels(rows, len(numbers)) if self._lookups else None
         if self._is_unscaled:
             return UnscaledBlock(self._encoder, numbers, levels, classes, weights)
@@ -62,8 +64,8 @@ class Blocks:
 
     def _levels(self, rows: slice | Indices, n_rows: int) -> sparse.csr_array:
         terms = np.empty((n_rows, len(self._lookups)), dtype=np.int32)
-        for place, column in enumerate(self._sample.features.categories):
-            terms[:, place] = self._lookups[place].take(column.codes[rows])
+        for index, column in enumerate(self._dataset.features.categories):
+            terms[:, index] = self._lookups[index].take(column.codes[rows])
         row_starts = np.arange(n_rows + 1, dtype=np.int32) * len(self._lookups)
         return sparse.csr_array(
             (np.ones(terms.size), terms.ravel(), row_starts),
@@ -72,18 +74,20 @@ class Blocks:
 
 
 class Design:
-    """Its counts include those of any `past`. Its sums are over its own rows alone."""
+    """Its counts include those of any `earlier`. Its sums are over its own rows alone."""
 
-    def __init__(self, encoder: Encoder, rows: Rows, past: Past | None = None) -> None:
-        self.encoder, self.rows, self.past = encoder, rows, past
-        self.class_totals = rows.class_totals + (past.class_totals if past else 0)
+    def __init__(
+        self, encoder: Encoder, rows: Dataset, earlier: SufficientStatistics | None = None
+    ) -> None:
+        self.encoder, self.rows, self.earlier = encoder, rows, earlier
+        self.class_totals = rows.class_totals + (earlier.class_totals if earlier else 0)
         self.total_weight = float(self.class_totals.sum())
-        self.n_rows = len(rows) + (past.n_rows if past else 0)
+        self.n_rows = len(rows) + (earlier.n_rows if earlier else 0)
         self.width = 1 + len(encoder.terms)
-        is_large = len(rows) > len(rows.outline) or len(_runs(rows.outline)) > 1
-        self.is_unscaled = is_large and _can_stay_unscaled(encoder, rows.outline.features.numbers)
+        is_large = len(rows) > len(rows.sample) or len(_runs(rows.sample)) > 1
+        self.is_unscaled = is_large and _can_stay_unscaled(encoder, rows.sample.features.numbers)
         self._held = None
-        if isinstance(rows, Sample):
+        if isinstance(rows, MemoryDataset):
             self._held = Blocks(encoder, rows, is_unscaled=self.is_unscaled)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -104,8 +108,8 @@ class Design:
         for start in range(0, len(order), at_once):
             yield from self._held.of(order[start : start + at_once]).split(size)
 
-    def thinned(self, share: float) -> "Design":
-        return Design(self.encoder, thin(self.rows, self.encoder, share))
+    def subsampled(self, share: float) -> "Design":
+        return Design(self.encoder, subsample(self.rows, self.encoder, share))
 
     def shows_every_spread(self) -> bool:
         """Whether these rows spread each number as the encoder's did. A sample won't, if a
@@ -141,8 +145,8 @@ class Design:
         )
 
 
-def _runs(sample: Sample) -> list[slice]:
-    return sample.features.row_blocks(extra_columns=_ARRAYS_PER_CLASS * len(sample.classes))
+def _runs(dataset: MemoryDataset) -> list[slice]:
+    return dataset.features.row_blocks(extra_columns=_ARRAYS_PER_CLASS * len(dataset.classes))
 
 
 def _can_stay_unscaled(encoder: Encoder, numbers: Floats) -> bool:

@@ -52,8 +52,8 @@ class FirthObjective(Objective):
         spread, axes = np.linalg.eigh(inverse)
         axes *= np.sqrt(np.abs(spread))
 
-        def on_axes(place: Floats) -> tuple[float, Floats]:
-            value, gradient = self.value_and_gradient(first.point + axes @ place)
+        def on_axes(position: Floats) -> tuple[float, Floats]:
+            value, gradient = self.value_and_gradient(first.point + axes @ position)
             return value, gradient @ axes
 
         with np.errstate(over="ignore", invalid="ignore"):

@@ -48,7 +48,7 @@ def fit_lda(
     n_terms = int(free.sum()) - 1
     n_first_levels = sum(len(c.shares) > 1 for c in design.encoder.categories)
     too_wide = not shrinkage and n_terms - n_first_levels > degrees_of_freedom
-    if too_wide and design.past:
+    if too_wide and design.earlier:
         raise LinserveError(
             "cannot_update",
             f"Even with this batch, {design.n_rows:,} rows are too few for {n_terms:,} terms, and "

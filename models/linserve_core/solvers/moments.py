@@ -14,9 +14,9 @@ _LEAST_LEFT = 1e-5
 
 
 def moments(design: Design, free: Mask) -> Moments:
-    """With those of its past. They are accurate for the `free` terms."""
+    """With those of any earlier rows. They are accurate for the `free` terms."""
     own = _in_one_pass(design, free) or _in_two_passes(design)
-    return design.past.moments + own if design.past and design.past.moments else own
+    return design.earlier.moments + own if design.earlier and design.earlier.moments else own
 
 
 def centred(block: Block, means: Floats) -> Block:
@@ -26,7 +26,7 @@ def centred(block: Block, means: Floats) -> Block:
 
 def _in_one_pass(design: Design, free: Mask) -> Moments | None:
     """From plain sums of products; None if taking the means out of those leaves too few digits."""
-    if not design.is_bare_matrix or design.past:
+    if not design.is_bare_matrix or design.earlier:
         return None
     counts = design.class_totals
 

@@ -13,7 +13,7 @@ from linserve_core.solvers.blocks import Block, Gram
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
-from linserve_core.solvers.sufficient_statistics import PastLoss
+from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
@@ -38,7 +38,7 @@ class Objective:
     """Σ weight·loss + l2/2·‖β‖² + l1·‖β‖₁, of one vector: the free weights, score after score.
 
     The weights of the terms that aren't `free` are held at zero. The derivatives leave out the l1
-    part, which has none at zero. `past` is the same loss on rows that are gone.
+    part, which has none at zero. `earlier` is the same loss on rows that are gone.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Objective:
         loss: Loss,
         penalty: Penalty,
         free: Mask,
-        past: PastLoss | None = None,
+        earlier: EarlierLoss | None = None,
     ) -> None:
         self.design = design
         self.free = free
@@ -57,7 +57,7 @@ class Objective:
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
         self._n_scores = len(intercepts)
-        self._past = past and past.restricted(np.tile(free, self._n_scores))
+        self._past = earlier and earlier.restricted(np.tile(free, self._n_scores))
         start = np.zeros((design.width, self._n_scores))
         start[0] = intercepts
         self.start = self.as_vector(start)
@@ -121,8 +121,8 @@ class Objective:
                 self.curvature(weights, block).diagonal()
             )
         )
-        of_past = self._past.hessian_diagonal(self._centred(point)) if self._past else 0
-        return self.as_vector(diagonal) + self._l2 + of_past
+        of_earlier = self._past.hessian_diagonal(self._centred(point)) if self._past else 0
+        return self.as_vector(diagonal) + self._l2 + of_earlier
 
     def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
         """Solves with something like the Hessian: its diagonal, or for many correlated numbers,
@@ -154,16 +154,16 @@ class Objective:
         product = self.design.sum(
             lambda b: b.transposed_times(self.curvature(weights, b).times(b.times(change)))
         )
-        of_past = self._past.hessian_times(self._centred(point), direction) if self._past else 0
-        return self.as_vector(product) + self._l2 * direction + of_past
+        of_earlier = self._past.hessian_times(self._centred(point), direction) if self._past else 0
+        return self.as_vector(product) + self._l2 * direction + of_earlier
 
     def curvature(self, weights: Floats, block: Block) -> Curvature:
         curvature = self._loss.curvature(block.times(weights), block.classes)
         return curvature if block.weights is None else curvature.scaled(block.weights)
 
     def _centred(self, vector: Floats) -> Floats:
-        """Softmax ignores what its scores share. Its past does so only to within rounding, which
-        would leave Newton's method a slope to follow for ever."""
+        """Softmax ignores what its scores share. The earlier loss does so only to within
+        rounding, which would leave Newton's method a slope to follow for ever."""
         if self._n_scores == 1:
             return vector
         by_score = vector.reshape(self._n_scores, -1)

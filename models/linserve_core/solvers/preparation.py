@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.smote import oversample
 from linserve_core.data.totals import ColumnTotals
@@ -13,7 +13,7 @@ from linserve_core.features.learning import encoder_notices, encoder_of
 from linserve_core.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
 from linserve_core.options import FitOptions
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.sufficient_statistics import Past
+from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 _ALREADY_BALANCED = Notice(
     code="already_balanced",
@@ -22,12 +22,12 @@ _ALREADY_BALANCED = Notice(
 
 
 def prepare(
-    rows: Rows, options: FitOptions, past: Past | None = None
+    rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None = None
 ) -> tuple[Design, list[Notice]]:
     # Learnt first, so that the scales and the average row are those of the real rows.
     totals = rows.column_totals()
-    if past:
-        totals = ColumnTotals.behind(past.encoder, past.n_rows, past.weight) + totals
+    if earlier:
+        totals = ColumnTotals.behind(earlier.encoder, earlier.n_rows, earlier.weight) + totals
     encoder = encoder_of(totals)
     remedy = "Leave some columns out with `ignore` or `features`."
     check_limit(len(encoder.terms), MAX_TERMS, "terms (numbers and levels)", remedy)
@@ -36,16 +36,18 @@ def prepare(
 
     notices = encoder_notices(encoder)
     if options.resample:
-        assert isinstance(rows, Sample)
+        assert isinstance(rows, MemoryDataset)
         rows, of_smote = oversample(rows, encoder, options.seed or 0)
         notices += of_smote + [_ALREADY_BALANCED] * (options.class_weight == "balanced")
-    return weighted_design(encoder, rows, options, past and past.on(encoder)), notices
+    return weighted_design(encoder, rows, options, earlier and earlier.on(encoder)), notices
 
 
-def weighted_design(encoder: Encoder, rows: Rows, options: FitOptions, past: Past | None) -> Design:
+def weighted_design(
+    encoder: Encoder, rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None
+) -> Design:
     if isinstance(options.class_weight, dict):
         by_class = [options.class_weight[label_text(label)] for label in rows.classes]
         rows = rows.with_class_weights(np.array(by_class))
     elif options.class_weight:
         rows = rows.with_class_weights(rows.class_totals.mean() / rows.class_totals)
-    return Design(encoder, rows, past)
+    return Design(encoder, rows, earlier)

@@ -66,10 +66,10 @@ def _independent_terms(design: Design, candidates: Mask) -> Mask:
             gram.add(block if is_whole else Block(block.dense[:, :size], None, block.classes, None))
         return gram.total()
 
-    outline = design.rows.outline
-    if len(design.rows) > _ROWS_PER_TERM * few and len(outline) >= few and not design.past:
-        some = np.arange(0, len(outline), len(outline) // few)
-        gram = products(Blocks(design.encoder, outline.subset(some)))
+    sample = design.rows.sample
+    if len(design.rows) > _ROWS_PER_TERM * few and len(sample) >= few and not design.earlier:
+        some = np.arange(0, len(sample), len(sample) // few)
+        gram = products(Blocks(design.encoder, sample.subset(some)))
         numbers = slice(1, 1 + len(design.encoder.numbers))
         # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
         is_typical = (gram.diagonal()[numbers] > _LEAST_SPREAD * len(some))[
@@ -77,8 +77,8 @@ def _independent_terms(design: Design, candidates: Mask) -> Mask:
         ].all()
         if is_typical and (_independent(gram, candidates, len(some)) == candidates).all():
             return candidates
-    of_past = design.past.products()[:size, :size] if design.past else 0
-    return _independent(design.sum_in_turn(products) + of_past, candidates, design.n_rows)
+    of_earlier = design.earlier.products()[:size, :size] if design.earlier else 0
+    return _independent(design.sum_in_turn(products) + of_earlier, candidates, design.n_rows)
 
 
 def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:
@@ -108,7 +108,7 @@ def _pivot_error(gram: Floats, factor: Floats, earlier: Mask, term: int) -> floa
 
 
 def _collinear(design: Design, redundant: Mask, consequence: str) -> list[Notice]:
-    terms = [design.encoder.terms[place - 1] for place in np.flatnonzero(redundant)]
+    terms = [design.encoder.terms[index - 1] for index in np.flatnonzero(redundant)]
     names: dict[str, list[str]] = {}
     for term in terms:
         names.setdefault(term.column, []).append(term.name)

@@ -21,7 +21,7 @@ from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
 from linserve_core.solvers.solution import Solution
-from linserve_core.solvers.sufficient_statistics import PastLoss
+from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
 # How far above the least loss a descent may end, and count as converged.
 _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
@@ -71,10 +71,10 @@ def fit_regression(
         free, notices = estimable_terms(design)
     link, losses = link_and_losses(len(design.class_totals), options)
     starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
-    pasts = design.past.losses if design.past else [None] * len(losses)
+    earlier_losses = design.earlier.losses if design.earlier else [None] * len(losses)
     fits = [
-        _fit(design, loss, penalty, free, options, own, past, is_likelihood and not past)
-        for loss, own, past in zip(losses, starts, pasts, strict=True)
+        _fit(design, loss, penalty, free, options, own, earlier, is_likelihood and not earlier)
+        for loss, own, earlier in zip(losses, starts, earlier_losses, strict=True)
     ]
 
     weights = np.vstack([fit.weights for fit in fits])
@@ -119,13 +119,13 @@ def _fit(
     free: Mask,
     options: FitOptions,
     start: Floats | None,
-    past: PastLoss | None,
+    earlier: EarlierLoss | None,
     is_likelihood: bool,
 ) -> _Fit:
     objective = (
         FirthObjective(design, loss, free)
         if options.firth
-        else Objective(design, loss, penalty, free, past)
+        else Objective(design, loss, penalty, free, earlier)
     )
     descent = _descent(options)
     descended = descent and descend(objective, penalty.l1, descent)
@@ -139,7 +139,7 @@ def _fit(
     point, values = descended or (minimum.point, minimum.values)
 
     log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss
-    likelihood = Objective(design, log_loss, Penalty(), free, past)
+    likelihood = Objective(design, log_loss, Penalty(), free, earlier)
     separated = False
     if not penalty and not options.firth:
         # Separation is in the data, and the plain loss shows it most surely.

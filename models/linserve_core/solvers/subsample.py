@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve_core.data.dataset import Rows
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.features.encoder import Encoder
 
 _ROWS_KEPT_OF_EACH = 200
 _CELLS_FROM_PARTITIONS = 3_000_000
 
 
-def thin(rows: Rows, encoder: Encoder, share: float) -> Sample:
+def subsample(rows: Dataset, encoder: Encoder, share: float) -> MemoryDataset:
     """Rare classes, rare levels and heavy rows are likelier to stay, and are weighted to match."""
     totals, n_rows, of_each = rows.class_totals, len(rows), float(_ROWS_KEPT_OF_EACH)
-    if not isinstance(rows, Sample):
+    if not isinstance(rows, MemoryDataset):
         most = _CELLS_FROM_PARTITIONS / (
             len(encoder.numbers) + len(encoder.categories) + len(totals)
         )
@@ -26,7 +26,7 @@ def thin(rows: Rows, encoder: Encoder, share: float) -> Sample:
     by_class = np.maximum(by_class, of_each / totals)
     by_term = [of_each / n_rows / np.append(c.shares, 1) for c in encoder.categories]
 
-    def of_part(part: Sample) -> list[Sample]:
+    def of_part(part: MemoryDataset) -> list[MemoryDataset]:
         rates = by_class[part.labels.codes]
         if part.weights is not None:
             rates *= part.weights
@@ -39,4 +39,4 @@ def thin(rows: Rows, encoder: Encoder, share: float) -> Sample:
         kept = part.subset(drawn)
         return [replace(kept, weights=kept.weights_or_ones / np.minimum(rates[drawn], 1))]
 
-    return Sample.joined(rows.sum(of_part))
+    return MemoryDataset.joined(rows.sum(of_part))

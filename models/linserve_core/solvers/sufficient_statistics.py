@@ -1,4 +1,4 @@
-"""What is carried forward of rows that are gone: sums, which new rows add to."""
+"""Sufficient statistics: the sums that stand for rows which are gone, and that new rows add to."""
 
 import math
 from dataclasses import dataclass, replace
@@ -70,7 +70,7 @@ class Quadratic:
 
 
 @dataclass(frozen=True)
-class PastLoss:
+class EarlierLoss:
     """The log loss of rows that are gone, at any weights, from its expansion about their fit.
 
     The expansion itself would do only near that fit. Rows that are all but certain lose their
@@ -154,21 +154,21 @@ class PastLoss:
 
 
 @dataclass(frozen=True)
-class Past:
+class SufficientStatistics:
     encoder: Encoder
     n_rows: int
     weight: float
     """Of the rows as they were sent, without class weights."""
     class_totals: Floats
     moments: Moments | None
-    losses: list[PastLoss]
+    losses: list[EarlierLoss]
     """One, or for one-vs-rest one for each class; none for LDA."""
-    strain: float = 0
+    approximation_error: float = 0
     """How much loss the updates so far may have cost, by trusting the quadratics too far."""
     signal_left: float = 1
     """The share of the earlier scores' spread that the updates so far have kept."""
 
-    def on(self, encoder: Encoder) -> "Past":
+    def on(self, encoder: Encoder) -> "SufficientStatistics":
         terms = term_map(self.encoder, encoder)
         return replace(
             self,

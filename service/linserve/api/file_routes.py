@@ -71,7 +71,7 @@ async def export(name: Name, request: Request) -> Response:
 
 async def _draw(request: Request, function: str, argument: object) -> Any:
     pool = services(request).renderers
-    with pool.place(0):
+    with pool.reserve(0):
         return await pool.run(Task(function, argument))
 
 

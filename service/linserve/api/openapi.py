@@ -96,10 +96,10 @@ def complete_document(app: FastAPI) -> None:
         # FastAPI would list it under application/json.
         document["components"]["schemas"].setdefault("Problem", Problem.model_json_schema())
         for operation in chain.from_iterable(map(dict.values, document["paths"].values())):
-            if (place := operation.pop("x-later-parameters", None)) is not None:
-                operation["parameters"] = operation.get("parameters", []) + _PUT_OFF[place]()
-            if (place := operation.pop("x-later-requestBody", None)) is not None:
-                operation["requestBody"] = _PUT_OFF[place]()
+            if (index := operation.pop("x-later-parameters", None)) is not None:
+                operation["parameters"] = operation.get("parameters", []) + _PUT_OFF[index]()
+            if (index := operation.pop("x-later-requestBody", None)) is not None:
+                operation["requestBody"] = _PUT_OFF[index]()
         return document
 
     app.openapi = completed  # type: ignore[method-assign]

@@ -37,7 +37,7 @@ def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: boo
     classes = stored.artifact.model.classes
     predictions = None if scores.predicted is None else _labels(stored, scores.predicted)
     if as_csv and predictions is None:
-        header = [f"discriminant_{place + 1}" for place in range(scores.values.shape[1])]
+        header = [f"discriminant_{index + 1}" for index in range(scores.values.shape[1])]
         return _csv(stored, scores.posted, header, [], scores.values)
     if as_csv and predictions is not None:
         header = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
@@ -63,11 +63,11 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
         dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
         | {
             "contributions": [
-                {"column": parts.columns[place], "contribution": value}
-                for place, value in zip(places.tolist(), values.tolist(), strict=True)
+                {"column": parts.columns[index], "contribution": value}
+                for index, value in zip(indices.tolist(), values.tolist(), strict=True)
             ]
         }
-        for prediction, label, numbers, places, values in zip(
+        for prediction, label, numbers, indices, values in zip(
             *texts,
             figures.tolist(),
             order,
@@ -78,9 +78,9 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
     return _json(stored, reasons.posted, {"explanations": explanations})
 
 
-def _labels(stored: Stored, places: Indices) -> list[Label]:
+def _labels(stored: Stored, indices: Indices) -> list[Label]:
     classes = stored.artifact.model.classes
-    return [classes[place] for place in places.tolist()]
+    return [classes[index] for index in indices.tolist()]
 
 
 def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:

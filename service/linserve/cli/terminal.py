@@ -39,8 +39,8 @@ def show(text: str = "") -> None:
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]], n_texts: int = 1) -> None:
     """The columns after the first `n_texts` hold numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for place, header in enumerate(headers):
-        justify = "left" if place < n_texts else "right"
+    for index, header in enumerate(headers):
+        justify = "left" if index < n_texts else "right"
         table.add_column(_harmless(header), justify=justify, overflow="fold")  # type: ignore[arg-type]
     for row in rows:
         table.add_row(*(_harmless(str(cell)) for cell in row))

@@ -52,13 +52,13 @@ def _of_memory(rows: Any, size: int) -> Batches:
     if isinstance(rows, Mapping) or not len(rows):
         yield rows, 1
         return
-    by_place = getattr(rows, "iloc", rows)
+    by_index = getattr(rows, "iloc", rows)
     first = (
-        next(zip(*frame_columns(by_place[:1])[1], strict=True), ()) if is_frame(rows) else rows[0]
+        next(zip(*frame_columns(by_index[:1])[1], strict=True), ()) if is_frame(rows) else rows[0]
     )
     step = max(size // (_BYTES_PER_CELL * _count_cells(first)), 1)
     for start in range(0, len(rows), step):
-        yield by_place[start : start + step], min((start + step) / len(rows), 1)
+        yield by_index[start : start + step], min((start + step) / len(rows), 1)
 
 
 def _count_cells(cell: Any) -> int:

@@ -14,8 +14,8 @@ class File:
 
     @property
     def size(self) -> int:
-        place, size = self.stream.tell(), self.stream.seek(0, os.SEEK_END)
-        self.stream.seek(place)
+        index, size = self.stream.tell(), self.stream.seek(0, os.SEEK_END)
+        self.stream.seek(index)
         return size
 
     @property

@@ -14,8 +14,8 @@ def is_frame(rows: Any) -> bool:
 
 def frame_columns(frame: Any) -> tuple[list[str], list[Any]]:
     names = list(map(str, frame.columns))
-    by_place = getattr(frame, "iloc", frame)
-    columns = [by_place[:, place] for place in range(len(names))]
+    by_index = getattr(frame, "iloc", frame)
+    columns = [by_index[:, index] for index in range(len(names))]
     for level in filter(None, getattr(getattr(frame, "index", None), "names", ())):
         if str(level) not in names:
             names.insert(0, str(level))

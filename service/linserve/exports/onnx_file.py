@@ -76,9 +76,9 @@ def _scores(
         is_missing, flags = is_blank, []
         if len(encoder.with_blanks):
             flags.append(graph("Gather", is_blank, encoder.with_blanks, axis=1))
-        places, values = encoder.sentinels
-        if len(places):
-            flags.append(graph("Equal", graph("Gather", numbers, places, axis=1), values))
+        indices, values = encoder.sentinels
+        if len(indices):
+            flags.append(graph("Equal", graph("Gather", numbers, indices, axis=1), values))
         # Each round takes one sentinel of every number that has another left.
         for own in zip_longest(*(number.sentinels for number in encoder.numbers)):
             codes = [sentinel.value if sentinel else np.nan for sentinel in own]
@@ -129,11 +129,11 @@ def _log_odds(graph: Graph, model: Model, scores: Node) -> list[Node]:
     if model.link == "sigmoid":
         return [scores]
     logs = scores if model.link == "softmax" else _log_sigmoid(graph, scores)
-    places, each = np.arange(len(model.classes)), []
-    for place in places:
-        others = graph("Gather", logs, np.delete(places, place), axis=1)
+    indices, each = np.arange(len(model.classes)), []
+    for index in indices:
+        others = graph("Gather", logs, np.delete(indices, index), axis=1)
         rest = graph.log_sum_exp(others, axis=1)
-        each.append(graph("Sub", graph("Gather", logs, [place], axis=1), rest))
+        each.append(graph("Sub", graph("Gather", logs, [index], axis=1), rest))
     return each
 
 
@@ -153,12 +153,12 @@ def _corrected(graph: Graph, curve: Platt | Isotonic, log_odds: Node) -> Node:
 
 def _labels(graph: Graph, model: Model, probabilities: Node) -> Node:
     classes = model.classes
-    if model.positive_place is None:
-        place = graph("ArgMax", probabilities, axis=1, keepdims=0)
+    if model.positive_index is None:
+        index = graph("ArgMax", probabilities, axis=1, keepdims=0)
     else:
-        classes = classes if model.positive_place else classes[::-1]
-        positive = graph("Gather", probabilities, model.positive_place, axis=1)
+        classes = classes if model.positive_index else classes[::-1]
+        positive = graph("Gather", probabilities, model.positive_index, axis=1)
         is_positive = graph("GreaterOrEqual", positive, model.threshold)
-        place = graph("Cast", is_positive, to=TensorProto.INT64)
+        index = graph("Cast", is_positive, to=TensorProto.INT64)
     is_text = isinstance(classes[0], str)
-    return graph("Gather", np.array(classes, object) if is_text else classes, place)
+    return graph("Gather", np.array(classes, object) if is_text else classes, index)

@@ -34,14 +34,14 @@ class Lookup:
 
 def look_up(graph: Graph, category: CategoryEncoding, cells: Node) -> Lookup:
     codes = _codes(graph, category, graph("Reshape", cells, [-1]))
-    unmatched_term = category.unknown_place
+    unmatched_term = category.unknown_index
     terms = [unmatched_term, *reversed(range(len(category.shares)))]
     return Lookup(graph("Gather", terms, codes), graph("Equal", codes, 0))
 
 
 def _codes(graph: Graph, category: CategoryEncoding, cells: Node) -> Node:
     """0 for no level, and then the terms from the last, so that the many pooled set one bit."""
-    codes = {level: len(category.shares) - term for level, term in category.places.items()}
+    codes = {level: len(category.shares) - term for level, term in category.indices.items()}
     codes = codes or {"": 0}  # The operator needs a key, even if every level is pooled.
     exact = graph(
         "LabelEncoder",
@@ -52,8 +52,8 @@ def _codes(graph: Graph, category: CategoryEncoding, cells: Node) -> Node:
         default_int64=0,
     )
     missed = graph("Reshape", graph("NonZero", graph("Equal", exact, 0)), [-1])
-    distinct, _, places = graph.several(3, "Unique", graph("Gather", cells, missed))
-    respelt = graph("Gather", _respelt_codes(graph, codes, distinct), places)
+    distinct, _, indices = graph.several(3, "Unique", graph("Gather", cells, missed))
+    respelt = graph("Gather", _respelt_codes(graph, codes, distinct), indices)
     return graph("ScatterElements", exact, missed, respelt)
 
 
@@ -62,7 +62,7 @@ def _respelt_codes(graph: Graph, codes: dict[str, int], cells: Node) -> Node:
     known = Vocabulary(codes)
     patterns = [(own, codes[level]) for level in sorted(codes) for own in _patterns(level, known)]
     total = graph("Expand", 0, graph("Shape", cells))
-    for bit in (1 << place for place in range(max(codes.values()).bit_length())):
+    for bit in (1 << index for index in range(max(codes.values()).bit_length())):
         for either in _joined(own for own, code in patterns if code & bit):
             matches = graph("RegexFullMatch", cells, pattern=f"{_PADDING}(?:{either}){_PADDING}")
             total = graph("BitwiseOr", total, graph("Where", matches, bit, 0))

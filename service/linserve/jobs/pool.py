@@ -115,7 +115,7 @@ class Pool:
                 self._keep(_Process(self._first_module))
 
     @contextmanager
-    def place(self, body_size: int) -> Iterator[None]:
+    def reserve(self, body_size: int) -> Iterator[None]:
         """A place in the queue, held until the work is done."""
         self.check_room(body_size)
         self._places_left -= 1

@@ -62,7 +62,7 @@ class Trainer:
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
             return earlier, False
         with ExitStack() as place:
-            place.enter_context(self.pool.place(len(upload.body)))
+            place.enter_context(self.pool.reserve(len(upload.body)))
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
             job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
@@ -114,7 +114,7 @@ class Trainer:
             await self.cancel(id)
 
     async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
-        with self.pool.place(len(upload.body)):
+        with self.pool.reserve(len(upload.body)):
             comparison: Comparison = await self.pool.run(
                 Task("linserve.use_cases.compare:compare", upload)
             )

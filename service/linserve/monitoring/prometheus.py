@@ -92,9 +92,9 @@ class Monitor:
         self._rows[name,].inc(posted.n_rows)
         if predicted is not None:
             classes = stored.artifact.model.classes
-            for place, count in enumerate(np.bincount(predicted).tolist()):
+            for index, count in enumerate(np.bincount(predicted).tolist()):
                 if count:
-                    self._predictions[name, _class_label(classes, place)].inc(count)
+                    self._predictions[name, _class_label(classes, index)].inc(count)
         for series, counts in (
             (self._blanks, posted.blanks),
             (self._unseen, posted.unseen),
@@ -132,13 +132,13 @@ class _Collected:
         return self.metrics
 
 
-def _class_label(classes: list[Label], place: int) -> str:
-    return label_text(classes[place])[:_LONGEST_LABEL] if place < _MOST_CLASSES else _OTHER
+def _class_label(classes: list[Label], index: int) -> str:
+    return label_text(classes[index])[:_LONGEST_LABEL] if index < _MOST_CLASSES else _OTHER
 
 
 def _figures(stored: Stored) -> _Figures:
     metrics = stored.artifact.metrics
-    labels = [_class_label(metrics.classes, place) for place in range(len(metrics.classes))]
+    labels = [_class_label(metrics.classes, index) for index in range(len(metrics.classes))]
     confusion: dict[tuple[str, str], float] = {}
     for actual, row in zip(labels, metrics.confusion_matrix, strict=True):
         for predicted, count in zip(labels, row, strict=True):

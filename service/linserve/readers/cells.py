@@ -147,14 +147,14 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
             return NumberCells(numbers)
     if types & {list, dict}:
         return _nested(values, is_throughout=types <= {list, dict, NoneType})
-    places: dict[Any, int] = {}
+    indices: dict[Any, int] = {}
     if bool in types:
         # True and 1 are one key to a dict.
-        codes = [places.setdefault((v, type(v) is bool), len(places)) for v in values]
-        distinct = [value for value, _ in places]
+        codes = [indices.setdefault((v, type(v) is bool), len(indices)) for v in values]
+        distinct = [value for value, _ in indices]
     else:
-        codes = [places.setdefault(value, len(places)) for value in values]
-        distinct = list(places)
+        codes = [indices.setdefault(value, len(indices)) for value in values]
+        distinct = list(indices)
     plain = [_plain_number(value) if type(value) is float else value for value in distinct]
     return ValueCells(plain, np.array(codes, dtype=np.int32))
 

@@ -109,9 +109,9 @@ def _as_utf8(body: bytes, encoding: str) -> bytes:
         is_ready = encoding == "utf-8" and body.isascii()
         data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
-        place = getattr(error, "start", 0)
+        index = getattr(error, "start", 0)
         raise LinserveError(
-            "unreadable_file", f"The file is not {encoding} text at byte {place}. {remedy}"
+            "unreadable_file", f"The file is not {encoding} text at byte {index}. {remedy}"
         ) from None
     if b"\0" in data[:4]:
         raise LinserveError("unreadable_file", f"The file is not {encoding} text. {remedy}")
@@ -135,7 +135,7 @@ def _read_regular(
     last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
     if dialect.is_padded or b"".join(last_line).count(b'"') % 2:
         return None
-    names = [str(place) for place in range(len(dialect.headers))]
+    names = [str(index) for index in range(len(dialect.headers))]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data).slice(dialect.bytes_before_rows),
@@ -158,8 +158,8 @@ def _read_row_by_row(
     numbered_rows = _numbered_rows(data, dialect, rows_before)
     while batch := list(islice(numbered_rows, _CELLS_PER_BATCH // len(chunks))):
         lines.append(np.array([line for line, _ in batch], dtype=np.int32))
-        for place, column in enumerate(chunks):
-            column.append(pa.array([row[place] for _, row in batch], pa.string()))
+        for index, column in enumerate(chunks):
+            column.append(pa.array([row[index] for _, row in batch], pa.string()))
     return [pa.chunked_array(column) for column in chunks], np.concatenate(lines)
 
 

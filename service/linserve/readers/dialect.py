@@ -69,9 +69,9 @@ def _try(
         rows.append(row)
         line_ends.append(reader.line_num)
     header = find_header(rows, wanted)
-    body = [row for row in rows[header.place + 1 :] if any(map(str.strip, row))]
-    headers = rows[header.place]
-    end = line_ends[header.place + 1]
+    body = [row for row in rows[header.row + 1 :] if any(map(str.strip, row))]
+    headers = rows[header.row]
+    end = line_ends[header.row + 1]
     if _has_row_names(headers, body, delimiter, lines[end - 1]):
         headers = ["", *headers]
     agreement = sum(fits_header(row, headers) for row in body) / len(body) if body else 1
@@ -82,7 +82,7 @@ def _try(
         delimiter=delimiter,
         is_padded=is_padded,
         headers=headers,
-        header_line=line_ends[header.place] + 1,
+        header_line=line_ends[header.row] + 1,
         lines_before_rows=end,
         bytes_before_rows=sum(map(len, raw_lines[:end])),
         fit=(matches, is_table, agreement),

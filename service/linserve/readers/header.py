@@ -10,7 +10,7 @@ ROWS_TO_SEARCH = 50
 
 
 class Header(NamedTuple):
-    place: int
+    row: int
     matches: int
     """How many of the wanted names it holds."""
 
@@ -21,7 +21,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
     filled = {p: row for p, row in enumerate(rows[:ROWS_TO_SEARCH]) if any(map(str.strip, row))}
     matches = {p: len(keys.intersection(map(header_key, row))) for p, row in filled.items()}
     most = max(matches.values(), default=0)
-    candidates = [place for place in filled if matches[place] == most]
+    candidates = [index for index in filled if matches[index] == most]
     if len(candidates) > 1:
         count = _count_names if most else _count_filled
         # An index column has no name, but its blank cell belongs to the header.

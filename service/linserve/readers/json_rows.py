@@ -50,8 +50,8 @@ def read_json_lines(body: bytes) -> Table:
     text = _text(body).replace("\r\n", "\n").replace("\r", "\n")
     check_shape(text.count("\n"), 1)
     lines = text.split("\n")
-    filled = [place for place, line in enumerate(lines) if line and not line.isspace()]
-    table = _from_records([_parse(lines[place], place) for place in filled], "jsonl")
+    filled = [index for index, line in enumerate(lines) if line and not line.isspace()]
+    table = _from_records([_parse(lines[index], index) for index in filled], "jsonl")
     return replace(table, lines=np.array(filled) + 1)
 
 
@@ -108,8 +108,8 @@ def _from_lists(rows: list[Any], columns: Any) -> Table:
             "Write null for a blank.",
             number,
         )
-    headers = [f"x{place}" for place in range(width)] if columns is None else map(str, columns)
-    cells = [cells_from_values([row[place] for row in rows]) for place in range(width)]
+    headers = [f"x{index}" for index in range(width)] if columns is None else map(str, columns)
+    cells = [cells_from_values([row[index] for row in rows]) for index in range(width)]
     table = numbered_table(list(headers), cells, len(rows), Reading(format="json"))
     return replace(table, is_bare=columns is None)
 
@@ -119,7 +119,7 @@ def _from_records(rows: list[Any], format: Format) -> Table:
     counts = Counter(chain.from_iterable(rows))
     check_shape(len(rows), len(counts))
     spellings = _key_spellings(rows, counts)
-    names = [column_name(keys[0], place) for place, keys in enumerate(spellings)]
+    names = [column_name(keys[0], index) for index, keys in enumerate(spellings)]
     columns, absences, notices = [], {}, []
     for name, keys in zip(names, spellings, strict=True):
         values = [row.get(keys[0]) for row in rows]

@@ -25,9 +25,9 @@ _ALIASES |= dict.fromkeys(["CNY", "JPY", "元", "円"], "¥") | dict.fromkeys(
     ["INR", "Rs", "Rs."], "₹"
 )
 _ALIASES |= dict.fromkeys(["kr.", "SEK", "NOK", "DKK"], "kr")
-_UNIT_PLACES = {text: UNITS.index(_ALIASES.get(text, text)) for text in [*UNITS, *_ALIASES]}
+_UNIT_INDICES = {text: UNITS.index(_ALIASES.get(text, text)) for text in [*UNITS, *_ALIASES]}
 
-_UNIT = "|".join(re.escape(unit) for unit in sorted(_UNIT_PLACES, key=len, reverse=True) if unit)
+_UNIT = "|".join(re.escape(unit) for unit in sorted(_UNIT_INDICES, key=len, reverse=True) if unit)
 # Excel's Accounting format writes zero as a dash beside the currency.
 _ACCOUNTING_ZERO = re.compile(rf"(?:{_UNIT}) *-|- *(?:{_UNIT})")
 _NUMERAL = re.compile(
@@ -132,7 +132,7 @@ def read_numeral(text: str) -> Numeral:
     if signs not in ("", "+", "-", "()"):
         return Numeral(Form.WORD)
 
-    unit = _UNIT_PLACES[parts["before"] or parts["after"] or ""]
+    unit = _UNIT_INDICES[parts["before"] or parts["after"] or ""]
     # Moving the exponent gives exactly the 0.123 that a spreadsheet holds; 12.3 / 100 doesn't.
     exponent = int(parts["exponent"] or 0) - 2 * (unit == PERCENT)
     sign = "-" if signs in ("-", "()") else ""

@@ -34,7 +34,7 @@ def read_parquet(body: bytes) -> Table:
         metadata = pq.read_metadata(pa.BufferReader(body))
         check_shape(metadata.num_rows, metadata.num_columns)
         groups = range(metadata.num_row_groups)
-        check_unpacked(sum(metadata.row_group(place).total_byte_size for place in groups))
+        check_unpacked(sum(metadata.row_group(index).total_byte_size for index in groups))
         check_cells(sum(n_cells for _, n_cells in row_group_sizes(pa.BufferReader(body))))
         tables = list(parquet_tables(pa.BufferReader(body), groups, None, None))
         if sum(map(len, tables)) != metadata.num_rows:
@@ -71,8 +71,8 @@ def parquet_tables(
         headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
         used = [
             field
-            for place, field in enumerate(fields)
-            if wanted is None or header_key(column_name(headers[place], place)) in wanted
+            for index, field in enumerate(fields)
+            if wanted is None or header_key(column_name(headers[index], index)) in wanted
         ]
         flat = [field.name for field in used if _is_flat(field)]
         names = list(

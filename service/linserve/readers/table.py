@@ -109,18 +109,18 @@ class Table:
         reading = self.reading.model_copy(update={"left_out_rows": n_left_out})
         return replace(self.take(kept), reading=reading, notices=[*self.notices, notice])
 
-    def place(self, row: int) -> str:
+    def locate(self, row: int) -> str:
         line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"
         return f"row {self.row_numbers[row]}{line}"
 
     def refuse(self, code: str, column: str, row: int, fault: str) -> NoReturn:
         """The cell's value is never repeated: it may be private."""
-        detail = f"In {self.place(row)}, column {quote(column)} {fault}"
+        detail = f"In {self.locate(row)}, column {quote(column)} {fault}"
         raise LinserveError(code, detail, column, int(self.row_numbers[row]))
 
 
-def column_name(header: str, place: int) -> str:
-    return tidy(header) or UNNAMED.format(place + 1)
+def column_name(header: str, index: int) -> str:
+    return tidy(header) or UNNAMED.format(index + 1)
 
 
 def numbered_table(
@@ -128,7 +128,7 @@ def numbered_table(
 ) -> Table:
     if not n_rows:
         raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
-    names = [column_name(header, place) for place, header in enumerate(headers)]
+    names = [column_name(header, index) for index, header in enumerate(headers)]
     return Table(
         columns=dict(zip(names, columns, strict=True)),
         row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
@@ -144,11 +144,11 @@ def sheet_table(
     # In a table of one column, an empty row is a row whose cell is blank.
     is_kept = np.full(len(lines), len(headers) == 1)
     names, kept = [], []
-    for place, (header, cells) in enumerate(zip(headers, columns, strict=True)):
+    for index, (header, cells) in enumerate(zip(headers, columns, strict=True)):
         filled = ~cells.blanks()
         is_kept |= filled
         if header.strip() or filled.any():
-            names.append(column_name(header, place))
+            names.append(column_name(header, index))
             kept.append(cells)
     rows = np.flatnonzero(is_kept)
     if len(rows) < len(lines):

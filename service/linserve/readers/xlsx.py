@@ -46,10 +46,10 @@ def read_xlsx(body: bytes, sheet_name: str | None, wanted: Sequence[str]) -> Tab
             "The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV.",
         ) from None
 
-    headers, data = _texts(rows[header.place]), rows[header.place + 1 :]
-    columns = [_cells([row[place] for row in data]) for place in range(len(headers))]
-    lines = np.arange(len(data), dtype=np.int32) + header.place + 2
-    reading = Reading(format="xlsx", sheet=sheet.name, header_line=header.place + 1)
+    headers, data = _texts(rows[header.row]), rows[header.row + 1 :]
+    columns = [_cells([row[index] for row in data]) for index in range(len(headers))]
+    lines = np.arange(len(data), dtype=np.int32) + header.row + 2
+    reading = Reading(format="xlsx", sheet=sheet.name, header_line=header.row + 1)
     table = sheet_table(headers, columns, lines, reading)
     if not alike:
         return table
@@ -82,7 +82,7 @@ def _choose_sheet(
         check_shape(sheet.end[0] + 1, sheet.end[1] + 1)
         header = find_header([_texts(row) for row in _rows(sheet, ROWS_TO_SEARCH)], wanted)
         # A cover sheet may hold the target's name too, but not a table.
-        fit = (header.matches, sheet.width > 1 and sheet.end[0] > header.place)
+        fit = (header.matches, sheet.width > 1 and sheet.end[0] > header.row)
         if fit > best_fit:
             best, best_fit = (sheet, header, []), fit
         elif best and fit == best_fit:

@@ -85,4 +85,4 @@ def _whole_cells(archive: zipfile.ZipFile, name: str) -> Iterator[bytes]:
 
 
 def _column_number(letters: bytes) -> int:
-    return sum((letter - 64) * 26**place for place, letter in enumerate(letters.upper()[:-9:-1]))
+    return sum((letter - 64) * 26**index for index, letter in enumerate(letters.upper()[:-9:-1]))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NoReturn, Self
 from pydantic import field_serializer, model_validator
 
 from linserve.registry.entries import Summary
-from linserve.schema.apply import Matcher
+from linserve.schema.apply import SchemaReader
 from linserve.schema.layout import Layout
 from linserve.schema.plain_rows import PlainReader
 from linserve_core.analysis.drift import Profile
@@ -66,8 +66,8 @@ class Artifact(Record):
         )
 
     @cached_property
-    def matcher(self) -> Matcher:
-        return Matcher(self.layout, self.model.encoder)
+    def reader(self) -> SchemaReader:
+        return SchemaReader(self.layout, self.model.encoder)
 
     @cached_property
     def plain_reader(self) -> PlainReader:

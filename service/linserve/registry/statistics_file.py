@@ -7,32 +7,37 @@ import numpy as np
 
 from linserve_core.model import Model
 from linserve_core.records import Floats
-from linserve_core.solvers.sufficient_statistics import Moments, Past, PastLoss, Quadratic
+from linserve_core.solvers.sufficient_statistics import (
+    EarlierLoss,
+    Moments,
+    Quadratic,
+    SufficientStatistics,
+)
 
 
-def dump_past(past: Past) -> bytes:
+def dump_statistics(earlier: SufficientStatistics) -> bytes:
     """Changing a name or a meaning here changes the format: see docs/storage.md."""
     arrays = {
-        "counts": np.array([past.n_rows, past.weight, past.strain]),
-        "class_totals": past.class_totals,
-        "signal_left": np.array(past.signal_left),
+        "counts": np.array([earlier.n_rows, earlier.weight, earlier.approximation_error]),
+        "class_totals": earlier.class_totals,
+        "signal_left": np.array(earlier.signal_left),
     }
-    if past.moments:
-        arrays |= {"means": past.moments.means, "scatter": _upper(past.moments.scatter)}
-    for place, loss in enumerate(own.expansion for own in past.losses):
-        arrays[f"linear_{place}"] = np.append(loss.constant, loss.linear)
-        arrays[f"hessian_{place}"] = _upper(loss.hessian)
+    if earlier.moments:
+        arrays |= {"means": earlier.moments.means, "scatter": _upper(earlier.moments.scatter)}
+    for index, loss in enumerate(own.expansion for own in earlier.losses):
+        arrays[f"linear_{index}"] = np.append(loss.constant, loss.linear)
+        arrays[f"hessian_{index}"] = _upper(loss.hessian)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     return file.getvalue()
 
 
-def load_past(dump: bytes, model: Model) -> Past:
+def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
     """Raises ValueError if it is damaged, which the archive's checksums show."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(dump)) as file:
             arrays = dict(file)
-        (n_rows, weight, strain), totals = arrays["counts"], arrays["class_totals"]
+        (n_rows, weight, approximation_error), totals = arrays["counts"], arrays["class_totals"]
         moments, losses = None, []
         if model.kind == "lda":
             moments = Moments(
@@ -40,20 +45,20 @@ def load_past(dump: bytes, model: Model) -> Past:
             )
         else:
             points = model.weights if model.link == "one_vs_rest" else [model.weights.ravel()]
-            for place, point in enumerate(points):
-                linear, hessian = arrays[f"linear_{place}"], arrays[f"hessian_{place}"]
+            for index, point in enumerate(points):
+                linear, hessian = arrays[f"linear_{index}"], arrays[f"hessian_{index}"]
                 expansion = Quadratic(linear[0], linear[1:], _whole(hessian, len(linear) - 1))
-                losses.append(PastLoss.about(point, expansion, float(totals.sum())))
+                losses.append(EarlierLoss.about(point, expansion, float(totals.sum())))
     except (BadZipFile, LookupError, OSError, EOFError, RuntimeError) as error:
-        raise ValueError("the past is damaged") from error
-    return Past(
+        raise ValueError("the statistics are damaged") from error
+    return SufficientStatistics(
         model.encoder,
         int(n_rows),
         float(weight),
         totals,
         moments,
         losses,
-        float(strain),
+        float(approximation_error),
         float(arrays.get("signal_left", 1)),
     )
 
@@ -63,6 +68,6 @@ def _upper(symmetric: Floats) -> Floats:
 
 
 def _whole(upper: Floats, size: int) -> Floats:
-    matrix, places = np.empty((size, size)), np.triu_indices(size)
-    matrix[places] = matrix.T[places] = upper
+    matrix, indices = np.empty((size, size)), np.triu_indices(size)
+    matrix[indices] = matrix.T[indices] = upper
     return matrix

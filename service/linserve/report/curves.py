@@ -19,11 +19,11 @@ _MOST_MARKED = 30
 def largest_classes(metrics: Metrics, most: int) -> list[int]:
     """Their places, in order."""
     supports = [figures.support for figures in metrics.per_class]
-    return sorted(sorted(range(len(supports)), key=lambda place: -supports[place])[:most])
+    return sorted(sorted(range(len(supports)), key=lambda index: -supports[index])[:most])
 
 
 def metric_charts(metrics: Metrics) -> list[Chart]:
-    shown = [metrics.classes[place] for place in largest_classes(metrics, len(COLOURS))]
+    shown = [metrics.classes[index] for index in largest_classes(metrics, len(COLOURS))]
     curves, total = metrics.curves, sum(figures.support for figures in metrics.per_class)
     shares = [f.support / total for f in metrics.per_class if f.label == metrics.positive]
 

@@ -25,10 +25,10 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
 
     def draw(axes: Axes) -> None:
         axes.axvline(0, **GUIDE)
-        for place, (_, (effect, *interval)) in enumerate(largest):
+        for index, (_, (effect, *interval)) in enumerate(largest):
             colour = COLOURS[effect > 0]
-            axes.plot(interval, [place] * len(interval), color=colour)
-            axes.plot(effect, place, "o", color=colour)
+            axes.plot(interval, [index] * len(interval), color=colour)
+            axes.plot(effect, index, "o", color=colour)
         axes.set_yticks(range(len(largest)), [shortened(effect[0]) for effect in largest])
         axes.set(xlabel="Change in the score", ylim=(-0.7, len(largest) - 0.3))
 

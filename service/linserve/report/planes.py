@@ -85,12 +85,12 @@ def _discriminant_axes(
 ) -> list[_Axis]:
     assert model.discriminants
     axes = [
-        _Axis(f"Discriminant {place + 1} ({percent(model.discriminants.explained[place])})", values)
-        for place, values in enumerate(projections.T)
+        _Axis(f"Discriminant {index + 1} ({percent(model.discriminants.explained[index])})", values)
+        for index, values in enumerate(projections.T)
     ]
     # With one discriminant, each class gets a line of its own.
-    names = [shortened(model.classes[place]) for place in shown]
-    lines = [shown.index(place) if place in shown else len(shown) for place in points.classes]
+    names = [shortened(model.classes[index]) for index in shown]
+    lines = [shown.index(index) if index in shown else len(shown) for index in points.classes]
     names += ["(other)"] * (len(shown) < len(model.classes))
     return [*axes, _Axis("", np.array(lines, dtype=np.float64), names)][:2]
 
@@ -107,14 +107,14 @@ def _shade(axes: Axes, model: Model, x: _Axis, y: _Axis, shown: list[int]) -> No
     probabilities = model.predict_proba(Coded(cells[:, :count], levels))
     # Where two classes tie, the one that is answered must lead.
     probabilities[np.arange(len(cells)), model.decide(probabilities)] += 1e-9
-    if model.positive_place is not None and model.threshold is not None:
+    if model.positive_index is not None and model.threshold is not None:
         probabilities = probabilities + (model.threshold - 0.5) * np.where(
-            np.arange(2) == model.positive_place, -1, 1
+            np.arange(2) == model.positive_index, -1, 1
         )
     highest = np.sort(probabilities, axis=1)[:, -2:]
-    for colour, place in zip(COLOURS, shown, strict=False):
+    for colour, index in zip(COLOURS, shown, strict=False):
         # A lead passes through 0 smoothly, so its contour has none of the grid's steps.
-        own = probabilities[:, place]
+        own = probabilities[:, index]
         lead = (own - np.where(own == highest[:, 1], *highest.T)).reshape(_GRID, _GRID)
         if lead.max() > 0:
             axes.contourf(*grid, lead, levels=[0, 3], colors=[colour], alpha=0.12)
@@ -125,7 +125,7 @@ def _scatter(
     axes: Axes, model: Model, points: Points, x: _Axis, y: _Axis, shown: list[int]
 ) -> None:
     random, classes = np.random.RandomState(0), np.array(points.classes)
-    places = np.array(
+    indices = np.array(
         [
             a.values + bool(a.levels) * random.uniform(-_JITTER, _JITTER, len(classes))
             for a in (x, y)
@@ -133,12 +133,12 @@ def _scatter(
     )
     size = 6 if len(classes) < 200 else 3.5
     style = {"linestyle": "", "markersize": size, "markeredgewidth": 0, "alpha": 0.75}
-    axes.plot(*places[:, ~np.isin(classes, shown)], marker=".", color=GREY, **style)  # type: ignore[arg-type]
+    axes.plot(*indices[:, ~np.isin(classes, shown)], marker=".", color=GREY, **style)  # type: ignore[arg-type]
     marks = [
-        axes.plot(*places[:, classes == place], marker=marker, color=colour, **style)[0]  # type: ignore[arg-type]
-        for place, marker, colour in zip(shown, _MARKERS, COLOURS, strict=False)
+        axes.plot(*indices[:, classes == index], marker=marker, color=colour, **style)[0]  # type: ignore[arg-type]
+        for index, marker, colour in zip(shown, _MARKERS, COLOURS, strict=False)
     ]
-    legend(axes, marks, [model.classes[place] for place in shown])
+    legend(axes, marks, [model.classes[index] for index in shown])
     axes.set(xlabel=shortened(x.name), ylabel=shortened(y.name), xlim=x.limits, ylim=y.limits)
     for own, axis in ((x, axes.xaxis), (y, axes.yaxis)):
         if own.levels:

@@ -39,7 +39,7 @@ class ScoringSet:
     """The table's own for each feature column."""
 
 
-class Matcher:
+class SchemaReader:
     """Reads tables as one model's training table was read."""
 
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
@@ -52,7 +52,7 @@ class Matcher:
             for n in encoder.numbers
             if n.element is None
         }
-        self._vocabularies = [(c, Vocabulary(c.places)) for c in encoder.categories]
+        self._vocabularies = [(c, Vocabulary(c.indices)) for c in encoder.categories]
 
     def name_columns(self, table: Table) -> Table:
         if not table.is_bare:
@@ -109,7 +109,7 @@ class Matcher:
         reading = table.reading.model_copy(update={"decimal": numbers.decimal})
         if totals := totals_rows(table, is_known=self.knows_level):
             message = (
-                f"The rows from {table.place(totals[0])} on were scored, but look like totals."
+                f"The rows from {table.locate(totals[0])} on were scored, but look like totals."
             )
             notices.append(Notice(code="totals_row", message=message))
         features = replace(features, categories=categories)

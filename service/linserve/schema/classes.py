@@ -53,6 +53,6 @@ def without_labels(
     if not len(rows := np.flatnonzero(is_stray)):
         return labelled, weights
     labels: Sequence[Value] = labelled.cells.take(rows).distinct()[0]
-    places = [labelled.table.place(row) for row in rows[:MOST_LISTED].tolist()]
+    places = [labelled.table.locate(row) for row in rows[:MOST_LISTED].tolist()]
     notice = stray_notice(labels, len(rows), places, labelled.target, is_wanted=is_wanted)
     return labelled.without(is_stray, notice), None if weights is None else weights[~is_stray]

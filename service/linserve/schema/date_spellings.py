@@ -22,7 +22,7 @@ _MONTH_NAMES = [
     "nov november",
     "dec december dez dezember",
 ]
-_MONTHS = {name: place + 1 for place, names in enumerate(_MONTH_NAMES) for name in names.split()}
+_MONTHS = {name: index + 1 for index, names in enumerate(_MONTH_NAMES) for name in names.split()}
 # Hours from UTC. Any other name is passed over, as most columns keep to one zone.
 _ZONES = {"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}
 _ZONES |= {"bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "aest": 10, "aedt": 11}

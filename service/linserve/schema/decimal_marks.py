@@ -91,10 +91,10 @@ def _looks_grouped(
         return False
     values, _ = column.table.column(column.name).distinct()
     plain = numerals.is_number & ~doubtful & (np.abs(numerals.with_point) >= 10)
-    if not any(isinstance(values[place], str) for place in np.flatnonzero(plain)):
+    if not any(isinstance(values[index], str) for index in np.flatnonzero(plain)):
         return False
     # A program writes decimals as 950.000 and 12.500, or as 950 and 12.5, but never mixed.
-    keeps_zero = any(str(values[place]).strip().endswith("0") for place in np.flatnonzero(doubtful))
+    keeps_zero = any(str(values[index]).strip().endswith("0") for index in np.flatnonzero(doubtful))
     return keeps_zero or usual is not None or delimiter == "\t"
 
 

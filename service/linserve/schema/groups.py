@@ -17,9 +17,9 @@ _MANY = 1_000
 def read_groups(cells: Cells) -> Indices:
     """A blank row is a group of its own."""
     keys, codes = group_keys(cells)
-    places: dict[str, int] = {}
-    groups = np.array([places.setdefault(key, len(places)) for key in keys])[codes]
-    return np.where(cells.blanks(), len(places) + np.arange(len(codes)), groups)
+    indices: dict[str, int] = {}
+    groups = np.array([indices.setdefault(key, len(indices)) for key in keys])[codes]
+    return np.where(cells.blanks(), len(indices) + np.arange(len(codes)), groups)
 
 
 def group_keys(cells: Cells) -> tuple[list[str], Indices]:

@@ -24,7 +24,7 @@ from linserve.schema.vectors import read_vector
 from linserve.schema.weights import weigh
 from linserve_core.data.columns import Features
 from linserve_core.data.grouping import RepeatingId
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import Notice, counted, notices_for, quote
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices, Label
@@ -32,7 +32,7 @@ from linserve_core.records import Indices, Label
 
 @dataclass(frozen=True)
 class TrainingSet:
-    sample: Sample
+    dataset: MemoryDataset
     row_numbers: Indices
     """Of the rows that were kept, among those sent."""
     layout: Layout
@@ -80,13 +80,15 @@ def training_set(
         )
         categories.append(category)
         notices += merges
-    sample = Sample(replace(features, categories=categories), labels, weights, groups, times)
+    dataset = MemoryDataset(
+        replace(features, categories=categories), labels, weights, groups, times
+    )
     ids = None
     if groups is None and (
         column := find_repeating_id(table, id_columns(table, chosen, overrides.id_column))
     ):
         ids = RepeatingId(column, read_groups(table.column(column)))
-    return TrainingSet(sample, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
+    return TrainingSet(dataset, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
 
 
 def read_features(

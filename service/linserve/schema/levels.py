@@ -50,12 +50,12 @@ def merged_texts(
 def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category, list[Notice]]:
     values, codes = cells.distinct()
     levels, notices = merged_texts(name, list(map(value_text, values)), codes, verbatim=verbatim)
-    places: dict[str, int] = {}
+    indices: dict[str, int] = {}
     renumbered = [
-        places.setdefault(level if verbatim else plain_level(level), len(places))
+        indices.setdefault(level if verbatim else plain_level(level), len(indices))
         for level in levels
     ]
-    return Category(name, list(places), recode(codes, np.array(renumbered))), notices
+    return Category(name, list(indices), recode(codes, np.array(renumbered))), notices
 
 
 def match_category(

@@ -37,8 +37,8 @@ def read_numbers(
     of_others = next(iter(marks)) if len(marks) == 1 else None
 
     read, units = [], {}
-    for place, column in enumerate(columns):
-        mark = shown[place] or mark_presumed(column, of_others)
+    for index, column in enumerate(columns):
+        mark = shown[index] or mark_presumed(column, of_others)
         marks.add(mark)
         values = _values(column, mark or ".")
         units[column.name] = checked_unit(column, values)
@@ -46,8 +46,8 @@ def read_numbers(
     matrix = np.empty((len(table), len(names)))
     # Down a whole column, each write would miss the cache.
     for rows in row_blocks(len(table), _ARRAYS_IN_CACHE * len(names)):
-        for place, (numerals, values) in enumerate(read):
-            matrix[rows, place] = numerals.at(values, rows)
+        for index, (numerals, values) in enumerate(read):
+            matrix[rows, index] = numerals.at(values, rows)
     marks.discard(None)
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
 

@@ -74,7 +74,7 @@ class PlainReader:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
         self._expected = Expectations(encoder)
-        self._places = [category.places for category in encoder.categories]
+        self._indices = [category.indices for category in encoder.categories]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
         self._is_usable &= not encoder.vector_sizes
@@ -142,19 +142,19 @@ class PlainReader:
 
     def _levels(self, rows: list[Any], plan: _Plan, blanks: dict[str, int]) -> Any:
         """Raises KeyError for any level that is not spelt just as the model knows it."""
-        if not self._places:
+        if not self._indices:
             return np.empty((len(rows), 0), np.intp)
         cells = list(chain.from_iterable(map(plan.levels, rows)))
         if (types := set(map(type, cells))) != {str}:
             if not types <= _LEVEL_TYPES:
                 raise KeyError
             cells = [BLANK_LEVEL if cell is None else label_text(cell) for cell in cells]
-        places = list(map(dict.__getitem__, self._places * len(rows), cells))
+        indices = list(map(dict.__getitem__, self._indices * len(rows), cells))
         if BLANK_LEVEL in cells:
-            for place, category in enumerate(self._encoder.categories):
-                if count := cells[place :: len(self._places)].count(BLANK_LEVEL):
+            for index, category in enumerate(self._encoder.categories):
+                if count := cells[index :: len(self._indices)].count(BLANK_LEVEL):
                     blanks[category.name] = count
-        return np.array(places, dtype=np.intp).reshape(len(rows), -1)
+        return np.array(indices, dtype=np.intp).reshape(len(rows), -1)
 
     def _checked(
         self,
@@ -176,7 +176,7 @@ class PlainReader:
         headers = tuple(self._layout.features) if headers is None else headers
         if len(headers) > MAX_COLUMNS or not all(type(header) is str for header in headers):
             return None
-        names = [column_name(header, place) for place, header in enumerate(headers)]
+        names = [column_name(header, index) for index, header in enumerate(headers)]
         where = dict(zip(names, headers if by_key else range(len(names)), strict=True))
         if len(where) < len(names) or not where.keys() >= set(self._layout.features):
             return None

@@ -167,7 +167,7 @@ def _rises(values: Floats) -> bool:
 
 def _texts(cells: Cells, which: Mask) -> list[str]:
     values, _ = cells.distinct()
-    return [value_text(values[place]).strip() for place in np.flatnonzero(which).tolist()]
+    return [value_text(values[index]).strip() for index in np.flatnonzero(which).tolist()]
 
 
 def _number_role(name: str, cells: Cells) -> Role:

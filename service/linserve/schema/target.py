@@ -73,7 +73,7 @@ def split_labels(
         ("unlabelled_rows", kept[unlabelled].tolist(), "with no label"),
     ]:
         if rows:
-            message = f"Left out {counted(len(rows), 'row')} {what}, from {table.place(rows[0])}."
+            message = f"Left out {counted(len(rows), 'row')} {what}, from {table.locate(rows[0])}."
             column = target if code == "unlabelled_rows" else None
             notices.append(Notice(code=code, message=message, column=column))
     kept = kept[~unlabelled]
@@ -120,20 +120,20 @@ def refuse_far_too_many(labelled: Labelled) -> None:
         raise too_many_values(len(values), len(codes), labelled.target)
 
 
-def label_places(labelled: Labelled, classes: list[Label]) -> Indices:
+def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
     """Each row's place among a model's classes, or −1."""
-    places = {label_text(label): place for place, label in enumerate(classes)}
-    known = Vocabulary(places)
+    indices = {label_text(label): index for index, label in enumerate(classes)}
+    known = Vocabulary(indices)
     values, codes = labelled.cells.distinct()
     if labelled.table.reading.is_sheet and not isinstance(classes[0], str):
         values = _typed(values)
     found = [known.find(value_text(value)) for value in values]
-    actual: Indices = np.array([-1 if text is None else places[text] for text in found])[codes]
+    actual: Indices = np.array([-1 if text is None else indices[text] for text in found])[codes]
     return actual
 
 
 def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
-    actual = label_places(labelled, classes)
+    actual = label_indices(labelled, classes)
     if (actual < 0).any():
         labelled.table.refuse(
             "unknown_label",
@@ -155,7 +155,7 @@ def _unlabelled(table: Table, cells: Cells, is_whole: bool) -> Mask:
     texts = [value_text(value).strip() for value in values]
     is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])
     is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
-    others = _typed([values[place] for place in np.flatnonzero(~is_missing)])
+    others = _typed([values[index] for index in np.flatnonzero(~is_missing)])
     are_typed = is_whole and len(set(others)) > 1 and not isinstance(others[0], str)
     unlabelled: Mask = (is_missing if are_typed else is_void)[codes]
     return unlabelled

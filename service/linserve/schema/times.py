@@ -75,7 +75,7 @@ class _DateColumn:
         self._refuse_any(np.isnan(by_day) & np.isnan(by_month), "is not a real date. Correct it.")
         only_by_day, only_by_month = np.isnan(by_month), np.isnan(by_day)
         if only_by_day.any() and only_by_month.any():
-            other = self._table.place(int(only_by_day[self._codes].argmax()))
+            other = self._table.locate(int(only_by_day[self._codes].argmax()))
             fault = f"has the month first, but {other} has the day first. Write them all one way."
             self._refuse_any(only_by_month, fault, "ambiguous_date")
         if not (only_by_day.any() or only_by_month.any() or (by_day == by_month).all()):

@@ -18,9 +18,9 @@ import distributed
 from linserve.logs import log
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe, Typed
-from linserve.sources.summary import Census
+from linserve.sources.summary import SourceSummary
 from linserve_core.data.dataset import Total, added
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError
 
 _SECONDS_TO_CONNECT = 5
@@ -48,19 +48,19 @@ class Cluster:
 
     def load(
         self, recipe: Recipe, partitions: list[Partition], progress: Callable[[float], None]
-    ) -> Census:
+    ) -> SourceSummary:
         self._loaded = self._client.map(
             partial(_load, recipe), range(len(partitions)), partitions, pure=False
         )
-        censuses, total = self._client.map(_census, self._loaded, pure=False), Census()
+        censuses, total = self._client.map(_census, self._loaded, pure=False), SourceSummary()
         for start in range(0, len(censuses), _RESULTS_AT_ONCE):
-            for census in self._results(censuses[start : start + _RESULTS_AT_ONCE]):
-                total.include(census)
+            for summary in self._results(censuses[start : start + _RESULTS_AT_ONCE]):
+                total.include(summary)
             progress(min((start + _RESULTS_AT_ONCE) / len(censuses), 1))
         return total
 
     def sum(
-        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
     ) -> Total | None:
         # Pickled once, here. The scheduler would otherwise do it again for every task.
         work = partial(_sum, cloudpickle.dumps(of_piece), set(folds))
@@ -150,10 +150,10 @@ def _load(recipe: Recipe, number: int, partition: Partition) -> list[Typed]:
     return list(recipe.read(number, partition))
 
 
-def _census(loaded: list[Typed]) -> Census:
-    total = Census()
+def _census(loaded: list[Typed]) -> SourceSummary:
+    total = SourceSummary()
     for typed in loaded:
-        total.include(typed.census)
+        total.include(typed.summary)
     return total
 
 

@@ -14,23 +14,23 @@ from linserve.sources.summary import Spellings
 from linserve_core.data.columns import Features
 from linserve_core.data.copies import Digests, fingerprints, mixed, text_hashes
 from linserve_core.data.grouping import are_placeholders
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Indices
 from linserve_core.selection.partitioned_validation import HELD_OUT
 from linserve_core.selection.splits import cross_validation, holdout, why_no_split
 
-_MOST_DEALS = 6
+_MOST_ATTEMPTS = 6
 
 
 @dataclass(frozen=True)
-class Dealer:
+class FoldAssigner:
     options: TrainOptions
     repeating_id: str | None = None
     keeps_copies_together: bool = False
     """Where there is no `group_by`, one of these two may make the groups."""
-    deal: int = 0
+    attempt: int = 0
     group_folds: dict[int, int] = field(default_factory=dict)
     """For groups so few that to deal them by chance would be uneven."""
 
@@ -38,82 +38,88 @@ class Dealer:
     def n_folds(self) -> int:
         return 2 if self.options.holdout else self.options.folds or 1
 
-    def grouped(self, sample: Sample, table: Table, part: int) -> Sample:
+    def grouped(self, dataset: MemoryDataset, table: Table, part: int) -> MemoryDataset:
         """A hash is the one name for a group that every partition agrees on."""
-        salt = f"{self._seed} {self.deal}"
+        salt = f"{self._seed} {self.attempt}"
         if name := self.options.group_by:
             cells = group_by_cells(table, find_columns(table, [name], "`group_by` names")[name])
-            return replace(sample, groups=_group_hashes(salt, cells))
+            return replace(dataset, groups=_group_hashes(salt, cells))
         if name := self.repeating_id:
             header = match_headers([name], table.columns).get(name)
             cells = table.column(header) if header else cells_from_values([None] * len(table))
             groups, is_alone = _group_hashes(salt, cells), cells.blanks()
         elif self.keeps_copies_together:
-            groups = mixed(fingerprints(sample.features) + text_hashes([salt]))
-            is_alone = np.zeros(len(sample), dtype=bool)
+            groups = mixed(fingerprints(dataset.features) + text_hashes([salt]))
+            is_alone = np.zeros(len(dataset), dtype=bool)
         else:
-            return sample
-        own = self._random(part).integers(0, 2**64, len(sample), dtype=np.uint64)
-        groups = np.where(is_alone | are_placeholders(groups, sample.labels.codes), own, groups)
-        return replace(sample, groups=groups, are_groups_inferred=True)
+            return dataset
+        own = self._random(part).integers(0, 2**64, len(dataset), dtype=np.uint64)
+        groups = np.where(is_alone | are_placeholders(groups, dataset.labels.codes), own, groups)
+        return replace(dataset, groups=groups, are_groups_inferred=True)
 
-    def folds(self, sample: Sample, part: int) -> Indices:
+    def folds(self, dataset: MemoryDataset, part: int) -> Indices:
         if self.n_folds == 1:
-            return np.zeros(len(sample), np.intp)
-        if sample.groups is not None and self.group_folds:
-            groups, codes = np.unique(sample.groups, return_inverse=True)
+            return np.zeros(len(dataset), np.intp)
+        if dataset.groups is not None and self.group_folds:
+            groups, codes = np.unique(dataset.groups, return_inverse=True)
             return np.array([self.group_folds.get(group, 0) for group in groups.tolist()])[codes]
-        places = (
-            self._spread(sample, part) if sample.groups is None else (sample.groups >> 11) / 2**53
+        indices = (
+            self._spread(dataset, part)
+            if dataset.groups is None
+            else (dataset.groups >> 11) / 2**53
         )
         if self.options.holdout:
-            return np.where(places < self.options.holdout, HELD_OUT, HELD_OUT + 1)
-        return (places * self.n_folds).astype(np.intp)
+            return np.where(indices < self.options.holdout, HELD_OUT, HELD_OUT + 1)
+        return (indices * self.n_folds).astype(np.intp)
 
-    def with_groups(self, labels: set[tuple[int, type, Value]], spellings: Spellings) -> "Dealer":
+    def with_groups(
+        self, labels: set[tuple[int, type, Value]], spellings: Spellings
+    ) -> "FoldAssigner":
         """From each group's number with each of its labels, as posted rows' groups are dealt."""
-        places, classes = spellings.class_places, spellings.classes
-        pairs = [(group, places[kind, own]) for group, kind, own in labels if (kind, own) in places]
+        indices, classes = spellings.class_indices, spellings.classes
+        pairs = [
+            (group, indices[kind, own]) for group, kind, own in labels if (kind, own) in indices
+        ]
         groups, codes = np.array(sorted(pairs), dtype=np.uint64).T
-        sample = Sample(
+        dataset = MemoryDataset(
             Features([], np.empty((len(pairs), 0))),
             Labels(classes, codes.astype(np.intp)),
             groups=groups,
             are_groups_inferred=not self.options.group_by,
         )
         if share := self.options.holdout:
-            splits = holdout(sample, share, self._seed)
+            splits = holdout(dataset, share, self._seed)
             folds = np.where(splits.fold_of_row == 0, HELD_OUT, HELD_OUT + 1)
         else:
-            folds = (splits := cross_validation(sample, self.n_folds, self._seed)).fold_of_row
+            folds = (splits := cross_validation(dataset, self.n_folds, self._seed)).fold_of_row
         if not splits:
-            raise _cannot_split(why_no_split(sample))
+            raise _cannot_split(why_no_split(dataset))
         return replace(self, group_folds=dict(zip(groups.tolist(), folds.tolist(), strict=True)))
 
-    def again(self) -> "Dealer":
-        if self.group_folds or self.deal + 1 == _MOST_DEALS:
+    def again(self) -> "FoldAssigner":
+        if self.group_folds or self.attempt + 1 == _MOST_ATTEMPTS:
             raise _cannot_split(
                 "a class's rows keep falling in one fold. It may have one `group_by` group, or "
                 "too few rows for this many files"
             )
-        return replace(self, deal=self.deal + 1)
+        return replace(self, attempt=self.attempt + 1)
 
     @property
     def _seed(self) -> int:
         return self.options.seed or 0
 
     def _random(self, part: int) -> np.random.Generator:
-        return np.random.default_rng([self._seed, self.deal, part])
+        return np.random.default_rng([self._seed, self.attempt, part])
 
-    def _spread(self, sample: Sample, part: int) -> Floats:
+    def _spread(self, dataset: MemoryDataset, part: int) -> Floats:
         """Within each class the rows lie evenly from 0 to 1, in random order."""
-        random, codes = self._random(part), sample.labels.codes
-        order = random.permutation(len(sample))
+        random, codes = self._random(part), dataset.labels.codes
+        order = random.permutation(len(dataset))
         order = order[np.argsort(codes[order], kind="stable")]
-        counts, ranks = sample.labels.counts, np.empty(len(sample))
-        ranks[order] = np.arange(len(sample))
-        places: Floats = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
-        return places
+        counts, ranks = dataset.labels.counts, np.empty(len(dataset))
+        ranks[order] = np.arange(len(dataset))
+        indices: Floats = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
+        return indices
 
 
 def _group_hashes(salt: str, cells: Cells) -> Digests:

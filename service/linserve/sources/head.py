@@ -77,9 +77,9 @@ def _repeating_id(
     if (name := find_repeating_id(first, names)) or not (names and later):
         return name
     tables = [replace(first, columns={name: first.columns[name] for name in names})]
-    for place in sorted({0, len(later) // 2, len(later) - 1}):
-        with blaming(later[place].file):
-            tables += islice(later[place].tables(set(map(header_key, names))), 1)
+    for index in sorted({0, len(later) // 2, len(later) - 1}):
+        with blaming(later[index].file):
+            tables += islice(later[index].tables(set(map(header_key, names))), 1)
     return find_repeating_id(_joined(tables), names)
 
 

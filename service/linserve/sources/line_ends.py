@@ -36,10 +36,10 @@ def scan(run: bytes, line_end: bytes) -> LineEnds:
 def cuts(starts: Sequence[int], scans: Sequence[LineEnds]) -> Iterator[tuple[int, int]]:
     """One in each run but the first, with the number of lines above it."""
     parity, n_lines = 0, 0
-    for place, (start, own) in enumerate(zip(starts, scans, strict=True)):
+    for index, (start, own) in enumerate(zip(starts, scans, strict=True)):
         if own.first:
             # No cell is as long as a run, so what seems to be came of a stray quote, as in 5" nail.
             parity = parity if parity in own.first else 1 - parity
-            if place:
+            if index:
                 yield start + own.first[parity][0], n_lines + own.first[parity][1]
         parity, n_lines = (parity + own.n_quotes) % 2, n_lines + own.n_lines

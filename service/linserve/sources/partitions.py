@@ -59,13 +59,13 @@ class _Lines:
 
 @dataclass(frozen=True)
 class _RowGroups:
-    places: range
+    indices: range
     rows_before: int
     rows_at_once: int
 
     def tables(self, file: Any, wanted: Collection[str] | None) -> Iterator[Table]:
         before = self.rows_before
-        for table in parquet_tables(file, self.places, wanted, self.rows_at_once):
+        for table in parquet_tables(file, self.indices, wanted, self.rows_at_once):
             yield replace(table, row_numbers=table.row_numbers.astype(np.int64) + before)
             before += len(table)
 
@@ -130,13 +130,13 @@ def _of_file(options: ReadOptions, target: str, source: SourceFile) -> list[Part
 def _grouped(sizes: list[tuple[int, int]]) -> Iterator[_RowGroups]:
     """`sizes` are each row group's rows and cells. Small ones go together."""
     before, first, cells = [0, *accumulate(n_rows for n_rows, _ in sizes)], 0, 0
-    for place, (_, own) in enumerate(sizes, 1):
+    for index, (_, own) in enumerate(sizes, 1):
         cells += own
-        if place == len(sizes) or cells + sizes[place][1] > _CELLS_OF_PARQUET:
-            if n_rows := before[place] - before[first]:
+        if index == len(sizes) or cells + sizes[index][1] > _CELLS_OF_PARQUET:
+            if n_rows := before[index] - before[first]:
                 n_tables = -(-cells // _CELLS_OF_PARQUET) or 1
-                yield _RowGroups(range(first, place), before[first], -(-n_rows // n_tables))
-            first, cells = place, 0
+                yield _RowGroups(range(first, index), before[first], -(-n_rows // n_tables))
+            first, cells = index, 0
 
 
 def _below_header(whole: _Lines, start: bytes) -> _Lines:
@@ -159,14 +159,14 @@ def _cut(whole: Partition, each: Map) -> list[Partition]:
     scans = each(
         partial(_scan, whole.file, line_end_of(lines.header_bytes), _BYTES_OF_TEXT), starts
     )
-    places = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
+    indices = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
     # One partition's few words could pass for another encoding than the file's.
     words = b" ".join([lines.header_bytes, *(own for _, own in scans)])
     encoding = lines.options.encoding or detect_encoding(words)
     lines = replace(lines, options=lines.options.model_copy(update={"encoding": encoding}))
     parts = [
         replace(lines, start=start, end=end, lines_skipped=n_lines)
-        for (start, n_lines), (end, _) in pairwise(places)
+        for (start, n_lines), (end, _) in pairwise(indices)
         if end > start
     ]
     if any(part.end - part.start > _LONGEST_RUN_WITHOUT_A_CUT * _BYTES_OF_TEXT for part in parts):

@@ -19,11 +19,11 @@ from linserve.schema.roles import Role
 from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
 from linserve.sources.doubts import Doubts
-from linserve.sources.folds import Dealer
+from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, about, blaming
-from linserve.sources.summary import FEW_GROUPS, Census
+from linserve.sources.summary import FEW_GROUPS, SourceSummary
 from linserve_core.data.columns import Category
-from linserve_core.data.in_memory import Sample, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
 from linserve_core.data.labels import Labels
 from linserve_core.data.stray_labels import MOST_STRAY_ROWS
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
@@ -36,8 +36,8 @@ _TABLES_PER_PARTITION = 2**20
 class Typed:
     """One table's rows."""
 
-    census: Census
-    pieces: dict[int, Sample]
+    summary: SourceSummary
+    pieces: dict[int, MemoryDataset]
     """By fold. Their labels and levels are still as this table spelt them."""
 
     def __sizeof__(self) -> int:
@@ -54,7 +54,7 @@ class Recipe:
     chosen: Chosen
     layout: Layout
     doubts: Doubts
-    dealer: Dealer
+    assigner: FoldAssigner
 
     def with_roles(self, changes: dict[str, Role]) -> "Recipe":
         chosen = self.chosen.with_inferred(changes)
@@ -67,29 +67,29 @@ class Recipe:
             options.target,
             options.weights,
             options.group_by,
-            self.dealer.repeating_id,
+            self.assigner.repeating_id,
             *self.layout.features,
             *self.doubts.sparse,
         ]
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
-            for place, table in enumerate(partition.tables(wanted)):
+            for index, table in enumerate(partition.tables(wanted)):
                 typed = self._typed(
-                    partition.file.name, table, number * _TABLES_PER_PARTITION + place
+                    partition.file.name, table, number * _TABLES_PER_PARTITION + index
                 )
-                typed.census.notices = {
+                typed.summary.notices = {
                     key: notice.model_copy(
                         update={"message": about(partition.file, notice.message)}
                     )
-                    for key, notice in typed.census.notices.items()
+                    for key, notice in typed.summary.notices.items()
                 }
                 del table
                 yield typed
 
     def _typed(self, file: str, sent: Table, part: int) -> Typed:
-        census = Census(left_out_rows=len(sent), empty_rows=sent.reading.empty_rows)
+        summary = SourceSummary(left_out_rows=len(sent), empty_rows=sent.reading.empty_rows)
         if not (found := with_labels(sent, self.options)):
-            return Typed(census, {})
+            return Typed(summary, {})
         labelled, weights = found
         table, layout = labelled.table, self.layout
         headers = find_columns(table, layout.features, "the source's first rows have")
@@ -106,30 +106,34 @@ class Recipe:
         values, codes = labelled.cells.distinct()
         raw: list[Any] = values
         keys: list[tuple[type, Value]] = [(type(value), value) for value in values]
-        sample = Sample(replace(features, categories=categories), Labels(raw, codes), weights)
-        sample = self.dealer.grouped(sample, table, part)
-        census = replace(
-            census,
+        dataset = MemoryDataset(
+            replace(features, categories=categories), Labels(raw, codes), weights
+        )
+        dataset = self.assigner.grouped(dataset, table, part)
+        summary = replace(
+            summary,
             n_rows=len(table),
             left_out_rows=len(sent) - len(table),
             labels=count_rows(keys, codes),
-            label_weights=dict(zip(keys, sample.class_totals.tolist(), strict=True)),
-            label_places=_places_of_rare(file, table, keys, codes),
+            label_weights=dict(zip(keys, dataset.class_totals.tolist(), strict=True)),
+            label_locations=_locations_of_rare(file, table, keys, codes),
             is_sheet=table.reading.is_sheet,
             levels={column.name: count_rows(column.levels, column.codes) for column in categories},
             blanks=Counter(features.blank_counts()),
             units={name: unit for name, unit in numbers.units.items() if unit},
             dialects=_dialect(file, table.reading, numbers.decimal),
-            groups=_group_labels(sample),
+            groups=_group_labels(dataset),
             evidence=self.doubts.evidence(table),
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
-        folds = self.dealer.folds(sample, part)
+        folds = self.assigner.folds(dataset, part)
         pieces = {
-            fold: _piece(sample, np.flatnonzero(folds == fold), part * self.dealer.n_folds + fold)
+            fold: _piece(
+                dataset, np.flatnonzero(folds == fold), part * self.assigner.n_folds + fold
+            )
             for fold in np.unique(folds).tolist()
         }
-        return Typed(census, pieces)
+        return Typed(summary, pieces)
 
     def _extra_columns(self, table: Table) -> list[Notice]:
         known = set(match_headers(self.layout.sent_order, table.columns).values())
@@ -163,27 +167,27 @@ def _dialect(
     return {key: (value, file) for key, value in found.items() if value}
 
 
-def _places_of_rare(
+def _locations_of_rare(
     file: str, table: Table, labels: list[tuple[type, Value]], codes: Indices
 ) -> dict[tuple[type, Value], list[str]]:
-    places: dict[tuple[type, Value], list[str]] = {}
+    indices: dict[tuple[type, Value], list[str]] = {}
     for row in np.flatnonzero(np.bincount(codes)[codes] <= MOST_STRAY_ROWS).tolist():
-        places.setdefault(labels[codes[row]], []).append(
-            f"{table.place(row)} in {quote(file[-60:])}"
+        indices.setdefault(labels[codes[row]], []).append(
+            f"{table.locate(row)} in {quote(file[-60:])}"
         )
-    return places
+    return indices
 
 
-def _group_labels(sample: Sample) -> set[tuple[int, type, Value]] | None:
-    if sample.groups is None:
+def _group_labels(dataset: MemoryDataset) -> set[tuple[int, type, Value]] | None:
+    if dataset.groups is None:
         return None
-    rows = first_of_each_class_in_group(sample.groups, sample.labels.codes)
+    rows = first_of_each_class_in_group(dataset.groups, dataset.labels.codes)
     if len(rows) > FEW_GROUPS:
         return None
-    labels = (sample.classes[code] for code in sample.labels.codes[rows].tolist())
+    labels = (dataset.classes[code] for code in dataset.labels.codes[rows].tolist())
     return {
         (group, type(label), label)
-        for group, label in zip(sample.groups[rows].tolist(), labels, strict=True)
+        for group, label in zip(dataset.groups[rows].tolist(), labels, strict=True)
     }
 
 
@@ -192,9 +196,9 @@ def _as_spelt(table: Table, name: str) -> Category:
     return Category(name, list(map(value_text, values)), codes)
 
 
-def _piece(sample: Sample, rows: Indices, part: int) -> Sample:
+def _piece(dataset: MemoryDataset, rows: Indices, part: int) -> MemoryDataset:
     """With only the levels that it has, since every pass looks them up."""
-    piece = sample if len(rows) == len(sample) else sample.subset(rows)
+    piece = dataset if len(rows) == len(dataset) else dataset.subset(rows)
     categories = []
     for column in piece.features.categories:
         used, codes = compact(column.codes, len(column.levels))

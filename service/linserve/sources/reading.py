@@ -17,21 +17,21 @@ from linserve.schema.overrides import Inherited
 from linserve.schema.roles import Role
 from linserve.settings import Settings
 from linserve.sources.files import find_files
-from linserve.sources.folds import Dealer
+from linserve.sources.folds import FoldAssigner
 from linserve.sources.head import Head, type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
-from linserve.sources.summary import Census, Spellings
+from linserve.sources.summary import SourceSummary, Spellings
 from linserve_core.data.copies import find_copies
 from linserve_core.data.dataset import Total
 from linserve_core.data.grouping import copies_notice, id_notice
-from linserve_core.data.in_memory import Sample
-from linserve_core.data.partitioned import Partitioned
+from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.partitioned import PartitionedDataset
 from linserve_core.errors import LinserveError, Notice, counted
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices
-from linserve_core.selection.partitioned_validation import is_dealt_badly
+from linserve_core.selection.partitioned_validation import has_unusable_folds
 
 Progress = Callable[[float], None]
 
@@ -44,16 +44,18 @@ class Runner(Protocol):
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
 
-    def load(self, recipe: Recipe, partitions: list[Partition], progress: Progress) -> Census: ...
+    def load(
+        self, recipe: Recipe, partitions: list[Partition], progress: Progress
+    ) -> SourceSummary: ...
 
     def sum(
-        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
     ) -> Total | None: ...
 
 
 @dataclass(frozen=True)
 class Source:
-    rows: Partitioned
+    rows: PartitionedDataset
     layout: Layout
     notices: list[Notice]
 
@@ -63,7 +65,9 @@ class _Parts:
     runner: Runner
     spellings: Spellings
 
-    def sum(self, of_part: Callable[[Sample], Total], folds: Collection[int]) -> Total | None:
+    def sum(
+        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
+    ) -> Total | None:
         spelt = self.spellings
         return self.runner.sum(
             lambda piece: of_part(part) if len(part := spelt(piece)) else None, folds
@@ -128,73 +132,81 @@ def _read(
 ) -> Source:
     pa.default_memory_pool().release_unused()
     may_infer_groups = options.folds != 0 and not options.group_by
-    dealer = Dealer(options, head.repeating_id if may_infer_groups else None)
-    of_groups = [id_notice(dealer.repeating_id)] if dealer.repeating_id else []
-    recipe = Recipe(options, head.chosen, head.layout, head.doubts, dealer)
+    assigner = FoldAssigner(options, head.repeating_id if may_infer_groups else None)
+    of_groups = [id_notice(assigner.repeating_id)] if assigner.repeating_id else []
+    recipe = Recipe(options, head.chosen, head.layout, head.doubts, assigner)
     # Mostly once. It is read again if the rest overturns a type, or the folds need dealing anew.
     while True:
-        census, dealer, layout = (
+        summary, assigner, layout = (
             runner.load(recipe, partitions, progress),
-            recipe.dealer,
+            recipe.assigner,
             recipe.layout,
         )
-        if census.n_rows > head.n_rows and (changes := _overturned(recipe, census)):
+        if summary.n_rows > head.n_rows and (changes := _overturned(recipe, summary)):
             recipe = recipe.with_roles(changes)
             continue
         spellings, of_spellings = Spellings.of(
-            census, layout.target or "", options.classes, head.verbatim, layout.reading
+            summary, layout.target or "", options.classes, head.verbatim, layout.reading
         )
         width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
         parts = _Parts(runner, spellings)
         try:
-            if census.groups and dealer.n_folds > 1 and not dealer.group_folds:
-                recipe = replace(recipe, dealer=dealer.with_groups(census.groups, spellings))
+            if summary.groups and assigner.n_folds > 1 and not assigner.group_folds:
+                recipe = replace(recipe, assigner=assigner.with_groups(summary.groups, spellings))
                 continue
-            rows = Partitioned.survey(
-                parts, spellings.classes, dealer.n_folds, census.n_rows, width
+            rows = PartitionedDataset.survey(
+                parts, spellings.classes, assigner.n_folds, summary.n_rows, width
             )
-            if may_infer_groups and (copies := _copies_across_groups(rows.outline)) is not None:
+            if may_infer_groups and (copies := _copies_across_groups(rows.sample)) is not None:
                 may_infer_groups, of_groups = False, [copies_notice(copies)]
-                recipe = replace(recipe, dealer=Dealer(options, keeps_copies_together=True))
-            elif is_dealt_badly(rows, dealer.options):
-                recipe = replace(recipe, dealer=dealer.again())
+                recipe = replace(recipe, assigner=FoldAssigner(options, keeps_copies_together=True))
+            elif has_unusable_folds(rows, assigner.options):
+                recipe = replace(recipe, assigner=assigner.again())
             else:
                 notices = of_spellings + of_groups + _approximated(head.n_rows, rows)
-                return _described(rows, recipe, census, notices)
+                return _described(rows, recipe, summary, notices)
         except LinserveError as error:
             if not (error.code == "cannot_split" and of_groups):
                 raise
             # As with posted rows, groups that nobody asked for leave the training rows to judge by.
             unsplit = options.model_copy(update={"folds": 0, "holdout": None})
-            may_infer_groups, of_groups, recipe = False, [], replace(recipe, dealer=Dealer(unsplit))
+            may_infer_groups, of_groups, recipe = (
+                False,
+                [],
+                replace(recipe, assigner=FoldAssigner(unsplit)),
+            )
 
 
-def _copies_across_groups(outline: Sample) -> Indices | None:
+def _copies_across_groups(sample: MemoryDataset) -> Indices | None:
     """The copies, unless a repeating ID already keeps most of them together."""
-    copies = find_copies(outline)
-    if copies is None or outline.groups is None:
+    copies = find_copies(sample)
+    if copies is None or sample.groups is None:
         return copies
-    n_pairs = len(np.unique(np.column_stack([copies.astype(np.uint64), outline.groups]), axis=0))
+    n_pairs = len(np.unique(np.column_stack([copies.astype(np.uint64), sample.groups]), axis=0))
     return copies if 2 * (n_pairs - copies.max() - 1) > len(copies) - copies.max() - 1 else None
 
 
-def _described(rows: Partitioned, recipe: Recipe, census: Census, others: list[Notice]) -> Source:
+def _described(
+    rows: PartitionedDataset, recipe: Recipe, summary: SourceSummary, others: list[Notice]
+) -> Source:
     layout, chosen = recipe.layout, recipe.chosen
-    n_left_out = census.left_out_rows + census.n_rows - len(rows)
-    counts = {"left_out_rows": n_left_out, "empty_rows": census.empty_rows}
+    n_left_out = summary.left_out_rows + summary.n_rows - len(rows)
+    counts = {"left_out_rows": n_left_out, "empty_rows": summary.empty_rows}
     reading = layout.reading.model_copy(update=counts)
-    layout = layout.revised(reading=reading, columns=chosen.columns(census.units))
-    notices = [notice for notice in census.notices.values() if notice.code not in _OF_LEFT_OUT]
+    layout = layout.revised(reading=reading, columns=chosen.columns(summary.units))
+    notices = [notice for notice in summary.notices.values() if notice.code not in _OF_LEFT_OUT]
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')} in all: unlabelled, weightless or stray."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
-    return Source(rows, layout, [*notices, *chosen.notices, *blank_notices(census.blanks), *others])
+    return Source(
+        rows, layout, [*notices, *chosen.notices, *blank_notices(summary.blanks), *others]
+    )
 
 
-def _overturned(recipe: Recipe, census: Census) -> dict[str, Role]:
+def _overturned(recipe: Recipe, summary: SourceSummary) -> dict[str, Role]:
     roles, verdicts = (
         recipe.chosen.all,
-        recipe.doubts.verdicts(census.evidence, census.categories()),
+        recipe.doubts.verdicts(summary.evidence, summary.categories()),
     )
     changes = {name: role for name, role in verdicts.items() if role.type != roles[name].type}
     # As with posted rows, the only feature is kept whatever it looks like.
@@ -202,13 +214,13 @@ def _overturned(recipe: Recipe, census: Census) -> dict[str, Role]:
     return changes if leaves_a_feature else {}
 
 
-def _approximated(n_typed: int, rows: Partitioned) -> list[Notice]:
+def _approximated(n_typed: int, rows: PartitionedDataset) -> list[Notice]:
     parts = []
     if n_typed < len(rows):
         parts.append(f"The columns' types were inferred mostly from the first {n_typed:,} rows.")
-    if len(rows.outline) < len(rows):
+    if len(rows.sample) < len(rows):
         parts.append(
-            f"The check for leakage and the outline for drift used {len(rows.outline):,} rows "
+            f"The check for leakage and the bins for drift used {len(rows.sample):,} rows "
             "drawn at random."
         )
     message = " ".join([*parts, f"The coefficients are those of all {len(rows):,}."])

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe
-from linserve.sources.summary import Census
+from linserve.sources.summary import SourceSummary
 from linserve_core.data.dataset import Total, added
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError
 from linserve_core.parallel import in_lanes
 
@@ -28,13 +28,13 @@ class Spill:
 
     def load(
         self, recipe: Recipe, partitions: list[Partition], progress: Callable[[float], None]
-    ) -> Census:
-        census, self._pieces = Census(), []
+    ) -> SourceSummary:
+        summary, self._pieces = SourceSummary(), []
         self._file.seek(0)
         self._file.truncate()
         for number, partition in enumerate(partitions):
             for typed in recipe.read(number, partition):
-                census.include(typed.census)
+                summary.include(typed.summary)
                 for fold, piece in typed.pieces.items():
                     self._pieces.append((fold, self._file.tell()))
                     with _needing_room():
@@ -44,18 +44,18 @@ class Spill:
                 pa.default_memory_pool().release_unused()
             progress((number + 1) / len(partitions))
         pa.default_memory_pool().release_unused()
-        return census
+        return summary
 
     def sum(
-        self, of_piece: Callable[[Sample], Total | None], folds: Collection[int]
+        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
     ) -> Total | None:
         offsets = [offset for fold, offset in self._pieces if fold in folds]
         return added(in_lanes(lambda some: added(of_piece(self._read(at)) for at in some), offsets))
 
-    def _read(self, offset: int) -> Sample:
+    def _read(self, offset: int) -> MemoryDataset:
         with self._lock:
             self._file.seek(offset)
-            piece: Sample = pickle.load(self._file)
+            piece: MemoryDataset = pickle.load(self._file)
         return piece
 
 

@@ -14,7 +14,7 @@ from linserve.schema.levels import learn_category
 from linserve.schema.target import Labelled, learn_labels, split_labels
 from linserve.sources.doubts import Evidence
 from linserve_core.data.columns import Category
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.stray_labels import MOST_STRAY_ROWS, stray_notice
 from linserve_core.errors import LinserveError, Notice, quote
@@ -27,14 +27,14 @@ _ROWS_STANDING_IN = 100_000
 
 
 @dataclass
-class Census:
+class SourceSummary:
     n_rows: int = 0
     left_out_rows: int = 0
     empty_rows: int = 0
     labels: Counter[tuple[type, Value]] = field(default_factory=Counter)
     """With their types, since True is 1 to a dictionary."""
     label_weights: dict[tuple[type, Value], float] = field(default_factory=dict)
-    label_places: dict[tuple[type, Value], list[str]] = field(default_factory=dict)
+    label_locations: dict[tuple[type, Value], list[str]] = field(default_factory=dict)
     """Where a label's rows are, if they may be few enough to be a slip."""
     is_sheet: bool = False
     levels: dict[str, Counter[str]] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Census:
             name: _standing_in(list(own), list(own.values())) for name, own in self.levels.items()
         }
 
-    def include(self, other: "Census") -> None:
+    def include(self, other: "SourceSummary") -> None:
         self.n_rows += other.n_rows
         self.left_out_rows += other.left_out_rows
         self.empty_rows += other.empty_rows
@@ -62,8 +62,10 @@ class Census:
         self.labels += other.labels
         for label, weight in other.label_weights.items():
             self.label_weights[label] = self.label_weights.get(label, 0) + weight
-        for label, places in other.label_places.items():
-            self.label_places[label] = (self.label_places.get(label, []) + places)[:MOST_STRAY_ROWS]
+        for label, indices in other.label_locations.items():
+            self.label_locations[label] = (self.label_locations.get(label, []) + indices)[
+                :MOST_STRAY_ROWS
+            ]
         self.blanks += other.blanks
         self.evidence.include(other.evidence)
         if self.groups is not None and other.groups is not None:
@@ -95,7 +97,7 @@ class Spellings:
     """Turns a part as it was read into one with the whole source's classes and levels."""
 
     classes: list[Label]
-    class_places: dict[tuple[type, Value], int]
+    class_indices: dict[tuple[type, Value], int]
     """It lacks those, such as NA among integers, that turn out to be no label."""
     levels: dict[str, dict[str, str]]
     """Only those that change."""
@@ -103,22 +105,22 @@ class Spellings:
     @classmethod
     def of(
         cls,
-        census: Census,
+        summary: SourceSummary,
         target: str,
         wanted: list[Label] | None,
         verbatim: set[str],
         reading: Reading,
     ) -> tuple[Self, list[Notice]]:
         """By the same rules as for posted rows, applied to a column that stands in for each."""
-        keys = list(census.labels)
-        cells = _standing_in([value for _, value in keys], list(census.labels.values()))
+        keys = list(summary.labels)
+        cells = _standing_in([value for _, value in keys], list(summary.labels.values()))
         codes = cells.distinct()[1]
-        reading = reading.model_copy(update={"format": "csv" if census.is_sheet else "parquet"})
+        reading = reading.model_copy(update={"format": "csv" if summary.is_sheet else "parquet"})
         labelled = split_labels(
             Table({}, np.arange(1, len(codes) + 1), reading, labels=cells), None
         )
         labelled = _without_strays(
-            replace(labelled, target=target), census, wanted, target in verbatim
+            replace(labelled, target=target), summary, wanted, target in verbatim
         )
         try:
             labels, notices = learn_labels(labelled, verbatim=target in verbatim)
@@ -128,14 +130,14 @@ class Spellings:
             detail = f"The files hold {quote(target)} as different types. Write it as one."
             raise LinserveError(error.code, detail, target) from None
         kept = codes[labelled.table.row_numbers - 1].tolist()
-        places = {
-            keys[code]: place for code, place in set(zip(kept, labels.codes.tolist(), strict=True))
+        indices = {
+            keys[code]: index for code, index in set(zip(kept, labels.codes.tolist(), strict=True))
         }
 
         notices += [notice for notice in labelled.table.notices if notice.code == "stray_labels"]
         levels = {}
-        for name, column in census.categories().items():
-            counts = census.levels[name]
+        for name, column in summary.categories().items():
+            counts = summary.levels[name]
             category, merges = learn_category(name, column, verbatim=name in verbatim)
             merged = category.codes[
                 np.searchsorted(column.distinct()[1], range(len(counts)))
@@ -145,16 +147,16 @@ class Spellings:
             )
             levels[name] = {text: level for text, level in pairs if text != level}
             notices += merges
-        return cls(labels.classes, places, levels), notices
+        return cls(labels.classes, indices, levels), notices
 
-    def __call__(self, part: Sample) -> Sample:
-        places = [self.class_places.get((type(label), label), -1) for label in part.classes]
-        codes = np.array(places, dtype=np.int32)[part.labels.codes]
+    def __call__(self, part: MemoryDataset) -> MemoryDataset:
+        indices = [self.class_indices.get((type(label), label), -1) for label in part.classes]
+        codes = np.array(indices, dtype=np.int32)[part.labels.codes]
         features = replace(
             part.features, categories=list(map(self._respelt, part.features.categories))
         )
         part = replace(part, features=features, labels=Labels(self.classes, codes))
-        return part if min(places) >= 0 else part.subset(np.flatnonzero(codes >= 0))
+        return part if min(indices) >= 0 else part.subset(np.flatnonzero(codes >= 0))
 
     def _respelt(self, column: Category) -> Category:
         changes = self.levels[column.name]
@@ -166,20 +168,20 @@ class Spellings:
 
 
 def _without_strays(
-    labelled: Labelled, census: Census, wanted: list[Label] | None, is_verbatim: bool
+    labelled: Labelled, summary: SourceSummary, wanted: list[Label] | None, is_verbatim: bool
 ) -> Labelled:
     """By the true counts, since rare labels have more than their share of the standing-in rows."""
     values, codes = labelled.cells.distinct()
     keys = [(type(value), value) for value in values]
-    counts = np.array([census.labels[key] for key in keys])
-    weights = np.array([census.label_weights[key] for key in keys])
+    counts = np.array([summary.labels[key] for key in keys])
+    weights = np.array([summary.label_weights[key] for key in keys])
     is_stray = stray_values(labelled, counts, weights, wanted, verbatim=is_verbatim)
     if not (strays := list(compress(keys, is_stray))):
         return labelled
     notice = stray_notice(
         [value for _, value in strays],
         int(counts[is_stray].sum()),
-        [place for key in strays for place in census.label_places.get(key, ())],
+        [index for key in strays for index in summary.label_locations.get(key, ())],
         labelled.target,
         is_wanted=wanted is not None,
     )

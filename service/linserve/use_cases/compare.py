@@ -14,13 +14,13 @@ from linserve.requests import CandidateOptions, CompareOptions, Upload, read_upl
 from linserve.schema.infer import TrainingSet, training_set
 from linserve.schema.overrides import Inherited
 from linserve.use_cases.comparison import Candidate, Comparison, verdict
-from linserve.use_cases.train import doubt_positive, plan_validation
+from linserve.use_cases.train import plan_validation, warn_of_majority_positive
 from linserve_core.analysis.leakage import find_leakage
 from linserve_core.data.grouping import keep_together
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, quote
-from linserve_core.features.far_values import tame_far_values
-from linserve_core.metrics.paired_tests import Judged, difference, ranked
+from linserve_core.features.far_values import treat_far_values
+from linserve_core.metrics.paired_tests import Evaluation, difference, ranked
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
 from linserve_core.pipeline import check_tunable
 from linserve_core.records import Label
@@ -52,13 +52,13 @@ class _Typed:
     @classmethod
     def of(cls, table: Table, options: CompareOptions) -> "_Typed":
         data = training_set(table, options, options.decimal, options.classes, Inherited())
-        return cls(_features_of(options), data, [*find_leakage(data.sample), *data.notices])
+        return cls(_features_of(options), data, [*find_leakage(data.dataset), *data.notices])
 
 
 @dataclass(frozen=True)
 class _Result:
     entry: _Entry
-    judged: Judged
+    evaluated: Evaluation
     seconds: float
     notices: list[Notice]
 
@@ -70,14 +70,14 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
         [_stated(n, own, shared) for n, own in enumerate(shared.candidates or [], 1)]
     )
     typed = _first_typed(table, shared, stated)
-    sample, warnings = typed.data.sample, list[Notice]()
+    dataset, warnings = typed.data.dataset, list[Notice]()
     if shared.folds != 0:
-        sample, warnings = keep_together(sample, typed.data.ids)
-    validation = plan_validation(sample, shared)
-    warnings += [*doubt_positive(sample, given), *validation.notices]
+        dataset, warnings = keep_together(dataset, typed.data.ids)
+    validation = plan_validation(dataset, shared)
+    warnings += [*warn_of_majority_positive(dataset, given), *validation.notices]
 
     # Every refusal of an option comes before the first fit.
-    classes = sample.labels.classes
+    classes = dataset.labels.classes
     entries = _resolved(stated, classes) if stated else _suitable(shared, classes, warnings)
 
     results: list[_Result] = []
@@ -95,7 +95,7 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
     criterion = shared.rank_by or "auc"
     common = [n for n in results[0].notices if all(n in result.notices for result in results)]
     candidates = _candidates(results, criterion, common)
-    metrics = results[0].judged.metrics
+    metrics = results[0].evaluated.metrics
     return Comparison(
         verdict=verdict(candidates, criterion, common),
         best=min(candidates, key=lambda candidate: candidate.rank).name,
@@ -198,28 +198,28 @@ def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
 
 def _try(entry: _Entry, typed: _Typed, validation: Validation) -> _Result:
     # The splits depend on the labels, groups and times, which every candidate shares.
-    sample = replace(validation.sample, features=typed.data.sample.features)
-    check_tunable(sample, entry.options)
-    sample, of_far_values = tame_far_values(sample, entry.options)
-    trial = replace(validation, sample=sample).run(entry.options)
-    judged = Judged.of(trial.outcomes)
-    notices = of_far_values + typed.notices + trial.notices + judged.metrics.warnings
-    return _Result(entry, judged, trial.seconds_per_fit, notices)
+    dataset = replace(validation.dataset, features=typed.data.dataset.features)
+    check_tunable(dataset, entry.options)
+    dataset, of_far_values = treat_far_values(dataset, entry.options)
+    trial = replace(validation, dataset=dataset).run(entry.options)
+    evaluated = Evaluation.of(trial.outcomes)
+    notices = of_far_values + typed.notices + trial.notices + evaluated.metrics.warnings
+    return _Result(entry, evaluated, trial.seconds_per_fit, notices)
 
 
 def _candidates(
     results: list[_Result], criterion: Criterion, common: list[Notice]
 ) -> list[Candidate]:
-    order = ranked([result.judged for result in results], criterion)
-    best, candidates = results[order[0]].judged, []
-    for place, result in enumerate(results):
-        options, metrics = result.entry.options, result.judged.metrics
-        differences = {c: difference(result.judged, best, c) for c in get_args(Criterion)}
+    order = ranked([result.evaluated for result in results], criterion)
+    best, candidates = results[order[0]].evaluated, []
+    for index, result in enumerate(results):
+        options, metrics = result.entry.options, result.evaluated.metrics
+        differences = {c: difference(result.evaluated, best, c) for c in get_args(Criterion)}
         deciding = differences[criterion]
         candidate = Candidate(
             **dict(metrics.headline()),
             name=result.entry.name,
-            rank=order.index(place) + 1,
+            rank=order.index(index) + 1,
             kind=options.kind,
             options=options.model_dump(
                 exclude_none=True, include=set(CandidateOptions.model_fields)

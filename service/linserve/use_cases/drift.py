@@ -33,7 +33,7 @@ class Drift(Record):
 
 def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
     artifact = stored.artifact
-    model, matcher = artifact.model, artifact.matcher
+    model, reader = artifact.model, artifact.reader
     if artifact.profile is None:
         raise LinserveError(
             "no_profile", "This version kept no outline of its training rows. Train it again."
@@ -41,7 +41,7 @@ def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     check_probabilities(len(table), len(model.classes))
     table, weights = weigh_table(table, options.weights, len(table), options.decimal)
-    rows = matcher.scoring_set(matcher.name_columns(table), options.decimal)
+    rows = reader.scoring_set(reader.name_columns(table), options.decimal)
     message = f"With only {counted(len(table), 'row')}, much drift can't be told from chance."
     too_few = [Notice(code="few_examples", message=message)] if len(table) < _FEWEST_ROWS else []
     return Drift(

@@ -11,7 +11,7 @@ from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
 from linserve.schema.lookup import find_columns
 from linserve.schema.numbers import read_numbers
-from linserve.use_cases.predict import Judgeable, labelled_rows
+from linserve.use_cases.predict import LabelledBatch, labelled_rows
 from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
@@ -85,19 +85,19 @@ def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
     options, table = read_upload(upload, lambda _: features)
     outcome = _outcome_header(options, table, features, artifact.layout.target)
     rows = labelled_rows(artifact, table, options.target, None, options.decimal)
-    is_treated = rows.sample.labels.codes == model.positive_place
+    is_treated = rows.dataset.labels.codes == model.positive_index
     if is_treated.all() or not is_treated.any():
         raise LinserveError("one_class", "Matching needs both treated and untreated rows.")
 
-    scores = model.predict_proba(rows.sample.features)[:, model.positive_place]
+    scores = model.predict_proba(rows.dataset.features)[:, model.positive_index]
     pairs = nearest_pairs(scores, is_treated, options.caliper)
     levels = {category.name: category.levels for category in model.encoder.categories}
-    place = {name: place for place, name in enumerate(features)}
+    index = {name: index for index, name in enumerate(features)}
     balances = sorted(
-        balance(rows.sample.features, is_treated, pairs, levels), key=lambda own: place[own.column]
+        balance(rows.dataset.features, is_treated, pairs, levels), key=lambda own: index[own.column]
     )
     found = effect(*_outcomes(rows.table, outcome, options.decimal), pairs) if outcome else None
-    ids = artifact.matcher.ids(rows.table, options.id_column)
+    ids = artifact.reader.ids(rows.table, options.id_column)
     n_treated = int(is_treated.sum())
     return Match(
         model=stored.identity.model,
@@ -149,12 +149,14 @@ def _outcomes(table: Table, header: str, decimal: DecimalMark | None) -> tuple[s
     return f"{header}={levels[1]}", np.where(is_filled, is_last, np.nan)
 
 
-def _listed(rows: Judgeable, pairs: Pairs, scores: Floats, ids: list[Value] | None) -> list[Pair]:
-    places, own = (rows.table.row_numbers - 1).tolist(), scores.tolist()
+def _listed(
+    rows: LabelledBatch, pairs: Pairs, scores: Floats, ids: list[Value] | None
+) -> list[Pair]:
+    indices, own = (rows.table.row_numbers - 1).tolist(), scores.tolist()
     return [
         Pair(
-            treated=places[treated],
-            control=places[control],
+            treated=indices[treated],
+            control=indices[control],
             treated_score=own[treated],
             control_score=own[control],
             ids=ids and [ids[treated], ids[control]],

@@ -23,11 +23,11 @@ from linserve.requests import (
 from linserve.schema.apply import ScoringSet
 from linserve.schema.classes import without_labels
 from linserve.schema.plain_rows import PlainRows
-from linserve.schema.target import label_places, match_labels, split_labels
+from linserve.schema.target import label_indices, match_labels, split_labels
 from linserve.schema.weights import weigh
 from linserve_core.analysis.contributions import Contributions, contributions
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, find_class, label_text
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice, counted
@@ -76,12 +76,12 @@ class Reasons:
 
 
 @dataclass(frozen=True)
-class Judgeable:
+class LabelledBatch:
     """The posted rows that have a label and a weight, as a model reads them."""
 
     table: Table
     rows: ScoringSet
-    sample: Sample
+    dataset: MemoryDataset
 
 
 class PostedMetrics(Metrics):
@@ -157,9 +157,9 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
-    outcomes, notices = Outcomes.of_model(model, posted.sample, "posted"), posted.rows.notices
+    outcomes, notices = Outcomes.of_model(model, posted.dataset, "posted"), posted.rows.notices
     learnt = load_hashes(kept, artifact)
-    is_seen = learnt.recognise(posted.sample.features) if learnt else None
+    is_seen = learnt.recognise(posted.dataset.features) if learnt else None
     n_seen = None if is_seen is None else int(is_seen.sum())
     if n_seen:
         advice = "`unseen` has those of the others" if n_seen < len(outcomes) else "Post new rows"
@@ -181,27 +181,27 @@ def labelled_rows(
     target: str | None,
     weights: str | list[float] | None,
     decimal: DecimalMark | None,
-) -> Judgeable:
-    classes, matcher = artifact.model.classes, artifact.matcher
+) -> LabelledBatch:
+    classes, reader = artifact.model.classes, artifact.reader
     if target is None and sent.labels is None:
         target = artifact.layout.target
     labels = Vocabulary(set(map(label_text, classes)))
 
     def is_known(header: str, text: str) -> bool:
         is_target = header_key(header) == header_key(target or "")
-        return labels.find(text) is not None if is_target else matcher.knows_level(header, text)
+        return labels.find(text) is not None if is_target else reader.knows_level(header, text)
 
     labelled = split_labels(sent, target, is_known=is_known)
     check_probabilities(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
     if "classes" in artifact.options:
-        is_other = label_places(labelled, classes) < 0
+        is_other = label_indices(labelled, classes) < 0
         if not is_other.all():
             labelled, own_weights = without_labels(labelled, own_weights, is_other, is_wanted=True)
-    table = matcher.name_columns(labelled.table)
-    rows = matcher.scoring_set(table, decimal)
+    table = reader.name_columns(labelled.table)
+    rows = reader.scoring_set(table, decimal)
     actual = Labels(classes, match_labels(labelled, classes))
-    return Judgeable(table, rows, Sample(rows.features, actual, own_weights))
+    return LabelledBatch(table, rows, MemoryDataset(rows.features, actual, own_weights))
 
 
 def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
@@ -219,9 +219,9 @@ def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
 
 def _match(artifact: Artifact, table: Table, options: TransformOptions) -> tuple[Features, Posted]:
     check_probabilities(len(table), len(artifact.model.classes))
-    matcher = artifact.matcher
-    table = matcher.name_columns(table)
-    rows, ids = matcher.scoring_set(table, options.decimal), matcher.ids(table, options.id_column)
+    reader = artifact.reader
+    table = reader.name_columns(table)
+    rows, ids = reader.scoring_set(table, options.decimal), reader.ids(table, options.id_column)
     posted = Posted(
         len(table),
         ids,

@@ -58,5 +58,5 @@ def _classes(table: Table, name: str) -> list[Label] | None:
         labels, _ = learn_labels(labelled, verbatim=False)
     except LinserveError:
         return None
-    commonest = [labels.classes[place] for place in np.argsort(-labels.counts, kind="stable")]
+    commonest = [labels.classes[index] for index in np.argsort(-labels.counts, kind="stable")]
     return commonest if len(commonest) <= _MOST_CLASSES else None

@@ -13,7 +13,7 @@ from linserve.registry.trained import StoredFiles
 from linserve_core.analysis.row_hashes import Hashes, are_repeated, row_hashes
 from linserve_core.errors import LinserveError, counted, quote, quote_some
 from linserve_core.metrics.outcomes import Outcomes
-from linserve_core.metrics.paired_tests import Judged, difference
+from linserve_core.metrics.paired_tests import Evaluation, difference
 from linserve_core.options import CRITERION_NAMES, Criterion
 from linserve_core.records import Floats, Indices, Mask
 
@@ -22,7 +22,7 @@ _FEWEST_ROWS_IN_CLASS = 5
 
 
 @dataclass(frozen=True)
-class Rival:
+class Champion:
     """The live version's results on all the new rows."""
 
     version: int
@@ -32,9 +32,9 @@ class Rival:
     is_seen: Mask
 
 
-def size_up(
+def score_champion(
     live: StoredFiles | None, table: Table, decimal: DecimalMark | None
-) -> Rival | Promotion:
+) -> Champion | Promotion:
     """A verdict at once, if there is nothing that can be compared."""
     if live is None:
         return Promotion(promoted=True, reason="No version was live, so this one went live.")
@@ -45,18 +45,18 @@ def size_up(
     if (learnt := load_hashes(live.kept, artifact)) is None:
         return _unfair(live.version, "it kept no record of the rows that it learnt")
     try:
-        matcher = artifact.matcher
-        features = matcher.scoring_set(matcher.name_columns(table), decimal).features
+        reader = artifact.reader
+        features = reader.scoring_set(reader.name_columns(table), decimal).features
     except LinserveError as error:
         return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
     model = artifact.model
     hashes = row_hashes(learnt.encoder, features)
     is_seen = learnt.matches(hashes)
-    return Rival(live.version, artifact, model.predict_proba(features), hashes, is_seen)
+    return Champion(live.version, artifact, model.predict_proba(features), hashes, is_seen)
 
 
 def decide(
-    rival: Rival | Promotion,
+    champion: Champion | Promotion,
     artifact: Artifact,
     hashes: Hashes,
     groups: Indices | None,
@@ -64,47 +64,47 @@ def decide(
     criterion: Criterion,
 ) -> Promotion:
     """`newcomer` has each row as scored by a fit of `artifact`'s pipeline that had not seen it."""
-    if isinstance(rival, Promotion):
-        return rival
+    if isinstance(champion, Promotion):
+        return champion
     if newcomer.evaluated_on == "training":
-        return _unfair(rival.version, "the new version was judged only on its own training rows")
-    if why := _mismatch(rival.artifact, artifact):
-        return _unfair(rival.version, why)
-    is_seen = rival.is_seen[newcomer.rows]
+        return _unfair(champion.version, "the new version was judged only on its own training rows")
+    if why := _mismatch(champion.artifact, artifact):
+        return _unfair(champion.version, why)
+    is_seen = champion.is_seen[newcomer.rows]
     if newcomer.groups is not None:
         is_seen = np.isin(newcomer.groups, newcomer.groups[is_seen])
     # A row's copy in another fold has taught it to the newcomer.
-    is_seen |= are_repeated(rival.hashes, hashes, groups)[newcomer.rows]
+    is_seen |= are_repeated(champion.hashes, hashes, groups)[newcomer.rows]
     own = newcomer.take(~is_seen)
     counts = np.sort(np.bincount(own.actual, minlength=2))
     if len(own) < _FEWEST_ROWS or counts[-2] < _FEWEST_ROWS_IN_CLASS:
         return _unfair(
-            rival.version,
+            champion.version,
             f"{is_seen.sum():,} of the {len(is_seen):,} rows judged repeat its training rows, or "
             f"each other. A comparison needs {_FEWEST_ROWS} rows that are new to both, with "
             f"{_FEWEST_ROWS_IN_CLASS} in each of two classes",
         )
 
-    probabilities = rival.probabilities[own.rows]
+    probabilities = champion.probabilities[own.rows]
     theirs = replace(
-        own, probabilities=probabilities, predicted=rival.artifact.model.decide(probabilities)
+        own, probabilities=probabilities, predicted=champion.artifact.model.decide(probabilities)
     )
-    new, live = Judged.of(own), Judged.of(theirs)
+    new, live = Evaluation.of(own), Evaluation.of(theirs)
     gap, name = difference(new, live, criterion), CRITERION_NAMES[criterion]
     if gap is None:
-        return _unfair(rival.version, f"the rows that are new to it give no {name}")
+        return _unfair(champion.version, f"the rows that are new to it give no {name}")
     is_ahead = (gap.estimate < 0) == (criterion == "log_loss")
     verdict = "That is within chance, so the live version stays."
     if gap.is_clear:
         verdict = "It is clearly better, and went live." if is_ahead else "It is clearly worse."
-    if gap.is_clear and is_ahead and (added := added_columns(rival.artifact, artifact)):
+    if gap.is_clear and is_ahead and (added := added_columns(champion.artifact, artifact)):
         verdict += f" Callers must now send {quote_some(added)} too."
     return Promotion(
         promoted=gap.is_clear and is_ahead,
         reason=f"On {counted(len(own), 'row')} that neither had learnt, this version's {name} is "
-        f"{new.figure(criterion):.4f}, and version {rival.version}'s is "
+        f"{new.figure(criterion):.4f}, and version {champion.version}'s is "
         f"{live.figure(criterion):.4f}. {verdict}",
-        against=rival.version,
+        against=champion.version,
         n_rows=len(own),
         criterion=criterion,
         figure=new.figure(criterion),

@@ -9,26 +9,26 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes
 from linserve.registry.outcomes_file import dump_evidence
-from linserve.registry.statistics_file import dump_past
+from linserve.registry.statistics_file import dump_statistics
 from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
 from linserve.schema.infer import TrainingSet, training_set
 from linserve.schema.layout import Layout
 from linserve.schema.overrides import Inherited
 from linserve.use_cases.like import inherit
-from linserve.use_cases.promote import Rival, decide, size_up
+from linserve.use_cases.promote import Champion, decide, score_champion
 from linserve_core.analysis.drift import profile
 from linserve_core.analysis.leakage import find_leakage
 from linserve_core.analysis.points import sample_points
 from linserve_core.analysis.row_hashes import LearntRows, row_hashes
-from linserve_core.data.dataset import Rows
+from linserve_core.data.dataset import Dataset
 from linserve_core.data.grouping import keep_together
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, quote
-from linserve_core.features.far_values import tame_far_values
+from linserve_core.features.far_values import treat_far_values
 from linserve_core.incremental.evidence import Evidence
-from linserve_core.incremental.update import remember, why_not_carried
+from linserve_core.incremental.update import summarise, why_not_updatable
 from linserve_core.limits import check_probabilities
 from linserve_core.metrics.classification import measure, threshold_counts
 from linserve_core.metrics.outcomes import Outcomes
@@ -59,43 +59,43 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
         refuse_option("`promote_by` applies only with `promote` set to 'if_better'.")
     if given.source:
         return _from_source(given, inherited, server)
-    data, rival = _typed(
+    data, champion = _typed(
         read(given, [given.target] if given.target else []), given, inherited, server
     )
     del read  # It holds the cells, whose memory fitting needs.
-    options = resolve_evaluation(resolve_fit(given, data.sample.classes))
-    sample, notices = tame_far_values(data.sample, options)
+    options = resolve_evaluation(resolve_fit(given, data.dataset.classes))
+    dataset, notices = treat_far_values(data.dataset, options)
     if options.folds != 0 or options.tuned:
-        sample, of_groups = keep_together(sample, data.ids)
+        dataset, of_groups = keep_together(dataset, data.ids)
         notices += of_groups
-    validation = plan_validation(sample, options)
-    check_tunable(sample, options)
-    learnt = _learn(sample, data.layout, notices + data.notices, given, validation, server, 0)
+    validation = plan_validation(dataset, options)
+    check_tunable(dataset, options)
+    learnt = _learn(dataset, data.layout, notices + data.notices, given, validation, server, 0)
 
     artifact, encoder = learnt.artifact, learnt.artifact.model.encoder
     promotion: bool | Promotion | None = _as_asked(given)
-    if rival is not None:
-        hashes = row_hashes(encoder, sample.features)
+    if champion is not None:
+        hashes = row_hashes(encoder, dataset.features)
         promotion = decide(
-            rival, artifact, hashes, sample.groups, learnt.outcomes, given.promote_by or "auc"
+            champion, artifact, hashes, dataset.groups, learnt.outcomes, given.promote_by or "auc"
         )
-    kept = learnt.kept | dump_hashes(LearntRows.of(encoder, data.sample), encoder)
+    kept = learnt.kept | dump_hashes(LearntRows.of(encoder, data.dataset), encoder)
     return Trained.of(artifact, promotion, kept)
 
 
-def stored_points(model: Model, sample: Sample) -> bytes | None:
-    points = sample_points(model, sample)
+def stored_points(model: Model, dataset: MemoryDataset) -> bytes | None:
+    points = sample_points(model, dataset)
     return points.model_dump_json().encode() if points else None
 
 
-def plan_validation(sample: Sample, options: LearnOptions) -> Validation:
-    check_probabilities(len(sample), len(sample.labels.classes))
+def plan_validation(dataset: MemoryDataset, options: LearnOptions) -> Validation:
+    check_probabilities(len(dataset), len(dataset.labels.classes))
     if options.order_by and options.folds == 0 and not options.tuned:
         refuse_option("`order_by` says which rows to set aside, and `folds` of 0 sets none aside.")
-    return Validation.plan(sample, options, options.seed or 0)
+    return Validation.plan(dataset, options, options.seed or 0)
 
 
-def doubt_positive(rows: Rows, given: LearnOptions) -> list[Notice]:
+def warn_of_majority_positive(rows: Dataset, given: LearnOptions) -> list[Notice]:
     classes, totals = rows.classes, rows.class_totals
     share = totals[-1] / totals.sum()
     if given.positive is not None or len(classes) != 2 or share < _LARGE_MAJORITY:
@@ -114,13 +114,13 @@ def _as_asked(options: TrainOptions) -> bool | None:
 
 def _typed(
     table: Table, options: TrainOptions, inherited: Inherited, server: Server
-) -> tuple[TrainingSet, Rival | Promotion | None]:
+) -> tuple[TrainingSet, Champion | Promotion | None]:
     data = training_set(table, options, options.decimal, options.classes, inherited)
     if options.promote != "if_better":
         return data, None
     columns = {name: table.columns[name] for name in data.layout.sent_order}
     learnt = replace(table, columns=columns).take(data.row_numbers - 1)
-    return data, size_up(server.version(None, *HASH_FILES), learnt, options.decimal)
+    return data, score_champion(server.version(None, *HASH_FILES), learnt, options.decimal)
 
 
 def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> Trained:
@@ -132,7 +132,7 @@ def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> T
 
     options = resolve_evaluation(given)
     with open_source(options, inherited, server.settings(), progress) as source:
-        rows, notices = tame_far_values(source.rows, options)
+        rows, notices = treat_far_values(source.rows, options)
         validation = PartitionedValidation.plan(rows, options)
         learnt = _learn(
             rows,
@@ -150,7 +150,7 @@ def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> T
 
 
 def _learn(
-    rows: Rows,
+    rows: Dataset,
     layout: Layout,
     notices: list[Notice],
     given: TrainOptions,
@@ -170,21 +170,26 @@ def _learn(
     step_done()
     trial = validation.run(options, model, step_done)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
-    outline = rows.outline
-    warnings = [*find_leakage(outline), *notices, *model.warnings, *doubt_positive(rows, given)]
+    sample = rows.sample
+    warnings = [
+        *find_leakage(sample),
+        *notices,
+        *model.warnings,
+        *warn_of_majority_positive(rows, given),
+    ]
     artifact = Artifact(
         model=model,
         layout=layout,
         n_rows=len(rows),
         options=_stored_options(options),
         metrics=VersionMetrics(**dict(metrics)),
-        profile=profile(model, outline.features, outline.weights),
+        profile=profile(model, sample.features, sample.weights),
         threshold_counts=threshold_counts(trial.outcomes),
         warnings=warnings + metrics.warnings,
     )
-    kept: KeptFiles = {"points": stored_points(model, outline)}
-    if not why_not_carried(options, model):
-        kept["past"] = dump_past(remember(rows, options, model))
+    kept: KeptFiles = {"points": stored_points(model, sample)}
+    if not why_not_updatable(options, model):
+        kept["past"] = dump_statistics(summarise(rows, options, model))
         kept["outcomes"] = dump_evidence(Evidence(trial.outcomes, len(trial.outcomes)))
     return _Learnt(artifact, trial.outcomes, kept)
 

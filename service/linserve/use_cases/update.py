@@ -10,28 +10,33 @@ from linserve.readers.spelling import header_key
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
-from linserve.registry.statistics_file import dump_past, load_past
+from linserve.registry.statistics_file import dump_statistics, load_statistics
 from linserve.registry.trained import Server, StoredFiles, Trained
 from linserve.requests import OF_ONE_REQUEST, TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.schema.infer import blank_notices
 from linserve.schema.levels import with_new_levels
 from linserve.use_cases.hold_back import follow_signal
-from linserve.use_cases.predict import Judgeable, labelled_rows
+from linserve.use_cases.predict import LabelledBatch, labelled_rows
 from linserve.use_cases.train import stored_points
 from linserve_core.analysis.drift import grown_profile
 from linserve_core.data.columns import level_name
-from linserve_core.data.in_memory import Sample
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
-from linserve_core.features.far_values import tame_far_values
+from linserve_core.features.far_values import treat_far_values
 from linserve_core.incremental.evidence import Evidence
-from linserve_core.incremental.update import doubt_update, remember, signal_kept, why_not_carried
+from linserve_core.incremental.update import (
+    signal_kept,
+    summarise,
+    warn_if_rough,
+    why_not_updatable,
+)
 from linserve_core.metrics.classification import ThresholdCounts, measure, threshold_counts
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.results import Metrics, VersionMetrics
 from linserve_core.model import Model
 from linserve_core.pipeline import run_pipeline
 from linserve_core.records import Mask
-from linserve_core.solvers.sufficient_statistics import Past
+from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 # These hold for as long as the columns do.
 _INHERITED = {"leakage", "ignored_column", "codes_as_category", "repeated_rows"}
@@ -54,41 +59,41 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     parent = server.version(upload.options.version, "past", "outcomes", *HASH_FILES)
     if parent is None:
         raise LinserveError("no_live_version", "No version is live. Name one as ?version=N.")
-    artifact, options, past = _opened(parent)
+    artifact, options, earlier = _opened(parent)
     given, table = read_upload(upload, lambda _: artifact.layout.features)
     weights = options.weights if given.weights is None else given.weights
-    if weights is None and not math.isclose(past.weight, past.n_rows):
+    if weights is None and not math.isclose(earlier.weight, earlier.n_rows):
         raise LinserveError(
             "invalid_weights",
-            f"The earlier rows had weights, of {past.weight / past.n_rows:.3g} on average, so this "
-            "batch needs `weights` too.",
+            f"The earlier rows had weights, of {earlier.weight / earlier.n_rows:.3g} on "
+            "average, so this batch needs `weights` too.",
         )
     batch = labelled_rows(artifact, table, given.target, weights, given.decimal)
     del table
-    outcomes = Outcomes.of_model(artifact.model, batch.sample, "posted")
-    sample, notices = _to_learn(batch, options, artifact.model)
+    outcomes = Outcomes.of_model(artifact.model, batch.dataset, "posted")
+    dataset, notices = _to_learn(batch, options, artifact.model)
     learnt = load_hashes(parent.kept, artifact)
-    is_seen = learnt.recognise(sample.features) if learnt else None
+    is_seen = learnt.recognise(dataset.features) if learnt else None
     if learnt and (is_seen is None or not is_seen.all()):
         learnt = learnt.including(
-            sample if is_seen is None else sample.subset(np.flatnonzero(~is_seen))
+            dataset if is_seen is None else dataset.subset(np.flatnonzero(~is_seen))
         )
-    sample, of_far_values = tame_far_values(sample, options, past)
+    dataset, of_far_values = treat_far_values(dataset, options, earlier)
     treated = {("out_of_range", notice.column) for notice in of_far_values}
     notices = [notice for notice in notices if (notice.code, notice.column) not in treated]
     server.report_progress(1 / 3)
 
-    model = run_pipeline(sample, options, past=past)
+    model = run_pipeline(dataset, options, earlier=earlier)
     server.report_progress(2 / 3)
-    kept = past.signal_left * signal_kept(artifact.model, past, model)
+    kept = earlier.signal_left * signal_kept(artifact.model, earlier, model)
     signal_left, verdict = follow_signal(artifact, kept)
-    grown = remember(sample, options, model, (artifact.model, past))
+    grown = summarise(dataset, options, model, (artifact.model, earlier))
     grown = replace(grown, signal_left=signal_left)
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)
     metrics = VersionMetrics(**dict(of_all) | {"batch": measure(outcomes, model.threshold)})
-    why = why_not_carried(options, model)
-    share = float(sample.class_totals.sum()) / grown.weight
+    why = why_not_updatable(options, model)
+    share = float(dataset.class_totals.sum()) / grown.weight
     updated = Artifact(
         model=model,
         layout=artifact.layout,
@@ -97,12 +102,12 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         options={name: own for name, own in artifact.options.items() if name not in OF_ONE_REQUEST},
         metrics=metrics,
         profile=artifact.profile
-        and grown_profile(artifact.profile, share, model, sample.features, sample.weights),
+        and grown_profile(artifact.profile, share, model, dataset.features, dataset.weights),
         threshold_counts=counts,
         warnings=[
             *_inherited(artifact),
             *([_last_update(why)] if why else []),
-            *doubt_update(grown, model),
+            *warn_if_rough(grown, model),
             *of_far_values,
             *_naming_no_pooled_level(notices, model),
             *_new_levels(artifact.model, model),
@@ -114,8 +119,8 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         updated,
         verdict if given.promote is None else given.promote,
         {
-            "points": stored_points(model, sample),
-            "past": None if why else dump_past(grown),
+            "points": stored_points(model, dataset),
+            "past": None if why else dump_statistics(grown),
             "outcomes": dump_evidence(evidence) if evidence else None,
             **dump_hashes(learnt, model.encoder),
         },
@@ -123,7 +128,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     return replace(trained, follows_live=parent.version if given.version is None else None)
 
 
-def _opened(parent: StoredFiles) -> tuple[Artifact, TrainOptions, Past]:
+def _opened(parent: StoredFiles) -> tuple[Artifact, TrainOptions, SufficientStatistics]:
     def refuse(why: str) -> NoReturn:
         raise LinserveError(
             "cannot_update",
@@ -135,31 +140,31 @@ def _opened(parent: StoredFiles) -> tuple[Artifact, TrainOptions, Past]:
     except ValueError:
         refuse("it is damaged")
     options = TrainOptions.model_validate(artifact.options)
-    if why := why_not_carried(options, artifact.model):
+    if why := why_not_updatable(options, artifact.model):
         refuse(why)
-    if (past := parent.kept.get("past")) is None:
+    if (earlier := parent.kept.get("past")) is None:
         refuse("it was imported, or stored by an earlier linserve, and kept nothing of its rows")
     try:
-        return artifact, options, load_past(past, artifact.model)
+        return artifact, options, load_statistics(earlier, artifact.model)
     except ValueError:
         refuse("what it kept of its rows is damaged")
 
 
 def _to_learn(
-    batch: Judgeable, options: TrainOptions, parent: Model
-) -> tuple[Sample, list[Notice]]:
+    batch: LabelledBatch, options: TrainOptions, parent: Model
+) -> tuple[MemoryDataset, list[Notice]]:
     """With the levels that the parent never saw spelt as training would spell them."""
-    verbatim, features = set(map(header_key, options.verbatim or ())), batch.sample.features
+    verbatim, features = set(map(header_key, options.verbatim or ())), batch.dataset.features
     notices = [notice for notice in batch.rows.notices if notice.code not in _OF_SCORING]
     notices += blank_notices(features.blank_counts())
     categories = []
     for column, encoding in zip(features.categories, parent.encoder.categories, strict=True):
         is_verbatim = header_key(column.name) in verbatim
         cells = batch.table.column(batch.rows.headers[column.name])
-        category, merges = with_new_levels(column, cells, encoding.places, verbatim=is_verbatim)
+        category, merges = with_new_levels(column, cells, encoding.indices, verbatim=is_verbatim)
         categories.append(category)
         notices += merges
-    return replace(batch.sample, features=replace(features, categories=categories)), notices
+    return replace(batch.dataset, features=replace(features, categories=categories)), notices
 
 
 def _inherited(parent: Artifact) -> list[Notice]:

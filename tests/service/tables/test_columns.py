@@ -163,7 +163,7 @@ def test_options_override_what_is_inferred(model):
         [1.5, "05", *NOISE[2:6], "oops", *NOISE[7:]],
     ],
 )
-def test_a_stray_word_is_refused_with_its_place_and_remedy(model, values):
+def test_a_stray_word_is_refused_with_its_index_and_remedy(model, values):
     found = problem(model.post("train", table(age=values)), 422, "invalid_number")
     assert (found["row"], found["column"]) == (7, "age")
     assert "`categorical`" in found["detail"]

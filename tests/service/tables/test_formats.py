@@ -84,7 +84,7 @@ def sheets(**rows_by_name):
 
 
 def parquet(rows, **casts):
-    columns = {name: pa.array([row[place] for row in rows]) for place, name in enumerate(HEADER)}
+    columns = {name: pa.array([row[index] for row in rows]) for index, name in enumerate(HEADER)}
     columns |= {name: columns[name].cast(type) for name, type in casts.items()}
     file = io.BytesIO()
     pq.write_table(pa.table(columns), file, row_group_size=25)
@@ -197,9 +197,9 @@ def test_scores_the_same_together_and_alone(reference, write):
     assert (scores["ids"], scores["probabilities"]) == (expected["ids"], expected["probabilities"])
     judged = ok(model.post("metrics", *write(ROWS)))
     assert judged["log_loss"] == ok(model.post("metrics", {"rows": records(ROWS)}))["log_loss"]
-    for place in (0, 5, 17):
-        alone = model.score(*write([ROWS[place]]))
-        assert alone["probabilities"] == [expected["probabilities"][place]]
+    for index in (0, 5, 17):
+        alone = model.score(*write([ROWS[index]]))
+        assert alone["probabilities"] == [expected["probabilities"][index]]
 
 
 @pytest.mark.parametrize(
@@ -281,8 +281,8 @@ def test_a_damaged_binary_file_never_crashes(reference, way):
     body, media_type = WAYS[way](ROWS)
     model, rng = reference[0], np.random.default_rng(0)
     problem(model.post("predict", body[: len(body) // 2], media_type), 422, "unreadable_file")
-    for place in rng.integers(4, len(body) - 4, 60):
-        damaged = body[:place] + rng.bytes(4) + body[place + 4 :]
+    for index in rng.integers(4, len(body) - 4, 60):
+        damaged = body[:index] + rng.bytes(4) + body[index + 4 :]
         assert model.post("predict", damaged, media_type).status_code in (200, 413, 422)
 
 

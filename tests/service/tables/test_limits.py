@@ -89,6 +89,6 @@ def test_an_empty_formatted_cell_far_away_costs_nothing(model):
 
 def test_a_long_value_repeated_in_parquet_counts_once_against_the_limit(model):
     """Written out in every row, it would be 5 GB, and refused."""
-    places = pa.array([0, 1] * 50_000)
-    note = pa.DictionaryArray.from_arrays(places, ["x" * 100_000, "z"])
-    assert model.train(parquet(note=note, y=places), target="y", folds=0)["metrics"]["auc"] == 1
+    indices = pa.array([0, 1] * 50_000)
+    note = pa.DictionaryArray.from_arrays(indices, ["x" * 100_000, "z"])
+    assert model.train(parquet(note=note, y=indices), target="y", folds=0)["metrics"]["auc"] == 1

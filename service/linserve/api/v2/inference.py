@@ -78,7 +78,7 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
         plain = artifact.plain_reader.from_matrix(matrix.astype(np.float64, copy=False))
         if plain:
             return scoring.predict_plain(artifact, plain, options)
-    names = artifact.matcher.names_of_bare(matrix.shape[1])
+    names = artifact.reader.names_of_bare(matrix.shape[1])
     table = _table(artifact, list(zip(names, matrix.T, strict=True)), len(matrix))
     return scoring.predict_table(artifact, table, options)
 
@@ -135,7 +135,7 @@ def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
         if c.type != "ignored"
     ]
     if not sizes and all(
-        (t.name, t.datatype) == (f"x{place}", "FP64") for place, t in enumerate(inputs)
+        (t.name, t.datatype) == (f"x{index}", "FP64") for index, t in enumerate(inputs)
     ):
         inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, len(inputs)])]
     return ModelMetadata(
@@ -182,7 +182,7 @@ def _column(tensor: Tensor, array: NDArray[Any], *, is_vector: bool) -> NDArray[
 
 
 def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int) -> Table:
-    levels = {header_key(c.name): c.places for c in artifact.model.encoder.categories}
+    levels = {header_key(c.name): c.indices for c in artifact.model.encoder.categories}
     cells = [_cells(column, levels.get(header_key(name))) for name, column in columns]
     return numbered_table([name for name, _ in columns], cells, n_rows, Reading(format="json"))
 
