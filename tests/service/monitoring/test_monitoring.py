@@ -134,7 +134,7 @@ def test_logs_are_json_with_a_request_id_and_hold_no_key_and_no_cell(keyed):
 
 
 def test_a_training_process_logs_as_the_server_does_whatever_its_libraries_say(monkeypatch, capfd):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[3]))
 
     async def run_two_tasks():
         pool = Pool(Settings(), 1, "tests.noisy")
