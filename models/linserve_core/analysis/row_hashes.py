@@ -40,7 +40,7 @@ class LearntRows:
     @classmethod
     def of(cls, encoder: Encoder, rows: Dataset) -> Self:
         """Copies count once, so that the hashes which repeat are those that match by chance."""
-        hashes = np.concatenate(rows.sum(lambda part: [row_hashes(encoder, part.features)]))
+        hashes = np.concatenate(rows.aggregate(lambda part: [row_hashes(encoder, part.features)]))
         distinct = np.unique(hashes)
         has_copies = len(distinct) < len(hashes) and find_copies(rows.sample) is not None
         return cls(encoder, distinct if has_copies else np.sort(hashes))

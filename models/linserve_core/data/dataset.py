@@ -49,7 +49,7 @@ class Dataset(Protocol):
 
     def column_totals(self) -> "ColumnTotals": ...
 
-    def sum(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
+    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
         """Every part has all of `classes`, though it may have no row of some."""
 
     def with_class_weights(self, by_class: Floats) -> "Dataset": ...

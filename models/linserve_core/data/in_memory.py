@@ -90,7 +90,7 @@ class MemoryDataset:
 
         return ColumnTotals.of(self.features, self.weights)
 
-    def sum(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
+    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
         return of_part(self)
 
     def mapped(self, change: Callable[["MemoryDataset"], "MemoryDataset"]) -> "MemoryDataset":

@@ -116,7 +116,7 @@ class PartitionedDataset:
     def column_totals(self) -> ColumnTotals:
         return self._summary.columns
 
-    def sum(self, of_part: Callable[[MemoryDataset], Total]) -> Total:
+    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
         as_seen = self._as_seen
         total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
         assert total is not None

@@ -81,7 +81,7 @@ def treat_far_values(
         return rows, []
 
     sentinels, caps, messages = dict(known), {}, {}
-    columns = rows.sum(lambda part: _Columns.of(part, indices))
+    columns = rows.aggregate(lambda part: _Columns.of(part, indices))
     for index, extremes in sorted(columns.extremes.items()):
         inner = tail = None
         if earlier and (number := before[index]).blank_share < 1:

@@ -101,7 +101,7 @@ def _judge(held: PartitionedDataset, rates: Floats, model: Model) -> Outcomes:
             Outcomes.of_model(model, part.subset(part.drawn(rates[part.labels.codes])), "training")
         ]
 
-    outcomes = Outcomes.joined(held.sum(of_part))
+    outcomes = Outcomes.joined(held.aggregate(of_part))
     if len(outcomes) == len(held):
         return outcomes
     totals = np.zeros(len(classes))

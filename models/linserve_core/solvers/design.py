@@ -140,7 +140,7 @@ class Design:
     def _sum_of_parts(self, of_part: Callable[[Blocks], Floats]) -> Floats:
         if self._held:
             return of_part(self._held)
-        return self.rows.sum(
+        return self.rows.aggregate(
             lambda part: of_part(Blocks(self.encoder, part, is_unscaled=self.is_unscaled))
         )
 

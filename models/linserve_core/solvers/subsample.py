@@ -39,4 +39,4 @@ def subsample(rows: Dataset, encoder: Encoder, share: float) -> MemoryDataset:
         kept = part.subset(drawn)
         return [replace(kept, weights=kept.weights_or_ones / np.minimum(rates[drawn], 1))]
 
-    return MemoryDataset.joined(rows.sum(of_part))
+    return MemoryDataset.joined(rows.aggregate(of_part))
