@@ -3,6 +3,8 @@
 from linserve_core.errors import LinserveError
 
 MAX_MAGNITUDE = 1e300
+# Keeps the fourth power of a column's size finite.
+MAX_SCALE = 1e60
 MAX_CLASSES = 500
 MAX_LEVELS = 100
 MAX_TERMS = 20_000

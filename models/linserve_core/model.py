@@ -10,7 +10,8 @@ from pydantic import model_validator
 from linserve_core.data.columns import Features, check_magnitudes
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, quote_some
-from linserve_core.features.encoder import Coded, Encoder
+from linserve_core.features.base import Coded
+from linserve_core.features.encoder import Encoder
 from linserve_core.options import Kind, Share
 from linserve_core.prediction import links
 from linserve_core.prediction.calibrator import Calibrator
@@ -67,7 +68,7 @@ class Model(Record):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         two_classes = len(self.classes) == 2
-        width = 1 + len(self.encoder.terms)
+        width = self.encoder.width
         agreements = [
             self.weights.shape == (1 if two_classes else len(self.classes), width),
             (self.link == "sigmoid") == two_classes,

@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import ContextVar, copy_context
-from functools import reduce
+from functools import cache, reduce
 from threading import Lock
 from typing import TypeVar
 
-import scipy.linalg  # noqa: F401 (SciPy has a BLAS of its own, which must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
 from linserve_core.records import Floats
@@ -23,10 +22,17 @@ Result = TypeVar("Result")
 
 # Memory can feed no more threads than this.
 _LANES = 8
-_BLAS = ThreadpoolController().select(user_api="blas")
-# As many as BLAS would have used, so OMP_NUM_THREADS holds.
-_THREADS = min(max((library["num_threads"] for library in _BLAS.info()), default=1), _LANES)
 _is_in_lane = ContextVar("is_in_lane", default=False)
+
+
+@cache
+def _blas() -> tuple[ThreadpoolController, int]:
+    """The BLAS libraries, and as many threads as they would have used, so OMP_NUM_THREADS holds."""
+    # SciPy's own must be loaded to be found, which a process that only scores never needs.
+    import scipy.linalg  # noqa: F401
+
+    blas = ThreadpoolController().select(user_api="blas")
+    return blas, min(max((library["num_threads"] for library in blas.info()), default=1), _LANES)
 
 
 class _OneBlasThread:
@@ -38,7 +44,7 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._n_fits:
-                self._limits.enter_context(_BLAS.limit(limits=1))
+                self._limits.enter_context(_blas()[0].limit(limits=1))
             self._n_fits += 1
 
     def __exit__(self, *_: object) -> None:
@@ -59,10 +65,10 @@ def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Float
 def in_lanes(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> Iterator[Result]:
     """The lanes are the same on any number of cores, and so is a sum of their results."""
     lanes = [items[lane::_LANES] for lane in range(min(_LANES, len(items)))]
-    if len(lanes) <= 1 or _THREADS == 1 or _is_in_lane.get():
+    if len(lanes) <= 1 or (n_threads := _blas()[1]) == 1 or _is_in_lane.get():
         yield from map(work, lanes)
         return
     context = copy_context()  # Holds numpy's error state.
     context.run(_is_in_lane.set, True)
-    with ThreadPoolExecutor(_THREADS) as threads:
+    with ThreadPoolExecutor(n_threads) as threads:
         yield from threads.map(lambda lane: context.copy().run(work, lane), lanes)

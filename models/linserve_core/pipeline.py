@@ -18,7 +18,6 @@ from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import MOST_LISTED, LinserveError, Notice
-from linserve_core.features.encoder import Encoder
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
@@ -212,29 +211,11 @@ def _solve(
 ) -> Solution:
     if options.kind != "lda":
         is_likelihood = rows.is_counted and not (options.class_weight or options.resample)
-        return fit_regression(
-            design,
-            penalty,
-            options,
-            _as_start(near, design.encoder, rows.classes),
-            is_likelihood=is_likelihood,
-        )
+        return fit_regression(design, penalty, options, near, is_likelihood=is_likelihood)
     priors = None
     if isinstance(options.priors, dict):
         priors = np.array([options.priors[label_text(label)] for label in rows.classes])
     return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
-
-
-@np.errstate(all="ignore")
-def _as_start(near: Model | None, encoder: Encoder, classes: list[Label]) -> Floats | None:
-    """Its weights, on this encoder's scale."""
-    if near is None or near.classes != classes or near.encoder.terms != encoder.terms:
-        return None
-    count, theirs = len(encoder.numbers), near.encoder
-    start, slopes = near.weights.copy(), near.weights[:, 1 : 1 + count] * theirs.multipliers[:count]
-    start[:, 0] += slopes @ (encoder.centres - theirs.centres)[:count]
-    start[:, 1 : 1 + count] = slopes * [number.scale for number in encoder.numbers]
-    return start if np.isfinite(start).all() else None
 
 
 def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:

@@ -6,6 +6,7 @@ from linserve_core.data.columns import Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.defaults import resolve_evaluation, resolve_fit
+from linserve_core.features.encoder import Encoder
 from linserve_core.metrics.classification import measure
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.options import EvaluationOptions, FitOptions
@@ -15,6 +16,10 @@ from linserve_core.selection.cross_validation import Validation
 def dataset_of(X, y, weights=None, groups=None, times=None):
     features = X if isinstance(X, Features) else Features.from_array(X)
     return MemoryDataset(features, Labels.from_array(y), weights, groups, times)
+
+
+def learn_encoder(features, weights=None):
+    return Encoder.learn(dataset_of(features, np.zeros(len(features), int), weights), FitOptions())
 
 
 def trial(dataset, folds=None, holdout=None, **options):

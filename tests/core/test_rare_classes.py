@@ -13,10 +13,9 @@ from sklearn.preprocessing import StandardScaler
 from linserve_core import LinserveError, fit
 from linserve_core.data.columns import Category, Features
 from linserve_core.data.smote import oversample
-from linserve_core.features.learning import learn_encoder
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
-from tests.core.judging import codes, dataset_of, validated
+from tests.core.judging import codes, dataset_of, learn_encoder, validated
 from tests.datasets import B_P, B_X, B_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -35,7 +34,7 @@ LIKE_COPIES = [
 
 
 def oversampled(dataset):
-    return oversample(dataset, learn_encoder(dataset.features, dataset.weights), 0)
+    return oversample(dataset, learn_encoder(dataset.features, dataset.weights).numbers.encoded, 0)
 
 
 @given(seeds, st.integers(2, 3), st.sampled_from(LIKE_COPIES))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +10,6 @@ from linserve_core.features.encoder import Encoder
 from linserve_core.model import Model
 from linserve_core.records import Z_95, Floats, Interval, Label, Record, finite_or_none
 
-INTERCEPT = "(intercept)"
 _LARGEST_EXPONENT = 709
 
 
@@ -57,12 +55,13 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
     weights = _against_references(
         encoder, -model.weights if model.positive_index == 0 else model.weights
     )
-    intercepts = weights[:, 0] - weights[:, 1:] @ (encoder.centres * encoder.multipliers)
     with np.errstate(over="ignore"):
-        estimates = np.column_stack([intercepts, weights[:, 1:] * encoder.multipliers])
+        estimates = weights * encoder.multipliers
+    estimates[:, 0] -= weights @ (encoder.centres * encoder.multipliers)
     errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
-    shown = [(0, INTERCEPT)]
-    shown += [(1 + index, encoder.terms[index].name) for index in _shown_terms(model, column_order)]
+    shown = [
+        (index, encoder.terms[index].name) for index in [0, *_shown_terms(model, column_order)]
+    ]
     labels = model.classes if model.positive is None else [model.positive]
     return [
         _coefficient(label, term, float(estimates[score, index]), float(errors[score, index]))
@@ -77,7 +76,7 @@ def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | N
     shown = _shown_terms(model, column_order)
     weights = model.discriminants.weights.reshape(-1, model.weights.shape[1])
     with np.errstate(over="ignore"):
-        rows = _against_references(model.encoder, weights)[:, 1:] * model.encoder.multipliers
+        rows = _against_references(model.encoder, weights) * model.encoder.multipliers
     return Directions(
         terms=[model.encoder.terms[index].name for index in shown],
         directions=[[finite_or_none(row[index]) for index in shown] for row in rows],
@@ -92,17 +91,18 @@ def _against_references(encoder: Encoder, weights: Floats) -> Floats:
     A penalty gives every level a weight, and only the differences between those are odds ratios.
     """
     weights = weights.copy()
-    for start, end in pairwise(1 + encoder.dense_width + encoder.level_starts):
-        reference = weights[:, [start]]
-        weights[:, start:end] -= reference
+    for levels in encoder.factors:
+        reference = weights[:, [levels.start]]
+        weights[:, levels] -= reference
         weights[:, :1] += reference
     return weights
 
 
 def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
+    """All but the intercept."""
     terms = model.encoder.terms
     rank = {column: index for index, column in enumerate(column_order)}
-    return sorted(range(len(terms)), key=lambda index: rank.get(terms[index].column, 0))
+    return sorted(range(1, len(terms)), key=lambda index: rank.get(terms[index].column, 0))
 
 
 def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:

@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from linserve_core.data.columns import Features
-from linserve_core.features.encoder import CategoryEncoding
+from linserve_core.features.categorical import CategoryEncoding
 from linserve_core.model import Model
 from linserve_core.records import Array, Floats, Indices, Label, Record
 

@@ -38,7 +38,7 @@ class Expectations:
         is_out = (numbers < self._lows) | (numbers > self._highs)
         if not is_out.any():
             return {}
-        is_out[self._encoder.sentinel_cells(numbers)] = False
+        is_out[self._encoder.numbers.sentinel_cells(numbers)] = False
         counts = is_out.sum(axis=0)
         return {self._names[index]: int(counts[index]) for index in np.flatnonzero(counts)}
 

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from linserve_core.data.columns import Features
 from linserve_core.data.copies import find_copies, mixed
 from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices, Mask
 
@@ -31,6 +33,14 @@ _MOST_CHANCE, _DEVIATIONS = 0.5, 3
 
 
 @dataclass(frozen=True)
+class _RowHashes(Statistic[MemoryDataset, list[Hashes]]):
+    encoder: Encoder
+
+    def of(self, part: MemoryDataset) -> list[Hashes]:
+        return [row_hashes(self.encoder, part.features)]
+
+
+@dataclass(frozen=True)
 class LearntRows:
     encoder: Encoder
     """The first training's. Updates hash by it too, so that the earlier rows' hashes still hold."""
@@ -40,7 +50,7 @@ class LearntRows:
     @classmethod
     def of(cls, encoder: Encoder, rows: Dataset) -> Self:
         """Copies count once, so that the hashes which repeat are those that match by chance."""
-        hashes = np.concatenate(rows.aggregate(lambda part: [row_hashes(encoder, part.features)]))
+        hashes = np.concatenate(rows.aggregate(_RowHashes(encoder)))
         distinct = np.unique(hashes)
         has_copies = len(distinct) < len(hashes) and find_copies(rows.sample) is not None
         return cls(encoder, distinct if has_copies else np.sort(hashes))
@@ -87,7 +97,7 @@ def row_hashes(encoder: Encoder, features: Features) -> Hashes:
     bits = np.clip(_BITS_PER_ROW // (len(encoder.numbers) or 1), _FEWEST_BITS, _MOST_BITS)
     levels = encoder.coded(features).levels
     for rows in features.row_blocks():
-        numbers = np.rint(encoder.bounded_terms(features.numbers[rows]) * 2.0**bits) + 0.0
+        numbers = np.rint(encoder.numbers.encoded(features.numbers[rows]) * 2.0**bits) + 0.0
         cells = np.hstack([numbers, levels[rows]]).view(np.uint64)
         cells += _STEP * np.arange(1, cells.shape[1] + 1, dtype=np.uint64)
         hashes[rows] = mixed(cells).sum(axis=1) >> 32

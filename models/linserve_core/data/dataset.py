@@ -1,29 +1,12 @@
 """What the pipeline asks of training rows, whether they are in memory or in partitions."""
 
-import operator
-from collections.abc import Callable, Iterable
-from functools import reduce
-from typing import TYPE_CHECKING, Protocol, Self, TypeVar
+from collections.abc import Callable
+from typing import Protocol, Self
 
+from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.statistic import Statistic, Total
+from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Label
-
-if TYPE_CHECKING:
-    from linserve_core.data.in_memory import MemoryDataset
-    from linserve_core.data.totals import ColumnTotals
-
-
-class Addable(Protocol):
-    def __add__(self, other: Self, /) -> Self: ...
-
-
-Total = TypeVar("Total", bound=Addable)
-
-
-def added(totals: Iterable[Total | None]) -> Total | None:
-    """None stands for no rows."""
-    present = (total for total in totals if total is not None)
-    first = next(present, None)
-    return None if first is None else reduce(operator.add, present, first)
 
 
 class Dataset(Protocol):
@@ -44,15 +27,19 @@ class Dataset(Protocol):
         """Whether the weights count independent observations, as standard errors assume."""
 
     @property
-    def sample(self) -> "MemoryDataset":
+    def sample(self) -> MemoryDataset:
         """Rows to look at: all of them, or as many as memory allows, drawn at random."""
 
-    def column_totals(self) -> "ColumnTotals": ...
+    @property
+    def in_memory(self) -> MemoryDataset | None:
+        """Every row, for what no statistic can serve. None if the rows lie elsewhere."""
 
-    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
-        """Every part has all of `classes`, though it may have no row of some."""
+    def column_totals(self) -> ColumnTotals: ...
+
+    def aggregate(self, statistic: Statistic[MemoryDataset, Total]) -> Total:
+        """Its sum over the parts. Each has all of `classes`, though maybe no row of some."""
 
     def with_class_weights(self, by_class: Floats) -> "Dataset": ...
 
-    def mapped(self, change: Callable[["MemoryDataset"], "MemoryDataset"]) -> Self:
+    def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> Self:
         """With the same change to every part, which must keep its rows and classes."""

@@ -3,20 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from linserve_core.data.columns import Features
-from linserve_core.data.dataset import Total
 from linserve_core.data.labels import Labels
+from linserve_core.data.statistic import Statistic, Total
+from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import LinserveError, counted
 from linserve_core.limits import MAX_WEIGHT, NEGLIGIBLE_WEIGHT
 from linserve_core.records import Floats, Indices, Label, Mask
-
-if TYPE_CHECKING:
-    from linserve_core.data.totals import ColumnTotals
 
 WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
 
@@ -80,18 +78,19 @@ class MemoryDataset:
     def sample(self) -> Self:
         return self
 
-    def column_totals(self) -> "ColumnTotals":
+    @property
+    def in_memory(self) -> Self:
+        return self
+
+    def column_totals(self) -> ColumnTotals:
         return self._column_totals
 
     @cached_property
-    def _column_totals(self) -> "ColumnTotals":
-        # Imported here so that a process that only scores never loads SciPy.
-        from linserve_core.data.totals import ColumnTotals
-
+    def _column_totals(self) -> ColumnTotals:
         return ColumnTotals.of(self.features, self.weights)
 
-    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
-        return of_part(self)
+    def aggregate(self, statistic: Statistic["MemoryDataset", Total]) -> Total:
+        return statistic.of(self)
 
     def mapped(self, change: Callable[["MemoryDataset"], "MemoryDataset"]) -> "MemoryDataset":
         return change(self)

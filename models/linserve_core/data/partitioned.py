@@ -1,40 +1,44 @@
 """Rows that are too many for memory: in parts, each of which lies in one fold."""
 
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import compress
-from typing import Protocol, Self
+from typing import Generic, Protocol, Self
 
 import numpy as np
 
-from linserve_core.data.dataset import Total
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Indices, Label
 
 _ROWS_SAMPLED, _CELLS_SAMPLED = 20_000, 2_000_000
 
 
-class Parts(Protocol):
-    def sum(
-        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
-    ) -> Total | None:
-        """None if those folds have no rows. `of_part` may be pickled, to run where a part lies."""
+Step = Callable[[MemoryDataset], MemoryDataset]
 
 
 @dataclass(frozen=True)
-class _Mapped:
-    parts: Parts
-    change: Callable[[MemoryDataset], MemoryDataset]
+class Request(Generic[Total]):
+    """What is sent to where the parts lie: how to prepare each, and what to work out from it."""
 
-    def sum(
-        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
-    ) -> Total | None:
-        change = self.change
-        return self.parts.sum(lambda part: of_part(change(part)), folds)
+    steps: Sequence[Step]
+    statistic: Statistic[MemoryDataset, Total]
+    folds: Collection[int]
+
+    def answer(self, part: MemoryDataset) -> Total | None:
+        for step in self.steps:
+            if not len(part := step(part)):
+                return None
+        return self.statistic.of(part)
+
+
+class Parts(Protocol):
+    def sum(self, request: Request[Total]) -> Total | None:
+        """The answers of the parts in its folds. None if those have no rows."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,6 @@ class _Summary:
     is_weighted: bool
     is_counted: bool
     samples: list[MemoryDataset]
-
-    @classmethod
-    def of(cls, part: MemoryDataset, share_sampled: float) -> Self:
-        sample = part.subset(part.drawn(np.full(len(part), share_sampled)))
-        totals = part.labels.counts, part.class_totals, part.column_totals()
-        return cls(*totals, part.is_weighted, part.is_counted, [sample])
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -64,23 +62,39 @@ class _Summary:
 
 
 @dataclass(frozen=True)
+class _Survey(Statistic[MemoryDataset, _Summary]):
+    share_sampled: float
+
+    def of(self, part: MemoryDataset) -> _Summary:
+        sample = part.subset(part.drawn(np.full(len(part), self.share_sampled)))
+        totals = part.labels.counts, part.class_totals, part.column_totals()
+        return _Summary(*totals, part.is_weighted, part.is_counted, [sample])
+
+
+@dataclass(frozen=True)
 class PartitionedDataset:
     """Some of the folds. It leaves out the classes that only the others have."""
 
     parts: Parts
+    steps: Sequence[Step]
     all_classes: list[Label]
     summaries: Mapping[int, _Summary]
     class_weights: Floats | None = None
 
     @classmethod
     def survey(
-        cls, parts: Parts, classes: list[Label], n_folds: int, n_rows: int, width: int
+        cls,
+        parts: Parts,
+        steps: Sequence[Step],
+        classes: list[Label],
+        n_folds: int,
+        n_rows: int,
+        width: int,
     ) -> Self:
         """Reads each fold once, after which no fit needs a pass to learn its encoder."""
-        share = min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows
-        of_part = partial(_Summary.of, share_sampled=share)
-        summaries = {fold: parts.sum(of_part, [fold]) for fold in range(n_folds)}
-        return cls(parts, classes, {fold: own for fold, own in summaries.items() if own})
+        survey = _Survey(min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows)
+        summaries = {fold: parts.sum(Request(steps, survey, [fold])) for fold in range(n_folds)}
+        return cls(parts, steps, classes, {fold: own for fold, own in summaries.items() if own})
 
     def only(self, folds: Collection[int]) -> "PartitionedDataset":
         return replace(self, summaries={fold: self.summaries[fold] for fold in folds})
@@ -116,17 +130,24 @@ class PartitionedDataset:
     def column_totals(self) -> ColumnTotals:
         return self._summary.columns
 
-    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
-        as_seen = self._as_seen
-        total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
+    @property
+    def in_memory(self) -> None:
+        return None
+
+    def aggregate(self, statistic: Statistic[MemoryDataset, Total]) -> Total:
+        total = self.parts.sum(
+            Request([*self.steps, self._as_seen], statistic, set(self.summaries))
+        )
         assert total is not None
         return total
 
     def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
         features = self.sample.features
         width = len(features.number_names) + len(features.categories)
-        parts = _Mapped(self.parts, change)
-        return self.survey(parts, self.all_classes, max(self.summaries) + 1, len(self), width)
+        steps = [*self.steps, change]
+        return self.survey(
+            self.parts, steps, self.all_classes, max(self.summaries) + 1, len(self), width
+        )
 
     def with_class_weights(self, by_class: Floats) -> "PartitionedDataset":
         return replace(self, class_weights=by_class)

@@ -1,6 +1,7 @@
 """SMOTE (Chawla, Bowyer, Hall and Kegelmeyer, 2002): new rows between neighbours of one class."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from linserve_core.data.columns import Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.errors import Notice, quote_some
-from linserve_core.features.encoder import Encoder
 from linserve_core.limits import MAX_SYNTHETIC_CELLS, check_limit
 from linserve_core.records import Floats, Indices
 
@@ -20,9 +20,12 @@ _ROWS_AT_ONCE = 2**14
 
 
 def oversample(
-    dataset: MemoryDataset, encoder: Encoder, seed: int
+    dataset: MemoryDataset, scaled: Callable[[Floats], Floats], seed: int
 ) -> tuple[MemoryDataset, list[Notice]]:
-    """The real rows, then enough synthetic ones to give every class the largest one's weight."""
+    """The real rows, then enough synthetic ones to give every class the largest one's weight.
+
+    `scaled` puts numbers on the scale on which distances are measured.
+    """
     features, labels = dataset.features, dataset.labels
     weights = dataset.weights_or_ones
     shortfalls = dataset.class_totals.max() - dataset.class_totals
@@ -36,7 +39,7 @@ def oversample(
     for index in np.flatnonzero(n_new):
         rows = random.permutation(np.flatnonzero(labels.codes == index))
         parts = np.array_split(rows, math.ceil(len(rows) / _ROWS_SEARCHED))
-        neighbours = np.vstack([part[_nearest(features.take(part), encoder)] for part in parts])
+        neighbours = np.vstack([part[_nearest(features.take(part), scaled)] for part in parts])
         bases = random.choice(len(rows), n_new[index], p=weights[rows] / weights[rows].sum())
         chosen = random.randint(neighbours.shape[1], size=len(bases))
         pairs.append([rows[bases], neighbours[bases, chosen]])
@@ -52,11 +55,11 @@ def oversample(
     return grown, _few_neighbours(labels, n_new)
 
 
-def _nearest(rows: Features, encoder: Encoder) -> Indices:
+def _nearest(rows: Features, scaled: Callable[[Floats], Floats]) -> Indices:
     """Each row's nearest others. A level that differs counts as one standard deviation."""
     if len(rows) == 1:
         return np.zeros((1, 1), dtype=np.intp)
-    dense = encoder.dense_terms(rows.numbers)
+    dense = scaled(rows.numbers)
     dense -= dense.mean(axis=0)
     # A row's own squared length is the same towards every other, so it is left out.
     distances = np.vecdot(dense, dense) - 2 * dense @ dense.T

@@ -1,279 +1,189 @@
-"""The encoder: how columns become the terms that the weights multiply.
+"""The encoder: the kinds of feature that a model has, with their terms laid side by side."""
 
-Terms come in this order: each number and each element of a vector, standardised; a 0/1 flag for
-each such column that had blanks, and then for each sentinel; then each category's levels as 0/1.
-"""
-
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Self
+from itertools import accumulate, compress, groupby, pairwise
+from typing import Any, Self, cast
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from linserve_core.data.columns import (
-    BLANK_LEVEL,
-    Category,
-    Features,
-    is_ordinary,
-    level_name,
-    level_term,
-    spans_of,
-)
-from linserve_core.data.labels import label_text
-from linserve_core.limits import MAX_MAGNITUDE
-from linserve_core.records import Floats, Indices, Interval, Record
+from linserve_core.data.columns import Features
+from linserve_core.data.dataset import Dataset
+from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.features.base import Coded, FeatureKind, Term
+from linserve_core.features.categorical import Categorical
+from linserve_core.features.expression import Expression
+from linserve_core.features.numeric import Numeric
+from linserve_core.limits import MAX_SCALE
+from linserve_core.matrices.base import Matrix
+from linserve_core.matrices.split import side_by_side
+from linserve_core.options import FitOptions
+from linserve_core.records import Floats, Indices, Mask, Record
 
-# Far past where any probability saturates, and far short of overflow.
-LARGEST_STANDARDISED = 1e150
-_LONG_TAIL, _DEVIATIONS_GUESSED = 6, 8
-
-
-class Sentinel(Record):
-    """A code such as −999. Like a blank, it takes the mean and a flag."""
-
-    value: float
-    share: float
-
-
-class NumberEncoding(Record):
-    name: str
-    element: int | None = Field(default=None, exclude_if=lambda element: element is None)
-    """Its place in its column, if that is a vector."""
-
-    centre: float
-    """What is subtracted. Any number gives the same model, but after one far value has dragged
-    the mean away, only a typical one keeps the other rows' digits."""
-    mean: float
-    scale: Annotated[float, Field(ge=0)]
-    """The population standard deviation after filling blanks; 0 for a constant column."""
-    has_blanks: bool
-    blank_share: float = 0
-    sentinels: list[Sentinel] = Field(default_factory=list, exclude_if=lambda own: not own)
-    range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
-    """The least and greatest values learnt, rounded outwards."""
-    capped: bool = Field(default=False, exclude_if=lambda capped: not capped)
-    """Whether a value beyond `range` counts as its nearer end."""
-
-    @property
-    def term_name(self) -> str:
-        return self.name if self.element is None else f"{self.name}[{self.element}]"
-
-    @property
-    def ends(self) -> tuple[float, float]:
-        """Its range, or where none was kept, a generous guess."""
-        reach = _DEVIATIONS_GUESSED * self.scale
-        low, high = self.range or (self.mean - reach, self.mean + reach)
-        return low, high
-
-    @property
-    def tail_length(self) -> float:
-        """How many deviations lie between the mean and the further end."""
-        low, high = self.ends
-        return max(self.mean - low, high - self.mean) / self.scale if self.scale else 0
-
-    @property
-    def plausible_range(self) -> tuple[float, float]:
-        """Wide enough that more rows like the training rows seldom leave it."""
-        if self.element is not None or not self.scale:
-            return -MAX_MAGNITUDE, MAX_MAGNITUDE
-        low, high = self.ends
-        reach = max((high - low) * (1 + (self.tail_length > _LONG_TAIL)), _LONG_TAIL * self.scale)
-        if self.range is None and 0 < self.mean < 1:
-            low, high = min(low, 0), max(high, 1)  # A rare flag is any number of deviations out.
-        return max(low - reach, -MAX_MAGNITUDE), min(high + reach, MAX_MAGNITUDE)
-
-
-class CategoryEncoding(Record):
-    name: str
-    levels: list[str]
-    pooled: list[str]
-    """In format 1, rare levels that share one term, which follows those of `levels`."""
-    pools_the_rest: bool = Field(default=False, exclude_if=lambda pools: not pools)
-    """Whether every other level, rare or never seen, shares that term, so that none is named."""
-    shares: list[float]
-    """Each term's share of the training rows."""
-
-    @model_validator(mode="after")
-    def _one_share_per_term(self) -> Self:
-        if len(self.shares) != len(self.levels) + bool(self.pooled) + self.pools_the_rest:
-            raise ValueError("a category needs one share per term")
-        return self
-
-    @property
-    def has_other(self) -> bool:
-        return len(self.shares) > len(self.levels)
-
-    @cached_property
-    def indices(self) -> dict[str, int]:
-        own = {level: index for index, level in enumerate(self.levels)}
-        return own | dict.fromkeys(self.pooled, len(self.levels))
-
-    @property
-    def unknown_index(self) -> int:
-        """The term of a level that `indices` lacks: (other), or else one past the last."""
-        return len(self.shares) - self.pools_the_rest
-
-    @property
-    def term_names(self) -> list[str]:
-        return list(map(level_name, self.levels)) + ["(other)"] * self.has_other
-
-    def lookup(self, column: Category) -> Indices:
-        """The term of each of the column's levels."""
-        indices, unknown = self.indices, self.unknown_index
-        return np.array([indices.get(level, unknown) for level in column.levels], dtype=np.int32)
-
-
-@dataclass(frozen=True)
-class Term:
-    column: str
-    name: str
-    is_first_level: bool = False
-
-
-@dataclass(slots=True)
-class Coded:
-    """Rows whose levels have been looked up."""
-
-    numbers: Floats
-    levels: Indices
-    """Rows × categories: each level's term within its category; one past the last if unseen."""
-
-    def __len__(self) -> int:
-        return len(self.numbers)
+# The default of any further kind, which then adds no key to a model that has none of it.
+OPTIONAL: Any = Field(default=[], validate_default=True, exclude_if=lambda kind: not kind)
 
 
 class Encoder(Record):
-    numbers: list[NumberEncoding]
-    categories: list[CategoryEncoding]
+    """Each field is a kind of feature. Terms, and so weights, come in the order of the fields.
+
+    The first term is the intercept. Any other fact about a term is asked of the encoder.
+    """
+
+    numbers: Numeric
+    categories: Categorical
+
+    @classmethod
+    def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
+        kinds = {name: cast(Any, field.annotation) for name, field in cls.model_fields.items()}
+        return cls(**{name: kind.learn(dataset, options) for name, kind in kinds.items()})
 
     @property
     def columns(self) -> list[str]:
-        return [*self.number_spans, *(category.name for category in self.categories)]
+        """Those that it reads: the numbers and vectors, and then the categories."""
+        return self.numbers.columns + self.categories.columns
 
-    @cached_property
-    def number_spans(self) -> dict[str, slice]:
-        return spans_of(number.name for number in self.numbers)
-
-    @cached_property
+    @property
     def vector_sizes(self) -> dict[str, int]:
-        return {n.name: n.element + 1 for n in self.numbers if n.element is not None}
+        return self.numbers.vector_sizes
+
+    @property
+    def by_name(self) -> dict[str, FeatureKind[Any]]:
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
+    @cached_property
+    def kinds(self) -> list[FeatureKind[Any]]:
+        """Those that have terms."""
+        return [kind for kind in self.by_name.values() if kind.terms]
 
     @cached_property
     def terms(self) -> list[Term]:
-        terms = [Term(n.name, n.term_name) for n in self.numbers]
-        terms += [
-            Term(n.name, level_term(n.name, BLANK_LEVEL)) for n in self.numbers if n.has_blanks
-        ]
-        terms += [
-            Term(n.name, level_term(n.name, label_text(sentinel.value)))
-            for n in self.numbers
-            for sentinel in n.sentinels
-        ]
-        for category in self.categories:
-            terms += [
-                Term(category.name, level_term(category.name, name), is_first_level=index == 0)
-                for index, name in enumerate(category.term_names)
-            ]
-        return terms
+        return [term for kind in self.kinds for term in kind.terms]
+
+    @property
+    def width(self) -> int:
+        return len(self.terms)
+
+    @cached_property
+    def means(self) -> Floats:
+        """The average training row."""
+        return np.array([term.mean for term in self.terms], dtype=np.float64)
 
     @cached_property
     def centres(self) -> Floats:
-        """What is subtracted from each term."""
-        centres = np.zeros(len(self.terms))
-        centres[: len(self.numbers)] = [n.centre for n in self.numbers]
-        return centres
+        return np.array([term.centre for term in self.terms], dtype=np.float64)
+
+    @cached_property
+    def scales(self) -> Floats:
+        return np.array([term.scale for term in self.terms], dtype=np.float64)
 
     @cached_property
     def multipliers(self) -> Floats:
-        """What each centred term is multiplied by."""
-        multipliers = np.ones(len(self.terms))
-        multipliers[: len(self.numbers)] = [1 / n.scale if n.scale else 0 for n in self.numbers]
-        return multipliers
+        return np.array([1 / term.scale if term.scale else 0.0 for term in self.terms])
 
     @cached_property
-    def standardised_means(self) -> Floats:
-        return np.array([(n.mean - n.centre) / n.scale if n.scale else 0.0 for n in self.numbers])
+    def is_dense(self) -> Mask:
+        return np.concatenate([np.full(len(kind.terms), kind.is_dense) for kind in self.kinds])
 
     @cached_property
-    def with_blanks(self) -> Indices:
-        """The numbers that have a flag."""
-        return np.flatnonzero([n.has_blanks for n in self.numbers])
+    def factors(self) -> list[slice]:
+        """The runs of terms that are one column's levels. The first of each is its reference."""
+        runs = groupby(self.terms, lambda term: term.role == "level" and [term.column])
+        is_factor, sizes = zip(*((key, len(list(run))) for key, run in runs), strict=True)
+        spans = (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
+        return list(compress(spans, is_factor))
 
-    @cached_property
-    def flags(self) -> list[tuple[int, float | None]]:
-        """Each flag's number, and its sentinel, or None for a blank."""
-        sentinels = [(p, own.value) for p, n in enumerate(self.numbers) for own in n.sentinels]
-        return [*((index, None) for index in self.with_blanks.tolist()), *sentinels]
+    def has_role(self, *roles: str) -> Mask:
+        return np.array([term.role in roles for term in self.terms])
 
-    @cached_property
-    def sentinels(self) -> tuple[Indices, Floats]:
-        """Each one's number, and its value."""
-        indices, values = np.reshape(np.array(self.flags[len(self.with_blanks) :]), (-1, 2)).T
-        return indices.astype(np.intp), values
+    def varying_terms(self) -> Mask:
+        """The intercept, and every term but those of constant columns."""
+        varies: Mask = self.scales != 0
+        varies[[own.start for own in self.factors if own.stop - own.start == 1]] = False
+        return varies
 
-    @cached_property
-    def caps(self) -> Floats | None:
-        """The least that each number counts as, and the most. None if no number is capped."""
-        if not any(number.capped for number in self.numbers):
-            return None
-        return np.array([n.ends if n.capped else (-np.inf, np.inf) for n in self.numbers]).T
+    def penalty_sizes(self, standardize: bool) -> Floats:
+        """How large a unit of each term looks to a penalty.
 
-    @cached_property
-    def dense_width(self) -> int:
-        return len(self.numbers) + len(self.flags)
+        The terms are always standardised, which keeps the sums accurate. To penalise the columns
+        as they are is the same as to scale each term's penalty.
+        """
+        if standardize:
+            return np.ones(self.width)
+        return np.clip(np.where(self.scales, self.scales, 1), 1 / MAX_SCALE, MAX_SCALE)
 
-    def sentinel_cells(self, numbers: Floats) -> tuple[Indices, Indices]:
-        """The rows and the columns of the cells that hold one."""
-        indices, values = self.sentinels
-        rows, which = np.nonzero(numbers[:, indices] == values)
-        return rows, indices[which]
-
-    @cached_property
-    def level_starts(self) -> Indices:
-        """Where each category's terms start among all the level terms, and where the last ends."""
-        return np.cumsum([0] + [len(c.shares) for c in self.categories], dtype=np.int32)
+    def notices(self) -> list[Notice]:
+        varying = {term.column for term in compress(self.terms, self.varying_terms())}
+        constant = notices_for(
+            "constant",
+            [column for column in self.columns if column not in varying],
+            lambda name: f"{quote(name)} never changes, so it has no effect on the score.",
+        )
+        return constant + [notice for kind in self.kinds for notice in kind.notices()]
 
     def coded(self, features: Features) -> Coded:
-        # A category has at most 101 terms.
-        levels = np.empty((len(features), len(self.categories)), dtype=np.int16)
-        for index, (encoding, column) in enumerate(
-            zip(self.categories, features.categories, strict=True)
-        ):
-            levels[:, index] = encoding.lookup(column).take(column.codes)
-        return Coded(features.numbers, levels)
+        return self.coder(features)(slice(None))
 
-    def dense_terms(self, numbers: Floats) -> Floats:
-        """A column of ones for the intercept, the standardised numbers, and the flags."""
-        return self._dense_terms(numbers)[0]
+    def coder(self, features: Features) -> Callable[[slice | Indices], Coded]:
+        """Codes some of the rows at a time, with each distinct level looked up once."""
+        pairs = zip(self.categories, features.categories, strict=True)
+        lookups = [(encoding.lookup(column), column.codes) for encoding, column in pairs]
 
-    @np.errstate(over="ignore")
-    def bounded_terms(self, numbers: Floats) -> Floats:
-        """`dense_terms` for rows that may lie any distance from the training rows."""
-        dense, are_ordinary = self._dense_terms(numbers)
-        return dense if are_ordinary else dense.clip(-LARGEST_STANDARDISED, LARGEST_STANDARDISED)
+        def coded(rows: slice | Indices) -> Coded:
+            numbers = features.numbers[rows]
+            # A category has at most 101 terms.
+            levels = np.empty((len(numbers), len(lookups)), dtype=np.int16)
+            for index, (terms, codes) in enumerate(lookups):
+                levels[:, index] = terms.take(codes[rows])
+            return Coded(numbers, levels)
 
-    @cached_property
-    def _standardising(self) -> tuple[Floats, Floats]:
-        return self.centres[: len(self.numbers)], self.multipliers[: len(self.numbers)]
+        return coded
 
-    def _dense_terms(self, numbers: Floats) -> tuple[Floats, bool]:
-        """And whether they are all filled in and of ordinary size."""
-        centres, multipliers = self._standardising
-        standardised = (numbers if self.caps is None else numbers.clip(*self.caps)) - centres
-        dense = np.empty((len(numbers), 1 + self.dense_width))
-        dense[:, 0] = 1
-        indices, values = self.sentinels
-        if len(indices):
-            dense[:, -len(indices) :] = numbers[:, indices] == values
-            standardised[self.sentinel_cells(numbers)] = np.nan
-        standardised *= multipliers
-        are_ordinary = is_ordinary(standardised)
-        blank_flags = slice(1 + len(centres), 1 + len(centres) + len(self.with_blanks))
-        if not are_ordinary:
-            np.copyto(standardised, self.standardised_means, where=np.isnan(standardised))
-            dense[:, blank_flags] = np.isnan(numbers[:, self.with_blanks])
-        elif len(self.with_blanks):
-            dense[:, blank_flags] = 0
-        dense[:, 1 : 1 + len(centres)] = standardised
-        return dense, are_ordinary
+    def transform(self, rows: Coded, *, is_unscaled: bool = False) -> Matrix:
+        """Training rows × terms. `is_unscaled` spares a copy of numbers that can do without."""
+        numbers = self.numbers.unscaled(rows) if is_unscaled else self.numbers.transform(rows)
+        return side_by_side([numbers, *(kind.transform(rows) for kind in self.kinds[1:])])
+
+    def split(self, weights: Floats) -> Iterator[tuple[FeatureKind[Any], Floats]]:
+        """Each kind with its own of the weights, which are scores × terms."""
+        ends = np.cumsum([len(kind.terms) for kind in self.kinds])
+        return zip(self.kinds, np.hsplit(weights, ends[:-1]), strict=True)
+
+    def expression(self, weights: Floats) -> Expression:
+        """The scores, for an export."""
+        parts = (part for kind, own in self.split(weights) for part in kind.expressions(own))
+        return Expression("add", *parts, weights[:, 0])
+
+    def term_map(self, older: Self) -> Any:
+        """A sparse T, such that a row which `older` learnt has these terms: T · its older ones."""
+        # Imported here so that a process that only scores never loads SciPy.
+        from scipy import sparse
+
+        entries, start, older_start = [], 0, 0
+        for now, was in zip(self.by_name.values(), older.by_name.values(), strict=True):
+            entries += [(start + own, older_start + old, by) for own, old, by in now.term_map(was)]
+            start, older_start = start + len(now.terms), older_start + len(was.terms)
+        rows, columns, factors = map(np.array, zip(*entries, strict=True))
+        # The kinds map unscaled values, and what the centres leave over falls on the intercept.
+        shifts = np.bincount(rows, factors * older.centres[columns], self.width) - self.centres
+        values = np.append(factors * older.scales[columns], shifts)
+        rows, columns = np.append(rows, np.arange(self.width)), np.pad(columns, (0, self.width))
+        shape = self.width, older.width
+        return sparse.csr_array((values * self.multipliers[rows], (rows, columns)), shape)
+
+
+@dataclass(frozen=True)
+class EarlierRows:
+    """Rows that are gone, as far as the encoder that learnt them tells."""
+
+    encoder: Encoder
+    n_rows: int
+    weight: float
+    """Of the rows as they were sent, without class weights."""
+
+    def encoder_with(self, dataset: Dataset) -> Encoder:
+        """That of these rows and the dataset's together."""
+        kinds, counts = self.encoder.by_name.items(), (self.n_rows, self.weight)
+        return Encoder(**{name: kind.updated(dataset, *counts) for name, kind in kinds})

@@ -14,12 +14,13 @@ import numpy as np
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.extremes import LEAST_STRETCH, Extremes
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.statistic import Statistic
 from linserve_core.errors import MOST_LISTED, Notice, counted, notices_for, quote
-from linserve_core.features.encoder import NumberEncoding
+from linserve_core.features.encoder import EarlierRows
+from linserve_core.features.numeric import NumberEncoding
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
 from linserve_core.records import Indices, Mask
-from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
@@ -51,22 +52,26 @@ class _Treatment:
 class _Columns:
     extremes: dict[int, Extremes]
 
-    @classmethod
-    def of(cls, part: MemoryDataset, indices: Sequence[int]) -> Self:
+    def __add__(self, other: Self) -> Self:
+        return type(self)({i: own + other.extremes[i] for i, own in self.extremes.items()})
+
+
+@dataclass(frozen=True)
+class _ColumnExtremes(Statistic[MemoryDataset, _Columns]):
+    indices: Sequence[int]
+
+    def of(self, part: MemoryDataset) -> _Columns:
         # Whole weights count copies. Any other says how much a row matters, and it is still one.
         counts = None if part.weights is None else np.where(part.weights % 1, 1, part.weights)
         numbers = part.features.amounts().numbers
         lanes = in_lanes(
-            lambda some: {p: Extremes.of(numbers[:, p], counts) for p in some}, indices
+            lambda some: {i: Extremes.of(numbers[:, i], counts) for i in some}, self.indices
         )
-        return cls(dict(ChainMap(*lanes)))
-
-    def __add__(self, other: Self) -> Self:
-        return type(self)({p: own + other.extremes[p] for p, own in self.extremes.items()})
+        return _Columns(dict(ChainMap(*lanes)))
 
 
 def treat_far_values(
-    rows: AnyDataset, options: FitOptions, earlier: SufficientStatistics | None = None
+    rows: AnyDataset, options: FitOptions, earlier: EarlierRows | None = None
 ) -> tuple[AnyDataset, list[Notice]]:
     """The rows with each repeated far value marked as a sentinel, and each lone one capped.
 
@@ -74,14 +79,14 @@ def treat_far_values(
     """
     if options.far_values == "keep":
         return rows, []
-    before = earlier.encoder.numbers if earlier else []
+    before = list(earlier.encoder.numbers) if earlier else []
     known = {p: [own.value for own in n.sentinels] for p, n in enumerate(before) if n.sentinels}
     rows = rows.mapped(_Treatment(known)) if known else rows
     if not (indices := _suspects(rows, before).tolist()):
         return rows, []
 
     sentinels, caps, messages = dict(known), {}, {}
-    columns = rows.aggregate(lambda part: _Columns.of(part, indices))
+    columns = rows.aggregate(_ColumnExtremes(indices))
     for index, extremes in sorted(columns.extremes.items()):
         inner = tail = None
         if earlier and (number := before[index]).blank_share < 1:
@@ -107,8 +112,8 @@ def treat_far_values(
 def _suspects(rows: Dataset, before: Sequence[NumberEncoding]) -> Indices:
     """The columns worth sorting, judged by their ends and a few of their rows."""
     with one_blas_thread:
-        totals, features = rows.column_totals(), rows.sample.features
-    lows, highs = totals.spreads.lows, totals.spreads.highs
+        spreads, features = rows.column_totals().numbers.spreads, rows.sample.features
+    lows, highs = spreads.lows, spreads.highs
     is_suspect = np.array([name not in features.vectors for name in features.number_names], bool)
     if before:
         ends = np.array([number.ends for number in before])

@@ -11,7 +11,6 @@ import numpy as np
 
 from linserve_core.data.dataset import Dataset
 from linserve_core.errors import Notice
-from linserve_core.features.recoding import term_map
 from linserve_core.limits import MAX_WEIGHTS_UPDATABLE
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
@@ -24,7 +23,6 @@ from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.moments import moments
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.preparation import weighted_design
-from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 
@@ -77,7 +75,9 @@ def summarise(
     with one_blas_thread:
         if model.kind == "lda":
             return SufficientStatistics(
-                *counts, moments(design, varying_terms(design) & (np.arange(design.width) > 0)), []
+                *counts,
+                moments(design, design.encoder.varying_terms() & (np.arange(design.width) > 0)),
+                [],
             )
         losses = link_and_losses(len(model.classes), options)[1]
         points = np.split(model.weights.ravel(), len(losses))
@@ -97,7 +97,7 @@ def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> f
     """
     products = earlier.products()
     covariance = products - np.outer(products[0], products[0]) / products[0, 0]
-    before, after = parent.weights, model.weights @ term_map(parent.encoder, model.encoder)
+    before, after = parent.weights, model.weights @ model.encoder.term_map(parent.encoder)
     if parent.link == "softmax":
         before = before - before.mean(axis=0)
     pulls = before @ covariance
@@ -133,9 +133,9 @@ def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) ->
 
 def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
     """A quadratic's slope is off by about half the square of how far the scores have moved."""
-    moves = model.weights @ term_map(parent.encoder, model.encoder) - parent.weights
+    moves = model.weights @ model.encoder.term_map(parent.encoder) - parent.weights
     approximation_error, width = 0.0, moves.shape[1]
-    is_flag = np.arange(width) > len(parent.encoder.numbers)
+    is_flag = parent.encoder.has_role("flag", "level")
     for loss, move in zip(
         earlier.losses, np.split(moves.ravel(), len(earlier.losses)), strict=True
     ):

@@ -10,15 +10,16 @@ import scipy
 from linserve_core.data.columns import Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.totals import NumberTotals
 from linserve_core.errors import Notice, quote_some
-from linserve_core.features.learning import learn_encoder
+from linserve_core.features.encoder import Encoder
+from linserve_core.features.numeric import Numeric
 from linserve_core.prediction.calibrator import Calibrator, Isotonic, Platt
 from linserve_core.records import Floats, Indices, Label, Mask
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.rank import varying_terms
 
 Method = Literal["platt", "isotonic"]
 
@@ -100,12 +101,12 @@ def _platt(scores: Floats, against: Floats, in_favour: Floats) -> Platt:
     features = Features(["score"], np.tile(scores, 2)[:, None])
     labels = Labels([False, True], np.repeat([0, 1], len(scores)))
     dataset = MemoryDataset(features, labels, np.concatenate([against, in_favour]))
-    encoder = learn_encoder(features)
+    encoder = Encoder(numbers=Numeric.of(NumberTotals.of(features, None)), categories=[])
     design = Design(encoder, dataset)
-    objective = Objective(design, BinomialLoss(1), Penalty(), varying_terms(design))
+    objective = Objective(design, BinomialLoss(1), Penalty(), design.encoder.varying_terms())
     intercept, slope = objective.as_weights(minimise(objective).point)[:, 0]
     if slope <= 0:
         # A falling line would turn every coefficient's meaning round.
         return Platt(slope=0, intercept=objective.start[0])
-    slope *= encoder.multipliers[0]
-    return Platt(slope=slope, intercept=intercept - slope * encoder.centres[0])
+    slope *= encoder.multipliers[1]
+    return Platt(slope=slope, intercept=intercept - slope * encoder.centres[1])

@@ -9,11 +9,12 @@ import numpy as np
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.partitioned import PartitionedDataset
+from linserve_core.data.statistic import Statistic
 from linserve_core.errors import Notice
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
-from linserve_core.records import Floats, Indices
+from linserve_core.records import Floats, Indices, Label
 from linserve_core.selection.cross_validation import Trial, evaluate_folds, split_notices
 
 HELD_OUT = 0
@@ -92,16 +93,22 @@ def _class_indices(rows: PartitionedDataset) -> Indices:
     return np.array(list(map(rows.all_classes.index, rows.classes)))
 
 
+@dataclass(frozen=True)
+class _Predictions(Statistic[MemoryDataset, list[Outcomes]]):
+    model: Model
+    classes: list[Label]
+    indices: Indices
+    rates: Floats
+
+    def of(self, part: MemoryDataset) -> list[Outcomes]:
+        part = replace(part, labels=Labels(self.classes, self.indices[part.labels.codes]))
+        drawn = part.subset(part.drawn(self.rates[part.labels.codes]))
+        return [Outcomes.of_model(self.model, drawn, "training")]
+
+
 def _judge(held: PartitionedDataset, rates: Floats, model: Model) -> Outcomes:
     classes, indices = held.all_classes, _class_indices(held)
-
-    def of_part(part: MemoryDataset) -> list[Outcomes]:
-        part = replace(part, labels=Labels(classes, indices[part.labels.codes]))
-        return [
-            Outcomes.of_model(model, part.subset(part.drawn(rates[part.labels.codes])), "training")
-        ]
-
-    outcomes = Outcomes.joined(held.aggregate(of_part))
+    outcomes = Outcomes.joined(held.aggregate(_Predictions(model, classes, indices, rates)))
     if len(outcomes) == len(held):
         return outcomes
     totals = np.zeros(len(classes))

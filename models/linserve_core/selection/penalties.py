@@ -13,7 +13,6 @@ from linserve_core.solvers.design import Design
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.preparation import prepare
-from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
 
 _MOST_STEPS = 30
@@ -51,7 +50,7 @@ def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Pena
 
 
 def _l2_path(design: Design, options: FitOptions) -> Floats:
-    sizes = design.term_sizes(bool(options.standardize))
+    sizes = design.encoder.penalty_sizes(bool(options.standardize))
     strongest = _STRONGEST_L2_PER_ROW * design.total_weight * sizes.max() ** 2
     weakest = _WEAKEST_L2 * design.total_weight / design.n_rows * sizes.min() ** 2
     high, low = np.round(np.log10([strongest, weakest]))
@@ -60,7 +59,10 @@ def _l2_path(design: Design, options: FitOptions) -> Floats:
 
 def _l1_path(design: Design, options: FitOptions) -> Floats:
     """From about the least penalty that keeps every coefficient at 0."""
-    free, sizes = varying_terms(design), design.term_sizes(bool(options.standardize))
+    free, sizes = (
+        design.encoder.varying_terms(),
+        design.encoder.penalty_sizes(bool(options.standardize)),
+    )
     pull = 0.0
     for loss in link_and_losses(len(design.class_totals), options)[1]:
         objective = Objective(design, loss, Penalty(), free)
@@ -85,7 +87,7 @@ def _held_out_losses(
     rows = design.encoder.coded(dataset.features.take(held))
     weights = (design.class_totals / known.class_totals)[classes] * dataset.weights_or_ones[held]
 
-    totals, free = np.zeros(len(path)), varying_terms(design)
+    totals, free = np.zeros(len(path)), design.encoder.varying_terms()
     for loss in link_and_losses(len(indices), options)[1]:
         point = None
         for step, penalty in enumerate(path):

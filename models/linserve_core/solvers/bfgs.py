@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from linserve_core.records import Floats
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.objective import Objective
 from linserve_core.solvers.solution import Minimum
@@ -28,10 +29,14 @@ _LEAST_LEFT = 1e-3
 _ROUNDING = 1e-14
 
 
+def has_many_rows(design: Design) -> bool:
+    return design.n_rows >= _FEWEST_ROWS and not design.earlier
+
+
 def is_worth_sampling(objective: Objective) -> bool:
     is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
-    fewest = max(_FEWEST_ROWS, _FEWEST_ROWS_PER_WEIGHT * len(objective.start))
-    return is_plain and not objective.design.earlier and objective.design.n_rows >= fewest
+    fewest = _FEWEST_ROWS_PER_WEIGHT * len(objective.start)
+    return is_plain and has_many_rows(objective.design) and objective.design.n_rows >= fewest
 
 
 def sampled(objective: Objective) -> Objective | None:

@@ -33,13 +33,9 @@ class _Axes:
 
     def __init__(self, objective: Objective, standardize: bool) -> None:
         encoder = objective.design.encoder
-        stretch, offset = np.ones(objective.design.width), np.zeros(objective.design.width)
-        numbers = slice(1, 1 + len(encoder.numbers))
+        stretch, offset = encoder.scales, encoder.centres
         if standardize:
-            offset[numbers] = -encoder.standardised_means
-        else:
-            stretch[numbers] = [number.scale for number in encoder.numbers]
-            offset[numbers] = [number.centre for number in encoder.numbers]
+            stretch, offset = np.ones(encoder.width), -encoder.means * encoder.has_role("amount")
         self._stretch, self._offset = stretch[objective.free], offset[objective.free]
 
     def point(self, position: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Firth's correction (Bias reduction of maximum likelihood estimates, 1993)."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -8,7 +8,8 @@ from scipy import linalg
 
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Gram
+from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
@@ -22,6 +23,33 @@ _WEAK_L2 = 1e-4
 _SAME_MINIMUM = 1e-9
 
 
+@dataclass(frozen=True)
+class _Leverages(AtWeights):
+    whitening: list[Floats]
+
+    def leverages(self, block: Block) -> tuple[Floats, Floats]:
+        """The rows' weighted variances, and their entries in the hat matrix."""
+        lengths = sum(np.vecdot(white, white) for white in map(block.matrix.times, self.whitening))
+        variances = self.curvature(block).entry(0, 0)
+        return variances, variances * lengths
+
+
+class _Pull(_Leverages, ParallelSum):
+    """The correction's gradient."""
+
+    def of_block(self, block: Block) -> Floats:
+        # tanh(score / 2) / 2 is p − ½.
+        excess = np.tanh(block.matrix.times(self.weights) / 2) / 2
+        return block.matrix.transposed_times(self.leverages(block)[1][:, None] * excess)
+
+
+class _Information(_Leverages, ParallelSum):
+    def of_block(self, block: Block) -> Floats:
+        variances, leverages = self.leverages(block)
+        unweighted = self.loss.curvature(block.matrix.times(self.weights), block.classes)
+        return block.matrix.gram(variances + leverages * unweighted.entry(0, 0))
+
+
 class FirthObjective(Objective):
     """The binomial loss − ½·ln det(information)."""
 
@@ -32,9 +60,7 @@ class FirthObjective(Objective):
     def minimum(self) -> Minimum:
         """A far row can make a second minimum, so both a flat and a steep start are tried."""
         weak = Penalty(l2=_WEAK_L2 * self.design.total_weight / self.design.n_rows)
-        steep = minimise(
-            Objective(self.design, self._loss, weak, self.free), good_enough=1e-3
-        ).point
+        steep = minimise(Objective(self.design, self.loss, weak, self.free), good_enough=1e-3).point
         starts = [s for s in (self.start, steep) if np.isfinite(self.value_and_gradient(s)[0])]
         if not starts:
             raise LinserveError(
@@ -67,31 +93,15 @@ class FirthObjective(Objective):
         except (linalg.LinAlgError, ValueError):
             return np.inf, np.zeros_like(point)
         value, gradient = super().value_and_gradient(point)
-        weights = self.as_weights(point)
-        whitening = self._whitening(factor)
-
-        def pull(block: Block) -> Floats:
-            _, leverages = self._leverages(weights, whitening, block)
-            # tanh(score / 2) / 2 is p − ½.
-            return block.transposed_times(
-                leverages[:, None] * np.tanh(block.times(weights) / 2) / 2
-            )
-
+        pull = _Pull(self.loss, self.as_weights(point), self._whitening(factor))
         gradient += self.as_vector(self.design.sum(pull))
         return value - float(np.log(factor.diagonal()).sum()), gradient
 
     def hessian(self, point: Floats) -> Floats:
         """As if the leverages were fixed, when each adds to its row's weight."""
         weights, whitening = self.as_weights(point), self._whitening(self._factor(point))
-
-        def of_block(block: Block) -> Floats:
-            variances, leverages = self._leverages(weights, whitening, block)
-            unweighted = self._loss.curvature(block.times(weights), block.classes).entry(0, 0)
-            gram = Gram(self.design.width)
-            gram.add(block, variances + leverages * unweighted)
-            return gram.total()
-
-        return self.design.sum(of_block)[np.ix_(self.free, self.free)]
+        hessian = self.design.sum(_Information(self.loss, weights, whitening))
+        return hessian[np.ix_(self.free, self.free)]
 
     def _factor(self, point: Floats) -> Floats:
         factor: Floats = linalg.cholesky(super().hessian(point), lower=True)
@@ -101,11 +111,3 @@ class FirthObjective(Objective):
         whitening = np.zeros((self.design.width, len(factor)))
         whitening[self.free] = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True).T
         return np.array_split(whitening, len(factor) // _COLUMNS_AT_ONCE + 1, axis=1)
-
-    def _leverages(
-        self, weights: Floats, whitening: list[Floats], block: Block
-    ) -> tuple[Floats, Floats]:
-        """The rows' weighted variances, and their entries in the hat matrix."""
-        lengths = sum(np.vecdot(white, white) for white in map(block.times, whitening))
-        variances = self.curvature(weights, block).entry(0, 0)
-        return variances, variances * lengths

@@ -1,9 +1,12 @@
 """What can be said of a maximum-likelihood fit: whether it exists, and how sure it is."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.blocks import Block
+from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.newton import newton_step
 from linserve_core.solvers.objective import Objective
@@ -15,18 +18,25 @@ _RUNAWAY_STEP = 0.1
 _RUNAWAY_SHARE = 1e-3
 
 
+@dataclass(frozen=True)
+class _Gains(AtWeights, ParallelSum):
+    """What a Newton step gains on all the rows, and on those that it moves far."""
+
+    step: Floats
+
+    def of_block(self, block: Block) -> Floats:
+        moves = block.matrix.times(self.step)
+        gains = np.vecdot(moves, self.curvature(block).times(moves))
+        return np.array([gains.sum(), gains[np.abs(moves).max(axis=1) > _RUNAWAY_STEP].sum()])
+
+
 def runs_away(objective: Objective, minimum: Minimum) -> bool:
+    """Whether the classes separate, so that the minimum found is only where the solver stopped."""
     step = objective.as_weights(newton_step(objective, minimum.point, minimum.gradient, 1e-3))
     if step.shape[1] > 1:
         step -= step.mean(axis=1, keepdims=True)
     weights = objective.as_weights(minimum.point)
-
-    def of_block(block: Block) -> Floats:
-        moves = block.times(step)
-        gains = np.vecdot(moves, objective.curvature(weights, block).times(moves))
-        return np.array([gains.sum(), gains[np.abs(moves).max(axis=1) > _RUNAWAY_STEP].sum()])
-
-    gain, gain_of_runaways = objective.design.sum(of_block)
+    gain, gain_of_runaways = objective.design.sum(_Gains(objective.loss, weights, step))
     # A row that is far out moves a long way at any step, but has nothing to gain from it.
     return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
 
@@ -47,8 +57,8 @@ def std_errors(likelihood: Objective, point: Floats) -> Floats:
 
     errors = np.zeros((n_scores, len(free)))
     errors[:, free] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-    errors[:, 1:] *= encoder.multipliers
+    errors *= encoder.multipliers
     # In those units the intercept is the score of a row of zeros.
-    zeros = np.concatenate([[1], -encoder.centres * encoder.multipliers])[free]
+    zeros = np.append(1, -(encoder.centres * encoder.multipliers)[1:])[free]
     errors[:, 0] = np.sqrt(covariances @ zeros @ zeros)
     return errors

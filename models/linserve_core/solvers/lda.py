@@ -1,5 +1,6 @@
 """Linear discriminant analysis: normal classes that share one covariance."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -8,15 +9,15 @@ from scipy import linalg
 from linserve_core.errors import LinserveError, Notice
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block
+from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
-from linserve_core.solvers.moments import centred, moments
+from linserve_core.solvers.moments import moments
 from linserve_core.solvers.rank import (
     check_full_matrix,
     estimable_terms,
     redundant_numbers,
-    varying_terms,
 )
 from linserve_core.solvers.solution import Solution
 
@@ -44,9 +45,9 @@ def fit_lda(
     priors = counts / total if priors is None else priors / priors.sum()
     degrees_of_freedom = design.n_rows - len(counts)
 
-    free = varying_terms(design)
+    free = design.encoder.varying_terms()
     n_terms = int(free.sum()) - 1
-    n_first_levels = sum(len(c.shares) > 1 for c in design.encoder.categories)
+    n_first_levels = sum(bool(free[levels.start]) for levels in design.encoder.factors)
     too_wide = not shrinkage and n_terms - n_first_levels > degrees_of_freedom
     if too_wide and design.earlier:
         raise LinserveError(
@@ -60,7 +61,7 @@ def fit_lda(
 
     own = moments(design, free)
     means, scatter = own.means, own.scatter[np.ix_(free, free)]
-    sizes = design.term_sizes(standardize)
+    sizes = design.encoder.penalty_sizes(standardize)
     if shrinkage == "auto" or too_wide:
         shrinkage = _ledoit_wolf(design, means, scatter * sizes[free] * sizes[free, None], sizes)
     if too_wide:
@@ -83,10 +84,11 @@ def fit_lda(
     weights[:, 0] += np.log(priors) - np.vecdot(whitened, whitened) / 2
     axes, explained = _fisher_axes(whitened, priors)
     weights = weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0)
+    loss = BinomialLoss(1) if len(counts) == 2 else SoftmaxLoss()
     return Solution(
         weights=weights,
         link="sigmoid" if len(counts) == 2 else "softmax",
-        log_likelihood=_log_likelihood(design, weights),
+        log_likelihood=-float(design.sum(LossValue(loss, weights.T))),
         notices=notices,
         drops_first_levels=unshrunk,
         discriminants=Discriminants(
@@ -102,30 +104,27 @@ def _observations(design: Design) -> float:
     return max(design.total_weight, design.n_rows)
 
 
-def _log_likelihood(design: Design, weights: Floats) -> float:
-    loss = BinomialLoss(1) if len(weights) == 1 else SoftmaxLoss()
+@dataclass(frozen=True)
+class _FourthPowers(ParallelSum):
+    """Of the rows' distances from their class's mean."""
 
-    def of_block(block: Block) -> Floats:
-        losses, _ = loss.values_and_slopes(block.times(weights.T), block.classes)
-        return np.array(block.weighted(losses).sum())
+    means: Floats
+    is_dense: Mask
+    sizes: Floats
 
-    return -float(design.sum(of_block))
+    def of_block(self, block: Block) -> Floats:
+        centred, scales = block.matrix.centred(self.means, block.classes), self.sizes**2
+        # Still to be subtracted, from the terms that stay sparse.
+        left = self.means * ~self.is_dense
+        shared = centred.times((left * scales).T)[np.arange(len(block)), block.classes]
+        squares = centred.squared().times(scales[:, None])[:, 0] - 2 * shared
+        squares += (left**2 @ scales)[block.classes]
+        return np.array(block.weighted(squares) @ squares)
 
 
 def _ledoit_wolf(design: Design, means: Floats, scatter: Floats, sizes: Floats) -> float:
     """The intensity of Ledoit and Wolf (2004), for the rows centred on their class's mean."""
-    level_means = means[:, 1 + design.encoder.dense_width :]
-
-    def of_block(block: Block) -> Floats:
-        dense = centred(block, means).dense
-        squared_lengths = dense**2 @ sizes[: dense.shape[1]] ** 2
-        if block.levels is not None:
-            shared = (block.levels @ level_means.T)[np.arange(len(block)), block.classes]
-            squared_lengths += len(design.encoder.categories) - 2 * shared
-            squared_lengths += np.vecdot(level_means, level_means)[block.classes]
-        return np.array(block.weighted(squared_lengths) @ squared_lengths)
-
-    fourth_powers = float(design.sum(of_block))
+    fourth_powers = float(design.sum(_FourthPowers(means, design.encoder.is_dense, sizes)))
     sample = scatter / design.total_weight
     squared_norm = np.vdot(sample, sample)
     distance_to_target = squared_norm - np.trace(sample) ** 2 / max(len(sample), 1)

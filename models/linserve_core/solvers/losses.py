@@ -71,6 +71,7 @@ class BinomialLoss:
         return Curvature(odds / (1 + odds) ** 2)
 
 
+@dataclass(frozen=True)
 class SoftmaxLoss:
     """One score per class."""
 

@@ -1,18 +1,23 @@
 """A loss summed over blocks of rows, with the penalty added once."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
-from functools import partial
-from itertools import combinations_with_replacement
 
 import numpy as np
 
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Gram
+from linserve_core.solvers.blocks import Block
+from linserve_core.solvers.derivatives import (
+    Hessian,
+    HessianDiagonal,
+    HessianProduct,
+    LossAndGradient,
+    MeanHessian,
+)
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
-from linserve_core.solvers.losses import Curvature, FocalLoss, Loss
+from linserve_core.solvers.losses import FocalLoss, Loss
 from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
@@ -20,7 +25,6 @@ MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
 _ROUGHNESS = 1e-5
-_CELLS_AT_ONCE = 2**18
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -51,18 +55,20 @@ class Objective:
     ) -> None:
         self.design = design
         self.free = free
-        self._loss = loss
+        self.loss = loss
         self._is_rough = False
         self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
         self._n_scores = len(intercepts)
-        self._past = earlier and earlier.restricted(np.tile(free, self._n_scores))
+        self._earlier = earlier and earlier.restricted(np.tile(free, self._n_scores))
         start = np.zeros((design.width, self._n_scores))
         start[0] = intercepts
         self.start = self.as_vector(start)
 
-        factors = np.repeat(1 / design.term_sizes(penalty.standardize)[:, None], len(intercepts), 1)
+        factors = np.repeat(
+            1 / design.encoder.penalty_sizes(penalty.standardize)[:, None], len(intercepts), 1
+        )
         factors[0] = 0
         self._l2 = penalty.l2 * self.as_vector(factors) ** 2
         self.l1 = penalty.l1 * self.as_vector(factors)
@@ -95,71 +101,58 @@ class Objective:
         return float(self._l2 @ point**2 / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        sums = self.design.sum(partial(self._loss_and_slopes, self.as_weights(point)))
-        if self._past:
-            value, gradient = self._past.value_and_gradient(self._centred(point))
-            sums += np.append(value, self._centred(gradient))
-        return float(sums[0]) + self.penalty(point), sums[1:] + self._l2 * point
+        sums = self.design.sum(LossAndGradient(self.loss, self.as_weights(point)))
+        value, gradient = self._value_and_slopes(sums)
+        if self._earlier:
+            earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
+            value, gradient = value + earlier_value, gradient + self._centred(slopes)
+        return value + self.penalty(point), gradient + self._l2 * point
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
         """From a batch of rows that stands for them all."""
-        slopes = self._loss_and_slopes(self.as_weights(point), batch)[1:]
-        return slopes * (self.design.n_rows / len(batch)) + self._l2 * point
+        sums = LossAndGradient(self.loss, self.as_weights(point)).of_block(batch)
+        return (
+            self._value_and_slopes(sums)[1] * (self.design.n_rows / len(batch)) + self._l2 * point
+        )
 
     def hessian(self, point: Floats) -> Floats:
-        hessian = self.design.sum(partial(self._hessian_of_block, self.as_weights(point)))
+        weights = self.as_weights(point)
+        hessian = self.design.sum(Hessian(self.loss, weights, self.free, self._is_rough))
         hessian = hessian.astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
-        return hessian + self._past.hessian(self._centred(point)) if self._past else hessian
+        return hessian + self._earlier.hessian(self._centred(point)) if self._earlier else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
-        weights = self.as_weights(point)
-        diagonal = self.design.sum(
-            lambda block: block.squared().transposed_times(
-                self.curvature(weights, block).diagonal()
-            )
-        )
-        of_earlier = self._past.hessian_diagonal(self._centred(point)) if self._past else 0
+        diagonal = self.design.sum(HessianDiagonal(self.loss, self.as_weights(point)))
+        of_earlier = self._earlier.hessian_diagonal(self._centred(point)) if self._earlier else 0
         return self.as_vector(diagonal) + self._l2 + of_earlier
 
     def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
         """Solves with something like the Hessian: its diagonal, or for many correlated numbers,
         as in an embedding, the mean of its blocks for single scores."""
         design, size = self.design, int(self.free.sum())
-        is_dense = 2 * design.encoder.dense_width > design.width
+        is_dense = design.encoder.is_dense[1:].sum() > design.width / 2
         is_worth_it = 1 < self._n_scores <= _FEW_SCORES and size <= min(
             design.n_rows, MAX_WEIGHTS_FOR_HESSIAN * 2
         )
-        if not (is_dense and is_worth_it and self._l2.any() and not self._past):
+        if not (is_dense and is_worth_it and self._l2.any() and not self._earlier):
             diagonal = np.maximum(self.hessian_diagonal(point), TINY)
             return lambda residual: residual / diagonal
-        weights = self.as_weights(point)
-
-        def of_blocks(blocks: Iterable[Block]) -> Floats:
-            gram = Gram(design.width)
-            for block in blocks:
-                curvatures = self.curvature(weights, block).diagonal().mean(axis=1)
-                gram.add(block.in_single_precision(), np.maximum(curvatures, 0))
-            return gram.total()
-
-        mean = design.sum_in_turn(of_blocks)[np.ix_(self.free, self.free)]
+        mean = design.sum(MeanHessian(self.loss, self.as_weights(point)))
+        mean = mean[np.ix_(self.free, self.free)]
         mean[np.diag_indices(size)] += self._l2[:size] + _ROUGHNESS * mean.diagonal()
         inverse = invert_semidefinite(mean)
         return lambda residual: (residual.reshape(-1, size) @ inverse).ravel()
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         weights, change = self.as_weights(point), self.as_weights(direction)
-        product = self.design.sum(
-            lambda b: b.transposed_times(self.curvature(weights, b).times(b.times(change)))
+        product = self.design.sum(HessianProduct(self.loss, weights, change))
+        of_earlier = (
+            self._earlier.hessian_times(self._centred(point), direction) if self._earlier else 0
         )
-        of_earlier = self._past.hessian_times(self._centred(point), direction) if self._past else 0
         return self.as_vector(product) + self._l2 * direction + of_earlier
-
-    def curvature(self, weights: Floats, block: Block) -> Curvature:
-        curvature = self._loss.curvature(block.times(weights), block.classes)
-        return curvature if block.weights is None else curvature.scaled(block.weights)
 
     def _centred(self, vector: Floats) -> Floats:
         """Softmax ignores what its scores share. The earlier loss does so only to within
@@ -170,37 +163,5 @@ class Objective:
         centred: Floats = by_score - by_score.mean(axis=0)
         return centred.ravel()
 
-    def _loss_and_slopes(self, weights: Floats, block: Block) -> Floats:
-        losses, slopes = self._loss.values_and_slopes(block.times(weights), block.classes)
-        gradient = self.as_vector(block.transposed_times(block.weighted(slopes)))
-        return np.concatenate([[block.weighted(losses).sum()], gradient])
-
-    def _hessian_of_block(self, weights: Floats, block: Block) -> Floats:
-        curvature, size = self.curvature(weights, block), int(self.free.sum())
-        if self._is_rough:
-            block = block.in_single_precision()
-        free = slice(None) if self.free.all() else self.free
-        hessian = np.zeros((self._n_scores * size,) * 2, block.dense.dtype)
-        if block.levels is None and curvature.outer:
-            _add_outer_part(hessian, block.dense[:, free], curvature)
-            curvature = Curvature(curvature.own)
-        by_score = hessian.reshape(self._n_scores, size, self._n_scores, size)
-        for first, second in combinations_with_replacement(range(self._n_scores), 2):
-            if first == second or curvature.outer:
-                gram = Gram(self.design.width)
-                gram.add(block, curvature.entry(first, second))
-                by_score[first, :, second] += gram.total()[free][:, free]
-                by_score[second, :, first] = by_score[first, :, second].T
-        return hessian
-
-
-def _add_outer_part(hessian: Floats, terms: Floats, curvature: Curvature) -> None:
-    """As one large product, which is quicker than a small one for each pair of scores."""
-    size, at_once = len(hessian), _CELLS_AT_ONCE // len(hessian)
-    for factors, vectors in curvature.outer:
-        scaled = (vectors * np.sqrt(np.abs(factors))[:, None]).astype(terms.dtype)
-        for sign in (1, -1):
-            rows = np.flatnonzero(sign * factors > 0)
-            for some in np.array_split(rows, len(rows) // at_once + 1) if len(rows) else ():
-                spread = (scaled[some, :, None] * terms[some, None, :]).reshape(-1, size)
-                (np.add if sign > 0 else np.subtract)(hessian, spread.T @ spread, out=hessian)
+    def _value_and_slopes(self, sums: Floats) -> tuple[float, Floats]:
+        return float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))

@@ -3,13 +3,10 @@
 import numpy as np
 
 from linserve_core.data.dataset import Dataset
-from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.smote import oversample
-from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder
-from linserve_core.features.learning import encoder_notices, encoder_of
 from linserve_core.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
 from linserve_core.options import FitOptions
 from linserve_core.solvers.design import Design
@@ -25,19 +22,16 @@ def prepare(
     rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None = None
 ) -> tuple[Design, list[Notice]]:
     # Learnt first, so that the scales and the average row are those of the real rows.
-    totals = rows.column_totals()
-    if earlier:
-        totals = ColumnTotals.behind(earlier.encoder, earlier.n_rows, earlier.weight) + totals
-    encoder = encoder_of(totals)
+    encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
     remedy = "Leave some columns out with `ignore` or `features`."
-    check_limit(len(encoder.terms), MAX_TERMS, "terms (numbers and levels)", remedy)
-    n_coefficients = len(encoder.terms) * len(rows.classes)
+    check_limit(encoder.width - 1, MAX_TERMS, "terms (numbers and levels)", remedy)
+    n_coefficients = (encoder.width - 1) * len(rows.classes)
     check_limit(n_coefficients, MAX_COEFFICIENTS, "coefficients (terms × classes)", remedy)
 
-    notices = encoder_notices(encoder)
+    notices = encoder.notices()
     if options.resample:
-        assert isinstance(rows, MemoryDataset)
-        rows, of_smote = oversample(rows, encoder, options.seed or 0)
+        assert rows.in_memory
+        rows, of_smote = oversample(rows.in_memory, encoder.numbers.encoded, options.seed or 0)
         notices += of_smote + [_ALREADY_BALANCED] * (options.class_weight == "balanced")
     return weighted_design(encoder, rows, options, earlier and earlier.on(encoder)), notices
 

@@ -1,15 +1,16 @@
 """Which terms the data can give a weight of their own."""
 
-from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
 
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.limits import MAX_TERMS_IN_FULL_MATRIX, check_limit
+from linserve_core.matrices.base import Matrix
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, Gram
-from linserve_core.solvers.design import Blocks, Design
+from linserve_core.solvers.blocks import Block, Blocks, GramSum
+from linserve_core.solvers.design import Design
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN
 
 # The relative rounding error allowed in a sum of products over the rows.
@@ -19,66 +20,60 @@ _LEAST_SPREAD = 0.1
 _FEW_ROWS, _ROWS_PER_TERM = 2_000, 4
 
 
-def varying_terms(design: Design) -> Mask:
-    """The intercept, and every term but those of constant columns."""
-    encoder = design.encoder
-    single_level = {c.name for c in encoder.categories if len(c.shares) == 1}
-    varies = np.array([term.column not in single_level for term in encoder.terms], dtype=bool)
-    return np.concatenate([[True], varies & (encoder.multipliers != 0)])
-
-
 def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
     """For a fit with no penalty. As in R, of two terms that say the same, the later one goes."""
     check_full_matrix(design, "an unpenalised fit")
-    first_levels = np.array([False] + [term.is_first_level for term in design.encoder.terms])
-    candidates = varying_terms(design) & ~first_levels
-    free = _independent_terms(design, candidates)
+    candidates = design.encoder.varying_terms()
+    candidates[[levels.start for levels in design.encoder.factors]] = False
+    free = _independent_terms(design, np.ones(design.width, dtype=bool), candidates)
     return free, _collinear(design, candidates & ~free, "so its coefficient is held at 0")
 
 
 def redundant_numbers(design: Design) -> list[Notice]:
     """A penalty copes with collinear numbers, but the reader of the coefficients should know."""
-    count = 1 + len(design.encoder.numbers)
-    if count > min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN):
+    amounts = design.encoder.has_role("intercept", "amount")
+    if amounts.sum() > min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN):
         return []
-    candidates = varying_terms(design)[:count]
-    redundant = candidates & ~_independent_terms(design, candidates)
+    candidates = design.encoder.varying_terms() & amounts
+    redundant = candidates & ~_independent_terms(design, amounts, candidates)
     return _collinear(design, redundant, "so they share one effect among their coefficients")
 
 
 def check_full_matrix(design: Design, what: str) -> None:
     check_limit(
-        len(design.encoder.terms),
+        design.width - 1,
         MAX_TERMS_IN_FULL_MATRIX,
         f"terms (numbers and levels) for {what}",
         "Use logistic or softmax with `l2` above 0, or fewer columns.",
     )
 
 
-def _independent_terms(design: Design, candidates: Mask) -> Mask:
-    """Terms that are independent in typical rows are so in all, which mostly spares a pass."""
-    size, few = len(candidates), _FEW_ROWS + _ROWS_PER_TERM * len(candidates)
+@dataclass(frozen=True)
+class _Products(GramSum):
+    terms: Mask
 
-    def products(blocks: Iterable[Block]) -> Floats:
-        gram = Gram(size)
-        for block in blocks:
-            is_whole = size == design.width
-            gram.add(block if is_whole else Block(block.dense[:, :size], None, block.classes, None))
-        return gram.total()
+    def operands(self, block: Block) -> tuple[Matrix, None]:
+        return block.matrix.select(self.terms), None
 
-    sample = design.rows.sample
+
+def _independent_terms(design: Design, summed: Mask, candidates: Mask) -> Mask:
+    """Of the `candidates`, which are among the terms whose products are `summed`."""
+    size, wanted, independent = int(summed.sum()), candidates[summed], candidates.copy()
+    # Terms that are independent in typical rows are so in all, which mostly spares a pass.
+    sample, few = design.rows.sample, _FEW_ROWS + _ROWS_PER_TERM * size
     if len(design.rows) > _ROWS_PER_TERM * few and len(sample) >= few and not design.earlier:
         some = np.arange(0, len(sample), len(sample) // few)
-        gram = products(Blocks(design.encoder, sample.subset(some)))
-        numbers = slice(1, 1 + len(design.encoder.numbers))
+        gram = _Products(summed).of_blocks(Blocks(design.encoder, sample.subset(some)))
         # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
-        is_typical = (gram.diagonal()[numbers] > _LEAST_SPREAD * len(some))[
-            candidates[numbers]
-        ].all()
-        if is_typical and (_independent(gram, candidates, len(some)) == candidates).all():
-            return candidates
-    of_earlier = design.earlier.products()[:size, :size] if design.earlier else 0
-    return _independent(design.sum_in_turn(products) + of_earlier, candidates, design.n_rows)
+        squares = gram.diagonal()[wanted & design.encoder.has_role("amount")[summed]]
+        is_typical = (squares > _LEAST_SPREAD * len(some)).all()
+        if is_typical and (_independent(gram, wanted, len(some)) == wanted).all():
+            return independent
+    gram = design.sum(_Products(summed))
+    if design.earlier:
+        gram += design.earlier.products()[np.ix_(summed, summed)]
+    independent[summed] = _independent(gram, wanted, design.n_rows)
+    return independent
 
 
 def _independent(gram: Floats, candidates: Mask, n_rows: int) -> Mask:
@@ -108,7 +103,7 @@ def _pivot_error(gram: Floats, factor: Floats, earlier: Mask, term: int) -> floa
 
 
 def _collinear(design: Design, redundant: Mask, consequence: str) -> list[Notice]:
-    terms = [design.encoder.terms[index - 1] for index in np.flatnonzero(redundant)]
+    terms = [design.encoder.terms[index] for index in np.flatnonzero(redundant)]
     names: dict[str, list[str]] = {}
     for term in terms:
         names.setdefault(term.column, []).append(term.name)

@@ -1,17 +1,17 @@
 """Logistic and softmax regression."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import check_limit
+from linserve_core.model import Model
 from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.bfgs import is_worth_sampling
+from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
 from linserve_core.solvers.descent import Descent, descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
@@ -19,7 +19,7 @@ from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
-from linserve_core.solvers.rank import estimable_terms, redundant_numbers, varying_terms
+from linserve_core.solvers.rank import estimable_terms, redundant_numbers
 from linserve_core.solvers.solution import Solution
 from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
@@ -57,19 +57,23 @@ def fit_regression(
     design: Design,
     penalty: Penalty,
     options: FitOptions,
-    start: Floats | None,
+    near: Model | None,
     *,
     is_likelihood: bool,
 ) -> Solution:
-    """`is_likelihood` says that the rows and weights are independent observations, as sent."""
+    """`near` is a fit to these rows and more, from which to start.
+
+    `is_likelihood` says that the rows and weights are independent observations, as sent.
+    """
     if options.firth:
         remedy = "Use `l2` in its place, or fewer columns."
         check_limit(design.width, MAX_WEIGHTS_FOR_HESSIAN, "coefficients for `firth`", remedy)
     if penalty:
-        free, notices = varying_terms(design), redundant_numbers(design)
+        free, notices = design.encoder.varying_terms(), redundant_numbers(design)
     else:
         free, notices = estimable_terms(design)
     link, losses = link_and_losses(len(design.class_totals), options)
+    start = _start_from(near, design)
     starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
     earlier_losses = design.earlier.losses if design.earlier else [None] * len(losses)
     fits = [
@@ -80,9 +84,9 @@ def fit_regression(
     weights = np.vstack([fit.weights for fit in fits])
     if link == "softmax":
         # Only differences between the classes are determined, unless an l1 penalty settles them.
-        means = design.encoder.standardised_means
         if penalty.l1:
-            weights[:, 0] -= np.mean(weights[:, : 1 + len(means)] @ np.append(1, means))
+            typical = design.encoder.means * design.encoder.has_role("intercept", "amount")
+            weights[:, 0] -= np.mean(weights @ typical)
         else:
             weights -= weights.mean(axis=0)
     if penalty.l2 and not penalty.l1 and options.solver == "auto":
@@ -110,6 +114,17 @@ def link_and_losses(n_classes: int, options: FitOptions) -> tuple[Link, list[Los
         link, losses = "one_vs_rest", [BinomialLoss(target) for target in range(n_classes)]
     gamma = options.focal_gamma
     return link, [FocalLoss(loss, gamma) for loss in losses] if gamma else losses
+
+
+@np.errstate(all="ignore")
+def _start_from(near: Model | None, design: Design) -> Floats | None:
+    """Its weights, on the design's scale. Few rows would gain less than it costs to map them."""
+    if near is None or not has_many_rows(design) or near.classes != design.rows.classes:
+        return None
+    if [term.name for term in near.encoder.terms] != [term.name for term in design.encoder.terms]:
+        return None
+    start: Floats = near.weights @ near.encoder.term_map(design.encoder)
+    return start if np.isfinite(start).all() else None
 
 
 def _fit(
@@ -165,9 +180,9 @@ def _fit(
 def _centre_levels(weights: Floats, encoder: Encoder) -> None:
     """At the minimum, a category's weights add up to 0. Only the penalty says so, which beside many
     rows is too faint for the solver to settle. No score changes."""
-    for start, end in pairwise(1 + encoder.dense_width + encoder.level_starts):
-        mean = weights[:, start:end].mean(axis=1)
-        weights[:, start:end] -= mean[:, None]
+    for levels in encoder.factors:
+        mean = weights[:, levels].mean(axis=1)
+        weights[:, levels] -= mean[:, None]
         weights[:, 0] += mean
 
 

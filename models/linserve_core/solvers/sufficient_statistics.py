@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
-from linserve_core.features.encoder import Encoder
-from linserve_core.features.recoding import term_map
+from linserve_core.features.encoder import EarlierRows, Encoder
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.linear_systems import solve_semidefinite
 
@@ -154,11 +153,9 @@ class EarlierLoss:
 
 
 @dataclass(frozen=True)
-class SufficientStatistics:
-    encoder: Encoder
-    n_rows: int
-    weight: float
-    """Of the rows as they were sent, without class weights."""
+class SufficientStatistics(EarlierRows):
+    """All that an update needs of the rows that its parent learnt."""
+
     class_totals: Floats
     moments: Moments | None
     losses: list[EarlierLoss]
@@ -169,7 +166,7 @@ class SufficientStatistics:
     """The share of the earlier scores' spread that the updates so far have kept."""
 
     def on(self, encoder: Encoder) -> "SufficientStatistics":
-        terms = term_map(self.encoder, encoder)
+        terms = encoder.term_map(self.encoder)
         return replace(
             self,
             encoder=encoder,
@@ -182,7 +179,7 @@ class SufficientStatistics:
         if moments := self.moments:
             products: Floats = moments.scatter + (moments.means.T * moments.totals) @ moments.means
             return products
-        width = 1 + len(self.encoder.terms)
+        width = self.encoder.width
         hessians = (loss.expansion.hessian for loss in self.losses)
         by_score = (own.reshape(2 * (len(own) // width, width)) for own in hessians)
         return sum((own.trace(axis1=0, axis2=2) for own in by_score), np.zeros((width, width)))

@@ -13,7 +13,7 @@ from linserve.monitoring.prometheus import Monitor
 from linserve.registry.store import Stored
 from linserve.schema.plain_rows import PlainRows
 from linserve.use_cases.predict import Posted, Scores
-from linserve_core.features.encoder import Coded
+from linserve_core.features.base import Coded
 from linserve_core.model import Model
 
 

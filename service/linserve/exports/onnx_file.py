@@ -1,7 +1,7 @@
 """The fitted model as an ONNX graph, in double precision throughout."""
 
 from collections.abc import Sequence
-from itertools import zip_longest
+from functools import cache
 
 import numpy as np
 import orjson
@@ -10,12 +10,23 @@ from onnx import TensorProto, helper
 from linserve.exports.onnx_graph import OLDEST_OPSET, Graph, Node
 from linserve.exports.onnx_levels import LEVELS_OPSET, Lookup, look_up
 from linserve.registry.store import Stored
-from linserve_core.features.encoder import LARGEST_STANDARDISED
+from linserve_core.features.expression import Expression
 from linserve_core.model import Model
 from linserve_core.prediction.calibrator import Isotonic, Platt
-from linserve_core.prediction.scorer import level_weights
 
 _OUTPUTS = ("label", "probabilities", "unmatched")
+_OPERATORS = {
+    "dot": "MatMul",
+    "add": "Sum",
+    "subtract": "Sub",
+    "multiply": "Mul",
+    "least": "Min",
+    "greatest": "Max",
+    "is_blank": "IsNaN",
+    "equal": "Equal",
+    "or": "Or",
+    "where": "Where",
+}
 _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorProto.BOOL}
 
 
@@ -63,34 +74,21 @@ def _input_names(columns: Sequence[str]) -> dict[str, str]:
 def _scores(
     graph: Graph, model: Model, inputs: dict[str, Node], lookups: dict[str, Lookup]
 ) -> Node:
-    encoder, weights = model.encoder, model.weights
-    count, parts = len(encoder.numbers), []
-    if count:
-        numbers = graph("Concat", *(inputs[name] for name in encoder.number_spans), axis=1)
-        is_blank = graph("IsNaN", numbers)
-        capped = numbers
-        if encoder.caps is not None:
-            capped = graph("Min", graph("Max", numbers, encoder.caps[0]), encoder.caps[1])
-        centred = graph("Sub", capped, encoder.centres[:count])
-        scaled = graph("Mul", centred, encoder.multipliers[:count])
-        is_missing, flags = is_blank, []
-        if len(encoder.with_blanks):
-            flags.append(graph("Gather", is_blank, encoder.with_blanks, axis=1))
-        indices, values = encoder.sentinels
-        if len(indices):
-            flags.append(graph("Equal", graph("Gather", numbers, indices, axis=1), values))
-        # Each round takes one sentinel of every number that has another left.
-        for own in zip_longest(*(number.sentinels for number in encoder.numbers)):
-            codes = [sentinel.value if sentinel else np.nan for sentinel in own]
-            is_missing = graph("Or", is_missing, graph("Equal", numbers, codes))
-        filled = graph("Where", is_missing, encoder.standardised_means, scaled)
-        terms = graph("Clip", filled, -LARGEST_STANDARDISED, LARGEST_STANDARDISED)
-        as_terms = (graph("Cast", flag, to=TensorProto.DOUBLE) for flag in flags)
-        terms = graph("Concat", terms, *as_terms, axis=1)
-        parts.append(graph("MatMul", terms, weights[:, 1 : 1 + encoder.dense_width].T))
-    for category, table in zip(encoder.categories, level_weights(encoder, weights), strict=True):
-        parts.append(graph("Gather", table.T, lookups[category.name].term, axis=0))
-    return graph("Add", graph("Sum", *parts), weights[:, 0])
+    encoder = model.encoder
+    columns = [inputs[name] for name in encoder.numbers.spans]
+    numbers = graph("Concat", *columns, axis=1) if columns else None
+
+    @cache
+    def lowered(expression: Expression) -> Node:
+        operands = [lowered(o) if isinstance(o, Expression) else o for o in expression.operands]
+        if expression.operator == "numbers":
+            return graph("Gather", numbers, *operands, axis=1)
+        if expression.operator == "look_up":
+            category, table = expression.operands
+            return graph("Gather", table, lookups[encoder.categories[category].name].term, axis=0)
+        return graph(_OPERATORS[expression.operator], *operands)
+
+    return lowered(encoder.expression(model.weights))
 
 
 def _unmatched(

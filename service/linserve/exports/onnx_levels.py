@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 
 from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
 from linserve.readers.spelling import Vocabulary, tidy
-from linserve_core.features.encoder import CategoryEncoding
+from linserve_core.features.categorical import CategoryEncoding
 
 # The first with RegexFullMatch.
 LEVELS_OPSET = 20

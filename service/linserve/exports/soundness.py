@@ -4,7 +4,7 @@ The records check their own types and shapes. These are the rules that span them
 scoring could overflow, or a report mislead or fail.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,23 +13,14 @@ from linserve.readers.limits import MAX_COLUMNS
 from linserve.readers.numerals import UNITS
 from linserve.readers.table import column_name
 from linserve.registry.artifact import Artifact
-from linserve_core.features.encoder import Encoder
-from linserve_core.limits import (
-    MAX_CLASSES,
-    MAX_COEFFICIENTS,
-    MAX_LEVELS,
-    MAX_MAGNITUDE,
-    MAX_TERMS,
-)
+from linserve_core.checks import Rule, add_up, are_distinct, are_shares, rises, within
+from linserve_core.limits import MAX_CLASSES, MAX_COEFFICIENTS, MAX_TERMS
 from linserve_core.metrics.results import Metrics
 from linserve_core.model import Model
 from linserve_core.prediction.calibrator import Platt
 
-Rule = tuple[bool, str]
-
 # Times the largest standardised number, and then a calibration's slope, this is still finite.
 _LARGEST_WEIGHT = 1e70
-_ROUNDING = 1e-6
 
 
 def first_fault(artifact: Artifact) -> str | None:
@@ -38,7 +29,10 @@ def first_fault(artifact: Artifact) -> str | None:
 
 
 def _rules(artifact: Artifact) -> Iterator[Rule]:
-    yield from _of_encoder(artifact.model.encoder)
+    encoder = artifact.model.encoder
+    yield 1 < encoder.width <= 1 + MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
+    for kind in encoder.by_name.values():
+        yield from kind.rules()
     yield from _of_model(artifact.model)
     yield from _of_layout(artifact)
     for metrics in filter(None, [artifact.metrics, artifact.metrics.batch]):
@@ -48,51 +42,18 @@ def _rules(artifact: Artifact) -> Iterator[Rule]:
         tally, effects = counts.tally, list(dict(counts.effects).values())
         yield (
             artifact.model.positive is not None
-            and _are_shares(tally.probabilities)
-            and _rises(tally.probabilities)
+            and are_shares(tally.probabilities)
+            and rises(tally.probabilities)
             and _are_counts([tally.positives, tally.negatives])
-            and _within(effects, 1 / _LARGEST_WEIGHT, _LARGEST_WEIGHT),
+            and within(effects, 1 / _LARGEST_WEIGHT, _LARGEST_WEIGHT),
             "`threshold_counts` must count the rows of two classes by rising probability",
         )
     if profile := artifact.profile:
         yield (
             0.5 < profile.n_rows < _LARGEST_WEIGHT
-            and all(
-                _rises(h.edges) and _add_up(h.shares) for h in profile.numbers + profile.scores
-            ),
+            and all(rises(h.edges) and add_up(h.shares) for h in profile.numbers + profile.scores),
             "`profile` must have rising edges, and shares that add up to 1",
         )
-
-
-def _of_encoder(encoder: Encoder) -> Iterator[Rule]:
-    yield 0 < len(encoder.terms) <= MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
-    sizes = encoder.vector_sizes
-    plain = [(name, None) for name in encoder.number_spans if name not in sizes]
-    yield (
-        sum(sizes.values()) <= len(encoder.numbers)
-        and [(n.name, n.element) for n in encoder.numbers]
-        == plain + [(name, element) for name, size in sizes.items() for element in range(size)]
-        and not any(n.element and n.has_blanks for n in encoder.numbers),
-        "`numbers` must list each number once, and then each vector's elements in order",
-    )
-    for n in encoder.numbers:
-        yield (
-            _within([n.centre, n.mean, n.scale], -MAX_MAGNITUDE, MAX_MAGNITUDE)
-            and (not n.scale or (n.scale > 1e-307 and abs(n.mean - n.centre) <= 2 * n.scale))
-            and _are_shares([n.blank_share, *(own.share for own in n.sentinels)])
-            and _rises([own.value for own in n.sentinels])
-            and not (n.sentinels and n.element is not None)
-            and (n.range[0] < n.range[1] if n.range else not n.capped),
-            "a number's `centre` must be near its `mean`, and its other figures in range",
-        )
-    for c in encoder.categories:
-        yield (
-            len(c.levels) <= MAX_LEVELS
-            and _are_distinct(c.levels + c.pooled)
-            and not (c.pooled and c.pools_the_rest),
-            f"a category has up to {MAX_LEVELS} `levels`, none twice, and one way of pooling",
-        )
-        yield _add_up(c.shares), "a category's `shares` must add up to 1"
 
 
 def _of_model(model: Model) -> Iterator[Rule]:
@@ -109,14 +70,14 @@ def _of_model(model: Model) -> Iterator[Rule]:
         "`positive` must be one of two classes, or else null",
     )
     yield (
-        len(model.encoder.terms) * len(classes) <= MAX_COEFFICIENTS,
+        (model.encoder.width - 1) * len(classes) <= MAX_COEFFICIENTS,
         f"a model has at most {MAX_COEFFICIENTS:,} coefficients",
     )
     link = "one_vs_rest" if model.kind == "logistic" else "softmax"
     yield model.link in ("sigmoid", link), "`link` must be that of the `kind`"
     yield _is_moderate(model.weights), "`weights` must be of a size that can be scored"
     yield (
-        model.std_errors is None or _within(model.std_errors, 0, np.inf),
+        model.std_errors is None or within(model.std_errors, 0, np.inf),
         "`std_errors` can't be negative",
     )
     axes = model.discriminants
@@ -127,7 +88,7 @@ def _of_model(model: Model) -> Iterator[Rule]:
             len(axes.explained) < len(classes)
             and axes.weights.size == len(axes.explained) * model.weights.shape[1]
             and _is_moderate(axes.weights)
-            and _are_shares([*axes.explained, axes.shrinkage])
+            and are_shares([*axes.explained, axes.shrinkage])
         ),
         "`discriminants` must have weights and a share for each",
     )
@@ -135,7 +96,7 @@ def _of_model(model: Model) -> Iterator[Rule]:
         yield (
             curve.slope >= 0 and _is_moderate([curve.slope, curve.intercept])
             if isinstance(curve, Platt)
-            else _rises(curve.log_odds) and _within(np.diff(curve.probabilities), 0, 1),
+            else rises(curve.log_odds) and within(np.diff(curve.probabilities), 0, 1),
             "a calibration curve must rise",
         )
     yield _is_moderate(model.fit.loss_history), "`loss_history` must hold losses"
@@ -146,7 +107,7 @@ def _of_layout(artifact: Artifact) -> Iterator[Rule]:
     names = [column.name for column in layout.columns]
     yield (
         len(names) <= MAX_COLUMNS
-        and _are_distinct(names)
+        and are_distinct(names)
         and sorted(names) == sorted(layout.sent_order)
         and layout.target not in names
         and layout.id_column in (None, *names)
@@ -185,7 +146,7 @@ def _of_metrics(metrics: Metrics, model: Model) -> Iterator[Rule]:
     for own in (metrics, *metrics.per_class, metrics.averages.macro, metrics.averages.weighted):
         shares += filter(None, [own.precision, own.recall, own.f1, own.auc, own.average_precision])
     shares += [end for _, interval in metrics.intervals for end in interval or ()]
-    yield _are_shares(shares), "AUC, accuracy and the like must be from 0 to 1"
+    yield are_shares(shares), "AUC, accuracy and the like must be from 0 to 1"
     for _, curves in metrics.curves:
         for curve in curves:
             lists = [value for _, value in curve if isinstance(value, list)]
@@ -197,31 +158,9 @@ def _of_metrics(metrics: Metrics, model: Model) -> Iterator[Rule]:
             )
 
 
-def _within(values: ArrayLike, low: float, high: float) -> bool:
-    array = np.asarray(values, dtype=np.float64)
-    return bool(((array >= low) & (array <= high)).all())
-
-
 def _is_moderate(values: ArrayLike) -> bool:
-    return _within(values, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
-
-
-def _are_shares(values: ArrayLike) -> bool:
-    return _within(values, 0, 1 + _ROUNDING)
-
-
-def _add_up(shares: ArrayLike) -> bool:
-    return _are_shares(shares) and abs(float(np.sum(shares)) - 1) < _ROUNDING
+    return within(values, -_LARGEST_WEIGHT, _LARGEST_WEIGHT)
 
 
 def _are_counts(values: ArrayLike) -> bool:
-    return _within(values, 0, _LARGEST_WEIGHT) and float(np.sum(values)) > 1 / _LARGEST_WEIGHT
-
-
-def _rises(values: ArrayLike) -> bool:
-    array = np.asarray(values)
-    return bool((array[1:] > array[:-1]).all())
-
-
-def _are_distinct(values: Sequence[Hashable]) -> bool:
-    return len(set(values)) == len(values)
+    return within(values, 0, _LARGEST_WEIGHT) and float(np.sum(values)) > 1 / _LARGEST_WEIGHT

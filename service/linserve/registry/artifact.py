@@ -51,9 +51,7 @@ class Artifact(Record):
     @field_serializer("format")
     def _least_format(self, _: int) -> int:
         """2 only where a program that reads format 1 would score it wrongly."""
-        encoder = self.model.encoder
-        pools = any(category.pools_the_rest for category in encoder.categories)
-        return 2 if pools or any(n.sentinels or n.capped for n in encoder.numbers) else 1
+        return max(kind.export_format for kind in self.model.encoder.kinds)
 
     def summary(self) -> Summary:
         model, metrics = self.model, self.metrics.headline()

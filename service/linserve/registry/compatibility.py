@@ -74,7 +74,7 @@ def _retyped_columns(old: Artifact, new: Artifact) -> list[str]:
 def _shapes(artifact: Artifact) -> dict[str, str | int]:
     """For each feature column, what it is sent: a vector's size, or the kind of its cells."""
     encoder = artifact.model.encoder
-    shapes: dict[str, str | int] = dict.fromkeys(encoder.number_spans, "number")
+    shapes: dict[str, str | int] = dict.fromkeys(encoder.numbers.spans, "number")
     for category in encoder.categories:
         has_words = any(read_numeral(level).form == Form.WORD for level in category.levels)
         shapes[category.name] = "words" if has_words else "digits"

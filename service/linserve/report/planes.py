@@ -10,7 +10,7 @@ from linserve.report.wording import percent, shortened
 from linserve.use_cases.describe import Version
 from linserve_core.analysis.points import MOST_POINTS, Points
 from linserve_core.errors import counted
-from linserve_core.features.encoder import Coded
+from linserve_core.features.base import Coded
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices
 

@@ -17,7 +17,7 @@ from linserve.readers.spelling import (
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
-from linserve_core.features.encoder import CategoryEncoding
+from linserve_core.features.categorical import CategoryEncoding
 from linserve_core.records import Indices
 
 

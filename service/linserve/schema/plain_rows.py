@@ -26,7 +26,8 @@ from linserve.schema.layout import Layout
 from linserve_core.analysis.expectations import Expectations
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.data.labels import label_text
-from linserve_core.features.encoder import Coded, Encoder
+from linserve_core.features.base import Coded
+from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats
 
 # From here on it pays to make no Python object for each number.

@@ -4,23 +4,23 @@ Every task can be redone from the files, which is how the scheduler makes up for
 """
 
 import asyncio
+import pickle
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-import cloudpickle
 import distributed
 
 from linserve.logs import log
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe, Typed
 from linserve.sources.summary import SourceSummary
-from linserve_core.data.dataset import Total, added
-from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.partitioned import Request
+from linserve_core.data.statistic import Total, added
 from linserve_core.errors import LinserveError
 
 _SECONDS_TO_CONNECT = 5
@@ -52,18 +52,16 @@ class Cluster:
         self._loaded = self._client.map(
             partial(_load, recipe), range(len(partitions)), partitions, pure=False
         )
-        censuses, total = self._client.map(_census, self._loaded, pure=False), SourceSummary()
-        for start in range(0, len(censuses), _RESULTS_AT_ONCE):
-            for summary in self._results(censuses[start : start + _RESULTS_AT_ONCE]):
+        summaries, total = self._client.map(_summary, self._loaded, pure=False), SourceSummary()
+        for start in range(0, len(summaries), _RESULTS_AT_ONCE):
+            for summary in self._results(summaries[start : start + _RESULTS_AT_ONCE]):
                 total.include(summary)
-            progress(min((start + _RESULTS_AT_ONCE) / len(censuses), 1))
+            progress(min((start + _RESULTS_AT_ONCE) / len(summaries), 1))
         return total
 
-    def sum(
-        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
-    ) -> Total | None:
+    def sum(self, request: Request[Total]) -> Total | None:
         # Pickled once, here. The scheduler would otherwise do it again for every task.
-        work = partial(_sum, cloudpickle.dumps(of_piece), set(folds))
+        work = partial(_sum, pickle.dumps(request))
         sums = self._client.map(work, self._loaded, pure=False)
         while len(sums) > _RESULTS_AT_ONCE:
             groups = [
@@ -150,15 +148,14 @@ def _load(recipe: Recipe, number: int, partition: Partition) -> list[Typed]:
     return list(recipe.read(number, partition))
 
 
-def _census(loaded: list[Typed]) -> SourceSummary:
+def _summary(loaded: list[Typed]) -> SourceSummary:
     total = SourceSummary()
     for typed in loaded:
         total.include(typed.summary)
     return total
 
 
-def _sum(pickled: bytes, folds: set[int], loaded: list[Typed]) -> Any:
-    of_piece = cloudpickle.loads(pickled)
-    return added(
-        of_piece(piece) for typed in loaded for fold, piece in typed.pieces.items() if fold in folds
-    )
+def _sum(pickled: bytes, loaded: list[Typed]) -> Any:
+    request = pickle.loads(pickled)
+    pieces = (own for typed in loaded for own in typed.pieces.items())
+    return added(request.answer(piece) for fold, piece in pieces if fold in request.folds)

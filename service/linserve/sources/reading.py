@@ -1,6 +1,6 @@
 """From a `source` to partitioned rows that the pipeline can fit."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -24,10 +24,9 @@ from linserve.sources.pieces import Recipe
 from linserve.sources.spill import spilling
 from linserve.sources.summary import SourceSummary, Spellings
 from linserve_core.data.copies import find_copies
-from linserve_core.data.dataset import Total
 from linserve_core.data.grouping import copies_notice, id_notice
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.data.partitioned import PartitionedDataset
+from linserve_core.data.partitioned import PartitionedDataset, Parts
 from linserve_core.errors import LinserveError, Notice, counted
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices
@@ -39,7 +38,7 @@ Progress = Callable[[float], None]
 _OF_LEFT_OUT = ("unlabelled_rows", "weightless_rows")
 
 
-class Runner(Protocol):
+class Runner(Parts, Protocol):
     """Where the partitions are read and kept."""
 
     def each(self, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]: ...
@@ -48,30 +47,12 @@ class Runner(Protocol):
         self, recipe: Recipe, partitions: list[Partition], progress: Progress
     ) -> SourceSummary: ...
 
-    def sum(
-        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
-    ) -> Total | None: ...
-
 
 @dataclass(frozen=True)
 class Source:
     rows: PartitionedDataset
     layout: Layout
     notices: list[Notice]
-
-
-@dataclass(frozen=True)
-class _Parts:
-    runner: Runner
-    spellings: Spellings
-
-    def sum(
-        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
-    ) -> Total | None:
-        spelt = self.spellings
-        return self.runner.sum(
-            lambda piece: of_part(part) if len(part := spelt(piece)) else None, folds
-        )
 
 
 @contextmanager
@@ -149,13 +130,12 @@ def _read(
             summary, layout.target or "", options.classes, head.verbatim, layout.reading
         )
         width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
-        parts = _Parts(runner, spellings)
         try:
             if summary.groups and assigner.n_folds > 1 and not assigner.group_folds:
                 recipe = replace(recipe, assigner=assigner.with_groups(summary.groups, spellings))
                 continue
             rows = PartitionedDataset.survey(
-                parts, spellings.classes, assigner.n_folds, summary.n_rows, width
+                runner, [spellings], spellings.classes, assigner.n_folds, summary.n_rows, width
             )
             if may_infer_groups and (copies := _copies_across_groups(rows.sample)) is not None:
                 may_infer_groups, of_groups = False, [copies_notice(copies)]

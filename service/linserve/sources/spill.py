@@ -2,7 +2,7 @@
 
 import pickle
 import tempfile
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Lock
 from typing import IO, Any
@@ -12,8 +12,9 @@ import pyarrow as pa
 from linserve.sources.partitions import Partition
 from linserve.sources.pieces import Recipe
 from linserve.sources.summary import SourceSummary
-from linserve_core.data.dataset import Total, added
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.partitioned import Request
+from linserve_core.data.statistic import Total, added
 from linserve_core.errors import LinserveError
 from linserve_core.parallel import in_lanes
 
@@ -46,11 +47,11 @@ class Spill:
         pa.default_memory_pool().release_unused()
         return summary
 
-    def sum(
-        self, of_piece: Callable[[MemoryDataset], Total | None], folds: Collection[int]
-    ) -> Total | None:
-        offsets = [offset for fold, offset in self._pieces if fold in folds]
-        return added(in_lanes(lambda some: added(of_piece(self._read(at)) for at in some), offsets))
+    def sum(self, request: Request[Total]) -> Total | None:
+        def of_lane(offsets: Sequence[int]) -> Total | None:
+            return added(request.answer(self._read(offset)) for offset in offsets)
+
+        return added(in_lanes(of_lane, [at for fold, at in self._pieces if fold in request.folds]))
 
     def _read(self, offset: int) -> MemoryDataset:
         with self._lock:

@@ -31,7 +31,7 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, find_class, label_text
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice, counted
-from linserve_core.features.encoder import Coded
+from linserve_core.features.base import Coded
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
 from linserve_core.metrics.classification import at_threshold, measure
 from linserve_core.metrics.outcomes import Outcomes

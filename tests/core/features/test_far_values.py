@@ -165,5 +165,5 @@ def test_a_weight_of_three_makes_a_code_as_three_copies_do():
 def test_smote_makes_nothing_between_a_code_and_an_amount():
     X, y = spoilt(AGE, -999, -999)[:, None], spoilt(np.zeros(N, int), *[1] * 6)
     dataset = dataset_of(replace(Features.from_array(X), sentinels={0: [-999.0]}), y)
-    made = oversample(dataset, fit(X, y).encoder, 0)[0].features.numbers[N:, 0]
+    made = oversample(dataset, fit(X, y).encoder.numbers.encoded, 0)[0].features.numbers[N:, 0]
     assert set(made[made < 18]) == {-999}

@@ -13,15 +13,14 @@ from sklearn.preprocessing import scale
 from linserve_core.data.columns import Category, Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
-from linserve_core.data.totals import ColumnTotals
 from linserve_core.defaults import resolve_fit
-from linserve_core.features.learning import encoder_of, learn_encoder
-from linserve_core.features.recoding import term_map
+from linserve_core.features.encoder import EarlierRows
 from linserve_core.incremental.update import summarise, warn_if_rough
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
-from linserve_core.solvers.design import Blocks
+from linserve_core.solvers.blocks import Blocks
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic
+from tests.core.judging import learn_encoder
 from tests.datasets import noisy_classes
 
 
@@ -55,7 +54,7 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
     dataset = awkward(seed, n_levels=n_levels)
     first, rest = dataset.subset(np.arange(200)), dataset.subset(np.arange(200, 400))
     old = learn_encoder(first.features, first.weights)
-    new = encoder_of(ColumnTotals.behind(old, 200, first.weights.sum()) + rest.column_totals())
+    new = EarlierRows(old, 200, first.weights.sum()).encoder_with(rest)
 
     # Rows that were pooled stay so, even if their level now has a term.
     (column,) = first.features.categories
@@ -66,9 +65,9 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
 
     def terms(encoder):
         (block,) = Blocks(encoder, first)
-        return np.hstack([block.dense, block.levels.toarray()])
+        return block.matrix.toarray()
 
-    np.testing.assert_allclose(terms(old) @ term_map(old, new).T, terms(new), atol=1e-9)
+    np.testing.assert_allclose(terms(old) @ new.term_map(old).T, terms(new), atol=1e-9)
     whole = learn_encoder(dataset.features, dataset.weights)
     for merged, direct in zip(new.numbers, whole.numbers, strict=True):
         assert (merged.mean, merged.scale, merged.blank_share) == pytest.approx(
@@ -101,7 +100,9 @@ def test_lda_in_batches_has_scikit_learns_coefficients():
         MemoryDataset.from_arrays(X, y, None), np.split(np.arange(300), 3), kind="lda"
     )
     oracle = LinearDiscriminantAnalysis(solver="lsqr").fit(X, y).coef_[0] * 298 / 300
-    np.testing.assert_allclose(model.weights[0, 1:] * model.encoder.multipliers, oracle, rtol=1e-8)
+    np.testing.assert_allclose(
+        (model.weights[0] * model.encoder.multipliers)[1:], oracle, rtol=1e-8
+    )
 
 
 @pytest.mark.parametrize(("seed", "n_classes"), [(0, 2), (1, 2), (2, 3), (3, 5)])

@@ -11,9 +11,10 @@ from sklearn.linear_model import LogisticRegression
 from linserve_core import LinserveError, fit, parallel
 from linserve_core.data import columns
 from linserve_core.defaults import resolve_fit
+from linserve_core.features.numeric import Numeric
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
-from linserve_core.solvers import bfgs, design, rank
+from linserve_core.solvers import bfgs, rank
 from linserve_core.solvers.objective import Objective
 from tests.core.judging import codes, dataset_of
 from tests.datasets import noisy_classes
@@ -52,7 +53,7 @@ def fitted(quickly, X, y, **options):
             patch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
             patch.setattr(rank, "_FEW_ROWS", 100)
         else:
-            patch.setattr(design, "_can_stay_unscaled", lambda *_: False)
+            patch.setattr(Numeric, "can_stay_unscaled", lambda *_: False)
             patch.setattr(rank, "_FEW_ROWS", np.inf)
         return fit(X, y, **options)
 
@@ -87,7 +88,8 @@ def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_cla
     oracle = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
     assert_allclose(model.predict_proba(X), oracle.predict_proba(X), atol=1e-6)
     assert (model.fit.converged, codes(model), max(sizes) < len(y) / 4) == (True, [], True)
-    monkeypatch.setattr(parallel, "_THREADS", 3)
+    blas, _ = parallel._blas()
+    monkeypatch.setattr(parallel, "_blas", lambda: (blas, 3))
     assert (fit(X, y).weights == model.weights).all()
 
 
@@ -155,9 +157,9 @@ def test_where_a_far_row_stands_changes_no_warning():
 
 def test_blas_gets_its_threads_back_when_the_last_of_overlapping_fits_ends():
     def counts():
-        return {library["num_threads"] for library in parallel._BLAS.info()}
+        return {library["num_threads"] for library in parallel._blas()[0].info()}
 
-    with parallel._BLAS.limit(limits=2):
+    with parallel._blas()[0].limit(limits=2):
         with parallel.one_blas_thread:
             fit(*noisy_classes(0))
             assert counts() == {1}

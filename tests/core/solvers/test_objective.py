@@ -6,10 +6,10 @@ from linserve_core.data import columns
 from linserve_core.data.columns import Category, Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
-from linserve_core.features.learning import learn_encoder
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, SoftmaxLoss
 from linserve_core.solvers.objective import Objective, Penalty
+from tests.core.judging import learn_encoder
 
 losses = pytest.mark.parametrize("loss", [BinomialLoss(1), SoftmaxLoss()])
 

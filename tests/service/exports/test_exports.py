@@ -20,7 +20,7 @@ from linserve.use_cases import drift as drifting
 from linserve.use_cases import predict as scoring
 from linserve.use_cases.describe import describe
 from linserve_core.errors import LinserveError
-from linserve_core.features.encoder import CategoryEncoding
+from linserve_core.features.categorical import CategoryEncoding
 from tests.calls import ModelCalls, ok, problem
 from tests.datasets import WATERMELON, mixed_rows
 from tests.onnx_runs import run_onnx

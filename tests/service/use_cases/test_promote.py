@@ -12,8 +12,8 @@ from linserve.registry.entries import Promotion
 from linserve.registry.trained import Trained
 from linserve_core.analysis.row_hashes import row_hashes
 from linserve_core.data.columns import Category, Features
-from linserve_core.features.learning import learn_encoder
 from tests.calls import ok, problem, warned
+from tests.core.judging import learn_encoder
 from tests.databases import Storage
 
 IF_BETTER = {"target": "y", "promote": "if_better"}

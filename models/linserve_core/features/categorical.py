@@ -1,0 +1,184 @@
+"""Categories as features: a 0/1 term for each common level, and one that the rare ones share."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from linserve_core.checks import Rule, add_up, are_distinct
+from linserve_core.data.columns import BLANK_LEVEL, Category, level_name, level_term
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.rare_levels import common_levels
+from linserve_core.data.totals import LevelTotals
+from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.features.base import Coded, FeatureKind, Term
+from linserve_core.features.expression import Expression
+from linserve_core.limits import MAX_LEVELS
+from linserve_core.matrices.sparse import OneHotMatrix
+from linserve_core.options import FitOptions
+from linserve_core.records import Floats, Indices, Record
+
+
+class CategoryEncoding(Record):
+    """Which of one category's levels have a term."""
+
+    name: str
+    levels: list[str]
+    pooled: list[str]
+    """In format 1, rare levels that share one term, which follows those of `levels`."""
+    pools_the_rest: bool = Field(default=False, exclude_if=lambda pools: not pools)
+    """Whether every other level, rare or never seen, shares that term, so that none is named."""
+    shares: list[float]
+    """Each term's share of the training rows."""
+
+    @model_validator(mode="after")
+    def _one_share_per_term(self) -> Self:
+        if len(self.shares) != len(self.levels) + bool(self.pooled) + self.pools_the_rest:
+            raise ValueError("a category needs one share per term")
+        return self
+
+    @property
+    def has_other(self) -> bool:
+        return len(self.shares) > len(self.levels)
+
+    @cached_property
+    def indices(self) -> dict[str, int]:
+        own = {level: index for index, level in enumerate(self.levels)}
+        return own | dict.fromkeys(self.pooled, len(self.levels))
+
+    @property
+    def unknown_index(self) -> int:
+        """The term of a level that `indices` lacks: (other), or else one past the last."""
+        return len(self.shares) - self.pools_the_rest
+
+    @property
+    def term_names(self) -> list[str]:
+        return list(map(level_name, self.levels)) + ["(other)"] * self.has_other
+
+    def lookup(self, column: Category) -> Indices:
+        """The term of each of the column's levels."""
+        indices, unknown = self.indices, self.unknown_index
+        return np.array([indices.get(level, unknown) for level in column.levels], dtype=np.int32)
+
+
+class Categorical(FeatureKind[CategoryEncoding]):
+    is_dense: ClassVar[bool] = False
+
+    @classmethod
+    def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
+        return cls([_encoding(*own) for own in dataset.column_totals().categories.items()])
+
+    def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
+        totals = dataset.column_totals().categories
+        return type(self)(
+            [_encoding(c.name, _learnt_from(c, n_rows, weight) + totals[c.name]) for c in self]
+        )
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [
+            Term(category.name, level_term(category.name, name), "level", share)
+            for category in self
+            for name, share in zip(category.term_names, category.shares, strict=True)
+        ]
+
+    def transform(self, rows: Coded) -> OneHotMatrix:
+        """For training rows, whose every level has a term."""
+        return OneHotMatrix(rows.levels + self._starts[:-1], len(self.terms))
+
+    def scorer(self, weights: Floats) -> Callable[[Coded], Floats]:
+        starts = self._starts[:-1] + np.arange(len(self))
+        return partial(_looked_up, np.hstack(self._tables(weights)), starts, np.ones(len(self)))
+
+    def contributions(self, rows: Coded, weights: Floats, explained: Indices) -> Floats:
+        pairs = zip(self._tables(weights), rows.levels.T, strict=True)
+        return np.column_stack([(t - t[:, -1:])[explained, levels] for t, levels in pairs])
+
+    def term_map(self, older: Self) -> Iterator[tuple[int, int, float]]:
+        for was, now, old_start, start in zip(
+            older, self, older._starts, self._starts, strict=False
+        ):
+            other = len(now.levels)
+            terms = [now.indices.get(level, other) for level in was.levels]
+            for old_term, term in enumerate(terms + [other] * was.has_other, old_start):
+                yield start + term, old_term, 1
+
+    def expressions(self, weights: Floats) -> Iterator[Expression]:
+        for index, table in enumerate(self._tables(weights)):
+            yield Expression("look_up", index, table.T)
+
+    def notices(self) -> list[Notice]:
+        pooled = {category.name: category for category in self if category.has_other}
+        return notices_for(
+            "pooled_levels",
+            list(pooled),
+            lambda name: (
+                f"In {quote(name)}, {len(pooled[name].levels)} levels have a coefficient each. The "
+                f"rest, in {pooled[name].shares[-1]:.1%} of the rows, are too rare for one. They "
+                "share '(other)' with any new level, and are not stored."
+            ),
+        )
+
+    @property
+    def export_format(self) -> int:
+        return 2 if any(category.pools_the_rest for category in self) else 1
+
+    def rules(self) -> Iterator[Rule]:
+        for c in self:
+            yield (
+                len(c.levels) <= MAX_LEVELS
+                and are_distinct(c.levels + c.pooled)
+                and not (c.pooled and c.pools_the_rest),
+                f"a category has up to {MAX_LEVELS} `levels`, none twice, and one way of pooling",
+            )
+            yield add_up(c.shares), "a category's `shares` must add up to 1"
+
+    @cached_property
+    def _starts(self) -> Indices:
+        """Where each category's terms start, and where the last one's end."""
+        return np.cumsum([0] + [len(category.shares) for category in self], dtype=np.int32)
+
+    def _tables(self, weights: Floats) -> list[Floats]:
+        """For each category, scores × its terms and then a level never seen, which is average."""
+        return [
+            np.column_stack([weights[:, start:end], weights[:, start:end] @ category.shares])
+            for category, (start, end) in zip(self, pairwise(self._starts), strict=True)
+        ]
+
+
+def _looked_up(tables: Floats, starts: Indices, ones: Floats, rows: Coded) -> Floats:
+    scores: Floats = np.vecdot(tables.take(rows.levels + starts, axis=1), ones).T
+    return scores
+
+
+def _encoding(name: str, totals: LevelTotals) -> CategoryEncoding:
+    common = common_levels(totals.n_rows, is_pooled=bool(totals.pooled))
+    levels, kept = sorted(common, key=_level_order), set(common)
+    rest = totals.pooled + sum(own for level, own in totals.weights.items() if level not in kept)
+    sizes = [totals.weights[level] for level in levels] + [rest] * bool(rest)
+    total = sum(sizes)
+    return CategoryEncoding(
+        name=name,
+        levels=levels,
+        pooled=[],
+        pools_the_rest=bool(rest),
+        shares=[size / total for size in sizes],
+    )
+
+
+def _learnt_from(category: CategoryEncoding, n_rows: int, weight: float) -> LevelTotals:
+    shares = list(zip(category.levels, category.shares, strict=False))
+    return LevelTotals(
+        {level: share * weight for level, share in shares},
+        {level: share * n_rows for level, share in shares},
+        category.shares[-1] * weight * category.has_other,
+    )
+
+
+def _level_order(level: str) -> tuple[bool, int, str, str]:
+    """As R orders a factor: 2 before 10, and letters regardless of case. The blank goes last."""
+    digits = len(level) if level.isdecimal() else np.iinfo(np.int32).max
+    return level == BLANK_LEVEL, digits, level.casefold(), level
