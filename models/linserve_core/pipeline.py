@@ -5,8 +5,7 @@ folds of the rows given here, so the rows that judge it have had no say.
 """
 
 import time
-from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -16,46 +15,31 @@ from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
-from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
-from linserve_core.errors import MOST_LISTED, LinserveError, Notice
+from linserve_core.defaults import DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
+from linserve_core.errors import MOST_LISTED, Notice
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
-from linserve_core.prediction import links
-from linserve_core.records import Floats, Indices, Label
-from linserve_core.selection.calibration import OutOfFoldScores, fit_calibrator
+from linserve_core.records import Label
 from linserve_core.selection.penalties import choose_penalty
-from linserve_core.selection.splits import Splits, cross_validation, why_no_split
-from linserve_core.selection.thresholds import choose_threshold
+from linserve_core.selection.tuning import NOT_TUNED, check_tunable, tuning_splits, with_decision
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.lda import fit_lda
 from linserve_core.solvers.objective import Penalty
 from linserve_core.solvers.preparation import prepare
 from linserve_core.solvers.regression import fit_regression
-from linserve_core.solvers.solution import Solution
+from linserve_core.solvers.solution import Fit, Solution
 from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 _UNTUNED_L1 = 1.0
 _FAR_FROM_ONE = 5
 
-NOT_TUNED = Notice(
-    code="few_examples",
-    message="With some rows set aside, too few were left to tune on, so that fit used a penalty of "
-    "1, a threshold of 0.5, or no calibration.",
-)
 _UNCALIBRATED = Notice(
     code="uncalibrated",
     message="`class_weight`, `resample` and `focal_gamma` push a rare class's probabilities above "
     "how often it really happens. To read them as chances, add `calibration`.",
 )
-
-
-@dataclass(frozen=True)
-class _Fit:
-    model: Model
-    prior_log_odds: Floats
-    """Of each class, by its weight in the fit."""
 
 
 def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
@@ -87,15 +71,6 @@ def _without_strays(
     return dataset.take(np.delete(np.arange(len(dataset)), rows)), [notice]
 
 
-def check_tunable(dataset: MemoryDataset, options: FitOptions) -> None:
-    if options.tuned and not _tuning_folds(dataset, options):
-        raise LinserveError(
-            "cannot_split",
-            f"`{options.tuned[0]}` is learnt on rows that are set aside. None can be, because "
-            f"{why_no_split(dataset)}.",
-        )
-
-
 def run_pipeline(
     rows: Dataset,
     options: FitOptions,
@@ -106,7 +81,6 @@ def run_pipeline(
 
     `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
     make this fit quicker, but not different. `earlier` stands for more rows, which are gone.
-    Tuning, SMOTE and `sgd` need every row in memory.
     """
     with one_blas_thread:
         return _run_pipeline(rows, options, near, earlier)
@@ -116,18 +90,19 @@ def _run_pipeline(
     rows: Dataset, options: FitOptions, near: Model | None, earlier: SufficientStatistics | None
 ) -> Model:
     started = time.perf_counter()
-    splits = _tuning_folds(rows, options) if options.tuned else None
+    splits = tuning_splits(rows, options)
     penalty = Penalty(
         l2=DEFAULT_L2 if options.l2 == "auto" else options.l2 or 0,
         l1=_UNTUNED_L1 if options.l1 == "auto" else options.l1 or 0,
         standardize=bool(options.standardize),
     )
     if splits and "auto" in (options.l2, options.l1):
-        penalty = choose_penalty(splits, penalty, options)
+        penalty = choose_penalty(rows, splits, penalty, options)
     whole = _fit(rows, penalty, options, near, earlier)
     model = whole.model
     if splits and {"calibration", "threshold"} & set(options.tuned):
-        model = _with_decision(whole, splits, penalty, options)
+        of_fold = partial(_fit, penalty=penalty, options=options, near=model)
+        model = with_decision(whole, rows, splits, of_fold, options)
 
     is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
     warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
@@ -158,21 +133,13 @@ def _warn_of_weight_scale(rows: Dataset, model: Model) -> list[Notice]:
     return [Notice(code="weight_scale", message=message)]
 
 
-def _tuning_folds(dataset: Dataset, options: FitOptions) -> Splits | None:
-    assert isinstance(dataset, MemoryDataset)
-    splits = cross_validation(dataset, DEFAULT_FOLDS, options.seed or 0)
-    # In order of time, one class can lie wholly before the rows that are set aside.
-    is_held = np.isin(splits.fold_of_row, splits.folds)
-    return splits if splits and np.ptp(dataset.labels.codes[is_held]) else None
-
-
 def _fit(
     rows: Dataset,
     penalty: Penalty,
     options: FitOptions,
     near: Model | None,
     earlier: SufficientStatistics | None = None,
-) -> _Fit:
+) -> Fit:
     design, notices = prepare(rows, options, earlier)
     solution = _solve(design, rows, penalty, options, near)
     classes, positive, threshold = rows.classes, None, None
@@ -203,7 +170,7 @@ def _fit(
         ),
         warnings=notices + solution.notices,
     )
-    return _Fit(model, links.class_log_odds(np.log(design.class_totals)[None], "softmax")[0])
+    return Fit(model, design.class_totals)
 
 
 def _solve(
@@ -216,52 +183,3 @@ def _solve(
     if isinstance(options.priors, dict):
         priors = np.array([options.priors[label_text(label)] for label in rows.classes])
     return fit_lda(design, options.shrinkage or 0.0, priors, standardize=penalty.standardize)
-
-
-def _with_decision(fit: _Fit, splits: Splits, penalty: Penalty, options: FitOptions) -> Model:
-    """With the calibrator and the threshold that the real rows' out-of-fold scores call for."""
-    model, dataset = fit.model, splits.dataset
-    unseen = _out_of_fold(fit, splits, penalty, options)
-    calibrator, threshold, warnings = None, model.threshold, list(model.warnings)
-    if options.calibration:
-        in_sample = cache(
-            lambda: _scored(dataset, np.arange(len(dataset)), model.log_odds(dataset.features))
-        )
-        calibrator, notices = fit_calibrator(options.calibration, model.classes, unseen, in_sample)
-        warnings += notices
-    if isinstance(options.threshold, str | dict):
-        index = model.positive_index
-        probabilities = (
-            calibrator.probabilities(unseen.log_odds)
-            if calibrator
-            else links.probabilities(unseen.log_odds[:, 1:], "sigmoid")
-        )
-        threshold, notices = choose_threshold(
-            options.threshold, probabilities[:, index], unseen.actual == index, unseen.weights
-        )
-        warnings += notices
-    return model.model_copy(
-        update={"calibrator": calibrator, "threshold": threshold, "warnings": warnings}
-    )
-
-
-def _out_of_fold(
-    whole: _Fit, splits: Splits, penalty: Penalty, options: FitOptions
-) -> OutOfFoldScores:
-    dataset, rows, parts = splits.dataset, [], []
-    for fitted, held in splits:
-        fold = _fit(dataset.take(fitted), penalty, options, whole.model)
-        indices = dataset.labels.indices(fold.model.classes)
-        part = np.full((len(held), len(dataset.labels.classes)), np.nan)
-        part[:, indices] = fold.model.log_odds(dataset.features.take(held))
-        if options.priors is None:
-            # A fold's own class shares move all its scores, which would drown a weak model's.
-            part[:, indices] += whole.prior_log_odds[indices] - fold.prior_log_odds
-        rows.append(held)
-        parts.append(part)
-    # Rounded, so that scores which are the same but for arithmetic stay tied.
-    return _scored(dataset, np.concatenate(rows), np.vstack(parts).round(10))
-
-
-def _scored(dataset: MemoryDataset, rows: Indices, log_odds: Floats) -> OutOfFoldScores:
-    return OutOfFoldScores(log_odds, dataset.labels.codes[rows], dataset.weights_or_ones[rows])

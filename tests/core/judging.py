@@ -10,7 +10,8 @@ from linserve_core.features.encoder import Encoder
 from linserve_core.metrics.classification import measure
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.options import EvaluationOptions, FitOptions
-from linserve_core.selection.cross_validation import Validation
+from linserve_core.pipeline import run_pipeline
+from linserve_core.selection.validation import Validation
 
 
 def dataset_of(X, y, weights=None, groups=None, times=None):
@@ -26,7 +27,7 @@ def trial(dataset, folds=None, holdout=None, **options):
     resolved = resolve_fit(FitOptions(**options), dataset.labels.classes)
     split = resolve_evaluation(EvaluationOptions(folds=folds, holdout=holdout))
     validation = Validation.plan(dataset, split, resolved.seed)
-    return validation.run(resolved), validation.notices
+    return validation.run(lambda rows: run_pipeline(rows, resolved)), validation.notices
 
 
 def validated(X, y, weights=None, groups=None, times=None, **options):

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import first_of_each_class_in_group
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.records import Floats, Indices
 

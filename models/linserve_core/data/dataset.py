@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Protocol, Self
 
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.splits import Splits
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
-from linserve_core.records import Floats, Label
+from linserve_core.records import Floats, Indices, Label
 
 
 class Dataset(Protocol):
@@ -43,3 +44,17 @@ class Dataset(Protocol):
 
     def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> Self:
         """With the same change to every part, which must keep its rows and classes."""
+
+    def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
+        """For the metrics: a holdout of that `share`, or else up to `n_folds` folds."""
+
+    def tuning_splits(self, seed: int) -> Splits: ...
+
+    def take(self, units: Indices, /) -> "Dataset":
+        """To fit: without the classes that only the other units have."""
+
+    def subset(self, units: Indices, /) -> "Dataset":
+        """To judge by: with all of `classes`."""
+
+    def scoring_rates(self, splits: Splits | None) -> Floats | None:
+        """If too many rows are set aside to score them all, each class's chance of being scored."""

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from linserve_core.data.columns import Features
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import TUNING_FOLDS, Splits, cross_validation, holdout
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import LinserveError, counted
@@ -99,8 +100,13 @@ class MemoryDataset:
         return replace(self, weights=by_class[self.labels.codes] * self.weights_or_ones)
 
     def drawn(self, chances: Floats) -> Indices:
-        """The same rows each time."""
+        """Rows at random, and the same ones each time."""
         return np.flatnonzero(np.random.default_rng(self.part).random(len(self)) < chances)
+
+    def subsample(self, chances: Floats) -> "MemoryDataset":
+        """Rows at random, weighted to stand for them all."""
+        kept = self.subset(rows := self.drawn(chances))
+        return replace(kept, weights=kept.weights_or_ones / np.minimum(chances[rows], 1))
 
     @cached_property
     def class_totals(self) -> Floats:
@@ -122,14 +128,38 @@ class MemoryDataset:
     def is_grouped_by_user(self) -> bool:
         return self.groups is not None and not self.are_groups_inferred
 
+    def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
+        return holdout(self, share, seed) if share else cross_validation(self, n_folds, seed)
+
+    def tuning_splits(self, seed: int) -> Splits:
+        return cross_validation(self, TUNING_FOLDS, seed)
+
+    def why_no_split(self) -> str:
+        """Completes "Rows can't be set aside, because …"."""
+        if self.times is not None and self.groups is not None:
+            return (
+                "once the later rows' `group_by` groups are taken out of the earlier rows, those "
+                "don't hold two classes. If the same groups recur throughout, use `order_by` alone"
+            )
+        if self.times is not None:
+            return "by `order_by`, two classes are not found both in a past and in what follows it"
+        if self.is_grouped_by_user:
+            return "that needs two classes which are each in at least two groups of `group_by`"
+        return "that needs two classes with at least two rows each, counting copies and an ID once"
+
+    def scoring_rates(self, splits: Splits | None) -> None:
+        return None
+
     def take(self, rows: Indices) -> "MemoryDataset":
-        """Without the classes that only the other rows have."""
-        return replace(self.subset(rows), labels=self.labels.take(rows))
+        return self._of_rows(rows, self.labels.take(rows))
 
     def subset(self, rows: Indices) -> "MemoryDataset":
+        return self._of_rows(rows, Labels(self.classes, self.labels.codes[rows]))
+
+    def _of_rows(self, rows: Indices, labels: Labels) -> "MemoryDataset":
         return MemoryDataset(
             self.features.take(rows),
-            Labels(self.classes, self.labels.codes[rows]),
+            labels,
             None if self.weights is None else self.weights[rows],
             None if self.groups is None else self.groups[rows],
             None if self.times is None else self.times[rows],
@@ -140,11 +170,6 @@ class MemoryDataset:
 
 def joined_if_any(parts: Sequence[Any]) -> Any:
     return None if parts[0] is None else np.concatenate(parts)
-
-
-def first_of_each_class_in_group(groups: Indices, classes: Indices) -> Indices:
-    numbers = np.unique(groups, return_inverse=True)[1]
-    return np.unique(numbers * (int(classes.max()) + 1) + classes, return_index=True)[1]
 
 
 def weight_list(weights: ArrayLike, n_rows: int) -> Floats:

@@ -1,7 +1,11 @@
-"""Rows that are too many for memory: in parts, each of which lies in one fold."""
+"""Rows that are too many for memory: in parts, which were dealt into buckets as they were read.
+
+A bucket's rows share a fold for the metrics and a fold for tuning. So any split is a choice of
+buckets, and no row has to move.
+"""
 
 import operator
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import compress
@@ -11,11 +15,14 @@ import numpy as np
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import Splits
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
-from linserve_core.records import Floats, Indices, Label
+from linserve_core.records import Floats, Indices, Label, Mask
 
 _ROWS_SAMPLED, _CELLS_SAMPLED = 20_000, 2_000_000
+_MOST_ROWS_SCORED, _MOST_PROBABILITIES = 250_000, 2_000_000
+HELD_OUT = 0
 
 
 Step = Callable[[MemoryDataset], MemoryDataset]
@@ -27,7 +34,7 @@ class Request(Generic[Total]):
 
     steps: Sequence[Step]
     statistic: Statistic[MemoryDataset, Total]
-    folds: Collection[int]
+    buckets: Collection[int]
 
     def answer(self, part: MemoryDataset) -> Total | None:
         for step in self.steps:
@@ -38,7 +45,7 @@ class Request(Generic[Total]):
 
 class Parts(Protocol):
     def sum(self, request: Request[Total]) -> Total | None:
-        """The answers of the parts in its folds. None if those have no rows."""
+        """The answers of the parts in its buckets. None if those have no rows."""
 
 
 @dataclass(frozen=True)
@@ -73,12 +80,15 @@ class _Survey(Statistic[MemoryDataset, _Summary]):
 
 @dataclass(frozen=True)
 class PartitionedDataset:
-    """Some of the folds. It leaves out the classes that only the others have."""
+    """A `Dataset` of some of the buckets, numbered as fold + `n_folds` × tuning fold."""
 
     parts: Parts
     steps: Sequence[Step]
     all_classes: list[Label]
+    n_folds: int
     summaries: Mapping[int, _Summary]
+    has_class: Mask
+    """Which of `all_classes` are its `classes`."""
     class_weights: Floats | None = None
 
     @classmethod
@@ -88,31 +98,30 @@ class PartitionedDataset:
         steps: Sequence[Step],
         classes: list[Label],
         n_folds: int,
-        n_rows: int,
-        width: int,
+        buckets: Iterable[int],
+        shape: tuple[int, int],
     ) -> Self:
-        """Reads each fold once, after which no fit needs a pass to learn its encoder."""
+        """Reads each bucket once, after which no fit needs a pass to learn its encoder."""
+        n_rows, width = shape
         survey = _Survey(min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows)
-        summaries = {fold: parts.sum(Request(steps, survey, [fold])) for fold in range(n_folds)}
-        return cls(parts, steps, classes, {fold: own for fold, own in summaries.items() if own})
-
-    def only(self, folds: Collection[int]) -> "PartitionedDataset":
-        return replace(self, summaries={fold: self.summaries[fold] for fold in folds})
+        found = {bucket: parts.sum(Request(steps, survey, [bucket])) for bucket in buckets}
+        summaries = {bucket: summary for bucket, summary in found.items() if summary}
+        return cls(parts, steps, classes, n_folds, summaries, np.ones(len(classes), dtype=bool))
 
     def __len__(self) -> int:
         return int(self._summary.class_counts.sum())
 
     @cached_property
     def classes(self) -> list[Label]:
-        return list(compress(self.all_classes, self._summary.class_counts))
+        return list(compress(self.all_classes, self.has_class))
 
     @property
     def class_counts(self) -> Indices:
-        return self._summary.class_counts[self._summary.class_counts > 0]
+        return self._summary.class_counts[self.has_class]
 
     @cached_property
     def class_totals(self) -> Floats:
-        totals = self._summary.class_totals[self._summary.class_counts > 0]
+        totals = self._summary.class_totals[self.has_class]
         return totals if self.class_weights is None else totals * self.class_weights
 
     @property
@@ -143,14 +152,41 @@ class PartitionedDataset:
 
     def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
         features = self.sample.features
-        width = len(features.number_names) + len(features.categories)
+        shape = len(self), len(features.number_names) + len(features.categories)
         steps = [*self.steps, change]
-        return self.survey(
-            self.parts, steps, self.all_classes, max(self.summaries) + 1, len(self), width
-        )
+        return self.survey(self.parts, steps, self.all_classes, self.n_folds, self.summaries, shape)
 
     def with_class_weights(self, by_class: Floats) -> "PartitionedDataset":
         return replace(self, class_weights=by_class)
+
+    def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
+        """These options have already had their say, when the rows were dealt."""
+        folds = np.array(list(self.summaries)) % self.n_folds
+        return self._usable(folds, [HELD_OUT] if share else np.unique(folds).tolist())
+
+    def tuning_splits(self, seed: int) -> Splits:
+        folds = np.array(list(self.summaries)) // self.n_folds
+        return self._usable(folds, np.unique(folds).tolist())
+
+    def take(self, units: Indices) -> "PartitionedDataset":
+        some = self.subset(units)
+        return replace(some, has_class=some._summary.class_counts > 0)
+
+    def subset(self, units: Indices) -> "PartitionedDataset":
+        summaries = list(self.summaries.items())
+        return replace(self, summaries=dict(summaries[unit] for unit in units))
+
+    def scoring_rates(self, splits: Splits | None) -> Floats | None:
+        """A rare class is scored whole."""
+        counts = (self.subset(splits.held) if splits else self).class_counts
+        most = min(_MOST_ROWS_SCORED, _MOST_PROBABILITIES // len(counts))
+        if counts.sum() <= most:
+            return None
+        return np.minimum(most / len(counts) / np.maximum(counts, 1), 1)
+
+    def _usable(self, fold_of_bucket: Indices, folds: list[int]) -> Splits:
+        splits = Splits(fold_of_bucket, folds if np.sort(self.class_counts)[-2] > 1 else [])
+        return splits.usable(lambda units: len(self.take(units).classes) > 1)
 
     @cached_property
     def _summary(self) -> _Summary:
@@ -158,7 +194,7 @@ class PartitionedDataset:
 
     @cached_property
     def _as_seen(self) -> Callable[[MemoryDataset], MemoryDataset]:
-        indices = np.cumsum(self._summary.class_counts > 0, dtype=np.int32) - 1
+        indices = np.cumsum(self.has_class, dtype=np.int32) - 1
         return partial(_as_seen, self.classes, indices, self.class_weights)
 
 

@@ -14,7 +14,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from linserve_core.data.in_memory import first_of_each_class_in_group
+from linserve_core.data.splits import first_of_each_class_in_group
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.probabilities import ScoreFigures
 from linserve_core.records import Z_95, Floats, Indices, Interval, Record

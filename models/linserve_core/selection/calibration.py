@@ -1,7 +1,6 @@
 """Fitting a calibrator to out-of-fold log-odds."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -15,7 +14,8 @@ from linserve_core.errors import Notice, quote_some
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.numeric import Numeric
 from linserve_core.prediction.calibrator import Calibrator, Isotonic, Platt
-from linserve_core.records import Floats, Indices, Label, Mask
+from linserve_core.records import Floats, Label, Mask
+from linserve_core.selection.cross_validation import Scores
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss
 from linserve_core.solvers.newton import minimise
@@ -26,27 +26,11 @@ Method = Literal["platt", "isotonic"]
 _LEAST_PROBABILITY = 1e-15
 
 
-@dataclass(frozen=True)
-class OutOfFoldScores:
-    log_odds: Floats
-    """Rows × classes; NaN where the fit didn't know the class."""
-    actual: Indices
-    weights: Floats
-
-    def of_class(self, index: int) -> tuple[Floats, Mask, Floats]:
-        is_known = ~np.isnan(self.log_odds[:, index])
-        return (
-            self.log_odds[is_known, index],
-            self.actual[is_known] == index,
-            self.weights[is_known],
-        )
-
-
 def fit_calibrator(
     method: Method,
     classes: list[Label],
-    unseen: OutOfFoldScores,
-    in_sample: Callable[[], OutOfFoldScores],
+    unseen: Scores,
+    in_sample: Callable[[], Scores],
 ) -> tuple[Calibrator, list[Notice]]:
     curves, flat, never_unseen = [], [], []
     for index in [1] if len(classes) == 2 else range(len(classes)):

@@ -1,15 +1,21 @@
 """Choosing `auto` penalties: the least out-of-fold loss, along a path from strong to weak."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.splits import Splits
+from linserve_core.data.statistic import Statistic
+from linserve_core.features.encoder import Encoder
 from linserve_core.options import FitOptions
 from linserve_core.prediction.scorer import Scorer
-from linserve_core.records import Floats, Indices
-from linserve_core.selection.splits import Splits
+from linserve_core.records import Floats
+from linserve_core.selection.cross_validation import cross_validate
 from linserve_core.solvers.design import Design
+from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.preparation import prepare
@@ -27,9 +33,11 @@ _WEAKEST_L2 = 0.01
 _L1_DECADES, _L1_DECADES_WHEN_WIDE = 4, 2
 
 
-def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Penalty:
+def choose_penalty(
+    dataset: Dataset, splits: Splits, stated: Penalty, options: FitOptions
+) -> Penalty:
     """`stated` with its `auto` parts replaced. When both are, they are tried as equals."""
-    design, _ = prepare(splits.dataset, options)
+    design, _ = prepare(dataset, options)
     strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
     if options.learning_rate and options.l2 == "auto":
         # Past this, a step of descent would overshoot on the penalty alone.
@@ -45,8 +53,8 @@ def choose_penalty(splits: Splits, stated: Penalty, options: FitOptions) -> Pena
         )
         for strength in strengths.tolist()
     ]
-    losses = sum(_held_out_losses(splits.dataset, *split, path, options) for split in splits)
-    return path[int(np.argmin(losses))]
+    losses = cross_validate(dataset, splits, lambda known: known, partial(_losses, path, options))
+    return path[int(np.argmin(sum(losses)))]
 
 
 def _l2_path(design: Design, options: FitOptions) -> Floats:
@@ -75,24 +83,33 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
     )
 
 
-def _held_out_losses(
-    dataset: MemoryDataset, fitted: Indices, held: Indices, path: list[Penalty], options: FitOptions
-) -> Floats:
+@dataclass(frozen=True)
+class _HeldOutLoss(Statistic[MemoryDataset, float]):
+    encoder: Encoder
+    weights: Floats
+    loss: Loss
+    class_weights: Floats
+    """0 for a class that the fit didn't know."""
+
+    def of(self, part: MemoryDataset) -> float:
+        scores = Scorer(self.encoder, self.weights)(self.encoder.coded(part.features))
+        classes = np.cumsum(self.class_weights > 0)[part.labels.codes] - 1
+        losses, _ = self.loss.values_and_slopes(scores, classes)
+        return float(self.class_weights[part.labels.codes] * part.weights_or_ones @ losses)
+
+
+def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Dataset) -> Floats:
     """The loss that is being minimised, on real rows, with the classes weighed as in the fit."""
-    known = dataset.take(fitted)
     design, _ = prepare(known, options)
-    indices = dataset.labels.indices(known.labels.classes)
-    held = held[np.isin(dataset.labels.codes[held], indices)]
-    classes = np.searchsorted(indices, dataset.labels.codes[held])
-    rows = design.encoder.coded(dataset.features.take(held))
-    weights = (design.class_totals / known.class_totals)[classes] * dataset.weights_or_ones[held]
+    by_class, indices = np.zeros(len(held.classes)), list(map(held.classes.index, known.classes))
+    by_class[indices] = design.class_totals / known.class_totals
 
     totals, free = np.zeros(len(path)), design.encoder.varying_terms()
-    for loss in link_and_losses(len(indices), options)[1]:
+    for loss in link_and_losses(len(known.classes), options)[1]:
         point = None
         for step, penalty in enumerate(path):
             objective = Objective(design, loss, penalty, free)
             point = minimise(objective, point, _GOOD_ENOUGH).point
-            scores = Scorer(design.encoder, objective.as_weights(point).T)(rows)
-            totals[step] += weights @ loss.values_and_slopes(scores, classes)[0]
+            weights = objective.as_weights(point).T
+            totals[step] += held.aggregate(_HeldOutLoss(design.encoder, weights, loss, by_class))
     return totals

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from linserve_core.errors import Notice
-from linserve_core.model import Discriminants
+from linserve_core.model import Discriminants, Model
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats
 
@@ -29,3 +29,12 @@ class Solution:
     loss_history: list[float] = field(default_factory=list)
     std_errors: Floats | None = None
     discriminants: Discriminants | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, with what tuning and updates need to know of how it came about."""
+
+    model: Model
+    class_totals: Floats
+    """Each class's weight in the fit."""

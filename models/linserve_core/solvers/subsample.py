@@ -1,6 +1,6 @@
 """A sample of many rows that stands for them all."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,6 +46,4 @@ class _Subsample(Statistic[MemoryDataset, list[MemoryDataset]]):
             by_level = self.share_for_each_level / np.append(encoding.shares, 1)
             if by_level.max() > self.share:
                 np.maximum(rates, by_level[encoding.lookup(column)][column.codes], out=rates)
-        drawn = part.drawn(rates)
-        kept = part.subset(drawn)
-        return [replace(kept, weights=kept.weights_or_ones / np.minimum(rates[drawn], 1))]
+        return [part.subsample(rates)]

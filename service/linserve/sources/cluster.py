@@ -158,4 +158,4 @@ def _summary(loaded: list[Typed]) -> SourceSummary:
 def _sum(pickled: bytes, loaded: list[Typed]) -> Any:
     request = pickle.loads(pickled)
     pieces = (own for typed in loaded for own in typed.pieces.items())
-    return added(request.answer(piece) for fold, piece in pieces if fold in request.folds)
+    return added(request.answer(piece) for bucket, piece in pieces if bucket in request.buckets)

@@ -16,10 +16,10 @@ from linserve_core.data.copies import Digests, fingerprints, mixed, text_hashes
 from linserve_core.data.grouping import are_placeholders
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.partitioned import HELD_OUT, PartitionedDataset
+from linserve_core.data.splits import cross_validation, holdout
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Indices
-from linserve_core.selection.partitioned_validation import HELD_OUT
-from linserve_core.selection.splits import cross_validation, holdout, why_no_split
 
 _MOST_ATTEMPTS = 6
 
@@ -89,12 +89,19 @@ class FoldAssigner:
         )
         if share := self.options.holdout:
             splits = holdout(dataset, share, self._seed)
-            folds = np.where(splits.fold_of_row == 0, HELD_OUT, HELD_OUT + 1)
+            folds = np.where(splits.fold_of_unit == 0, HELD_OUT, HELD_OUT + 1)
         else:
-            folds = (splits := cross_validation(dataset, self.n_folds, self._seed)).fold_of_row
+            folds = (splits := cross_validation(dataset, self.n_folds, self._seed)).fold_of_unit
         if not splits:
-            raise _cannot_split(why_no_split(dataset))
+            raise _cannot_split(dataset.why_no_split())
         return replace(self, group_folds=dict(zip(groups.tolist(), folds.tolist(), strict=True)))
+
+    def has_unusable_folds(self, rows: PartitionedDataset) -> bool:
+        """Whether rows that could be judged would not be, as when a fold has all of a class."""
+        can_be_split = np.sort(rows.class_counts)[-2] > 1 or rows.sample.groups is not None
+        splits = rows.splits(self.n_folds, self.options.holdout, self._seed)
+        wanted = 1 if self.options.holdout else len(set(splits.fold_of_unit))
+        return bool(self.n_folds > 1 and can_be_split and len(splits) < wanted)
 
     def again(self) -> "FoldAssigner":
         if self.group_folds or self.attempt + 1 == _MOST_ATTEMPTS:

@@ -23,8 +23,9 @@ from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, about, blaming
 from linserve.sources.summary import FEW_GROUPS, SourceSummary
 from linserve_core.data.columns import Category
-from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import first_of_each_class_in_group
 from linserve_core.data.stray_labels import MOST_STRAY_ROWS
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
 from linserve_core.records import Floats, Indices

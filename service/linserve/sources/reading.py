@@ -30,7 +30,6 @@ from linserve_core.data.partitioned import PartitionedDataset, Parts
 from linserve_core.errors import LinserveError, Notice, counted
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices
-from linserve_core.selection.partitioned_validation import has_unusable_folds
 
 Progress = Callable[[float], None]
 
@@ -135,12 +134,17 @@ def _read(
                 recipe = replace(recipe, assigner=assigner.with_groups(summary.groups, spellings))
                 continue
             rows = PartitionedDataset.survey(
-                runner, [spellings], spellings.classes, assigner.n_folds, summary.n_rows, width
+                runner,
+                [spellings],
+                spellings.classes,
+                assigner.n_folds,
+                range(assigner.n_folds),
+                (summary.n_rows, width),
             )
             if may_infer_groups and (copies := _copies_across_groups(rows.sample)) is not None:
                 may_infer_groups, of_groups = False, [copies_notice(copies)]
                 recipe = replace(recipe, assigner=FoldAssigner(options, keeps_copies_together=True))
-            elif has_unusable_folds(rows, assigner.options):
+            elif assigner.has_unusable_folds(rows):
                 recipe = replace(recipe, assigner=assigner.again())
             else:
                 notices = of_spellings + of_groups + _approximated(head.n_rows, rows)

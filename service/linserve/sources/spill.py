@@ -36,8 +36,8 @@ class Spill:
         for number, partition in enumerate(partitions):
             for typed in recipe.read(number, partition):
                 summary.include(typed.summary)
-                for fold, piece in typed.pieces.items():
-                    self._pieces.append((fold, self._file.tell()))
+                for bucket, piece in typed.pieces.items():
+                    self._pieces.append((bucket, self._file.tell()))
                     with _needing_room():
                         pickle.dump(piece, self._file, protocol=5)
                         self._file.flush()
@@ -51,7 +51,9 @@ class Spill:
         def of_lane(offsets: Sequence[int]) -> Total | None:
             return added(request.answer(self._read(offset)) for offset in offsets)
 
-        return added(in_lanes(of_lane, [at for fold, at in self._pieces if fold in request.folds]))
+        return added(
+            in_lanes(of_lane, [at for bucket, at in self._pieces if bucket in request.buckets])
+        )
 
     def _read(self, offset: int) -> MemoryDataset:
         with self._lock:

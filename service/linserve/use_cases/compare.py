@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import orjson
@@ -17,14 +18,16 @@ from linserve.use_cases.comparison import Candidate, Comparison, verdict
 from linserve.use_cases.train import plan_validation, warn_of_majority_positive
 from linserve_core.analysis.leakage import find_leakage
 from linserve_core.data.grouping import keep_together
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.metrics.paired_tests import Evaluation, difference, ranked
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
-from linserve_core.pipeline import check_tunable
+from linserve_core.pipeline import run_pipeline
 from linserve_core.records import Label
-from linserve_core.selection.cross_validation import Validation
+from linserve_core.selection.tuning import check_tunable
+from linserve_core.selection.validation import Validation
 
 # These settle which rows are judged and how they count, so candidates can't differ in them.
 _SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {
@@ -86,7 +89,7 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
             with _blaming(entry.name):
                 if typed.features != _features_of(entry.options):
                     typed = _Typed.of(table, entry.options)
-                results.append(_try(entry, typed, validation))
+                results.append(_try(entry, typed, dataset, validation))
         except LinserveError as error:
             if stated or not results:
                 raise
@@ -196,12 +199,12 @@ def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
     return _features_of(entry.options) != _features_of(shared)
 
 
-def _try(entry: _Entry, typed: _Typed, validation: Validation) -> _Result:
+def _try(entry: _Entry, typed: _Typed, dataset: MemoryDataset, validation: Validation) -> _Result:
     # The splits depend on the labels, groups and times, which every candidate shares.
-    dataset = replace(validation.dataset, features=typed.data.dataset.features)
+    dataset = replace(dataset, features=typed.data.dataset.features)
     check_tunable(dataset, entry.options)
     dataset, of_far_values = treat_far_values(dataset, entry.options)
-    trial = replace(validation, dataset=dataset).run(entry.options)
+    trial = replace(validation, dataset=dataset).run(partial(run_pipeline, options=entry.options))
     evaluated = Evaluation.of(trial.outcomes)
     notices = of_far_values + typed.notices + trial.notices + evaluated.metrics.warnings
     return _Result(entry, evaluated, trial.seconds_per_fit, notices)

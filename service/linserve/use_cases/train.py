@@ -35,12 +35,12 @@ from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import Model
 from linserve_core.options import refuse_option
-from linserve_core.pipeline import check_tunable, run_pipeline
-from linserve_core.selection.cross_validation import Validation
-from linserve_core.selection.partitioned_validation import PartitionedValidation
+from linserve_core.pipeline import run_pipeline
+from linserve_core.selection.tuning import check_tunable
+from linserve_core.selection.validation import Validation
 
 _LARGE_MAJORITY = 0.7
-_SHARE_OF_READING_A_SOURCE = 0.4
+_SHARE_OF_READING = 0.4
 # Past this, a source's memory would grow with its rows.
 _MOST_ROWS_OF_SOURCE_HASHED = 1_000_000
 
@@ -69,8 +69,7 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
         dataset, of_groups = keep_together(dataset, data.ids)
         notices += of_groups
     validation = plan_validation(dataset, options)
-    check_tunable(dataset, options)
-    learnt = _learn(dataset, data.layout, notices + data.notices, given, validation, server, 0)
+    learnt = _learn(data.layout, notices + data.notices, given, validation, server, 0)
 
     artifact, encoder = learnt.artifact, learnt.artifact.model.encoder
     promotion: bool | Promotion | None = _as_asked(given)
@@ -128,21 +127,14 @@ def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> T
     from linserve.sources.reading import open_source
 
     def progress(share: float) -> None:
-        server.report_progress(_SHARE_OF_READING_A_SOURCE * share)
+        server.report_progress(_SHARE_OF_READING * share)
 
     options = resolve_evaluation(given)
     with open_source(options, inherited, server.settings(), progress) as source:
         rows, notices = treat_far_values(source.rows, options)
-        validation = PartitionedValidation.plan(rows, options)
-        learnt = _learn(
-            rows,
-            source.layout,
-            notices + source.notices,
-            given,
-            validation,
-            server,
-            _SHARE_OF_READING_A_SOURCE,
-        )
+        validation = Validation.plan(rows, options, options.seed or 0)
+        notices += source.notices
+        learnt = _learn(source.layout, notices, given, validation, server, _SHARE_OF_READING)
         encoder, kept = learnt.artifact.model.encoder, learnt.kept
         if len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
             kept |= dump_hashes(LearntRows.of(encoder, source.rows), encoder)
@@ -150,25 +142,31 @@ def _from_source(given: TrainOptions, inherited: Inherited, server: Server) -> T
 
 
 def _learn(
-    rows: Dataset,
     layout: Layout,
     notices: list[Notice],
     given: TrainOptions,
-    validation: Validation | PartitionedValidation,
+    validation: Validation,
     server: Server,
     share_done: float,
 ) -> _Learnt:
+    rows = validation.dataset
     options = resolve_evaluation(resolve_fit(given, rows.classes))
+    check_tunable(rows, options)
     # Starting and finishing each count as much as one fit.
     n_steps, steps = validation.n_folds + 3, count(1)
 
     def step_done() -> None:
         server.report_progress(share_done + (1 - share_done) * next(steps) / n_steps)
 
+    def fit_fold(dataset: Dataset) -> Model:
+        fold = run_pipeline(dataset, options, near=model)
+        step_done()
+        return fold
+
     step_done()
     model = run_pipeline(rows, options)
     step_done()
-    trial = validation.run(options, model, step_done)
+    trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
     sample = rows.sample
     warnings = [

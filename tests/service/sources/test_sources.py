@@ -16,8 +16,8 @@ from linserve.settings import Settings
 from linserve.sources import files, head, partitions
 from linserve.use_cases import train as training
 from linserve_core.analysis.coefficients import coefficients as listed
+from linserve_core.data import partitioned
 from linserve_core.errors import LinserveError
-from linserve_core.selection import partitioned_validation
 from tests.calls import coefficients, ok, problem, warned
 from tests.datasets import mixed_rows, noisy_classes
 from tests.servers import free_port, wait_until
@@ -265,7 +265,7 @@ def test_the_metrics_are_out_of_sample_and_groups_stay_whole(tmp_path):
 
 def test_at_size_the_metrics_are_labelled_estimates_and_the_fit_is_not(tmp_path, monkeypatch):
     monkeypatch.setattr(partitions, "_CELLS_OF_PARQUET", 50_000)
-    monkeypatch.setattr(partitioned_validation, "_MOST_ROWS", 10_000)
+    monkeypatch.setattr(partitioned, "_MOST_ROWS_SCORED", 10_000)
     rng = np.random.default_rng(0)
     X = rng.normal(size=(60_000, 4))
     y = np.sort(X[:, 0] + rng.logistic(size=len(X)) > 4)

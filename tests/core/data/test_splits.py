@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 from linserve_core import LinserveError
-from linserve_core.selection.splits import cross_validation, holdout
+from linserve_core.data.splits import cross_validation, holdout
 from tests.core.judging import dataset_of, validated
 
 seeds = st.integers(0, 10_000)

@@ -4,24 +4,31 @@ Shuffles draw from numpy's RandomState, whose stream, unlike Generator's, is the
 release.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
-from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
-from linserve_core.records import Indices
+from linserve_core.data.labels import Labels
+from linserve_core.records import Floats, Indices
 
+TUNING_FOLDS = 5
 _NEVER_SET_ASIDE = -1
 
 
 @dataclass(frozen=True)
 class Splits:
-    """Yields the rows to fit and the rows to set aside, for each fold that can be used."""
+    """Yields the units to fit and the units to set aside, for each fold.
 
-    dataset: MemoryDataset
-    fold_of_row: Indices
+    A unit is whatever its dataset can take apart: a row in memory, or a bucket of a source's rows.
+    """
+
+    fold_of_unit: Indices
     folds: list[int]
+    is_in_time: bool = False
+    """Whether only earlier folds are fitted, and of those, no unit of a group that is set aside."""
+    groups: Indices | None = None
 
     def __len__(self) -> int:
         return len(self.folds)
@@ -29,62 +36,75 @@ class Splits:
     def __iter__(self) -> Iterator[tuple[Indices, Indices]]:
         return map(self._split, self.folds)
 
-    def usable(self) -> "Splits":
+    @property
+    def held(self) -> Indices:
+        """All that are set aside, fold after fold."""
+        return np.concatenate([np.flatnonzero(self.fold_of_unit == fold) for fold in self.folds])
+
+    def usable(self, have_two_classes: Callable[[Indices], bool]) -> "Splits":
         """Without the folds that hold nothing, or leave fewer than two classes to learn."""
-        codes = self.dataset.labels.codes
         folds = [
             fold
             for fold, (fitted, held) in zip(self.folds, self, strict=True)
-            if len(held) and len(fitted) and np.ptp(codes[fitted])
+            if len(held) and len(fitted) and have_two_classes(fitted)
         ]
         return replace(self, folds=folds)
 
     def _split(self, fold: int) -> tuple[Indices, Indices]:
-        is_held, groups = self.fold_of_row == fold, self.dataset.groups
-        is_fitted = ~is_held
-        if self.dataset.times is not None:
-            is_fitted = self.fold_of_row < fold
-            if groups is not None:
-                is_fitted &= ~np.isin(groups, groups[is_held])
+        is_held = self.fold_of_unit == fold
+        is_fitted = self.fold_of_unit < fold if self.is_in_time else ~is_held
+        if self.is_in_time and self.groups is not None:
+            is_fitted &= ~np.isin(self.groups, self.groups[is_held])
         return np.flatnonzero(is_fitted), np.flatnonzero(is_held)
 
 
-def cross_validation(dataset: MemoryDataset, wanted: int, seed: int) -> Splits:
+class Splittable(Protocol):
+    """What decides a row's fold."""
+
+    @property
+    def labels(self) -> Labels: ...
+
+    @property
+    def groups(self) -> Indices | None: ...
+
+    @property
+    def times(self) -> Floats | None: ...
+
+
+def cross_validation(dataset: Splittable, wanted: int, seed: int) -> Splits:
     """Up to `wanted` folds; none if the rows are too few."""
     if dataset.times is not None:
         # As scikit-learn's TimeSeriesSplit cuts them, where no two times are the same.
-        size = max(len(dataset) // (wanted + 1), 1)
-        starts = len(dataset) - size * np.arange(wanted, 0, -1)
-        return Splits(dataset, _periods(dataset, starts), list(range(wanted))).usable()
+        size = max(len(dataset.labels) // (wanted + 1), 1)
+        starts = len(dataset.labels) - size * np.arange(wanted, 0, -1)
+        return _usable(dataset, _periods(dataset, starts), wanted)
     units, strata = _units(dataset)
     n_folds = min(wanted, _units_of_second_class(dataset, units))
     if n_folds < 2:
-        return Splits(dataset, units, [])
-    return Splits(
-        dataset, _stratified_folds(strata, n_folds, seed)[units], list(range(n_folds))
-    ).usable()
+        return Splits(units, [])
+    return _usable(dataset, _stratified_folds(strata, n_folds, seed)[units], n_folds)
 
 
-def holdout(dataset: MemoryDataset, share: float, seed: int) -> Splits:
+def holdout(dataset: Splittable, share: float, seed: int) -> Splits:
     """The latest rows, or else the share of each class: at least one, but never the last."""
     if dataset.times is not None:
-        start = len(dataset) - max(round(share * len(dataset)), 1)
-        return Splits(dataset, _periods(dataset, np.array([start])), [0]).usable()
+        start = len(dataset.labels) - max(round(share * len(dataset.labels)), 1)
+        return _usable(dataset, _periods(dataset, np.array([start])), 1)
     units, strata = _units(dataset)
     if _units_of_second_class(dataset, units) < 2:
-        return Splits(dataset, units, [])
+        return Splits(units, [])
     random, folds = np.random.RandomState(seed), np.full(len(strata), _NEVER_SET_ASIDE)
     for members in _members(strata):
         count = min(max(round(share * len(members)), 1), len(members) - 1)
         folds[random.permutation(members)[:count]] = 0
-    return Splits(dataset, folds[units], [0]).usable()
+    return _usable(dataset, folds[units], 1)
 
 
-def _units(dataset: MemoryDataset) -> tuple[Indices, Indices]:
+def _units(dataset: Splittable) -> tuple[Indices, Indices]:
     """What moves as one, a row or a group: each row's unit, and each unit's rarest class."""
     labels = dataset.labels
     if dataset.groups is None:
-        return np.arange(len(dataset)), labels.codes
+        return np.arange(len(dataset.labels)), labels.codes
     # Numbered by first appearance, so that renaming a group doesn't change the split.
     _, first_rows, units = np.unique(dataset.groups, return_index=True, return_inverse=True)
     units = np.argsort(np.argsort(first_rows))[units]
@@ -94,7 +114,7 @@ def _units(dataset: MemoryDataset) -> tuple[Indices, Indices]:
     return units, strata
 
 
-def _units_of_second_class(dataset: MemoryDataset, units: Indices) -> int:
+def _units_of_second_class(dataset: Splittable, units: Indices) -> int:
     """The most folds that can each hold two classes. A rarer third class doesn't cost the rest."""
     counts, codes = dataset.labels.counts, dataset.labels.codes
     if dataset.groups is not None:
@@ -123,7 +143,7 @@ def _members(strata: Indices) -> list[Indices]:
     return sorted((part for part in parts if len(part)), key=lambda part: int(part[0]))
 
 
-def _periods(dataset: MemoryDataset, starts: Indices) -> Indices:
+def _periods(dataset: Splittable, starts: Indices) -> Indices:
     """Each row's fold, given where the folds start in order of time.
 
     Rows of one moment stay together: a start moves to the nearest change of time.
@@ -132,20 +152,16 @@ def _periods(dataset: MemoryDataset, starts: Indices) -> Indices:
     moments, counts = np.unique(dataset.times, return_counts=True)
     changes = np.cumsum(counts)[:-1]
     if not len(changes):
-        return np.full(len(dataset), _NEVER_SET_ASIDE)
+        return np.full(len(dataset.labels), _NEVER_SET_ASIDE)
     nearest = np.searchsorted((changes[1:] + changes[:-1]) / 2, starts)
     return np.searchsorted(moments[1:][nearest], dataset.times, side="right") - 1
 
 
-def why_no_split(dataset: MemoryDataset) -> str:
-    """Completes "Rows can't be set aside, because …"."""
-    if dataset.times is not None and dataset.groups is not None:
-        return (
-            "once the later rows' `group_by` groups are taken out of the earlier rows, those don't "
-            "hold two classes. If the same groups recur throughout, use `order_by` alone"
-        )
-    if dataset.times is not None:
-        return "by `order_by`, two classes are not found both in a past and in what follows it"
-    if dataset.is_grouped_by_user:
-        return "that needs two classes which are each in at least two groups of `group_by`"
-    return "that needs two classes with at least two rows each, counting copies and an ID once"
+def first_of_each_class_in_group(groups: Indices, classes: Indices) -> Indices:
+    numbers = np.unique(groups, return_inverse=True)[1]
+    return np.unique(numbers * (int(classes.max()) + 1) + classes, return_index=True)[1]
+
+
+def _usable(dataset: Splittable, fold_of_row: Indices, n_folds: int) -> Splits:
+    splits = Splits(fold_of_row, list(range(n_folds)), dataset.times is not None, dataset.groups)
+    return splits.usable(lambda rows: bool(np.ptp(dataset.labels.codes[rows])))
