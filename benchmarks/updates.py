@@ -47,15 +47,16 @@ def scores(model, dataset):
 def steps(dataset, first, batches, held):
     """Each update, beside a refit to the same rows. A refit's parent is the refit before it."""
     options = resolve_fit(FitOptions(), dataset.classes)
-    seen, model = first, run_pipeline(dataset.subset(first), options)
-    earlier = summarise(dataset.subset(first), options, model)
+    seen, fit = first, run_pipeline(dataset.subset(first), options)
+    model, earlier = fit.model, summarise(fit, dataset.subset(first), options)
     own = best = scores(model, held)
     for rows in batches:
         parent, own_before, best_before = (model, earlier), own, best
         batch, seen = dataset.subset(rows), np.append(seen, rows)
-        model = run_pipeline(batch, options, earlier=earlier)
-        earlier = summarise(batch, options, model, parent)
-        own, best = scores(model, held), scores(run_pipeline(dataset.subset(seen), options), held)
+        fit = run_pipeline(batch, options, earlier=earlier)
+        model, earlier = fit.model, summarise(fit, batch, options, parent)
+        refit = run_pipeline(dataset.subset(seen), options).model
+        own, best = scores(model, held), scores(refit, held)
         yield {
             "is_last": rows is batches[-1],
             "excess": own[0] / best[0] - 1,

@@ -7,7 +7,7 @@ spin while they wait, which makes a fit many times slower as soon as anything el
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ContextDecorator, ExitStack
 from contextvars import ContextVar, copy_context
 from functools import cache, reduce
 from threading import Lock
@@ -35,7 +35,7 @@ def _blas() -> tuple[ThreadpoolController, int]:
     return blas, min(max((library["num_threads"] for library in blas.info()), default=1), _LANES)
 
 
-class _OneBlasThread:
+class _OneBlasThread(ContextDecorator):
     """The limit holds for the whole process, so the last of several fits is the one to lift it."""
 
     def __init__(self) -> None:

@@ -5,6 +5,7 @@ folds of the rows given here, so the rows that judge it have had no say.
 """
 
 import time
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -52,7 +53,7 @@ def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
         dataset, of_copies = keep_together(dataset)
         notices += of_copies
     check_tunable(dataset, resolved)
-    model = run_pipeline(dataset, resolved)
+    model = run_pipeline(dataset, resolved).model
     return model.model_copy(update={"warnings": notices + model.warnings})
 
 
@@ -71,24 +72,18 @@ def _without_strays(
     return dataset.take(np.delete(np.arange(len(dataset)), rows)), [notice]
 
 
+@one_blas_thread
 def run_pipeline(
     rows: Dataset,
     options: FitOptions,
     near: Model | None = None,
     earlier: SufficientStatistics | None = None,
-) -> Model:
-    """Takes options that are already resolved, so that a fold can't choose other defaults.
+) -> Fit:
+    """Tunes and fits a model. The options are resolved, so that a fold can't choose other defaults.
 
-    `near` is a fit to much the same rows. It is a start only where the minimum is unique, so it can
-    make this fit quicker, but not different. `earlier` stands for more rows, which are gone.
+    `near` is a fit to these rows and more. It is a start only where the minimum is unique, so it
+    can make this fit quicker, but not different. `earlier` stands for more rows, which are gone.
     """
-    with one_blas_thread:
-        return _run_pipeline(rows, options, near, earlier)
-
-
-def _run_pipeline(
-    rows: Dataset, options: FitOptions, near: Model | None, earlier: SufficientStatistics | None
-) -> Model:
     started = time.perf_counter()
     splits = tuning_splits(rows, options)
     penalty = Penalty(
@@ -109,7 +104,7 @@ def _run_pipeline(
     warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
     warnings += _warn_of_weight_scale(rows, model)
     fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
-    return model.model_copy(update={"fit": fit, "warnings": warnings})
+    return replace(whole, model=model.model_copy(update={"fit": fit, "warnings": warnings}))
 
 
 def _warn_of_weight_scale(rows: Dataset, model: Model) -> list[Notice]:
@@ -170,7 +165,7 @@ def _fit(
         ),
         warnings=notices + solution.notices,
     )
-    return Fit(model, design.class_totals)
+    return Fit(model, design.class_totals, None if options.resample else design, solution.moments)
 
 
 def _solve(

@@ -27,7 +27,7 @@ def trial(dataset, folds=None, holdout=None, **options):
     resolved = resolve_fit(FitOptions(**options), dataset.labels.classes)
     split = resolve_evaluation(EvaluationOptions(folds=folds, holdout=holdout))
     validation = Validation.plan(dataset, split, resolved.seed)
-    return validation.run(lambda rows: run_pipeline(rows, resolved)), validation.notices
+    return validation.run(lambda rows: run_pipeline(rows, resolved).model), validation.notices
 
 
 def validated(X, y, weights=None, groups=None, times=None, **options):

@@ -20,10 +20,9 @@ from linserve_core.solvers.bfgs import sampled
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
-from linserve_core.solvers.moments import moments
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.preparation import weighted_design
 from linserve_core.solvers.regression import link_and_losses
+from linserve_core.solvers.solution import Fit
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 
 # Past about a tenth of a second's work, a sample's curvature serves as well.
@@ -61,32 +60,27 @@ def why_not_updatable(options: FitOptions, model: Model) -> str | None:
     return None
 
 
+@one_blas_thread
 def summarise(
+    fit: Fit,
     rows: Dataset,
     options: FitOptions,
-    model: Model,
     parent: tuple[Model, SufficientStatistics] | None = None,
 ) -> SufficientStatistics:
-    """`model` was fitted to these rows, and to its parent's statistics."""
-    earlier = parent and parent[1].on(model.encoder)
-    design = weighted_design(model.encoder, rows, options, earlier)
+    """What a later update needs of a fit to these rows, and to those of any parent."""
+    model, design = fit.model, fit.design
+    assert design
+    earlier = design.earlier
     weight = float(rows.class_totals.sum()) + (earlier.weight if earlier else 0)
     counts = model.encoder, design.n_rows, weight, design.class_totals
-    with one_blas_thread:
-        if model.kind == "lda":
-            return SufficientStatistics(
-                *counts,
-                moments(design, design.encoder.varying_terms() & (np.arange(design.width) > 0)),
-                [],
-            )
-        losses = link_and_losses(len(model.classes), options)[1]
-        points = np.split(model.weights.ravel(), len(losses))
-        olds = earlier.losses if earlier else [None] * len(losses)
-        kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
-    approximation_error = (
-        parent[1].approximation_error + _approximation_error(*parent, model) if parent else 0
-    )
-    return SufficientStatistics(*counts, None, kept, approximation_error)
+    if fit.moments:
+        return SufficientStatistics(*counts, fit.moments, [])
+    losses = link_and_losses(len(model.classes), options)[1]
+    points = np.split(model.weights.ravel(), len(losses))
+    olds = earlier.losses if earlier else [None] * len(losses)
+    kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
+    error = parent[1].approximation_error + _approximation_error(*parent, model) if parent else 0
+    return SufficientStatistics(*counts, None, kept, error)
 
 
 def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> float:

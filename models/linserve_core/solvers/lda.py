@@ -59,7 +59,7 @@ def fit_lda(
     free, notices = estimable_terms(design) if unshrunk else (free, redundant_numbers(design))
     free[0] = False
 
-    own = moments(design, free)
+    own = moments(design)
     means, scatter = own.means, own.scatter[np.ix_(free, free)]
     sizes = design.encoder.penalty_sizes(standardize)
     if shrinkage == "auto" or too_wide:
@@ -91,6 +91,7 @@ def fit_lda(
         log_likelihood=-float(design.sum(LossValue(loss, weights.T))),
         notices=notices,
         drops_first_levels=unshrunk,
+        moments=own,
         discriminants=Discriminants(
             weights=_as_weights(axes, factor, centre, free),
             explained=explained.tolist(),

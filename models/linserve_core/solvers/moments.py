@@ -7,7 +7,7 @@ from scipy import linalg
 
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.dense import StandardisedMatrix
-from linserve_core.records import Floats, Mask
+from linserve_core.records import Floats
 from linserve_core.solvers.blocks import Block, GramSum, ParallelSum
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.sufficient_statistics import Moments
@@ -46,19 +46,19 @@ class _PlainProducts(ParallelSum):
         return np.vstack([is_member @ numbers, numbers.T @ numbers])
 
 
-def moments(design: Design, free: Mask) -> Moments:
-    """With those of any earlier rows. They are accurate for the `free` terms."""
-    own = _in_one_pass(design, free) or _in_two_passes(design)
+def moments(design: Design) -> Moments:
+    """With those of any earlier rows."""
+    own = _in_one_pass(design) or _in_two_passes(design)
     return design.earlier.moments + own if design.earlier and design.earlier.moments else own
 
 
-def _in_one_pass(design: Design, free: Mask) -> Moments | None:
+def _in_one_pass(design: Design) -> Moments | None:
     """From plain sums of products; None if taking the means out of those leaves too few digits."""
     if not design.is_bare_matrix or design.earlier:
         return None
-    counts = design.class_totals
+    counts, varies = design.class_totals, design.encoder.varying_terms()[1:]
     sums, products = np.vsplit(design.sum(_PlainProducts(len(counts))), [len(counts)])
-    within, used = products - sums.T / counts @ sums, np.ix_(free[1:], free[1:])
+    within, used = products - sums.T / counts @ sums, np.ix_(varies, varies)
     try:
         pivots = linalg.cholesky(within[used], lower=True).diagonal() ** 2
     except linalg.LinAlgError:

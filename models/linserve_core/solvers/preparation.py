@@ -33,15 +33,9 @@ def prepare(
         assert rows.in_memory
         rows, of_smote = oversample(rows.in_memory, encoder.numbers.encoded, options.seed or 0)
         notices += of_smote + [_ALREADY_BALANCED] * (options.class_weight == "balanced")
-    return weighted_design(encoder, rows, options, earlier and earlier.on(encoder)), notices
-
-
-def weighted_design(
-    encoder: Encoder, rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None
-) -> Design:
     if isinstance(options.class_weight, dict):
         by_class = [options.class_weight[label_text(label)] for label in rows.classes]
         rows = rows.with_class_weights(np.array(by_class))
     elif options.class_weight:
         rows = rows.with_class_weights(rows.class_totals.mean() / rows.class_totals)
-    return Design(encoder, rows, earlier)
+    return Design(encoder, rows, earlier and earlier.on(encoder)), notices

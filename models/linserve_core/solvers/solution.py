@@ -6,6 +6,8 @@ from linserve_core.errors import Notice
 from linserve_core.model import Discriminants, Model
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.sufficient_statistics import Moments
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Solution:
     loss_history: list[float] = field(default_factory=list)
     std_errors: Floats | None = None
     discriminants: Discriminants | None = None
+    moments: Moments | None = None
 
 
 @dataclass(frozen=True)
@@ -38,3 +41,6 @@ class Fit:
     model: Model
     class_totals: Floats
     """Each class's weight in the fit."""
+    design: Design | None
+    """None if it holds made-up rows, which are large and no use to an update."""
+    moments: Moments | None

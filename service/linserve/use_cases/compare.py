@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, get_args
 
 import orjson
@@ -204,7 +203,9 @@ def _try(entry: _Entry, typed: _Typed, dataset: MemoryDataset, validation: Valid
     dataset = replace(dataset, features=typed.data.dataset.features)
     check_tunable(dataset, entry.options)
     dataset, of_far_values = treat_far_values(dataset, entry.options)
-    trial = replace(validation, dataset=dataset).run(partial(run_pipeline, options=entry.options))
+    trial = replace(validation, dataset=dataset).run(
+        lambda rows: run_pipeline(rows, entry.options).model
+    )
     evaluated = Evaluation.of(trial.outcomes)
     notices = of_far_values + typed.notices + trial.notices + evaluated.metrics.warnings
     return _Result(entry, evaluated, trial.seconds_per_fit, notices)

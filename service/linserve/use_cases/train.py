@@ -159,12 +159,12 @@ def _learn(
         server.report_progress(share_done + (1 - share_done) * next(steps) / n_steps)
 
     def fit_fold(dataset: Dataset) -> Model:
-        fold = run_pipeline(dataset, options, near=model)
+        fold = run_pipeline(dataset, options, near=model).model
         step_done()
         return fold
 
     step_done()
-    model = run_pipeline(rows, options)
+    model = (fit := run_pipeline(rows, options)).model
     step_done()
     trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
@@ -187,7 +187,7 @@ def _learn(
     )
     kept: KeptFiles = {"points": stored_points(model, sample)}
     if not why_not_updatable(options, model):
-        kept["past"] = dump_statistics(summarise(rows, options, model))
+        kept["past"] = dump_statistics(summarise(fit, rows, options))
         kept["outcomes"] = dump_evidence(Evidence(trial.outcomes, len(trial.outcomes)))
     return _Learnt(artifact, trial.outcomes, kept)
 

@@ -83,11 +83,11 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     notices = [notice for notice in notices if (notice.code, notice.column) not in treated]
     server.report_progress(1 / 3)
 
-    model = run_pipeline(dataset, options, earlier=earlier)
+    model = (fit := run_pipeline(dataset, options, earlier=earlier)).model
     server.report_progress(2 / 3)
     kept = earlier.signal_left * signal_kept(artifact.model, earlier, model)
     signal_left, verdict = follow_signal(artifact, kept)
-    grown = summarise(dataset, options, model, (artifact.model, earlier))
+    grown = summarise(fit, dataset, options, (artifact.model, earlier))
     grown = replace(grown, signal_left=signal_left)
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)

@@ -29,9 +29,9 @@ def in_batches(dataset, batches, **given):
     parent = None
     for rows in batches:
         batch = dataset.subset(rows)
-        model = run_pipeline(batch, options, earlier=parent and parent[1])
-        parent = model, summarise(batch, options, model, parent)
-    return *parent, run_pipeline(dataset, options)
+        done = run_pipeline(batch, options, earlier=parent and parent[1])
+        parent = done.model, summarise(done, batch, options, parent)
+    return *parent, run_pipeline(dataset, options).model
 
 
 def awkward(seed, n_rows=400, n_classes=3, n_levels=6):
@@ -194,7 +194,7 @@ def test_softmax_does_not_follow_rounding_in_its_past():
     rounded = EarlierLoss.about(parent.weights.ravel(), loss.expansion + rounding, 100)
     options = resolve_fit(FitOptions(), dataset.classes)
     clean, model = (
-        run_pipeline(rest, options, earlier=replace(earlier, losses=[own]))
+        run_pipeline(rest, options, earlier=replace(earlier, losses=[own])).model
         for own in (loss, rounded)
     )
     assert model.fit.converged

@@ -107,7 +107,8 @@ def test_a_start_from_all_the_rows_carries_nothing_of_them_into_a_fold(options, 
         dataset.take(np.arange(500, N_ROWS)),
     )
     cold, warm = (
-        run_pipeline(fold, options, near) for near in (None, run_pipeline(dataset, options))
+        run_pipeline(fold, options, near).model
+        for near in (None, run_pipeline(dataset, options).model)
     )
     assert_allclose(warm.weights, cold.weights, atol=1e-5)
     assert (warm.weights == cold.weights).all() == (options.l2 == 0)
