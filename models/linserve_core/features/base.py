@@ -76,8 +76,8 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
         """For exports: the parts that add up to this kind's share of the scores."""
 
     @abstractmethod
-    def rules(self) -> Iterator[Rule]:
-        """What an import must satisfy to be scored safely, beyond its fields' types."""
+    def rules(self, columns: list[str]) -> Iterator[Rule]:
+        """What an import must satisfy to be scored safely. `columns` names each coded number."""
 
     def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
         """With more rows than the `n_rows`, of that `weight`, that it learnt. Here, unchanged."""

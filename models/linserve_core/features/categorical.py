@@ -126,7 +126,7 @@ class Categorical(FeatureKind[CategoryEncoding]):
     def export_format(self) -> int:
         return 2 if any(category.pools_the_rest for category in self) else 1
 
-    def rules(self) -> Iterator[Rule]:
+    def rules(self, columns: list[str]) -> Iterator[Rule]:
         for c in self:
             yield (
                 len(c.levels) <= MAX_LEVELS

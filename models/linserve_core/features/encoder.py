@@ -9,6 +9,7 @@ from typing import Any, Self, cast
 import numpy as np
 from pydantic import Field
 
+from linserve_core.checks import Rule
 from linserve_core.data.columns import Features
 from linserve_core.data.dataset import Dataset
 from linserve_core.errors import Notice, notices_for, quote
@@ -16,7 +17,7 @@ from linserve_core.features.base import Coded, FeatureKind, Term
 from linserve_core.features.categorical import Categorical
 from linserve_core.features.expression import Expression
 from linserve_core.features.numeric import Numeric
-from linserve_core.limits import MAX_SCALE
+from linserve_core.limits import MAX_SCALE, MAX_TERMS
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.split import side_by_side
 from linserve_core.options import FitOptions
@@ -122,6 +123,12 @@ class Encoder(Record):
             lambda name: f"{quote(name)} never changes, so it has no effect on the score.",
         )
         return constant + [notice for kind in self.kinds for notice in kind.notices()]
+
+    def rules(self) -> Iterator[Rule]:
+        """What an import must satisfy."""
+        yield 1 < self.width <= 1 + MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
+        for kind in self.by_name.values():
+            yield from kind.rules([number.name for number in self.numbers])
 
     def coded(self, features: Features) -> Coded:
         return self.coder(features)(slice(None))

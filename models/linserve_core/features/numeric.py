@@ -217,7 +217,7 @@ class Numeric(FeatureKind[NumberEncoding]):
     def export_format(self) -> int:
         return 2 if any(number.sentinels or number.capped for number in self) else 1
 
-    def rules(self) -> Iterator[Rule]:
+    def rules(self, columns: list[str]) -> Iterator[Rule]:
         sizes = self.vector_sizes
         plain = [(name, None) for name in self.spans if name not in sizes]
         yield (

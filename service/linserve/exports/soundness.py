@@ -14,7 +14,7 @@ from linserve.readers.numerals import UNITS
 from linserve.readers.table import column_name
 from linserve.registry.artifact import Artifact
 from linserve_core.checks import Rule, add_up, are_distinct, are_shares, rises, within
-from linserve_core.limits import MAX_CLASSES, MAX_COEFFICIENTS, MAX_TERMS
+from linserve_core.limits import MAX_CLASSES, MAX_COEFFICIENTS
 from linserve_core.metrics.results import Metrics
 from linserve_core.model import Model
 from linserve_core.prediction.calibrator import Platt
@@ -29,10 +29,7 @@ def first_fault(artifact: Artifact) -> str | None:
 
 
 def _rules(artifact: Artifact) -> Iterator[Rule]:
-    encoder = artifact.model.encoder
-    yield 1 < encoder.width <= 1 + MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
-    for kind in encoder.by_name.values():
-        yield from kind.rules()
+    yield from artifact.model.encoder.rules()
     yield from _of_model(artifact.model)
     yield from _of_layout(artifact)
     for metrics in filter(None, [artifact.metrics, artifact.metrics.batch]):
