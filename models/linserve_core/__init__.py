@@ -14,10 +14,24 @@ __all__ = ["LinserveError", "Model", "fit"]
 
 
 def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **options: Any) -> Model:
-    """Fit a classifier to a matrix of numbers or a pandas frame, and a label per row.
+    """Fit a classifier to labelled rows, as training through the service does.
 
-    NaN is a blank. `weights` has a number for each row, and the other options are those of
-    `FitOptions`. Bad input raises `LinserveError`, a `ValueError`.
+    Parameters:
+        X: A matrix of numbers, in which NaN is a blank, or a pandas frame, whose text and
+            categorical columns become categories.
+        y: A label for each row: strings, integers or booleans.
+        weights: A number for each row. A weight of 3 counts as three copies.
+        options: The fields of `FitOptions`, such as `kind`, `l2`, `class_weight` and `calibration`.
+
+    Raises:
+        LinserveError: For bad input. It is a `ValueError` with a stable `code`.
+
+    Example:
+        >>> import linserve_core
+        >>> hours, passed = [[1], [2], [3], [4], [5], [6]], ["no", "no", "yes", "no", "yes", "yes"]
+        >>> model = linserve_core.fit(hours, passed, l2=0)
+        >>> model.predict([[1.5], [5.5]]).tolist()
+        ['no', 'yes']
     """
     # Imported here so that a process that only scores never loads SciPy.
     from linserve_core.pipeline import fit_model

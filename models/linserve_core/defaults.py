@@ -28,7 +28,10 @@ _PRIOR_SUM_TOLERANCE = 0.011
 
 
 def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
-    """With every default filled in, and None for the options that don't apply."""
+    """Checks options against each other and the classes, and fills in every default.
+
+    Those that don't apply are left as None.
+    """
     kind = options.kind or ("logistic" if len(classes) == 2 else "softmax")
     if options.firth and kind == "softmax" and len(classes) > 2:
         refuse_option(
@@ -48,6 +51,7 @@ def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
 
 
 def resolve_evaluation(options: AnyEvaluation) -> AnyEvaluation:
+    """Checks how the rows are to be set aside, and fills in the default number of folds."""
     if options.folds == 1:
         refuse_option("`folds` must be 2 or more, or 0 to score the training rows.")
     if options.holdout is not None and options.folds is not None:

@@ -41,6 +41,8 @@ class FitSummary(Record):
 
 
 class Discriminants(Record):
+    """LDA's Fisher directions, along which the classes lie furthest apart."""
+
     weights: Array
     """Discriminants × terms, laid out as the model's weights."""
     explained: list[float]
@@ -48,6 +50,32 @@ class Discriminants(Record):
 
 
 class Model(Record):
+    """A fitted classifier, as `linserve_core.fit` returns it. It never changes.
+
+    Its methods take X as `fit` did, with the same columns in the same order. `model_dump` gives
+    plain data, from which `Model.model_validate` makes it again.
+
+    Attributes:
+        kind: `logistic`, `softmax` or `lda`.
+        classes: The labels, sorted. Probabilities come in this order.
+        positive: Of two classes, the one to detect; otherwise None.
+        threshold: The probability from which a row is `positive`.
+        encoder: How the columns become the terms that `weights` multiply.
+        link: How scores become probabilities, unless there is a `calibrator`.
+        fit: How the solver fared.
+        warnings: What to know about this fit, such as that the classes separate.
+
+    Example:
+        >>> import linserve_core
+        >>> model = linserve_core.fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"], l2=0)
+        >>> model.classes, model.positive
+        (['no', 'yes'], 'yes')
+        >>> model.predict_proba([[2.5], [2]]).round(2).tolist()
+        [[0.5, 0.5], [0.61, 0.39]]
+        >>> model.with_threshold(0.3).predict([[2]]).tolist()
+        ['yes']
+    """
+
     kind: Kind
     classes: list[Label]
     positive: Label | None
@@ -89,7 +117,7 @@ class Model(Record):
         return None if self.positive is None else self.classes.index(self.positive)
 
     def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
-        """Rows × classes, in the order of `classes`."""
+        """The probability of each class: rows × classes, in the order of `classes`."""
         scores = self._scorer(X if isinstance(X, Coded) else self._coded(X))
         if self.calibrator is None:
             return links.probabilities(scores, self.link)
@@ -100,10 +128,11 @@ class Model(Record):
         return links.class_log_odds(self._scorer(self._coded(features)), self.link)
 
     def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
+        """The label of each row: by `threshold` for two classes, and otherwise the likeliest."""
         return np.array(self.classes)[self.decide(self.predict_proba(X))]
 
     def decide(self, probabilities: Floats) -> Indices:
-        """The place in `classes` of each row's prediction."""
+        """The index in `classes` of each row's prediction."""
         positive = self.positive_index
         if positive is None or self.threshold is None:
             likeliest: Indices = probabilities.argmax(axis=1)
@@ -113,7 +142,7 @@ class Model(Record):
         return (probabilities[:, 0] < self.threshold).astype(np.intp)
 
     def with_threshold(self, threshold: float | None) -> Self:
-        """None keeps the model's own."""
+        """A copy that decides at another threshold. None keeps the model's own."""
         if threshold is None:
             return self
         if self.threshold is None:
@@ -121,7 +150,7 @@ class Model(Record):
         return self.model_copy(update={"threshold": threshold})
 
     def transform(self, X: ArrayLike | Features) -> Floats:
-        """Rows × discriminants: each row's place along LDA's Fisher directions."""
+        """Each row's position along LDA's Fisher directions: rows × discriminants."""
         if self.discriminants is None:
             raise LinserveError(
                 "not_lda",

@@ -141,7 +141,10 @@ def option_names(schema: type[Record]) -> list[str]:
 
 
 def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bool) -> Options:
-    """`strict` is for JSON, whose types are meant; a query string holds only text."""
+    """Validates options, and words the first fault as a refusal.
+
+    `strict` is for JSON, whose types are meant; a query string holds only text.
+    """
     refuse_unknown_options(list(given), option_names(schema))
     try:
         return schema.model_validate(given, strict=strict)

@@ -63,7 +63,10 @@ def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Float
 
 
 def in_lanes(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """The lanes are the same on any number of cores, and so is a sum of their results."""
+    """Shares the items among a few lanes, and works on each lane in a thread.
+
+    The lanes are the same on any number of cores, and so is a sum of their results.
+    """
     lanes = [items[lane::_LANES] for lane in range(min(_LANES, len(items)))]
     if len(lanes) <= 1 or (n_threads := _blas()[1]) == 1 or _is_in_lane.get():
         yield from map(work, lanes)

@@ -44,6 +44,7 @@ _UNCALIBRATED = Notice(
 
 
 def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
+    """`run_pipeline` for rows and options as a user gives them."""
     dataset, notices = _without_strays(dataset, options.classes)
     dataset.labels.check_learnable()
     resolved = resolve_fit(options, dataset.labels.classes)
@@ -64,11 +65,11 @@ def _without_strays(
     if not is_stray.any():
         return dataset, []
     rows = np.flatnonzero(is_stray[dataset.labels.codes])
-    labels, indices = (
+    labels, locations = (
         list(compress(dataset.classes, is_stray)),
         [f"row {row + 1}" for row in rows[:MOST_LISTED]],
     )
-    notice = stray_notice(labels, len(rows), indices, None, is_wanted=wanted is not None)
+    notice = stray_notice(labels, len(rows), locations, None, is_wanted=wanted is not None)
     return dataset.take(np.delete(np.arange(len(dataset)), rows)), [notice]
 
 

@@ -64,5 +64,5 @@ Array = Annotated[
 
 
 def finite_or_none(value: float | np.floating[Any]) -> float | None:
-    """JSON has no NaN or infinity, so an undefined figure is null."""
+    """A figure for JSON, which has no NaN or infinity, so that an undefined one is null."""
     return float(value) if math.isfinite(value) else None

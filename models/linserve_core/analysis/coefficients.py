@@ -51,6 +51,7 @@ class Directions(Record):
 
 
 def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coefficient]:
+    """Each class's coefficients in the columns' own units, with the columns in this order."""
     encoder = model.encoder
     weights = _against_references(
         encoder, -model.weights if model.positive_index == 0 else model.weights
@@ -71,6 +72,7 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
 
 
 def directions(model: Model, column_order: Sequence[str] = ()) -> Directions | None:
+    """LDA's discriminants in the columns' own units. None for any other kind."""
     if model.discriminants is None:
         return None
     shown = _shown_terms(model, column_order)

@@ -12,6 +12,8 @@ from linserve_core.records import Floats, Indices
 
 @dataclass(frozen=True)
 class Contributions:
+    """Some rows' scores, split into a baseline and a part for each column."""
+
     columns: list[str]
     baselines: Floats
     """For each row, the average training row's score."""
@@ -25,7 +27,7 @@ class Contributions:
 
 
 def contributions(model: Model, features: Features, explained: Indices) -> Contributions:
-    """`explained` is, for each row, the index of the class whose score is wanted."""
+    """Explains the score of one class for each row: the one whose index is in `explained`."""
     encoder = model.encoder
     weights = (
         np.vstack([-model.weights, model.weights]) if model.link == "sigmoid" else model.weights

@@ -21,6 +21,8 @@ _Z_99_ONE_SIDED = 2.326
 
 
 class Histogram(Record):
+    """One column's shares of the training rows, in bins that later rows are counted into."""
+
     edges: Array
     shares: Array
     """One for each bin that the edges make, and a last one for blanks."""
@@ -85,6 +87,7 @@ class ScoreShift(Shift):
 
 
 def profile(model: Model, features: Features, weights: Floats | None) -> Profile:
+    """Bins the training rows, so that drift can be measured once they are gone."""
     if len(features) > _ROWS_PROFILED:
         rows = np.random.RandomState(0).choice(len(features), _ROWS_PROFILED, replace=False)
         features, weights = features.take(rows), None if weights is None else weights[rows]
@@ -98,7 +101,7 @@ def profile(model: Model, features: Features, weights: Floats | None) -> Profile
 def grown_profile(
     then: Profile, share: float, model: Model, features: Features, weights: Floats | None
 ) -> Profile:
-    """With more rows in the same bins. They make up `share` of the whole."""
+    """The profile after an update, whose rows make up `share` of the whole, in the same bins."""
 
     def grown(histograms: list[Histogram], columns: Floats) -> list[Histogram]:
         return [
@@ -121,7 +124,7 @@ def grown_profile(
 def column_shifts(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> list[ColumnShift]:
-    """The largest first."""
+    """How far each column has moved from the profile, the largest first."""
     n_now = _observations(features, weights)
     of_numbers = [
         _shift(histogram.shares, then.n_rows, histogram.shares_of(column, weights), n_now)
@@ -145,6 +148,7 @@ def column_shifts(
 def score_shift(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> ScoreShift:
+    """How far the model's probabilities have moved from the profile."""
     labels = model.classes if model.positive is None else [model.positive]
     n_now = _observations(features, weights)
     shifts = [

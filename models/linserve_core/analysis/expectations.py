@@ -14,7 +14,7 @@ _LEAST_RISE, _LEAST_USUAL = 0.25, 0.005
 
 
 class Expectations:
-    """Of one model's columns."""
+    """The ranges and shares of blanks that one model's columns had in training."""
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder

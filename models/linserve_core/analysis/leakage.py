@@ -27,6 +27,7 @@ _MOST_ERRORS_LEFT = 0.3
 
 
 def find_leakage(dataset: MemoryDataset) -> list[Notice]:
+    """Warns of columns that give the label away, as one filled in after the outcome does."""
     if np.count_nonzero(dataset.labels.counts) < 2:
         return []
     rows = _some_of_each_class(dataset)

@@ -15,8 +15,10 @@ _SHARE_BY_SIZE = 0.8
 
 
 class Points(Record):
+    """Rows as the report plots them."""
+
     classes: list[int]
-    """Each point's place among the model's classes."""
+    """Each point's index among the model's classes."""
 
     columns: Array | None = None
     """For a model of two columns, their values: the numbers, then each level's term."""
@@ -33,7 +35,7 @@ class Points(Record):
 
 
 def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
-    """None unless there is a plane to draw them on. The sample has the model's classes."""
+    """Draws the rows to plot. None unless there is a plane to draw them on."""
     encoder = model.encoder
     has_two_columns = len(encoder.columns) == 2 and not encoder.vector_sizes
     has_discriminants = bool(model.discriminants and model.discriminants.explained)

@@ -85,7 +85,10 @@ class _Free:
 
 
 def nearest_pairs(scores: Floats, is_treated: Mask, caliper: float | None) -> Pairs:
-    """Greedily, the highest treated score first. Every tie goes to the earlier row."""
+    """Matches each treated row to the nearest control that is still free.
+
+    Greedily, the highest treated score first. Every tie goes to the earlier row.
+    """
     treated, controls = np.flatnonzero(is_treated), np.flatnonzero(~is_treated)
     treated = treated[np.argsort(-scores[treated], kind="stable")]
     controls = controls[np.argsort(scores[controls], kind="stable")]
@@ -114,7 +117,7 @@ def nearest_pairs(scores: Floats, is_treated: Mask, caliper: float | None) -> Pa
 def balance(
     features: Features, is_treated: Mask, pairs: Pairs, levels: Mapping[str, Collection[str]]
 ) -> list[Balance]:
-    """`levels` are those of each category that are listed."""
+    """Compares the groups in each number, and in each category's `levels`."""
     groups = np.flatnonzero(is_treated), np.flatnonzero(~is_treated), pairs.treated, pairs.controls
     found = []
     for name, span in features.number_spans.items():

@@ -42,6 +42,8 @@ class _RowHashes(Statistic[MemoryDataset, list[Hashes]]):
 
 @dataclass(frozen=True)
 class LearntRows:
+    """The rows that a version has learnt, known only by their hashes."""
+
     encoder: Encoder
     """The first training's. Updates hash by it too, so that the earlier rows' hashes still hold."""
     hashes: Hashes
@@ -92,7 +94,7 @@ def are_repeated(first: Hashes, second: Hashes, groups: Indices | None) -> Mask:
 
 
 def row_hashes(encoder: Encoder, features: Features) -> Hashes:
-    """Part of the stored format: what this gives for a row must never change."""
+    """A hash of each row. They are stored, so what this gives for a row must never change."""
     hashes = np.empty(len(features), _STORED)
     bits = np.clip(_BITS_PER_ROW // (len(encoder.numbers) or 1), _FEWEST_BITS, _MOST_BITS)
     levels = encoder.coded(features).levels

@@ -21,7 +21,7 @@ _CELLS_WITHOUT_THREADS = 10_000
 
 @dataclass(frozen=True)
 class Category:
-    """Row i has the level `levels[codes[i]]`."""
+    """A column of levels. Row i has the level `levels[codes[i]]`."""
 
     name: str
     levels: Sequence[str]
@@ -30,6 +30,8 @@ class Category:
 
 @dataclass(frozen=True)
 class Features:
+    """The feature columns of some rows, by type."""
+
     number_names: Sequence[str]
     """A vector's name is there once for each of its elements."""
     numbers: Floats
@@ -37,9 +39,9 @@ class Features:
     categories: Sequence[Category] = ()
     vectors: Collection[str] = ()
     sentinels: Mapping[int, Sequence[float]] = field(default_factory=dict)
-    """By a number's place, the values that are codes and not amounts, such as −999."""
+    """By a number's index, the values that are codes and not amounts, such as −999."""
     capped: Collection[int] = ()
-    """The places of the numbers whose far values were capped, as a model's then must be."""
+    """The indices of the numbers whose far values were capped, as a model's then must be."""
 
     @classmethod
     def from_array(cls, X: Any) -> Self:

@@ -11,6 +11,8 @@ from linserve_core.records import Floats, Indices, Label
 
 
 class Dataset(Protocol):
+    """Labelled rows, which answer named statistics and split themselves into folds."""
+
     def __len__(self) -> int: ...
 
     @property

@@ -17,6 +17,8 @@ _LARGEST_CHAIN = 0.25
 
 @dataclass(frozen=True)
 class RepeatingId:
+    """A column such as `patient_id`, and the group that it gives each row."""
+
     column: str
     groups: Indices
 
@@ -24,7 +26,7 @@ class RepeatingId:
 def keep_together(
     dataset: MemoryDataset, ids: RepeatingId | None = None
 ) -> tuple[MemoryDataset, list[Notice]]:
-    """With groups that keep such rows in one fold.
+    """Gives the rows groups that keep copies, and those that share an ID, in one fold.
 
     In order of time there are none, since a model in use has also seen a customer's earlier rows.
     """

@@ -22,6 +22,8 @@ WEIGHT_RULE = f"A weight must be a number from 0 to {MAX_WEIGHT:g}."
 
 @dataclass(frozen=True)
 class MemoryDataset:
+    """A `Dataset` that is all here. It is also what each part of any other dataset is."""
+
     features: Features
     labels: Labels
     weights: Floats | None = None
@@ -191,7 +193,7 @@ def invalid_weights(weights: Floats) -> Mask:
 
 
 def weighed_rows(weights: Floats) -> Indices:
-    """A row of no weight is as good as absent, so it must not bring a level or a class."""
+    """The rows that have any weight. The others must not bring a level or a class."""
     rows = np.flatnonzero(weights > NEGLIGIBLE_WEIGHT)
     if not len(rows):
         raise LinserveError("invalid_weights", "Every weight is 0. Give some rows a weight.")

@@ -1,4 +1,4 @@
-"""The target: sorted classes, and each row's place among them."""
+"""The target: sorted classes, and each row's index among them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ _LARGEST_INTEGER = 2**63 - 1
 
 @dataclass(frozen=True)
 class Labels:
+    """Row i has the label `classes[codes[i]]`."""
+
     classes: list[Label]
     codes: Indices
 

@@ -44,6 +44,8 @@ class Request(Generic[Total]):
 
 
 class Parts(Protocol):
+    """Where the parts lie: in a file here, or on a cluster."""
+
     def sum(self, request: Request[Total]) -> Total | None:
         """The answers of the parts in its buckets. None if those have no rows."""
 

@@ -12,12 +12,15 @@ _PRIVATE = re.compile(r"@|\d[\d -]{6}|(\S+\s+){3}\S|.{40}")
 
 
 def looks_private(text: str) -> bool:
-    """As an address, a long number or a sentence does, which may be one person's own."""
+    """Whether it may be one person's own, as an address, a long number or a sentence may."""
     return bool(_PRIVATE.search(text[:40]))
 
 
 def common_levels(n_rows: Mapping[str, float], *, is_pooled: bool = False) -> list[str]:
-    """A level of a row or two is kept only among few levels, and if it doesn't look private."""
+    """The levels that get a term, from each one's count of rows.
+
+    A level of a row or two is kept only among few levels, and if it doesn't look private.
+    """
     keeps_rare = len(n_rows) <= MAX_LEVELS and not is_pooled
     kept = (
         level

@@ -72,7 +72,7 @@ class Splittable(Protocol):
 
 
 def cross_validation(dataset: Splittable, wanted: int, seed: int) -> Splits:
-    """Up to `wanted` folds; none if the rows are too few."""
+    """Up to `wanted` folds, stratified or in order of time; none if the rows are too few."""
     if dataset.times is not None:
         # As scikit-learn's TimeSeriesSplit cuts them, where no two times are the same.
         size = max(len(dataset.labels) // (wanted + 1), 1)
@@ -86,7 +86,7 @@ def cross_validation(dataset: Splittable, wanted: int, seed: int) -> Splits:
 
 
 def holdout(dataset: Splittable, share: float, seed: int) -> Splits:
-    """The latest rows, or else the share of each class: at least one, but never the last."""
+    """One fold: the latest rows, or the share of each class, at least one but never the last."""
     if dataset.times is not None:
         start = len(dataset.labels) - max(round(share * len(dataset.labels)), 1)
         return _usable(dataset, _periods(dataset, np.array([start])), 1)
@@ -158,6 +158,7 @@ def _periods(dataset: Splittable, starts: Indices) -> Indices:
 
 
 def first_of_each_class_in_group(groups: Indices, classes: Indices) -> Indices:
+    """One row for each pair of a group and a class, so that such pairs can be counted."""
     numbers = np.unique(groups, return_inverse=True)[1]
     return np.unique(numbers * (int(classes.max()) + 1) + classes, return_index=True)[1]
 

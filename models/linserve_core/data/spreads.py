@@ -21,6 +21,8 @@ _MOST_DIGITS = 200
 
 @dataclass(frozen=True)
 class Spreads:
+    """Each number's mean, deviation and ends. Those of two sets of rows add up."""
+
     weight: float
     centres: Floats
     """About the medians."""

@@ -27,7 +27,7 @@ class Statistic(ABC, Generic[Part, Total]):
 
 
 def added(totals: Iterable[Total | None]) -> Total | None:
-    """None stands for no rows."""
+    """The sum of the totals, where None stands for no rows."""
     present = (total for total in totals if total is not None)
     first = next(present, None)
     return None if first is None else reduce(operator.add, present, first)

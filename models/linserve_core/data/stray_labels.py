@@ -16,10 +16,10 @@ _TIMES_LARGER, _MOST_SHARE = 10, 0.05
 def are_stray(
     labels: Sequence[Label], counts: Indices, weights: Floats, wanted: Sequence[Label] | None
 ) -> Mask:
-    """`counts` and `weights` are those of each label's rows."""
+    """Which labels to leave out, from the `counts` and `weights` of each one's rows."""
     if wanted is not None:
-        places = [find_class(labels, label, "classes") for label in wanted]
-        return ~np.isin(np.arange(len(labels)), places)
+        indices = [find_class(labels, label, "classes") for label in wanted]
+        return ~np.isin(np.arange(len(labels)), indices)
     is_stray = counts <= MOST_STRAY_ROWS
     # A row can stand for many, by its weight.
     is_stray &= _TIMES_LARGER * weights <= weights[~is_stray].min(initial=np.inf)
@@ -35,19 +35,21 @@ def are_stray(
 def stray_notice(
     labels: Sequence[object],
     n_rows: int,
-    places: Sequence[str],
+    locations: Sequence[str],
     column: str | None,
     *,
     is_wanted: bool,
 ) -> Notice:
-    """`places` name the first of the rows."""
+    """Says which labels were left out. `locations` name the first of their rows."""
     shown = ["…" if looks_private(str(label)) else label for label in labels]
     start = f"Left out {counted(n_rows, 'row')} labelled {quote_some(shown)}"
     if is_wanted:
         return Notice(
             code="stray_labels", message=f"{start}, which `classes` lacks.", column=column
         )
-    listed = ", ".join(places[:MOST_LISTED]) + ", …" * (n_rows > min(len(places), MOST_LISTED))
+    listed = ", ".join(locations[:MOST_LISTED]) + ", …" * (
+        n_rows > min(len(locations), MOST_LISTED)
+    )
     message = (
         f"{start}: {listed}. Beside the other classes, so few look like a slip or a row of totals. "
         "Correct them, or list every label to learn in `classes`."

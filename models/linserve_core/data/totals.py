@@ -13,6 +13,8 @@ from linserve_core.records import Floats
 
 @dataclass(frozen=True)
 class NumberTotals:
+    """What the numbers' scales and flags are learnt from."""
+
     names: Sequence[str]
     vectors: Collection[str]
     spreads: Spreads
@@ -44,7 +46,7 @@ class NumberTotals:
 
 @dataclass(frozen=True)
 class LevelTotals:
-    """Of one category."""
+    """How much of one category's rows each level has."""
 
     weights: dict[str, float]
     """Of each level that has any."""

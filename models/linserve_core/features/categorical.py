@@ -65,6 +65,8 @@ class CategoryEncoding(Record):
 
 
 class Categorical(FeatureKind[CategoryEncoding]):
+    """One-hot encoding. A level never seen scores as the average training row does."""
+
     is_dense: ClassVar[bool] = False
 
     @classmethod

@@ -94,6 +94,8 @@ class NumberEncoding(Record):
 
 
 class Numeric(FeatureKind[NumberEncoding]):
+    """Standardisation, with the mean and a flag in place of a blank or a code."""
+
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
         return cls.of(dataset.column_totals().numbers)

@@ -12,12 +12,14 @@ _MOST_ROWS, _MOST_PROBABILITIES = 100_000, 1_000_000
 
 @dataclass(frozen=True)
 class Evidence:
+    """The outcomes that a version's metrics rest on."""
+
     outcomes: Outcomes
     n_rows: int
-    """How many rows they stand for, which is more than they are once they have been thinned."""
+    """How many rows they stand for, which is more than they are once they have been subsampled."""
 
     def including(self, batch: Outcomes) -> Self:
-        """The batch's rows are dealt into the folds, so that each counts in AUC as any row does."""
+        """With a batch too. Its rows are spread over the folds, to count in AUC as any do."""
         earlier, sizes = self.outcomes, self.outcomes.fold_sizes
         if earlier.groups is not None:
             batch = replace(batch, groups=int(earlier.groups.max()) + 1 + np.arange(len(batch)))
@@ -28,7 +30,7 @@ class Evidence:
             both = both.select(np.argsort(folds, kind="stable"), np.bincount(folds).tolist())
         return type(self)(both, self.n_rows + len(batch))
 
-    def thinned(self) -> Self:
+    def subsampled(self) -> Self:
         """Small enough to store. A rare class stays whole, and the rest keep their total weight."""
         outcomes, n_classes = self.outcomes, len(self.outcomes.classes)
         most = min(_MOST_ROWS, _MOST_PROBABILITIES // n_classes)
@@ -36,7 +38,7 @@ class Evidence:
             return self
         classes, weights = outcomes.actual, outcomes.weights
         totals, counts = np.bincount(classes, weights).astype(np.float64), np.bincount(classes)
-        # By weight, so that rows which already stand for others are not thinned again and again.
+        # By weight, so that rows which already stand for others are not drawn from again and again.
         chances = np.minimum(weights * most / n_classes / totals[classes], 1)
         chances[counts[classes] <= most / n_classes] = 1
         # Drawn at even steps along the classes, so that none is lost by chance.

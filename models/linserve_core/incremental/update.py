@@ -1,4 +1,4 @@
-"""Carrying a fit forward, so that it can learn more rows without the old ones.
+"""Summarising a fit, so that it can learn more rows without the old ones.
 
 LDA's moments are exact. A regression's loss on the old rows is kept to second order about its
 coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
@@ -100,7 +100,10 @@ def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> f
 
 
 def warn_if_rough(earlier: SufficientStatistics, model: Model) -> list[Notice]:
-    """The loss alone moves further than the objective does, as it trades off with the penalty."""
+    """Warns if updates may have cost over 1% of the loss that a refit would reach.
+
+    The loss alone moves further than the objective does, as it trades off with the penalty.
+    """
     if not earlier.approximation_error:
         return []
     loss = sum(own.value for own in earlier.losses)

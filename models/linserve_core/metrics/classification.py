@@ -37,7 +37,10 @@ def measure(
     notices: Sequence[Notice] = (),
     scores: ScoreFigures | None = None,
 ) -> Metrics:
-    """`scores` saves working them out again, for a caller that needs them too."""
+    """All the metrics of some outcomes, with their intervals and curves.
+
+    `scores` saves working them out again, for a caller that needs them too.
+    """
     classes, confusion, positive = outcomes.classes, outcomes.confusion, outcomes.positive_index
     scores = scores or score_figures(outcomes)
     ranking = {"auc": scores.auc, "average_precision": scores.average_precision}
@@ -66,6 +69,7 @@ def measure(
 
 
 def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
+    """What `at_threshold` needs of these outcomes. None for three or more classes."""
     index = outcomes.positive_index
     if index is None:
         return None
@@ -76,6 +80,7 @@ def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
 
 
 def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Metrics:
+    """The same rows' metrics at another threshold."""
     classes, threshold = metrics.classes, counts.tally.nearest_threshold(wanted)
     positive = int(metrics.positive == classes[1])
     confusion = counts.tally.confusion(threshold)

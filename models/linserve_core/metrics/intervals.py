@@ -59,14 +59,14 @@ def student_quantile(freedom: int) -> float:
 
 
 def accuracy_influences(confusion: Floats) -> Floats:
-    """Of a row in each cell."""
+    """How far a row in each cell of the confusion matrix moves the accuracy."""
     total = confusion.sum()
     influences: Floats = (np.eye(len(confusion)) - confusion.trace() / total) / total
     return influences
 
 
 def f1_influences(confusion: Floats, indices: list[int]) -> Floats:
-    """Of a row in each cell, on the mean F1 of the classes at `indices`."""
+    """How far a row in each cell moves the mean F1 of the classes at `indices`."""
     sizes = confusion.sum(axis=0) + confusion.sum(axis=1)
     is_counted = np.isin(np.arange(len(sizes)), indices) & (sizes > 0)
     rates = is_counted / np.where(is_counted, sizes, 1) / max(is_counted.sum(), 1)
@@ -130,7 +130,10 @@ def f1_interval(
 
 
 def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
-    """Of DeLong's variance and Newcombe's (2006) the larger, since a few rows understate theirs."""
+    """The 95% interval of the top-level AUC.
+
+    Of DeLong's variance and Newcombe's (2006) the larger, since a few rows understate theirs.
+    """
     indices = [index for index in outcomes.headline_indices if not np.isnan(scores.auc[index])]
     if not indices:
         return None

@@ -18,6 +18,8 @@ _LEAST_PROBABILITY = np.finfo(np.float64).eps
 
 @dataclass(frozen=True)
 class Outcomes:
+    """Some rows' probabilities and predictions, beside their true classes."""
+
     evaluated_on: EvaluatedOn
     classes: list[Label]
     positive: Label | None
@@ -25,7 +27,7 @@ class Outcomes:
     predicted: Indices
     actual: Indices
     rows: Indices
-    """Each one's place in the sample."""
+    """Each one's index in its dataset."""
     given_weights: Floats | None = None
     groups: Indices | None = None
     fold_sizes: Sequence[int] = ()

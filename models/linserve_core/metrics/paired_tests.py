@@ -17,6 +17,8 @@ from linserve_core.records import Z_95, Floats, Indices
 
 @dataclass(frozen=True)
 class Evaluation:
+    """One candidate's metrics, with the rows' own figures that a paired test needs."""
+
     metrics: Metrics
     influences: dict[Criterion, Floats]
     """How far a unit of each row's weight moves each figure."""
@@ -62,7 +64,7 @@ def _unseen_in_mean(counts: Indices) -> float:
 
 
 def ranked(candidates: Sequence[Evaluation], criterion: Criterion) -> list[int]:
-    """The candidates' places, the best first. Log loss settles a tie."""
+    """The candidates' indices, the best first. Log loss settles a tie."""
 
     def badness(index: int) -> tuple[float, float]:
         value, loss = candidates[index].figure(criterion), candidates[index].metrics.log_loss
@@ -72,7 +74,7 @@ def ranked(candidates: Sequence[Evaluation], criterion: Criterion) -> list[int]:
 
 
 def difference(candidate: Evaluation, best: Evaluation, criterion: Criterion) -> Difference | None:
-    """Both must have been judged on the same rows."""
+    """One candidate's figure less another's, with its interval. They must share their rows."""
     own, other = candidate.figure(criterion), best.figure(criterion)
     if own is None or other is None:
         return None

@@ -12,6 +12,8 @@ _MOST_KEPT_EXACT = 10_000
 
 
 class Tally(Record):
+    """The weight of positive and of negative rows at each probability."""
+
     probabilities: Array
     """Distinct, and rising."""
     positives: Array

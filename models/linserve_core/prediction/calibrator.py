@@ -49,6 +49,8 @@ class Isotonic(Record):
 
 
 class Calibrator(Record):
+    """Corrects each class's probability by its own curve."""
+
     curves: list[Platt | Isotonic]
     """One for the second of two classes, or else one for each class."""
 

@@ -9,6 +9,8 @@ from linserve_core.records import Floats
 
 
 class Scorer:
+    """Gives the scores of coded rows, before any link."""
+
     def __init__(self, encoder: Encoder, weights: Floats) -> None:
         """`weights` is scores × terms."""
         self._first, *self._others = (kind.scorer(own) for kind, own in encoder.split(weights))

@@ -32,6 +32,7 @@ def fit_calibrator(
     unseen: Scores,
     in_sample: Callable[[], Scores],
 ) -> tuple[Calibrator, list[Notice]]:
+    """A curve for each score, from `unseen` rows. `in_sample` serves a class that has none."""
     curves, flat, never_unseen = [], [], []
     for index in [1] if len(classes) == 2 else range(len(classes)):
         scores, is_own, weights = unseen.of_class(index)

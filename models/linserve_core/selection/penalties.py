@@ -36,7 +36,7 @@ _L1_DECADES, _L1_DECADES_WHEN_WIDE = 4, 2
 def choose_penalty(
     dataset: Dataset, splits: Splits, stated: Penalty, options: FitOptions
 ) -> Penalty:
-    """`stated` with its `auto` parts replaced. When both are, they are tried as equals."""
+    """The best penalty: `stated`, with its `auto` parts chosen. If both are, they are equal."""
     design, _ = prepare(dataset, options)
     strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
     if options.learning_rate and options.l2 == "auto":

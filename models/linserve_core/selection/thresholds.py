@@ -14,7 +14,10 @@ _ROUNDING = 1e-12
 def choose_threshold(
     rule: ThresholdRule, probabilities: Floats, is_positive: Mask, weights: Floats
 ) -> tuple[float, list[Notice]]:
-    """Halfway between the last row that the best cut takes and the first that it leaves."""
+    """The threshold that serves the rule best.
+
+    Halfway between the last row that the best cut takes and the first that it leaves.
+    """
     tally = Tally.exact(probabilities, is_positive, weights)
     # Cut k takes the k highest probabilities, from none to all.
     true = np.cumsum([0, *tally.positives[::-1]])

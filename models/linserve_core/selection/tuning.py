@@ -31,7 +31,7 @@ _SAMPLED = Notice(
 
 
 def tuning_splits(dataset: Dataset, options: FitOptions) -> Splits | None:
-    """None if nothing is to be tuned, or nothing can be."""
+    """The inner folds. None if nothing is to be tuned, or nothing can be."""
     if not (options.tuned and (splits := dataset.tuning_splits(options.seed or 0))):
         return None
     # In order of time, one class can lie wholly before the rows that are set aside.
@@ -50,7 +50,7 @@ def check_tunable(dataset: Dataset, options: FitOptions) -> None:
 def with_decision(
     whole: Fit, dataset: Dataset, splits: Splits, fit: Callable[[Dataset], Fit], options: FitOptions
 ) -> Model:
-    """With the calibrator and the threshold that the real rows' out-of-fold scores call for."""
+    """The model, with the calibrator and threshold that out-of-fold scores call for."""
     model, rates = whole.model, dataset.scoring_rates(splits)
 
     def judge(fold: Fit, held: Dataset) -> Scores:

@@ -29,6 +29,8 @@ _FOLD_NOT_CONVERGED = Notice(
 
 @dataclass(frozen=True)
 class Trial:
+    """What came of a validation."""
+
     outcomes: Outcomes
     notices: list[Notice]
     """What the fits to part of the rows mean for the metrics."""

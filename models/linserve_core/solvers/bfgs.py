@@ -55,7 +55,10 @@ def sampled(objective: Objective) -> Objective | None:
 def refine(
     objective: Objective, rough: Objective, point: Floats, tolerance: float, *, settle: bool
 ) -> Minimum:
-    """Gives up, unconverged, as soon as it is no longer quicker than Newton's method."""
+    """Takes BFGS steps on all the rows, starting from the `rough` objective's Hessian.
+
+    Gives up, unconverged, as soon as it is no longer quicker than Newton's method.
+    """
     inverse = invert_semidefinite(rough.hessian(point))
     value, gradient = objective.value_and_gradient(point)
     values, previous, slow_steps = [value], np.inf, 0

@@ -15,6 +15,8 @@ _CELLS_AT_ONCE = 2**18
 
 @dataclass(frozen=True)
 class AtWeights:
+    """What every such statistic is sent."""
+
     loss: Loss
     weights: Floats
     """Terms × scores."""
@@ -47,6 +49,8 @@ class HessianDiagonal(AtWeights, ParallelSum):
 
 @dataclass(frozen=True)
 class HessianProduct(AtWeights, ParallelSum):
+    """The Hessian times a direction, for problems too wide to form it."""
+
     direction: Floats
 
     def of_block(self, block: Block) -> Floats:

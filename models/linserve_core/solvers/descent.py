@@ -72,7 +72,7 @@ class _Shrinker:
 
 
 def descend(objective: Objective, l1: float, descent: Descent) -> tuple[Floats, list[float]]:
-    """The last point, and the objective at the start and after each epoch."""
+    """Runs the epochs. Gives the last point, and the objective at the start and after each."""
     design, size = objective.design, descent.batch_size
     if size is not None and size >= design.n_rows:
         size = None

@@ -40,6 +40,7 @@ _SEPARATION = Notice(
 def fit_lda(
     design: Design, shrinkage: float | Literal["auto"], priors: Floats | None, *, standardize: bool
 ) -> Solution:
+    """Fits LDA in closed form. `priors` default to the classes' shares of the rows."""
     check_full_matrix(design, "LDA")
     counts, total = design.class_totals, design.total_weight
     priors = counts / total if priors is None else priors / priors.sum()

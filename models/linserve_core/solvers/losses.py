@@ -38,6 +38,8 @@ class Curvature:
 
 
 class Loss(Protocol):
+    """What a row costs, given its scores and its class."""
+
     def start(self, class_totals: Floats) -> Floats:
         """An intercept for each score: the best one for log loss, when nothing else is known."""
 

@@ -47,7 +47,7 @@ class _PlainProducts(ParallelSum):
 
 
 def moments(design: Design) -> Moments:
-    """With those of any earlier rows."""
+    """Sums what LDA learns from, with the moments of any earlier rows."""
     own = _in_one_pass(design) or _in_two_passes(design)
     return design.earlier.moments + own if design.earlier and design.earlier.moments else own
 

@@ -35,7 +35,9 @@ def minimise(
     good_enough: float = 0,
     most_steps: int | None = None,
 ) -> Minimum:
-    """Stops when the Newton decrement is negligible, or `good_enough` as a share of the value.
+    """Finds the objective's minimum.
+
+    Stops when the Newton decrement is negligible, or `good_enough` as a share of the value.
 
     The decrement is twice what a step can still gain. Unlike the length of the gradient, it
     doesn't depend on how the columns are scaled or correlated.

@@ -30,6 +30,8 @@ _WELL_CONDITIONED_L2 = 0.1
 
 @dataclass(frozen=True)
 class Penalty:
+    """The elastic net's two strengths, and whether they see the numbers standardised."""
+
     l2: float = 0
     l1: float = 0
     standardize: bool = True

@@ -21,6 +21,7 @@ _ALREADY_BALANCED = Notice(
 def prepare(
     rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None = None
 ) -> tuple[Design, list[Notice]]:
+    """Learns an encoder from the rows, and gives them as a design, rebalanced if asked."""
     # Learnt first, so that the scales and the average row are those of the real rows.
     encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
     remedy = "Leave some columns out with `ignore` or `features`."

@@ -21,7 +21,7 @@ _FEW_ROWS, _ROWS_PER_TERM = 2_000, 4
 
 
 def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
-    """For a fit with no penalty. As in R, of two terms that say the same, the later one goes."""
+    """The terms that an unpenalised fit can estimate. As in R, of two alike the later goes."""
     check_full_matrix(design, "an unpenalised fit")
     candidates = design.encoder.varying_terms()
     candidates[[levels.start for levels in design.encoder.factors]] = False
@@ -30,7 +30,7 @@ def estimable_terms(design: Design) -> tuple[Mask, list[Notice]]:
 
 
 def redundant_numbers(design: Design) -> list[Notice]:
-    """A penalty copes with collinear numbers, but the reader of the coefficients should know."""
+    """Warns of collinear numbers. A penalty copes with them, but the reader should know."""
     amounts = design.encoder.has_role("intercept", "amount")
     if amounts.sum() > min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN):
         return []

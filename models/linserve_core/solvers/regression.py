@@ -61,7 +61,9 @@ def fit_regression(
     *,
     is_likelihood: bool,
 ) -> Solution:
-    """`near` is a fit to these rows and more, from which to start.
+    """Fits logistic or softmax regression, with standard errors where they are valid.
+
+    `near` is a fit to these rows and more, from which to start.
 
     `is_likelihood` says that the rows and weights are independent observations, as sent.
     """
@@ -106,6 +108,7 @@ def fit_regression(
 
 
 def link_and_losses(n_classes: int, options: FitOptions) -> tuple[Link, list[Loss]]:
+    """The link, and the losses to minimise: one, or for one-vs-rest one for each class."""
     link: Link = "softmax"
     losses: list[Loss] = [SoftmaxLoss()]
     if n_classes == 2:

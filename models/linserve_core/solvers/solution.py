@@ -12,6 +12,8 @@ from linserve_core.solvers.sufficient_statistics import Moments
 
 @dataclass(frozen=True)
 class Minimum:
+    """Where a minimiser stopped."""
+
     point: Floats
     gradient: Floats
     converged: bool
@@ -21,6 +23,8 @@ class Minimum:
 
 @dataclass(frozen=True)
 class Solution:
+    """A solver's part of a model."""
+
     weights: Floats
     """Scores × terms, on the encoder's scale, each row starting with its intercept."""
     link: Link

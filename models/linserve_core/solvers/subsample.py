@@ -15,7 +15,10 @@ _CELLS_FROM_PARTITIONS = 3_000_000
 
 
 def subsample(rows: Dataset, encoder: Encoder, share: float) -> MemoryDataset:
-    """Rare classes, rare levels and heavy rows are likelier to stay, and are weighted to match."""
+    """Draws about this share of the rows into memory.
+
+    Rare classes, rare levels and heavy rows are likelier to stay, and are weighted to match.
+    """
     totals, n_rows, of_each = rows.class_totals, len(rows), float(_ROWS_KEPT_OF_EACH)
     if rows.in_memory is None:
         most = _CELLS_FROM_PARTITIONS / (

@@ -13,7 +13,7 @@ from linserve_core.model import Model
 
 def dump_evidence(evidence: Evidence) -> bytes:
     """Changing a name or a meaning here changes the format: see docs/storage.md."""
-    outcomes = evidence.thinned().outcomes
+    outcomes = evidence.subsampled().outcomes
     arrays: dict[str, Any] = {
         "n_rows": evidence.n_rows,
         "evaluated_on": outcomes.evaluated_on,

@@ -161,9 +161,9 @@ def test_thinned_evidence_gives_the_figures_of_the_whole(monkeypatch):
     X, y = noisy_classes(0, 30_000)
     y = y * (np.arange(len(y)) % 30 == 0)
     model = fit(X, y)
-    kept = evidence.Evidence(outcomes(model, X[:10_000], y[:10_000]), 10_000).thinned()
+    kept = evidence.Evidence(outcomes(model, X[:10_000], y[:10_000]), 10_000).subsampled()
     for rows in np.array_split(np.arange(10_000, 30_000), 10):
-        kept = kept.including(outcomes(model, X[rows], y[rows])).thinned()
+        kept = kept.including(outcomes(model, X[rows], y[rows])).subsampled()
     whole, thinned = measured(model, X, y), measure(kept.outcomes, None)
     assert (kept.n_rows, len(kept.outcomes) < 4000) == (30_000, True)
     assert np.count_nonzero(kept.outcomes.actual) == y.sum()
