@@ -44,6 +44,7 @@ from linserve.requests import (
     TransformOptions,
     Upload,
 )
+from linserve.use_cases import evaluate
 from linserve.use_cases import predict as scoring
 from linserve.use_cases.drift import Drift, drift
 from linserve.use_cases.match import Match, match
@@ -111,13 +112,13 @@ async def training_metrics(name: Name, request: Request) -> Response:
     again at that one."""
     options = query_options(request, ThresholdOptions)
     artifact = (await services(request).catalog.get(name, options.version)).artifact
-    return json_response(scoring.training_metrics(artifact, options.threshold))
+    return json_response(evaluate.training_metrics(artifact, options.threshold))
 
 
 @router.post(
     "/models/{name}/metrics",
     summary="Measure on new labelled rows",
-    response_model=scoring.PostedMetrics,
+    response_model=evaluate.PostedMetrics,
     openapi_extra=query_of(MetricsOptions)
     | body_of(LabelledRows, MetricsOptions, examples.METRICS),
 )
@@ -131,7 +132,7 @@ async def posted_metrics(name: Name, request: Request) -> Response:
         await found.catalog.check_reachable()
         kept = await found.database.read(store.kept, name, stored.identity.version, *HASH_FILES)
     return await to_thread.run_sync(
-        lambda: json_response(scoring.evaluate(stored.artifact, upload, kept))
+        lambda: json_response(evaluate.evaluate(stored.artifact, upload, kept))
     )
 
 

@@ -11,7 +11,7 @@ from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
 from linserve.schema.lookup import find_columns
 from linserve.schema.numbers import read_numbers
-from linserve.use_cases.predict import LabelledBatch, labelled_rows
+from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some

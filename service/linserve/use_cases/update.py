@@ -15,8 +15,8 @@ from linserve.registry.trained import Server, StoredFiles, Trained
 from linserve.requests import OF_ONE_REQUEST, TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.schema.infer import blank_notices
 from linserve.schema.levels import with_new_levels
+from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve.use_cases.hold_back import follow_signal
-from linserve.use_cases.predict import LabelledBatch, labelled_rows
 from linserve.use_cases.train import stored_points
 from linserve_core.analysis.drift import grown_profile
 from linserve_core.data.columns import level_name

@@ -19,6 +19,7 @@ from linserve.requests import DriftOptions, ExplainOptions, ImportOptions, Uploa
 from linserve.use_cases import drift as drifting
 from linserve.use_cases import predict as scoring
 from linserve.use_cases.describe import describe
+from linserve.use_cases.evaluate import training_metrics
 from linserve_core.errors import LinserveError
 from linserve_core.features.categorical import CategoryEncoding
 from tests.calls import ModelCalls, ok, problem
@@ -240,7 +241,7 @@ def use_in_every_way(trained, rows):
     if artifact.profile:
         drifting.drift(stored, Upload(rows, "", "", DriftOptions()))
     if artifact.threshold_counts:
-        scoring.training_metrics(artifact, 0.3)
+        training_metrics(artifact, 0.3)
     return stored
 
 
