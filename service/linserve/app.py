@@ -25,7 +25,6 @@ from linserve.api import (
     web_page,
 )
 from linserve.api.access import ASSETS_PATH, AccessControl
-from linserve.api.batching import Batcher
 from linserve.api.context import Services
 from linserve.api.observing import Observer
 from linserve.api.openapi import KEY, PROBLEMS, complete_document
@@ -38,6 +37,7 @@ from linserve.monitoring.prometheus import Monitor
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.settings import Settings
+from linserve.use_cases.predictor import Predictor
 
 # At the default of 700, the requests in hand are walked again and again as they wait.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -83,7 +83,7 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state["services"] = Services(
-        settings, database, catalog, trainer, renderers, monitor, Batcher(monitor)
+        settings, database, catalog, trainer, renderers, monitor, Predictor([monitor.count_rows])
     )
     # In the order in which the page's examples can be run.
     routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]

@@ -1,17 +1,14 @@
 """What every route needs from its request."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Annotated, TypeVar
+from typing import Annotated
 
-from anyio import to_thread
 from fastapi import Depends, Path, Request, Response
 from starlette.datastructures import QueryParams
 
 from linserve.api import examples
-from linserve.api.batching import Batcher
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
@@ -23,15 +20,14 @@ from linserve.registry.store import Stored
 from linserve.requests import parse_query
 from linserve.settings import Settings
 from linserve.use_cases.describe import describe
-from linserve.use_cases.predict import Posted
+from linserve.use_cases.predictor import Predictor
 from linserve_core.options import Options
-from linserve_core.records import Indices, Record
-
-Result = TypeVar("Result")
+from linserve_core.records import Record
 
 _LONGEST_QUERY_REMEMBERED = 200
 # Each is a few milliseconds of work: for numbers read in bulk, and for anything else.
 _BULK_BYTES_ON_LOOP, _BYTES_ON_LOOP = 2**20, 2**16
+_BYTES_ALWAYS_ON_LOOP = 4_000
 
 
 @dataclass(frozen=True)
@@ -43,7 +39,7 @@ class Services:
     renderers: Pool
     """For reports and ONNX, which must not wait behind trainings."""
     monitor: Monitor
-    batcher: Batcher
+    predictor: Predictor
 
 
 def services(request: Request) -> Services:
@@ -65,26 +61,14 @@ def _options(schema: type[Record], query: bytes) -> Record:
 _remembered_options = lru_cache(maxsize=256)(_options)
 
 
-async def answer_off_loop_if_slow(
-    answer: Callable[[], Result],
-    stored: Stored,
-    size: int,
-    is_bulk: bool,
-    *,
-    is_packed: bool = False,
-) -> Result:
-    """A hop to a thread takes longer than a small request does. A large one must not block."""
+def fits_on_loop(stored: Stored, size: int, *, is_bulk: bool) -> bool:
+    """Whether a body of this size is scored on the event loop, and not in a thread.
+
+    A hop to a thread takes longer than a small request does, but a large one must not block.
+    """
+    is_bulk = is_bulk and stored.artifact.plain_reader.is_matrix
     most = _BULK_BYTES_ON_LOOP if is_bulk else _BYTES_ON_LOOP
-    if size * len(stored.artifact.model.weights) <= most and not is_packed:
-        return answer()
-    return await to_thread.run_sync(answer)
-
-
-def count_scored(
-    request: Request, stored: Stored, posted: Posted, predicted: Indices | None
-) -> None:
-    services(request).monitor.count_rows(stored, posted, predicted)
-    note(version=stored.identity.version, rows=posted.n_rows)
+    return size <= _BYTES_ALWAYS_ON_LOOP or size * len(stored.artifact.model.weights) <= most
 
 
 def json_response(record: Record, status: int = 200) -> Response:

@@ -6,22 +6,29 @@ from typing import Any
 
 import numpy as np
 import orjson
-from fastapi import Response
+from fastapi import Request, Response
 
 from linserve.api.csv_output import write_csv
+from linserve.api.headers import header
 from linserve.readers.cells import Value
 from linserve.registry.store import Stored
+from linserve.schema.apply import InputRows
 from linserve.schema.decimal_marks import MARK_NAMES
-from linserve.use_cases.predict import Posted, Reasons, Scores
+from linserve.use_cases.predict import Reasons
+from linserve.use_cases.predictor import Scores
 from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Label
 
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
 
 
-@lru_cache(maxsize=32)
-def wants_csv(accept: str) -> bool:
+def wants_csv(request: Request) -> bool:
     """Whether the Accept header puts CSV above JSON, or first where they are equal."""
+    return _prefers_csv(header(request.scope, b"accept"))
+
+
+@lru_cache(maxsize=32)
+def _prefers_csv(accept: str) -> bool:
     qualities = {}
     for entry in accept.lower().replace(" ", "").split(","):
         media_type, *parameters = entry.split(";")
@@ -33,19 +40,20 @@ def wants_csv(accept: str) -> bool:
 
 
 def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: bool) -> Response:
-    """`key` is the name under which JSON gives the probabilities or projections, if it does."""
-    classes = stored.artifact.model.classes
-    predictions = None if scores.predicted is None else _labels(stored, scores.predicted)
-    if as_csv and predictions is None:
-        header = [f"discriminant_{index + 1}" for index in range(scores.values.shape[1])]
-        return _csv(stored, scores.posted, header, [], scores.values)
-    if as_csv and predictions is not None:
-        header = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
-        return _csv(stored, scores.posted, header, [predictions], scores.values)
+    """Predictions or projections. JSON has the numbers under `key`, or without one, omits them."""
+    classes, rows = stored.artifact.model.classes, scores.rows
     fields: dict[str, Any] = {}
-    if predictions is not None:
-        fields = {"predictions": predictions} | ({"classes": classes} if key else {})
-    return _json(stored, scores.posted, fields | ({key: scores.values} if key else {}))
+    if scores.predicted is not None:
+        fields["predictions"] = labels = _labels(stored, scores.predicted)
+        if as_csv:
+            names = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
+            return _csv(stored, rows, names, [labels], scores.values)
+        if key:
+            fields["classes"] = classes
+    elif as_csv:
+        names = [f"discriminant_{index + 1}" for index in range(scores.values.shape[1])]
+        return _csv(stored, rows, names, [], scores.values)
+    return _json(stored, rows, fields | ({key: scores.values} if key else {}))
 
 
 def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response:
@@ -57,8 +65,8 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
     scores = parts.baselines + largest_first.cumsum(axis=1)[:, -1]
     figures = np.column_stack([reasons.probabilities, scores, parts.baselines])
     if as_csv:
-        header = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
-        return _csv(stored, reasons.posted, header, texts, np.hstack([figures, parts.values]))
+        names = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
+        return _csv(stored, reasons.rows, names, texts, np.hstack([figures, parts.values]))
     explanations = [
         dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
         | {
@@ -75,7 +83,7 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
             strict=True,
         )
     ]
-    return _json(stored, reasons.posted, {"explanations": explanations})
+    return _json(stored, reasons.rows, {"explanations": explanations})
 
 
 def _labels(stored: Stored, indices: Indices) -> list[Label]:
@@ -83,40 +91,40 @@ def _labels(stored: Stored, indices: Indices) -> list[Label]:
     return [classes[index] for index in indices.tolist()]
 
 
-def _json(stored: Stored, posted: Posted, fields: dict[str, Any]) -> Response:
+def _json(stored: Stored, rows: InputRows, fields: dict[str, Any]) -> Response:
     body: dict[str, Any] = {"model": stored.identity.model, "version": stored.identity.version}
-    if posted.ids:
-        body["ids"] = posted.ids[1]
+    if rows.ids:
+        body["ids"] = rows.ids[1]
     body |= fields
-    body["warnings"] = [notice.model_dump() for notice in posted.notices]
-    if posted.reading and posted.reading.format != "json":
-        body["input"] = posted.reading.model_dump()
+    body["warnings"] = [notice.model_dump() for notice in rows.notices]
+    if rows.reading and rows.reading.format != "json":
+        body["input"] = rows.reading.model_dump()
     content = orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
-    return Response(content, headers=_read_as(posted), media_type="application/json")
+    return Response(content, headers=_read_as(rows), media_type="application/json")
 
 
-def _read_as(posted: Posted) -> dict[str, str] | None:
+def _read_as(rows: InputRows) -> dict[str, str] | None:
     """For a caller who sends rows in batches, to see that all were read alike."""
-    if posted.reading is None:
+    if rows.reading is None:
         return None
-    mark, encoding = posted.reading.decimal, posted.reading.encoding
+    mark, encoding = rows.reading.decimal, rows.reading.encoding
     found = {"Linserve-Decimal": mark and MARK_NAMES[mark], "Linserve-Encoding": encoding}
     return {name: value for name, value in found.items() if value}
 
 
 def _csv(
     stored: Stored,
-    posted: Posted,
-    header: list[str],
+    rows: InputRows,
+    names: list[str],
     texts: Sequence[Sequence[Value]],
     numbers: Floats,
 ) -> Response:
-    if posted.ids:
-        header, texts = [posted.ids[0], *header], [posted.ids[1], *texts]
+    if rows.ids:
+        names, texts = [rows.ids[0], *names], [rows.ids[1], *texts]
     # CSV has no room for these, so they travel as headers.
-    headers = {"Linserve-Version": str(stored.identity.version)} | (_read_as(posted) or {})
-    if codes := dict.fromkeys(notice.code for notice in posted.notices):
+    headers = {"Linserve-Version": str(stored.identity.version)} | (_read_as(rows) or {})
+    if codes := dict.fromkeys(notice.code for notice in rows.notices):
         headers["Linserve-Warnings"] = ", ".join(codes)
     # With no ID to join on, the lines must stay level with the rows that were sent.
-    gaps = None if posted.ids else posted.gaps
-    return Response(write_csv(header, texts, numbers, gaps), headers=headers, media_type="text/csv")
+    gaps = None if rows.ids else rows.gaps
+    return Response(write_csv(names, texts, numbers, gaps), headers=headers, media_type="text/csv")

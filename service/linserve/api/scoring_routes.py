@@ -2,22 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 from typing import Any, TypeVar
 
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
 from linserve.api import examples
-from linserve.api.context import (
-    Name,
-    answer_off_loop_if_slow,
-    count_scored,
-    json_response,
-    query_options,
-    services,
-)
-from linserve.api.headers import header
+from linserve.api.context import Name, fits_on_loop, json_response, query_options, services
 from linserve.api.openapi import body_of, query_of
 from linserve.api.schemas import (
     Explanations,
@@ -29,9 +20,7 @@ from linserve.api.schemas import (
 )
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
-from linserve.logs import note
 from linserve.registry import store
-from linserve.registry.artifact import Artifact
 from linserve.registry.hashes_file import HASH_FILES
 from linserve.registry.store import Stored
 from linserve.requests import (
@@ -52,17 +41,7 @@ from linserve_core.errors import LinserveError
 from linserve_core.metrics.results import VersionMetrics
 from linserve_core.records import Record
 
-Versioned = TypeVar(
-    "Versioned",
-    ScoreOptions,
-    TransformOptions,
-    ExplainOptions,
-    DriftOptions,
-    MatchOptions,
-)
-Scored = TypeVar("Scored", scoring.Scores, scoring.Reasons)
-
-_BYTES_BATCHED = 4_000
+Versioned = TypeVar("Versioned", TransformOptions, ExplainOptions, DriftOptions, MatchOptions)
 
 router = APIRouter(tags=["Score and judge"])
 
@@ -98,7 +77,12 @@ async def predict_proba(name: Name, request: Request) -> Response:
 async def explain(name: Name, request: Request) -> Response:
     """Each column's contribution to each row's score, against the average training row. With the
     baseline they add up to the score."""
-    return await _score(name, request, ExplainOptions, scoring.explain, reasons_response)
+
+    def answer(stored: Stored, upload: Upload[ExplainOptions]) -> Response:
+        reasons = scoring.explain(services(request).predictor, stored, upload)
+        return reasons_response(stored, reasons, wants_csv(request))
+
+    return await _in_thread(name, request, ExplainOptions, answer)
 
 
 @router.get(
@@ -144,7 +128,7 @@ async def posted_metrics(name: Name, request: Request) -> Response:
 )
 async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
-    return await _with_rows(
+    return await _in_thread(
         name, request, DriftOptions, lambda stored, upload: json_response(drift(stored, upload))
     )
 
@@ -158,7 +142,7 @@ async def measure_drift(name: Name, request: Request) -> Response:
 async def match_rows(name: Name, request: Request) -> Response:
     """For a two-class model of who was treated. Each treated row, the highest score first, takes
     the untreated row of nearest score that is still free. Nothing is stored."""
-    return await _with_rows(
+    return await _in_thread(
         name, request, MatchOptions, lambda stored, upload: json_response(match(stored, upload))
     )
 
@@ -170,52 +154,35 @@ async def match_rows(name: Name, request: Request) -> Response:
 )
 async def transform(name: Name, request: Request) -> Response:
     """For LDA models only."""
-    return await _score(
-        name, request, TransformOptions, scoring.transform, partial(scores_response, "projections")
-    )
+
+    def answer(stored: Stored, upload: Upload[TransformOptions]) -> Response:
+        _, rows = scoring.read_rows(stored.artifact, upload)
+        scores = services(request).predictor.transform(stored, rows)
+        return scores_response("projections", stored, scores, wants_csv(request))
+
+    return await _in_thread(name, request, TransformOptions, answer)
 
 
 async def _predict(name: str, request: Request, key: str | None) -> Response:
-    """By the quickest of three ways that the rows allow. All give the same answer."""
+    """Plain JSON is read by the fast path, and on the event loop if it is small."""
     upload, found = await receive_upload(request, ScoreOptions), services(request)
-    stored, options = await found.catalog.get(name, upload.options.version), upload.options
-    artifact, as_csv = stored.artifact, wants_csv(header(request.scope, b"accept"))
+    stored = await found.catalog.get(name, upload.options.version)
+    is_small = fits_on_loop(stored, len(upload.body), is_bulk=True)
+    if is_small and (rows := scoring.read_if_plain(stored.artifact, upload)):
+        scores = await found.predictor.predict_batched(stored, rows, upload.options.threshold)
+        return scores_response(key, stored, scores, wants_csv(request))
 
-    def answer(scores: scoring.Scores) -> Response:
-        count_scored(request, stored, scores.posted, scores.predicted)
-        return scores_response(key, stored, scores, as_csv)
+    def answer() -> Response:
+        options, rows = upload.options, None
+        if is_small or not (rows := scoring.read_if_plain(stored.artifact, upload)):
+            options, rows = scoring.read_rows(stored.artifact, upload)
+        scores = found.predictor.predict(stored, rows, options.threshold)
+        return scores_response(key, stored, scores, wants_csv(request))
 
-    def if_plain() -> Response | None:
-        rows = scoring.read_if_plain(artifact, upload)
-        return answer(scoring.predict_plain(artifact, rows, options)) if rows else None
-
-    if len(upload.body) > _BYTES_BATCHED:
-        is_bulk = artifact.plain_reader.is_matrix
-        if response := await answer_off_loop_if_slow(if_plain, stored, len(upload.body), is_bulk):
-            return response
-    elif rows := scoring.read_if_plain(artifact, upload):
-        scores = await found.batcher.score(stored, rows, options.threshold)
-        note(version=stored.identity.version, rows=scores.posted.n_rows)
-        return scores_response(key, stored, scores, as_csv)
-    return await to_thread.run_sync(lambda: answer(scoring.predict(artifact, upload)))
+    return await to_thread.run_sync(answer)
 
 
-async def _score(
-    name: str,
-    request: Request,
-    schema: type[Versioned],
-    score: Callable[[Artifact, Upload[Versioned]], Scored],
-    respond: Callable[[Stored, Scored, bool], Response],
-) -> Response:
-    def answer(stored: Stored, upload: Upload[Versioned]) -> Response:
-        scored = score(stored.artifact, upload)
-        count_scored(request, stored, scored.posted, scored.predicted)
-        return respond(stored, scored, wants_csv(header(request.scope, b"accept")))
-
-    return await _with_rows(name, request, schema, answer)
-
-
-async def _with_rows(
+async def _in_thread(
     name: str,
     request: Request,
     schema: type[Versioned],

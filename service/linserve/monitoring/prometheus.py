@@ -1,7 +1,7 @@
 """Prometheus metrics: the traffic of all the workers together, and each live model's figures."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -21,10 +21,10 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from linserve.registry.catalog import Catalog
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
-from linserve.use_cases.predict import Posted
+from linserve.use_cases.predictor import Scores
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError
-from linserve_core.records import Indices, Label
+from linserve_core.records import Label
 
 _OTHER = "(other)"
 _MOST_SERIES = 2_000
@@ -87,21 +87,22 @@ class Monitor:
         self._requests[route, method if method in _METHODS else _OTHER, status].inc()
         self._latency[route,].observe(seconds)
 
-    def count_rows(self, stored: Stored, posted: Posted, predicted: Indices | None) -> None:
-        name = stored.identity.model
-        self._rows[name,].inc(posted.n_rows)
-        if predicted is not None:
-            classes = stored.artifact.model.classes
-            for index, count in enumerate(np.bincount(predicted).tolist()):
+    def count_rows(self, stored: Stored, batch: Sequence[Scores]) -> None:
+        """The predictor's observer: counts rows, predicted classes and unusual cells."""
+        name, classes = stored.identity.model, stored.artifact.model.classes
+        self._rows[name,].inc(sum([len(scores.values) for scores in batch]))
+        if predicted := [scores.predicted for scores in batch if scores.predicted is not None]:
+            for index, count in enumerate(np.bincount(np.concatenate(predicted)).tolist()):
                 if count:
                     self._predictions[name, _class_label(classes, index)].inc(count)
-        for series, counts in (
-            (self._blanks, posted.blanks),
-            (self._unseen, posted.unseen),
-            (self._far, posted.out_of_range),
-        ):
-            for column, count in counts.items() if counts else ():
-                series[name, column].inc(count)
+        for scores in batch:
+            for series, counts in (
+                (self._blanks, scores.rows.blanks),
+                (self._unseen, scores.rows.unseen),
+                (self._far, scores.rows.out_of_range),
+            ):
+                for column, count in counts.items() if counts else ():
+                    series[name, column].inc(count)
 
     async def look_at_models(self) -> list[Metric]:
         """Read at each scrape, so that workers agree, and no figure outlives its model."""

@@ -1,6 +1,7 @@
 """Typing a table for scoring. The types come from the model; nothing is inferred again."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,23 +19,37 @@ from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations
 from linserve_core.data.columns import BLANK_LEVEL, Features
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
+from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
 
 
-@dataclass(frozen=True)
-class ScoringSet:
-    features: Features
-    reading: Reading
-    gaps: Indices | None
-    notices: list[Notice]
+@dataclass(slots=True)
+class InputRows:
+    """A request's rows as a model takes them, and what there is to say about them."""
+
+    features: Features | Coded
     blanks: dict[str, int]
     """For each column that has any, how many of its cells are blank."""
-    unseen: dict[str, int]
-    """The same, of levels that training never saw."""
+    ids: tuple[str, list[Value]] | None = None
+    """The ID column's header and cells."""
+    unseen: dict[str, int] | None = None
+    """As `blanks`, of levels that training never saw."""
+    out_of_range: dict[str, int] | None = None
+    """As `blanks`, of numbers far beyond those that it saw."""
+    notices: Sequence[Notice] = ()
+    reading: Reading | None = None
+    gaps: Indices | None = None
+    """Where the file had empty lines, which an answer in CSV repeats."""
 
-    out_of_range: dict[str, int]
-    """The same, of numbers far beyond those that it saw."""
+
+@dataclass(slots=True, kw_only=True)
+class ScoringSet(InputRows):
+    """Rows that were read from a table, and so still have their columns and their levels' names."""
+
+    features: Features
+    notices: list[Notice]
+    reading: Reading
     headers: dict[str, str]
     """The table's own for each feature column."""
 
@@ -72,7 +87,16 @@ class SchemaReader:
             f"{len(features)}, in this order: {quote_some(features)}.",
         )
 
+    def input_rows(
+        self, table: Table, decimal: DecimalMark | None = None, id_column: str | None = None
+    ) -> ScoringSet:
+        """`scoring_set` with the rows' IDs, for an answer to echo."""
+        rows = self.scoring_set(table, decimal)
+        rows.ids = self.ids(self.name_columns(table), id_column)
+        return rows
+
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
+        table = self.name_columns(table)
         headers = find_columns(table, self._layout.features, "the model needs")
         for header in headers.values():
             if header in table.absences and table.absences[header].any():
@@ -106,15 +130,20 @@ class SchemaReader:
                 blanks[name] = int(np.count_nonzero(is_blank[category.codes]))
         out_of_range = self._expected.out_of_range(features.numbers)
         notices += self._of_blanks(blanks, len(table)) + self._of_ranges(out_of_range)
-        reading = table.reading.model_copy(update={"decimal": numbers.decimal})
         if totals := totals_rows(table, is_known=self.knows_level):
             message = (
                 f"The rows from {table.locate(totals[0])} on were scored, but look like totals."
             )
             notices.append(Notice(code="totals_row", message=message))
-        features = replace(features, categories=categories)
         return ScoringSet(
-            features, reading, table.gaps, notices, blanks, unseen, out_of_range, headers
+            features=replace(features, categories=categories),
+            blanks=blanks,
+            unseen=unseen,
+            out_of_range=out_of_range,
+            notices=notices,
+            reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
+            gaps=table.gaps,
+            headers=headers,
         )
 
     def knows_level(self, header: str, text: str) -> bool:

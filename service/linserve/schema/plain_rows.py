@@ -22,6 +22,7 @@ from linserve.readers.json_rows import check_json_size
 from linserve.readers.limits import MAX_COLUMNS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
+from linserve.schema.apply import InputRows
 from linserve.schema.layout import Layout
 from linserve_core.analysis.expectations import Expectations
 from linserve_core.data.columns import BLANK_LEVEL
@@ -51,13 +52,6 @@ class _Kept(threading.local):
 _kept = _Kept()
 
 
-@dataclass(slots=True)
-class PlainRows:
-    coded: Coded
-    ids: tuple[str, list[Value]] | None
-    blanks: dict[str, int]
-
-
 @dataclass(frozen=True)
 class _Plan:
     """Where each thing stands in a row."""
@@ -83,7 +77,7 @@ class PlainReader:
         self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
 
-    def read(self, body: bytes) -> PlainRows | None:
+    def read(self, body: bytes) -> InputRows | None:
         check_json_size(body)
         try:
             if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
@@ -92,13 +86,13 @@ class PlainReader:
         except (ValueError, TypeError, LookupError):
             return None
 
-    def from_matrix(self, numbers: Floats) -> PlainRows | None:
+    def from_matrix(self, numbers: Floats) -> InputRows | None:
         """A row of numbers for each row, in the order of the feature columns."""
         if not self.is_matrix or numbers.shape[1] != len(self._number_names):
             return None
         return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
 
-    def _in_bulk(self, body: bytes) -> PlainRows | None:
+    def _in_bulk(self, body: bytes) -> InputRows | None:
         parser = _kept.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
         try:
             document: Any = parser.parse(body)
@@ -112,7 +106,7 @@ class PlainReader:
             return None
         return self.from_matrix(numbers)
 
-    def _by_rows(self, document: Any) -> PlainRows | None:
+    def _by_rows(self, document: Any) -> InputRows | None:
         rows = document["rows"]
         columns, shape = document.get("columns"), type(rows[0])
         if type(rows) is not list or len(document) != 1 + (columns is not None):
@@ -163,7 +157,7 @@ class PlainReader:
         levels: Any,
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
-    ) -> PlainRows | None:
+    ) -> InputRows | None:
         if not self._expected.are_all_in_range(numbers):
             if self._expected.out_of_range(numbers):
                 return None
@@ -171,7 +165,7 @@ class PlainReader:
             blanks |= {self._number_names[p]: int(counts[p]) for p in np.flatnonzero(counts)}
         if blanks and self._expected.too_blank(blanks, len(numbers)):
             return None
-        return PlainRows(Coded(numbers, levels), ids, blanks)
+        return InputRows(Coded(numbers, levels), blanks, ids)
 
     def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
         headers = tuple(self._layout.features) if headers is None else headers

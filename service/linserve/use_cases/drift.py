@@ -32,8 +32,7 @@ class Drift(Record):
 
 
 def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
-    artifact = stored.artifact
-    model, reader = artifact.model, artifact.reader
+    artifact, model = stored.artifact, stored.artifact.model
     if artifact.profile is None:
         raise LinserveError(
             "no_profile", "This version kept no outline of its training rows. Train it again."
@@ -41,7 +40,7 @@ def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     check_probabilities(len(table), len(model.classes))
     table, weights = weigh_table(table, options.weights, len(table), options.decimal)
-    rows = reader.scoring_set(reader.name_columns(table), options.decimal)
+    rows = artifact.reader.scoring_set(table, options.decimal)
     message = f"With only {counted(len(table), 'row')}, much drift can't be told from chance."
     too_few = [Notice(code="few_examples", message=message)] if len(table) < _FEWEST_ROWS else []
     return Drift(

@@ -1,136 +1,64 @@
-"""Using a stored model on posted rows."""
+"""Reading posted rows for the predictor, and explaining what it makes of them."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
-from linserve.readers.cells import Value
 from linserve.readers.formats import may_be_json
-from linserve.readers.table import Reading, Table
 from linserve.registry.artifact import Artifact
-from linserve.requests import (
-    ExplainOptions,
-    ScoreOptions,
-    TransformOptions,
-    Upload,
-    read_upload,
-)
-from linserve.schema.plain_rows import PlainRows
+from linserve.registry.store import Stored
+from linserve.requests import ExplainOptions, ScoreOptions, TransformOptions, Upload, read_upload
+from linserve.schema.apply import InputRows, ScoringSet
+from linserve.use_cases.predictor import Predictor
 from linserve_core.analysis.contributions import Contributions, contributions
-from linserve_core.data.columns import Features
 from linserve_core.data.labels import find_class
-from linserve_core.errors import Notice
-from linserve_core.features.base import Coded
-from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit, check_probabilities
+from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit
 from linserve_core.records import Floats, Indices
+
+Options = TypeVar("Options", bound=TransformOptions)
 
 _PLAIN_OPTIONS = {"version", "threshold"}
 
 
-@dataclass(slots=True)
-class Posted:
-    """What there is to say about the rows, apart from their scores."""
-
-    n_rows: int
-    ids: tuple[str, list[Value]] | None
-    blanks: Mapping[str, int]
-    unseen: Mapping[str, int] | None = None
-    out_of_range: Mapping[str, int] | None = None
-    notices: Sequence[Notice] = ()
-    reading: Reading | None = None
-    gaps: Indices | None = None
-
-
-@dataclass(slots=True)
-class Scores:
-    posted: Posted
-    values: Floats
-    """A row per posted row: its probabilities, or its projections."""
-    predicted: Indices | None = None
-    """Each row's place among the classes."""
-
-
 @dataclass(frozen=True)
 class Reasons:
-    posted: Posted
+    """Why each row scored as it did."""
+
+    rows: InputRows
     predicted: Indices
     explained: Indices
+    """For each row, the index of the class whose score is explained."""
     probabilities: Floats
     """Of each row's explained class."""
     contributions: Contributions
 
 
-def predict(artifact: Artifact, upload: Upload[ScoreOptions]) -> Scores:
+def read_rows(artifact: Artifact, upload: Upload[Options]) -> tuple[Options, ScoringSet]:
+    """The rows of a body in any format, and the options, to which a JSON body may add."""
     options, table = read_upload(upload, lambda _: artifact.layout.features)
-    return predict_table(artifact, table, options)
+    return options, artifact.reader.input_rows(table, options.decimal, options.id_column)
 
 
-def read_if_plain(artifact: Artifact, upload: Upload[ScoreOptions]) -> PlainRows | None:
-    """The rows as `predict` would read them, several times sooner; None unless they are plain."""
+def read_if_plain(artifact: Artifact, upload: Upload[ScoreOptions]) -> InputRows | None:
+    """The rows as `read_rows` would read them, several times sooner; None unless they are plain."""
     has_plain_options = upload.options.model_fields_set <= _PLAIN_OPTIONS
     if has_plain_options and may_be_json(upload.media_type, upload.filename):
         return artifact.plain_reader.read(upload.body)
     return None
 
 
-def predict_table(artifact: Artifact, table: Table, options: ScoreOptions) -> Scores:
-    return _predict(artifact, *_match(artifact, table, options), options)
-
-
-def predict_plain(artifact: Artifact, rows: PlainRows, options: ScoreOptions) -> Scores:
-    check_probabilities(len(rows.coded), len(artifact.model.classes))
-    return _predict(artifact, rows.coded, Posted(len(rows.coded), rows.ids, rows.blanks), options)
-
-
-def _predict(
-    artifact: Artifact, rows: Features | Coded, posted: Posted, options: ScoreOptions
-) -> Scores:
-    model = artifact.model.with_threshold(options.threshold)
-    probabilities = model.predict_proba(rows)
-    return Scores(posted, probabilities, model.decide(probabilities))
-
-
-def transform(artifact: Artifact, upload: Upload[TransformOptions]) -> Scores:
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
-    features, posted = _match(artifact, table, options)
-    return Scores(posted, artifact.model.transform(features))
-
-
-def explain(artifact: Artifact, upload: Upload[ExplainOptions]) -> Reasons:
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
-    features, posted = _match(artifact, table, options)
-    model = artifact.model.with_threshold(options.threshold)
-    n_parts = len(features) * len(artifact.layout.features)
-    check_limit(n_parts, MAX_CONTRIBUTIONS, "contributions (rows × columns)", "Send fewer rows.")
-    probabilities = model.predict_proba(features)
-    predicted = model.decide(probabilities)
+def explain(predictor: Predictor, stored: Stored, upload: Upload[ExplainOptions]) -> Reasons:
+    """Predicts, and splits each row's score into a contribution from each column."""
+    model, columns = stored.artifact.model, stored.artifact.layout.features
+    options, rows = read_rows(stored.artifact, upload)
+    n_rows, what = len(rows.features), "contributions (rows × columns)"
+    check_limit(n_rows * len(columns), MAX_CONTRIBUTIONS, what, "Send fewer rows.")
     label = model.positive if options.label is None else options.label
-    explained = predicted
-    if label is not None:
-        explained = np.full(len(features), find_class(model.classes, label, "class"))
-    return Reasons(
-        posted,
-        predicted,
-        explained,
-        probabilities[np.arange(len(features)), explained],
-        contributions(model, features, explained).in_order(artifact.layout.features),
-    )
-
-
-def _match(artifact: Artifact, table: Table, options: TransformOptions) -> tuple[Features, Posted]:
-    check_probabilities(len(table), len(artifact.model.classes))
-    reader = artifact.reader
-    table = reader.name_columns(table)
-    rows, ids = reader.scoring_set(table, options.decimal), reader.ids(table, options.id_column)
-    posted = Posted(
-        len(table),
-        ids,
-        rows.blanks,
-        rows.unseen,
-        rows.out_of_range,
-        rows.notices,
-        rows.reading,
-        rows.gaps,
-    )
-    return rows.features, posted
+    index = None if label is None else find_class(model.classes, label, "class")
+    scores = predictor.predict(stored, rows, options.threshold)
+    assert scores.predicted is not None
+    explained = scores.predicted if index is None else np.full(n_rows, index)
+    parts = contributions(model, rows.features, explained).in_order(columns)
+    probabilities = scores.values[np.arange(n_rows), explained]
+    return Reasons(rows, scores.predicted, explained, probabilities, parts)

@@ -45,8 +45,7 @@ def score_champion(
     if (learnt := load_hashes(live.kept, artifact)) is None:
         return _unfair(live.version, "it kept no record of the rows that it learnt")
     try:
-        reader = artifact.reader
-        features = reader.scoring_set(reader.name_columns(table), decimal).features
+        features = artifact.reader.scoring_set(table, decimal).features
     except LinserveError as error:
         return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
     model = artifact.model

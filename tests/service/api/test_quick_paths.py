@@ -126,13 +126,12 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
         rows = scoring.read_if_plain(artifact, upload)
         taken.append(rows is not None)
         if rows:
-            quick = scoring.predict_plain(artifact, rows, upload.options)
-            ordinary = scoring.predict(artifact, upload)
-            assert quick.values.tolist() == ordinary.values.tolist()
-            assert quick.predicted.tolist() == ordinary.predicted.tolist()
-            assert (ordinary.posted.notices, ordinary.posted.unseen) == ([], {})
-            assert quick.posted.blanks == ordinary.posted.blanks
-            assert repr(quick.posted.ids) == repr(ordinary.posted.ids)
+            _, ordinary = scoring.read_rows(artifact, upload)
+            score = artifact.model.predict_proba
+            assert score(rows.features).tolist() == score(ordinary.features).tolist()
+            assert (ordinary.notices, ordinary.unseen) == ([], {})
+            assert rows.blanks == ordinary.blanks
+            assert repr(rows.ids) == repr(ordinary.ids)
 
     check()
     assert 0.25 < np.mean(taken) < 0.9

@@ -20,6 +20,7 @@ from linserve.use_cases import drift as drifting
 from linserve.use_cases import predict as scoring
 from linserve.use_cases.describe import describe
 from linserve.use_cases.evaluate import training_metrics
+from linserve.use_cases.predictor import Predictor
 from linserve_core.errors import LinserveError
 from linserve_core.features.categorical import CategoryEncoding
 from tests.calls import ModelCalls, ok, problem
@@ -236,7 +237,7 @@ def use_in_every_way(trained, rows):
     stored = Stored(Identity(model="m", version=1, live=True, created_at=""), artifact, None, 0)
     describe(stored).model_dump_json()
     onnx_file.write(stored, None)
-    reasons = scoring.explain(artifact, Upload(rows, "", "", ExplainOptions()))
+    reasons = scoring.explain(Predictor([]), stored, Upload(rows, "", "", ExplainOptions()))
     assert np.isfinite([*reasons.probabilities, *reasons.contributions.values.ravel()]).all()
     if artifact.profile:
         drifting.drift(stored, Upload(rows, "", "", DriftOptions()))

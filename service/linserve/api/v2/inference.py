@@ -1,4 +1,4 @@
-"""Scoring a request's tensors, by the same rules as any other rows."""
+"""Decoding a request's tensors, by the same rules as any other rows, and encoding its scores."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -21,17 +21,19 @@ from linserve.api.v2.tensors import JSON_LENGTH, as_binary, label_datatype
 from linserve.readers.cells import Cells, NumberCells, cells_from_values
 from linserve.readers.limits import check_shape
 from linserve.readers.spelling import header_key
-from linserve.readers.table import Reading, Table, numbered_table
+from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import ScoreOptions
-from linserve.use_cases import predict as scoring
-from linserve.use_cases.predict import Scores
+from linserve.schema.apply import InputRows
+from linserve.use_cases.predictor import Scores
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import parse_options, refuse_option
 from linserve_core.records import Label
 
+# Each with its content type.
+Outputs = list[tuple[WantedOutput, str | None]]
 # Its elements, their datatype and its parameters.
 _Output = tuple[NDArray[Any], Datatype, dict[str, Any]]
 
@@ -42,12 +44,35 @@ _BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 _NOT_SUPPORTED = ("classification", "shared_memory_region")
 
 
-def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[Any]]) -> Scores:
-    for output in request.outputs or ():
+def read_threshold(request: InferenceRequest) -> float | None:
+    """The request's own threshold, if it has one."""
+    given = request.parameter("threshold")
+    if given is None:
+        return None
+    return parse_options(ScoreOptions, {"threshold": given}, strict=True).threshold
+
+
+def read_outputs(request: InferenceRequest) -> Outputs:
+    """Which outputs to give, and as which content type.
+
+    Settled before the rows are scored, so that no observer sees a request that is then refused.
+    """
+    outputs, default = request.outputs or [], request.content_type
+    for output in outputs:
         for name in filter(output.parameter, _NOT_SUPPORTED):
             refuse_option(f"The parameter `{name}` is not supported.")
-    given = {"threshold": request.parameter("threshold")}
-    options = parse_options(ScoreOptions, given, strict=True)
+    # Most of MLServer's codecs can decode only one output, and its own server gives the first.
+    outputs = outputs or (_BOTH[:1] if default else _BOTH)
+    # A frame must have outputs of one length. A lone one stays a tensor, which NumpyCodec reads.
+    if default == "pd" and len(outputs) < 2:
+        default = "np"
+    return [(output, output.content_type or default) for output in outputs]
+
+
+def read_rows(
+    artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[Any]]
+) -> InputRows:
+    """The rows in one [N, D] tensor, or in a tensor for each column."""
     features = artifact.layout.features
     sizes = {header_key(name): size for name, size in artifact.model.encoder.vector_sizes.items()}
     names = [tensor.name for tensor in request.inputs]
@@ -68,7 +93,7 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
             (name, _column(tensor, array, is_vector=header_key(name) in sizes))
             for name, tensor, array in zip(names, request.inputs, arrays, strict=True)
         ]
-        return scoring.predict_table(artifact, _table(artifact, columns, len(arrays[0])), options)
+        return _from_columns(artifact, columns, len(arrays[0]))
 
     (matrix,) = arrays
     if matrix.ndim == 1:
@@ -77,26 +102,19 @@ def score(artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[An
     if len(matrix) and matrix.dtype.kind == "f":
         plain = artifact.plain_reader.from_matrix(matrix.astype(np.float64, copy=False))
         if plain:
-            return scoring.predict_plain(artifact, plain, options)
+            return plain
     names = artifact.reader.names_of_bare(matrix.shape[1])
-    table = _table(artifact, list(zip(names, matrix.T, strict=True)), len(matrix))
-    return scoring.predict_table(artifact, table, options)
+    return _from_columns(artifact, list(zip(names, matrix.T, strict=True)), len(matrix))
 
 
-def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Response:
-    classes = stored.artifact.model.classes
+def respond(
+    stored: Stored, request: InferenceRequest, wanted_outputs: Outputs, scores: Scores
+) -> Response:
+    """The scores as tensors: in the JSON, or after it in binary."""
     outputs, binary = [], []
-    # Most of MLServer's codecs can decode only one output, and its own server gives the first.
-    by_default = _BOTH[:1] if request.content_type else _BOTH
-    # A frame must have outputs of one length. A lone one stays a tensor, which NumpyCodec reads.
-    asked_as = (
-        "np"
-        if request.content_type == "pd" and len(request.outputs or ()) < 2
-        else request.content_type
-    )
-    for wanted in request.outputs or by_default:
+    for wanted, content_type in wanted_outputs:
         encode = _labels if wanted.name == "predict" else _probabilities
-        values, datatype, parameters = encode(scores, classes, wanted.content_type or asked_as)
+        values, datatype, parameters = encode(scores, stored.artifact.model.classes, content_type)
         output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": values.shape}
         is_binary = wanted.parameter("binary_data")
         if (request.parameter("binary_data_output") if is_binary is None else is_binary) is True:
@@ -110,7 +128,7 @@ def respond(stored: Stored, request: InferenceRequest, scores: Scores) -> Respon
     body: dict[str, Any] = {"model_name": identity.model, "model_version": str(identity.version)}
     if request.id is not None:
         body["id"] = request.id
-    if notices := scores.posted.notices:
+    if notices := scores.rows.notices:
         # A parameter can only be a single value.
         body["parameters"] = {"warnings": _json([n.model_dump() for n in notices])}
     text = orjson.dumps(body | {"outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -181,10 +199,13 @@ def _column(tensor: Tensor, array: NDArray[Any], *, is_vector: bool) -> NDArray[
     return array.ravel()
 
 
-def _table(artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int) -> Table:
+def _from_columns(
+    artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int
+) -> InputRows:
     levels = {header_key(c.name): c.indices for c in artifact.model.encoder.categories}
     cells = [_cells(column, levels.get(header_key(name))) for name, column in columns]
-    return numbered_table([name for name, _ in columns], cells, n_rows, Reading(format="json"))
+    table = numbered_table([name for name, _ in columns], cells, n_rows, Reading(format="json"))
+    return artifact.reader.input_rows(table)
 
 
 def _cells(column: NDArray[Any], levels: Collection[str] | None) -> Cells:

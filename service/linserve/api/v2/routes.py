@@ -1,19 +1,16 @@
 """The protocol's routes. Each that names a model also takes a version."""
 
 import importlib.metadata
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 
 from linserve.api import examples
 from linserve.api.bodies import Body
-from linserve.api.context import (
-    Name,
-    answer_off_loop_if_slow,
-    count_scored,
-    query_options,
-    services,
-)
+from linserve.api.context import Name, fits_on_loop, query_options, services
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
 from linserve.api.v2 import inference
@@ -29,6 +26,8 @@ from linserve.api.v2.schemas import (
 from linserve.api.v2.tensors import JSON_LENGTH, read_request, unpacked
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
+from linserve.schema.apply import InputRows
+from linserve.use_cases.predictor import Scores
 
 _ERROR = {
     "type": "object",
@@ -88,18 +87,21 @@ async def v2_infer(name: Name, request: Request) -> Response:
     encoding = header(request.scope, b"content-encoding").lower()
     json_length = header(request.scope, JSON_LENGTH.encode()) or None
 
-    def answer() -> Response:
+    def decode() -> tuple[InputRows, float | None, Callable[[Scores], Response]]:
         plain = unpacked(body, encoding, int(services(request).settings.max_body_mb * 2**20))
         asked, arrays = read_request(plain, json_length)
-        scores = inference.score(stored.artifact, asked, arrays)
-        response = inference.respond(stored, asked, scores)
-        count_scored(request, stored, scores.posted, scores.predicted)
-        return response
+        encode = partial(inference.respond, stored, asked, inference.read_outputs(asked))
+        threshold = inference.read_threshold(asked)
+        return inference.read_rows(stored.artifact, asked, arrays), threshold, encode
 
-    is_bulk = json_length is not None and stored.artifact.plain_reader.is_matrix
-    return await answer_off_loop_if_slow(
-        answer, stored, len(body), is_bulk, is_packed=bool(encoding)
-    )
+    def answer() -> Response:
+        rows, threshold, encode = decode()
+        return encode(services(request).predictor.predict(stored, rows, threshold))
+
+    if encoding or not fits_on_loop(stored, len(body), is_bulk=json_length is not None):
+        return await to_thread.run_sync(answer)
+    rows, threshold, encode = decode()
+    return encode(await services(request).predictor.predict_batched(stored, rows, threshold))
 
 
 async def _stored(name: str, request: Request) -> Stored:
