@@ -145,14 +145,14 @@ class Catalog:
         )
 
     async def _open(self, listed: _Listed) -> Stored:
-        own, other = self._loaded[listed.identity.live], self._loaded[not listed.identity.live]
-        stored = own.get(listed.key) or other.pop(listed.key, None)
+        cache = self._loaded[listed.identity.live]
+        stored = cache.get(listed.key)
         if stored is None:
             if listed.key not in self._loading:
                 self._loading[listed.key] = asyncio.create_task(self._load(listed.key))
             stored = await asyncio.shield(self._loading[listed.key])
         if stored.identity is not listed.identity:
-            stored = own[listed.key] = replace(stored, identity=listed.identity)
+            stored = cache[listed.key] = replace(stored, identity=listed.identity)
         return stored
 
     async def _load(self, key: _Key) -> Stored:
@@ -224,7 +224,7 @@ class Catalog:
         self._news.clear()
 
     def _sort_loaded(self) -> None:
-        """Drops the versions that were deleted, and moves those that are no longer live."""
+        """Drops the versions that were deleted, and moves those that went live or ceased to be."""
         for was_live, cache in self._loaded.items():
             for key in list(cache):
                 listed = self._find(key[0], key[1])

@@ -64,6 +64,23 @@ def test_the_cache_drops_what_was_used_longest_ago_but_spares_the_live_version(m
     asyncio.run(check())
 
 
+def test_a_loaded_version_is_not_loaded_again_when_it_goes_live_or_ceases_to_be(model, watched):
+    model.train(B)
+    model.train(B)
+    database, statements = watched
+
+    async def check():
+        known = Catalog(database, 1)
+        for version in (1, 2):
+            await known.get(model.name, version)
+        statements.clear()
+        model.rollback()
+        assert [(await known.get(model.name, n)).identity.live for n in (1, 2)] == [True, False]
+        assert not any("artifact" in statement for statement in statements)
+
+    asyncio.run(check())
+
+
 def test_a_version_that_is_replaced_and_deleted_before_it_loads_fails_no_request(
     model, watched, monkeypatch
 ):
