@@ -26,7 +26,6 @@ _STATUSES = {
     "damaged_artifact": 409,
     "version_is_live": 409,
     "no_earlier_version": 409,
-    "no_profile": 409,
     "job_cancelled": 409,
     "source_changed": 409,
     "body_too_large": 413,

@@ -32,8 +32,9 @@ class Artifact(Record):
     parent: int | None = None
     options: dict[str, Any]
     metrics: VersionMetrics
-    profile: Profile | None = None
-    threshold_counts: ThresholdCounts | None = None
+    profile: Profile | None
+    """Training always makes one, but an import may bring null."""
+    threshold_counts: ThresholdCounts | None
     warnings: list[Notice]
 
     @model_validator(mode="after")

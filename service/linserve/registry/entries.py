@@ -30,9 +30,8 @@ class Summary(Record):
     """How many rows it was fitted on."""
     classes: list[Label]
     """The classes, sorted."""
-    parent: int | None = None
+    parent: int | None
     """The version that it is an update of; null if it is none."""
-
     metrics: Headline
     """The main metrics, as measured at training."""
 

@@ -34,9 +34,8 @@ class Drift(Record):
 def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
     artifact, model = stored.artifact, stored.artifact.model
     if artifact.profile is None:
-        raise LinserveError(
-            "no_profile", "This version kept no outline of its training rows. Train it again."
-        )
+        detail = "This version was imported without the `profile` that drift needs. Train it again."
+        raise LinserveError("damaged_artifact", detail)
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     check_probabilities(len(table), len(model.classes))
     table, weights = weigh_table(table, options.weights, len(table), options.decimal)

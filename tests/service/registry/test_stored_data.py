@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import math
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -10,24 +9,19 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
-from tests.calls import ModelCalls, estimates, ok, problem
-from tests.datasets import B
+from tests.calls import ModelCalls, ok, problem
 from tests.servers import running
 
 STORED = Path(__file__).with_name("stored")
 RELEASED = json.loads((STORED / "schema_0003.json").read_text())
-STORED_PROBABILITIES = {
-    1: [0.20575317368960785, 0.7942468263103921],
-    2: [0.2294470320091561, 0.7705529679908438],
-}
 
 
 def restored(folder, fixture):
     (data_dir := folder / "data").mkdir()
-    opened = gzip.open if fixture.endswith(".gz") else open
     with (
-        opened(STORED / fixture, "rt") as script,
+        gzip.open(STORED / fixture, "rt") as script,
         closing(sqlite3.connect(data_dir / "linserve.db")) as database,
     ):
         database.executescript(script.read())
@@ -91,36 +85,30 @@ def test_a_released_version_knows_its_rows(released):
     assert ok(model.post("metrics", {"rows": RELEASED["trained_on"]}))["n_seen"] == 40
 
 
-def test_what_format_1_kept_beside_its_artifacts_still_serves(tmp_path):
-    """Both versions learnt B, and a constant category: one with no penalty, and one by LDA."""
-    batch = B | {"rows": [[x, "a"] for (x,) in B["rows"]]}
-    with running(restored(tmp_path, "format_1_kept.sql")) as server:
-        model = ModelCalls(server.client, "kept")
-        # The slope is 2 ln 3 for any number of copies; LDA's is 0.5 / (3 / 14) for two.
-        for version, slope in ((1, 2 * math.log(3)), (2, 7 / 3)):
-            updated = ok(model.post("update", batch, version=version))
-            assert (updated["n_rows"], estimates(updated)["x0"]) == (16, pytest.approx(slope))
-        assert "The points are 8 rows" in model.get("report", version=2).text
+def test_a_released_version_is_explained_reported_and_measured_for_drift(released):
+    model, rows = ModelCalls(released.client, "two"), {"rows": RELEASED["trained_on"]}
+    plain = next(
+        n for n in model.numbers() if "calibration" not in ok(model.get(version=n))["options"]
+    )
+    explanations = ok(model.post("explain", rows, version=plain))["explanations"]
+    for own in explanations:
+        assert own["probability"] == pytest.approx(expit(own["score"]))
+    assert "The points are " in model.get("report", version=2).text
+    assert ok(model.post("drift", rows))["n_rows"] == len(explanations) == 40
 
 
-def test_a_database_in_format_1_opens_whole_and_ready_notices_its_loss(tmp_path):
-    data_dir = restored(tmp_path, "format_1.sql")
-    row = {"rows": [{"id": "z", "age": None, "plan": "PRO"}]}
-    with running(data_dir) as server:
-        model = ModelCalls(server.client, "stored")
-        assert [v["kind"] for v in ok(model.get("versions"))["versions"]] == ["logistic", "lda"]
-        for version, expected in STORED_PROBABILITIES.items():
-            assert ok(model.get(version=version))["n_rows"] == 12
-            scores = model.score(row, version=version)
-            assert scores["ids"] == ["z"]
-            assert_allclose(scores["probabilities"], [expected], rtol=1e-12)
-            (explanation,) = ok(model.post("explain", row, version=version))["explanations"]
-            assert explanation["score"] == pytest.approx(math.log(expected[1] / expected[0]))
+def test_an_import_with_no_profile_or_counts_opens_as_the_release_let_it(released):
+    source, model = ModelCalls(released.client, "two"), ModelCalls(released.client, "bare")
+    export, rows = ok(source.get("export", format="json")), {"rows": RELEASED["scored"]}
+    ok(model.post("import", export | {"profile": None, "threshold_counts": None}))
+    assert model.score(rows)["probabilities"] == source.score(rows)["probabilities"]
+    assert "`profile`" in problem(model.post("drift", rows), 409, "damaged_artifact")["detail"]
+    problem(model.get("metrics", threshold=0.3), 422, "invalid_option")
 
-        assert [r["version"] for r in ok(model.get("history"))["history"]] == [1, 2]
-        assert ok(model.rollback())["version"] == 1
-        problem(model.post("drift", row), 409, "no_profile")
 
-        (data_dir / "linserve.db").write_bytes(b"not a database" * 100)
+def test_ready_notices_the_loss_of_the_database(tmp_path):
+    with running(restored(tmp_path, "schema_0003.sql.gz")) as server:
+        ok(server.client.get("/ready"))
+        (server.data_dir / "linserve.db").write_bytes(b"not a database" * 100)
         problem(server.client.get("/ready"), 503, "storage_unavailable")
         ok(server.client.get("/health"))

@@ -1,16 +1,33 @@
-"""Add the history of releases, jobs, and what `if_better` needs."""
+"""Create the tables as the first release had them, whose databases are at this revision."""
 
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0002"
-down_revision = "0001"
+revision = "0003"
+down_revision = None
 
 
 def upgrade() -> None:
-    op.add_column("models", sa.Column("stamp", sa.Integer, nullable=False, server_default="1"))
-    op.add_column("versions", sa.Column("promotion", sa.Text))
-    op.add_column("versions", sa.Column("row_hashes", sa.LargeBinary))
+    op.create_table(
+        "models",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("last_version", sa.Integer, nullable=False),
+        sa.Column("live_version", sa.Integer),
+        sa.Column("stamp", sa.Integer, nullable=False, server_default="1"),
+    )
+    op.create_table(
+        "versions",
+        sa.Column("model", sa.Text, primary_key=True),
+        sa.Column("version", sa.Integer, primary_key=True),
+        sa.Column("created_at", sa.Text, nullable=False),
+        sa.Column("summary", sa.Text, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("artifact", sa.LargeBinary, nullable=False),
+        sa.Column("promotion", sa.Text),
+        sa.Column("row_hashes", sa.LargeBinary),
+        sa.Column("points", sa.LargeBinary),
+        sa.Column("past", sa.LargeBinary),
+    )
     op.create_table(
         "releases",
         sa.Column("model", sa.Text, primary_key=True),
@@ -18,11 +35,6 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer, nullable=False),
         sa.Column("action", sa.Text, nullable=False),
         sa.Column("at", sa.Text, nullable=False),
-    )
-    # Under the first schema, every version went live as it was stored.
-    op.execute(
-        "INSERT INTO releases (model, number, version, action, at) "
-        "SELECT model, version, version, 'train', created_at FROM versions"
     )
     op.create_table(
         "jobs",
