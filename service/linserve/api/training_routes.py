@@ -18,6 +18,7 @@ from linserve.api.openapi import body_of, export_body, query_of
 from linserve.api.schemas import Job, LabelledRows, Rows
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
+from linserve.registry.job_records import JobSummary
 from linserve.requests import (
     CompareOptions,
     ImportOptions,
@@ -28,6 +29,7 @@ from linserve.requests import (
 from linserve.use_cases.comparison import Comparison
 from linserve.use_cases.describe import Version
 from linserve.use_cases.preview import Preview, preview
+from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
 Result = TypeVar("Result")
@@ -131,30 +133,36 @@ async def _make_version(
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
     upload = await receive_upload(request, schema)
-    job, is_new = await trainer.submit(name, upload, key, arrived)
-    is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
-    if is_waiting and not is_new and await _while_connected(request, trainer.is_lost(job)):
+    while True:
         job, is_new = await trainer.submit(name, upload, key, arrived)
-    del upload
-    note(job=job.id)
-
-    if not is_waiting:
-        response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
-        response.headers.update(
-            {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
-        )
-    else:
+        note(job=job.id)
         try:
-            stored = await _while_connected(request, trainer.result(job))
+            response = await _answer(request, job, is_new)
         except ClientDisconnect:
             # It must not go live later, over a newer version, unless a retry is coming for it.
             if key is None:
                 await trainer.abandon(job.id)
             raise
-        response = await version_response(stored, 201)
-        response.headers["Location"] = f"/models/{quote(name)}?version={stored.identity.version}"
-    if not is_new:
-        response.headers["Idempotent-Replayed"] = "true"
+        except LinserveError as error:
+            # A retry takes over from a job that died with its process.
+            if is_new or error.code != "training_stopped":
+                raise
+        else:
+            response.headers.update({} if is_new else {"Idempotent-Replayed": "true"})
+            return response
+
+
+async def _answer(request: Request, job: JobSummary, is_new: bool) -> Response:
+    """The job itself if the caller prefers not to wait, and otherwise its version."""
+    trainer = services(request).trainer
+    if _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))):
+        response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
+        response.headers["Location"] = f"/jobs/{job.id}"
+        response.headers["Preference-Applied"] = "respond-async"
+        return response
+    stored = await _while_connected(request, trainer.result(job))
+    response = await version_response(stored, 201)
+    response.headers["Location"] = f"/models/{quote(job.model)}?version={stored.identity.version}"
     return response
 
 

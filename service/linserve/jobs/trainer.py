@@ -85,14 +85,6 @@ class Trainer:
             raise job_records.why_ended(job)
         return await self._catalog.get(job.model, job.version)
 
-    async def is_lost(self, job: JobSummary) -> bool:
-        """Waits to see whether the job dies with its process, so that a retry can take over."""
-        try:
-            await self.result(job)
-        except LinserveError as error:
-            return error.code == "training_stopped"
-        return False
-
     async def job(self, id: str) -> JobSummary:
         return await _as_an_answer(await self._database.read(job_records.read, id))
 
