@@ -35,5 +35,5 @@ async def ready(request: Request) -> Status:
 async def prometheus(request: Request) -> Response:
     """This server's traffic, and each live model's F1, AUC and confusion counts."""
     monitor = services(request).monitor
-    text = await asyncio.to_thread(monitor.exposition, await monitor.look_at_models())
+    text = await asyncio.to_thread(monitor.exposition, await monitor.model_gauges())
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

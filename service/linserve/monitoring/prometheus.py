@@ -1,9 +1,9 @@
 """Prometheus metrics: the traffic of all the workers together, and each live model's figures."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,15 @@ _MOST_CLASSES = 20
 _LONGEST_LABEL = 100
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"}
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
+_GAUGES = [
+    ("version", "number", ["model"]),
+    ("f1", "F1", ["model"]),
+    ("auc", "AUC", ["model"]),
+    ("confusion", "confusion matrix, as measured at training", ["model", "actual", "predicted"]),
+]
+
+# A model's values, by the gauge's name and then its labels.
+_Samples = dict[tuple[str, ...], float]
 
 
 class _Series:
@@ -51,18 +60,12 @@ class _Series:
         return child
 
 
-@dataclass(frozen=True)
-class _Figures:
-    gauges: Mapping[str, float | None]
-    confusion: Mapping[tuple[str, str], float]
-
-
 class Monitor:
     def __init__(self, catalog: Catalog) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._catalog = catalog
         self._registry = CollectorRegistry()
-        self._figures: dict[Identity, _Figures] = {}
+        self._samples: dict[Identity, _Samples] = {}
 
         def counter(name: str, meaning: str, *labels: str) -> _Series:
             return _Series(Counter(f"linserve_{name}", meaning, labels, registry=self._registry))
@@ -104,65 +107,49 @@ class Monitor:
                 for column, count in counts.items() if counts else ():
                     series[name, column].inc(count)
 
-    async def look_at_models(self) -> list[Metric]:
+    async def model_gauges(self) -> list[Metric]:
         """Read at each scrape, so that workers agree, and no figure outlives its model."""
         is_up = await self._catalog.is_reachable()
-        known, current = self._figures, {}
+        known, current = self._samples, {}
         for identity in self._catalog.live_identities():
             with suppress(LinserveError):
-                current[identity] = known.get(identity) or _figures(
+                current[identity] = known.get(identity) or _samples(
                     await self._catalog.get(identity.model, identity.version)
                 )
-        self._figures = current
+        self._samples = current
         up = GaugeMetricFamily("linserve_database_up", "1 if the database answers.", is_up)
-        return [up, *_model_gauges(current)]
+        return [up, *_families(current.values())]
 
     def exposition(self, gauges: list[Metric]) -> bytes:
         traffic = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             traffic = CollectorRegistry()
             MultiProcessCollector(traffic)  # type: ignore[no-untyped-call]
-        return generate_latest(_Collected([*traffic.collect(), *gauges]))
-
-
-@dataclass(frozen=True)
-class _Collected:
-    metrics: list[Metric]
-
-    def collect(self) -> list[Metric]:
-        return self.metrics
+        return generate_latest(SimpleNamespace(collect=lambda: [*traffic.collect(), *gauges]))
 
 
 def _class_label(classes: list[Label], index: int) -> str:
     return label_text(classes[index])[:_LONGEST_LABEL] if index < _MOST_CLASSES else _OTHER
 
 
-def _figures(stored: Stored) -> _Figures:
-    metrics = stored.artifact.metrics
+def _samples(stored: Stored) -> _Samples:
+    metrics, name = stored.artifact.metrics, stored.identity.model
+    figures = {"version": stored.identity.version, "f1": metrics.f1, "auc": metrics.auc}
+    samples: _Samples = {(gauge, name): own for gauge, own in figures.items() if own is not None}
     labels = [_class_label(metrics.classes, index) for index in range(len(metrics.classes))]
-    confusion: dict[tuple[str, str], float] = {}
     for actual, row in zip(labels, metrics.confusion_matrix, strict=True):
         for predicted, count in zip(labels, row, strict=True):
-            confusion[actual, predicted] = confusion.get((actual, predicted), 0) + count
-    gauges = {"version": stored.identity.version, "f1": metrics.f1, "auc": metrics.auc}
-    return _Figures(gauges, confusion)
+            cell = "confusion", name, actual, predicted
+            samples[cell] = samples.get(cell, 0) + count
+    return samples
 
 
-def _model_gauges(models: Mapping[Identity, _Figures]) -> Iterator[Metric]:
-    for name, meaning in {"version": "number", "f1": "F1", "auc": "AUC"}.items():
-        gauge = GaugeMetricFamily(
-            f"linserve_model_{name}", f"The live version's {meaning}.", labels=["model"]
-        )
-        for identity, figures in models.items():
-            if (value := figures.gauges[name]) is not None:
-                gauge.add_metric([identity.model], value)
-        yield gauge
-    cells = GaugeMetricFamily(
-        "linserve_model_confusion",
-        "The live version's confusion matrix, as measured at training.",
-        labels=["model", "actual", "predicted"],
-    )
-    for identity, figures in models.items():
-        for labels, count in figures.confusion.items():
-            cells.add_metric([identity.model, *labels], count)
-    yield cells
+def _families(models: Iterable[_Samples]) -> Iterable[Metric]:
+    gauges = {
+        name: GaugeMetricFamily(f"linserve_model_{name}", f"The live version's {what}.", labels=by)
+        for name, what, by in _GAUGES
+    }
+    for samples in models:
+        for (name, *labels), value in samples.items():
+            gauges[name].add_metric(labels, value)
+    return gauges.values()
