@@ -55,10 +55,8 @@ def create_app(settings: Settings) -> FastAPI:
     database = Database(settings)
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
-    trainer, monitor = (
-        Trainer(database, catalog, Pool(settings, settings.trainers, "linserve.use_cases.train")),
-        Monitor(catalog),
-    )
+    trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
+    trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
 
     @asynccontextmanager

@@ -43,8 +43,8 @@ def query_of(schema: type[Record]) -> dict[str, Any]:
     return _later("parameters", lambda: [_parameter(*field) for field in _fields(schema).items()])
 
 
-def body_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
-    return _later("requestBody", lambda: _body(rows, options, example))
+def upload_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
+    return query_of(options) | _later("requestBody", lambda: _body(rows, options, example))
 
 
 def _body(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Request, Response
 
 from linserve.api import examples
 from linserve.api.context import Name, fits_on_loop, json_response, query_options, services
-from linserve.api.openapi import body_of, query_of
+from linserve.api.openapi import query_of, upload_of
 from linserve.api.schemas import (
     Explanations,
     LabelledRows,
@@ -51,7 +51,7 @@ def _documented(schema: type[Record], options: type[Record] = ScoreOptions) -> d
         "response_model": schema,
         "response_description": "JSON, or with `Accept: text/csv`, a line for each row.",
         "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-        "openapi_extra": query_of(options) | body_of(Rows, options, examples.SCORE),
+        "openapi_extra": upload_of(Rows, options, examples.SCORE),
     }
 
 
@@ -103,8 +103,7 @@ async def training_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/metrics",
     summary="Measure on new labelled rows",
     response_model=evaluate.PostedMetrics,
-    openapi_extra=query_of(MetricsOptions)
-    | body_of(LabelledRows, MetricsOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRows, MetricsOptions, examples.METRICS),
 )
 async def posted_metrics(name: Name, request: Request) -> Response:
     """The labels are found in the column that the model was trained on. Rows that it has learnt are
@@ -124,27 +123,23 @@ async def posted_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/drift",
     summary="Measure drift from the training rows",
     response_model=Drift,
-    openapi_extra=query_of(DriftOptions) | body_of(Rows, DriftOptions, examples.SCORE),
+    openapi_extra=upload_of(Rows, DriftOptions, examples.SCORE),
 )
 async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
-    return await _in_thread(
-        name, request, DriftOptions, lambda stored, upload: json_response(drift(stored, upload))
-    )
+    return await _in_thread(name, request, DriftOptions, lambda *sent: json_response(drift(*sent)))
 
 
 @router.post(
     "/models/{name}/match",
     summary="Match treated rows with controls",
     response_model=Match,
-    openapi_extra=query_of(MatchOptions) | body_of(LabelledRows, MatchOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRows, MatchOptions, examples.METRICS),
 )
 async def match_rows(name: Name, request: Request) -> Response:
     """For a two-class model of who was treated. Each treated row, the highest score first, takes
     the untreated row of nearest score that is still free. Nothing is stored."""
-    return await _in_thread(
-        name, request, MatchOptions, lambda stored, upload: json_response(match(stored, upload))
-    )
+    return await _in_thread(name, request, MatchOptions, lambda *sent: json_response(match(*sent)))
 
 
 @router.post(

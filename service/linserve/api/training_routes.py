@@ -4,7 +4,8 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, TypeVar
 from urllib.parse import quote
 
 import anyio
@@ -14,7 +15,7 @@ from starlette.requests import ClientDisconnect
 from linserve.api import examples
 from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.job_routes import job_response
-from linserve.api.openapi import body_of, export_body, query_of
+from linserve.api.openapi import export_body, query_of, upload_of
 from linserve.api.schemas import Job, LabelledRows, Rows
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
@@ -44,21 +45,19 @@ IdempotencyKey = Annotated[
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 router = APIRouter(tags=["Train"])
+_post_version = partial(
+    router.post,
+    status_code=201,
+    response_model=Version,
+    response_description="The new version.",
+    responses={202: {"model": Job, "description": "The job. Follow it at `Location`."}},
+)
 
 
-_MAKES_A_VERSION: dict[str, Any] = {
-    "status_code": 201,
-    "response_model": Version,
-    "response_description": "The new version.",
-    "responses": {202: {"model": Job, "description": "The job. Follow it at `Location`."}},
-}
-
-
-@router.post(
+@_post_version(
     "/models/{name}/train",
     summary="Train a new version",
-    openapi_extra=query_of(TrainOptions) | body_of(LabelledRows, TrainOptions, examples.TRAIN),
-    **_MAKES_A_VERSION,
+    openapi_extra=upload_of(LabelledRows, TrainOptions, examples.TRAIN),
 )
 async def train(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -68,11 +67,10 @@ async def train(
     return await _make_version(name, request, TrainOptions, idempotency_key)
 
 
-@router.post(
+@_post_version(
     "/models/{name}/update",
     summary="Learn a new batch, as a new version",
-    openapi_extra=query_of(UpdateOptions) | body_of(LabelledRows, UpdateOptions, examples.METRICS),
-    **_MAKES_A_VERSION,
+    openapi_extra=upload_of(LabelledRows, UpdateOptions, examples.METRICS),
 )
 async def update(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -84,11 +82,10 @@ async def update(
     return await _make_version(name, request, UpdateOptions, idempotency_key)
 
 
-@router.post(
+@_post_version(
     "/models/{name}/import",
     summary="Import a JSON export as a new version",
     openapi_extra=query_of(ImportOptions) | export_body(),
-    **_MAKES_A_VERSION,
 )
 async def import_version(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -102,21 +99,22 @@ async def import_version(
     "/compare",
     summary="Compare candidates",
     response_model=Comparison,
-    openapi_extra=query_of(CompareOptions)
-    | body_of(LabelledRows, CompareOptions, examples.COMPARE),
+    openapi_extra=upload_of(LabelledRows, CompareOptions, examples.COMPARE),
 )
 async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
     tell them apart. Only `target` is needed. Nothing is stored."""
     upload = await receive_upload(request, CompareOptions)
-    return json_response(await _while_connected(request, services(request).trainer.compare(upload)))
+    pool, function = services(request).trainer.pool, "linserve.use_cases.compare:compare"
+    comparison = await _while_connected(request, pool.call(function, upload, len(upload.body)))
+    return json_response(comparison)
 
 
 @router.post(
     "/preview",
     summary="List a table's columns",
     response_model=Preview,
-    openapi_extra=query_of(PreviewOptions) | body_of(Rows, PreviewOptions, examples.SCORE),
+    openapi_extra=upload_of(Rows, PreviewOptions, examples.SCORE),
 )
 async def preview_table(request: Request) -> Response:
     """For picking a target. Nothing is stored."""

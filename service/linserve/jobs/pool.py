@@ -32,7 +32,7 @@ _CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 class Task:
     function: str
     """Its name, so that the serving process never loads SciPy."""
-    upload: object
+    argument: object
     read_version: Callable[..., Awaitable[object]] | None = None
     is_running: bool = False
     progress: float = 0
@@ -50,7 +50,6 @@ class _Process:
         )
         _stand_back(self._popen.pid)
         self._thread = ThreadPoolExecutor(1)
-        self.retirement: asyncio.TimerHandle | None = None
 
     @property
     def is_alive(self) -> bool:
@@ -96,7 +95,8 @@ class Pool:
         """A process loads `first_module` while its first task is still on the way."""
         self._settings, self._first_module = settings, first_module
         self._slots = asyncio.Semaphore(size)
-        self._idle: list[_Process] = []
+        # Each with the timer that ends it.
+        self._idle: dict[_Process, asyncio.TimerHandle] = {}
         self._places_left = size + settings.queue
         self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
         self._memory_limit = _memory_limit(settings)
@@ -144,14 +144,19 @@ class Pool:
             raise internal_error()
         raise LinserveError(*content) if kind == "refusal" else self._stopped(kind)
 
+    async def call(self, function: str, argument: object, body_size: int = 0) -> Any:
+        """Queues a task that is no job, and waits for its result."""
+        with self.reserve(body_size):
+            return await self.run(Task(function, argument))
+
     def close(self) -> None:
-        while self._idle:
-            self._retire(self._idle[-1])
+        for process in list(self._idle):
+            self._retire(process)
 
     async def _converse(self, process: _Process, task: Task) -> tuple[str, Any]:
         # A copy, since another thread pickles it while the request may still add to it.
         fields = dict(request_fields.get() or {})
-        answer = process.exchange((task.function, task.upload, fields))
+        answer = process.exchange((task.function, task.argument, fields))
         interval = self._memory_limit and _SECONDS_BETWEEN_MEMORY_CHECKS
         while True:
             await asyncio.wait([answer], timeout=interval)
@@ -171,10 +176,11 @@ class Pool:
 
     def _take_process(self) -> _Process:
         while self._idle:
-            process = self._idle[-1]
+            process, timer = self._idle.popitem()
+            timer.cancel()
             if process.is_alive:
-                return self._wake(process)
-            self._retire(process)
+                return process
+            process.end()
         try:
             return _Process(self._first_module)
         except OSError:
@@ -182,17 +188,11 @@ class Pool:
 
     def _keep(self, process: _Process) -> None:
         loop = asyncio.get_running_loop()
-        process.retirement = loop.call_later(_SECONDS_KEPT_IDLE, self._retire, process)
-        self._idle.append(process)
-
-    def _wake(self, process: _Process) -> _Process:
-        self._idle.remove(process)
-        if process.retirement:
-            process.retirement.cancel()
-        return process
+        self._idle[process] = loop.call_later(_SECONDS_KEPT_IDLE, self._retire, process)
 
     def _retire(self, process: _Process) -> None:
-        self._wake(process).end()
+        self._idle.pop(process).cancel()
+        process.end()
 
     def _stopped(self, kind: str) -> LinserveError:
         if kind == "died":

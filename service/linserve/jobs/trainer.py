@@ -21,8 +21,7 @@ from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
 from linserve.registry.trained import Kept, StoredFiles, Trained
-from linserve.requests import CompareOptions, ImportOptions, TrainOptions, UpdateOptions, Upload
-from linserve.use_cases.comparison import Comparison
+from linserve.requests import ImportOptions, TrainOptions, UpdateOptions, Upload
 from linserve.use_cases.hold_back import why_held_back
 from linserve_core.errors import LinserveError
 
@@ -86,7 +85,11 @@ class Trainer:
         return await self._catalog.get(job.model, job.version)
 
     async def job(self, id: str) -> JobSummary:
-        return await _as_an_answer(await self._database.read(job_records.read, id))
+        job = await self._database.read(job_records.read, id)
+        # To show that a job succeeded is to answer its training.
+        if job.status == "succeeded":
+            await outlast_leases()
+        return job
 
     async def latest(self) -> list[JobSummary]:
         jobs = await self._database.read(job_records.latest)
@@ -94,23 +97,16 @@ class Trainer:
         return jobs
 
     async def cancel(self, id: str) -> JobSummary:
-        job = await self._database.write(job_records.cancel, id)
-        if job.status == "cancelled":
+        await self._database.write(job_records.cancel, id)
+        if (job := await self.job(id)).status == "cancelled":
             self._stop(id)
-        return await _as_an_answer(job)
+        return job
 
     async def abandon(self, id: str) -> None:
         """Stops one of this process's jobs, whether or not the database can be told."""
         self._stop(id)
         with suppress(LinserveError):
             await self.cancel(id)
-
-    async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
-        with self.pool.reserve(len(upload.body)):
-            comparison: Comparison = await self.pool.run(
-                Task("linserve.use_cases.compare:compare", upload)
-            )
-        return comparison
 
     async def drain(self) -> None:
         if self._running:
@@ -196,13 +192,6 @@ class Trainer:
             with suppress(LinserveError):
                 for id in await self._database.write_unlocked(job_records.report, states):
                     self._stop(id)
-
-
-async def _as_an_answer(job: JobSummary) -> JobSummary:
-    """To show that a job succeeded is to answer its training."""
-    if job.status == "succeeded":
-        await outlast_leases()
-    return job
 
 
 def _claim(key: str, upload: Upload[Any]) -> Claim:

@@ -53,10 +53,10 @@ class _Server:
 
 
 def _answer(server: _Server) -> tuple[str, object]:
-    function, upload, fields = server.receive()
+    function, argument, fields = server.receive()
     request_fields.set(fields)
     try:
-        return "result", pkgutil.resolve_name(function)(upload, server)
+        return "result", pkgutil.resolve_name(function)(argument, server)
     except LinserveError as error:
         return "refusal", error.args
     except MemoryError:

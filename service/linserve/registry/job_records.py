@@ -77,12 +77,9 @@ def open_job(
     now, id = clock(connection), secrets.token_hex(16)
     sent_at = arrived and now - (time.monotonic() - arrived)
     connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
-    row = {"id": id, "model": name, "created_at": timestamp(now), "status": "queued", "progress": 0}
-    connection.execute(
-        sa.insert(jobs).values(
-            **row, last_heard=now, sent_at=sent_at, **vars(claim) if claim else {}
-        )
-    )
+    row = {"id": id, "model": name, "status": "queued", "progress": 0}
+    times = {"created_at": timestamp(now), "last_heard": now, "sent_at": sent_at}
+    connection.execute(sa.insert(jobs), row | times | (vars(claim) if claim else {}))
     return read(connection, id), True
 
 
@@ -151,12 +148,11 @@ def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
     _update(connection, id, status="failed", error=Problem.of(error).model_dump_json())
 
 
-def cancel(connection: sa.Connection, id: str) -> JobSummary:
+def cancel(connection: sa.Connection, id: str) -> None:
     if not read(connection, id).is_finished:
         connection.execute(
             sa.update(jobs).where(jobs.c.id == id, IS_UNFINISHED).values(status="cancelled")
         )
-    return read(connection, id)
 
 
 def why_ended(job: JobSummary) -> LinserveError:
