@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from fastapi import Request
-from starlette.requests import ClientDisconnect
 
 from linserve.api.context import services
 from linserve.api.headers import header
+from linserve.api.problems import hung_up
 from linserve_core.errors import LinserveError
 
 _SECONDS_OF_SILENCE = 20
@@ -58,7 +58,7 @@ class Body:
         finally:
             timer.cancel()
         if message["type"] == "http.disconnect":
-            raise ClientDisconnect
+            raise hung_up()
         chunk: bytes = message.get("body", b"")
         self._has_more = message.get("more_body", False)
         self._allowance -= len(chunk)

@@ -76,11 +76,7 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
             ]
         }
         for prediction, label, numbers, indices, values in zip(
-            *texts,
-            figures.tolist(),
-            order,
-            largest_first,
-            strict=True,
+            *texts, figures.tolist(), order, largest_first, strict=True
         )
     ]
     return _json(stored, reasons.rows, {"explanations": explanations})

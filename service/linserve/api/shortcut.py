@@ -9,10 +9,9 @@ from functools import lru_cache
 
 from fastapi import Request
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from linserve.api.problems import hung_up, problem_response
+from linserve.api.problems import problem_response
 from linserve.logs import note
 from linserve.registry.names import model_name
 from linserve_core.errors import LinserveError
@@ -38,8 +37,6 @@ class Shortcut:
             response = await scope["route"].endpoint(name, Request(scope, receive))
         except LinserveError as error:
             response = problem_response(scope, error)
-        except ClientDisconnect:
-            response = problem_response(scope, hung_up())
         await response(scope, receive, send)
 
     def _find(self, path: str) -> tuple[APIRoute, dict[str, str], str] | None:

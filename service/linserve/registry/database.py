@@ -82,7 +82,6 @@ class Database:
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """For statements that each stand alone, and must not wait for another server's write."""
-
         return await self._run(self._readers, lambda c: work(c, *args, **kwargs), commit=True)
 
     def close(self) -> None:

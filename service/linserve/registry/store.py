@@ -174,9 +174,8 @@ def _row(connection: sa.Connection, name: str, number: int) -> sa.RowMapping:
     """With an artifact whose bytes are still the ones that were stored."""
     stored = [undecoded(connection, c) for c in (versions.c.promotion, versions.c.artifact)]
     query = IDENTITIES.add_columns(versions.c.sha256, *stored).where(_is(name, number))
-    row = connection.execute(query).mappings().one_or_none() or _no_version(
-        connection, name, number
-    )
+    if (row := connection.execute(query).mappings().one_or_none()) is None:
+        _no_version(connection, name, number)
     if checksum(row["artifact"]) != row["sha256"]:
         _damaged(name, number, "it no longer matches its checksum")
     return row

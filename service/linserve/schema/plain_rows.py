@@ -37,7 +37,6 @@ _LARGEST_KEPT = 2**20
 _HEADERS_REMEMBERED = 16
 _NUMBER_TYPES = {float, int, NoneType}
 _LEVEL_TYPES = {str, int, bool, NoneType}
-_NO_CELLS: tuple[()] = ()
 
 Picker = Callable[[Any], Sequence[Any]]
 
@@ -180,7 +179,7 @@ class PlainReader:
             keys = [where[name] for name in columns]
             if len(keys) > 1:
                 return itemgetter(*keys)
-            return (lambda row: (row[keys[0]],)) if keys else lambda _: _NO_CELLS
+            return (lambda row: (row[keys[0]],)) if keys else lambda _: ()
 
         own_id = self._layout.id_column
         found = match_headers([] if own_id is None else [own_id], names)

@@ -22,20 +22,15 @@ class Input(Record):
 
     name: str
     """The column's name."""
-
     type: ColumnType
     """A number, a category or a vector."""
-
     typical: float | str | None
     """About a number's training median, or a category's commonest level; null is a blank, or
     for a vector."""
-
     levels: list[str] | None = None
     """A category's levels that have a coefficient of their own, apart from the blank."""
-
     size: int | None = None
     """How many numbers a vector has."""
-
     unit: str | None = None
     """The currency or percent sign that a number had. 12% is sent as "12%" or as 0.12."""
 
@@ -45,7 +40,6 @@ class Version(Identity):
 
     parent: int | None
     """The version that this is an update of; null if it is none."""
-
     kind: Kind
     """The kind of classifier."""
     n_rows: int
@@ -72,7 +66,6 @@ class Version(Identity):
     """Every column but the target. Bare lists hold those that aren't `ignored`, in this order."""
     inputs: list[Input]
     """The feature columns, in order, with what a form needs to ask for them."""
-
     coefficients: list[Coefficient]
     """The model, in the columns' own units."""
     discriminants: Directions | None

@@ -23,11 +23,8 @@ def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherite
     if given.like is None:
         return given, Inherited()
     number, earlier = _opened(None if given.like == "live" else given.like, server)
-    classes, stated = (
-        earlier.model.classes,
-        {name: getattr(given, name) for name in given.model_fields_set},
-    )
-    chosen = _chosen(earlier)
+    stated = {name: getattr(given, name) for name in given.model_fields_set}
+    classes, chosen = earlier.model.classes, _chosen(earlier)
     options = stated | _merged_lists(chosen, stated) | {"like": number}
     for name, value in chosen.items():
         # An option is dropped if it can't go with those given, as `l2` can't with LDA.
@@ -81,11 +78,8 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
         return {header_key(name) for option in options for name in stated.get(option) or ()}
 
     merged: dict[str, Any] = {}
-    target, features, typed = (
-        {header_key(stated.get("target") or "")},
-        keys("features"),
-        keys(*_TYPE_LISTS),
-    )
+    target = {header_key(stated.get("target") or "")}
+    features, typed = keys("features"), keys(*_TYPE_LISTS)
     if "features" in chosen and "features" not in stated:
         left_out = keys("ignore") | target
         merged["features"] = [n for n in chosen["features"] if header_key(n) not in left_out]

@@ -26,16 +26,12 @@ class Pair(Record):
 
     treated: int
     """The treated row's place among the rows sent, from 0."""
-
     control: int
     """The control's."""
-
     treated_score: float
     """The treated row's probability of being treated."""
-
     control_score: float
     """The control's."""
-
     ids: list[Value] | None
     """The two rows' cells in the ID column; null if the rows have none."""
 
@@ -45,31 +41,22 @@ class Match(Record):
 
     model: str
     """The model's name."""
-
     version: int
     """The version that scored the rows."""
-
     treated_class: Label
     """The label of the treated rows, which is the version's `positive`."""
-
     n_treated: int
     """How many rows are treated, paired or not."""
-
     n_controls: int
     """How many are not."""
-
     pairs: list[Pair]
     """In the order in which they were made: the highest treated score first."""
-
     balance: list[Balance]
     """For each number and each level of the feature columns."""
-
     effect: Effect | None
     """Null without an `outcome`."""
-
     warnings: list[Notice]
     """What weakens the result."""
-
     input: Reading
     """How the posted rows were read."""
 

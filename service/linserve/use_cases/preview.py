@@ -21,7 +21,6 @@ class PreviewColumn(Record):
 
     name: str
     """Its name."""
-
     classes: list[Label] | None
     """Those that it would give as the target, the commonest first. Null if there would be over 20,
     or it can't be a target."""
@@ -32,10 +31,8 @@ class Preview(Record):
 
     n_rows: int
     """How many rows it has."""
-
     columns: list[PreviewColumn]
     """Its columns, in order."""
-
     input: Reading
     """How it was read."""
 

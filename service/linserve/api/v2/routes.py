@@ -112,27 +112,21 @@ async def _stored(name: str, request: Request) -> Stored:
 
 
 def _add_model_routes(path: str, suffix: str, parameters: list[dict[str, Any]]) -> None:
-    of_infer = {
-        "response_model": InferenceResponse,
-        "responses": {200: {"content": {"application/octet-stream": {"schema": FILE}}}},
-    }
-    body = json_body_of(InferenceRequest, examples.INFER)
-    routes: list[tuple[str, str, Any, str, dict[str, Any], dict[str, Any]]] = [
-        ("GET", "", v2_metadata, "Describe a model", {}, {}),
-        ("GET", "/ready", v2_model_ready, "Can a model score?", {}, {}),
-        ("POST", "/infer", v2_infer, "Score tensors", of_infer, body),
-    ]
-    for method, action, endpoint, summary, described, extra in routes:
-        router.add_api_route(
-            path + action,
-            endpoint,
-            methods=[method],
-            name=endpoint.__name__ + suffix,
-            summary=summary,
-            dependencies=[Depends(KEY)],
-            openapi_extra=extra | {"parameters": parameters},
-            **described,
-        )
+    extra = {"parameters": parameters}
+    add = partial(router.add_api_route, dependencies=[Depends(KEY)], openapi_extra=extra)
+    add(path, v2_metadata, name=f"v2_metadata{suffix}", summary="Describe a model")
+    ready = f"{path}/ready"
+    add(ready, v2_model_ready, name=f"v2_model_ready{suffix}", summary="Can a model score?")
+    add(
+        f"{path}/infer",
+        v2_infer,
+        methods=["POST"],
+        name=f"v2_infer{suffix}",
+        summary="Score tensors",
+        response_model=InferenceResponse,
+        responses={200: {"content": {"application/octet-stream": {"schema": FILE}}}},
+        openapi_extra=json_body_of(InferenceRequest, examples.INFER) | extra,
+    )
 
 
 _add_model_routes("/models/{name}", "", [])
