@@ -26,10 +26,10 @@ from linserve.api import (
 )
 from linserve.api.access import ASSETS_PATH, AccessControl
 from linserve.api.context import Services
-from linserve.api.observing import Observer
+from linserve.api.fast_routing import FastRouter
 from linserve.api.openapi import KEY, PROBLEMS, complete_document
 from linserve.api.problems import handle_errors
-from linserve.api.shortcut import Shortcut
+from linserve.api.request_logging import RequestLogger
 from linserve.api.v2 import routes as v2_routes
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
@@ -95,10 +95,10 @@ def create_app(settings: Settings) -> FastAPI:
     hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
     candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
     app.add_middleware(
-        Shortcut, routes=[r for r in candidates if isinstance(r, APIRoute) and r.endpoint in hot]
+        FastRouter, routes=[r for r in candidates if isinstance(r, APIRoute) and r.endpoint in hot]
     )
     app.add_middleware(AccessControl, settings=settings)
-    app.add_middleware(Observer, monitor=monitor)
+    app.add_middleware(RequestLogger, monitor=monitor)
     handle_errors(app)
     complete_document(app)
     return app

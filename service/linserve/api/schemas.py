@@ -15,21 +15,21 @@ from linserve_core.records import Label, Record
 Cell = float | str | bool | None
 
 
-class Rows(Record):
+class RowsBody(Record):
     rows: list[dict[str, Cell | list[float]]] | list[list[Cell | list[float]]] = Field(min_length=1)
     """An object for each row, or a list for each row. Null is a blank, and a list of numbers is a
     vector."""
     columns: list[str] | None = None
-    """With rows that are lists, the name of each place. Without names, training calls them `x0`,
+    """With rows that are lists, the name of each column. Without names, training calls them `x0`,
     `x1`, …, and scoring takes them in the order of the model's feature columns."""
 
 
-class LabelledRows(Rows):
+class LabelledRowsBody(RowsBody):
     labels: list[Label | None] | None = None
     """A label for each row, in place of `target`: all strings, all integers or all booleans."""
 
 
-class Scored(Record):
+class ScoringAnswer(Record):
     model: str
     """The model's name."""
     version: int
@@ -42,7 +42,7 @@ class Scored(Record):
     """How the file was read. Present only for files."""
 
 
-class Predictions(Scored):
+class Predictions(ScoringAnswer):
     """A prediction for each row, in the order sent."""
 
     predictions: list[Label]
@@ -58,8 +58,8 @@ class Probabilities(Predictions):
     """For each row, each class's probability, in the order of `classes`."""
 
 
-class Projections(Scored):
-    """Each row's place along LDA's discriminants, in the order sent."""
+class Projections(ScoringAnswer):
+    """Each row's position along LDA's discriminants, in the order sent."""
 
     projections: list[list[float]]
     """For each row, a number per discriminant. The training rows' centre is 0."""
@@ -92,7 +92,7 @@ class Explanation(Record):
     """One for each feature column, the largest first whatever its sign."""
 
 
-class Explanations(Scored):
+class Explanations(ScoringAnswer):
     """The reasons for each row's score, in the order sent."""
 
     explanations: list[Explanation]

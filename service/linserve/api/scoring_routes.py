@@ -12,11 +12,11 @@ from linserve.api.context import Name, fits_on_loop, json_response, query_option
 from linserve.api.openapi import query_of, upload_of
 from linserve.api.schemas import (
     Explanations,
-    LabelledRows,
+    LabelledRowsBody,
     Predictions,
     Probabilities,
     Projections,
-    Rows,
+    RowsBody,
 )
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
@@ -51,7 +51,7 @@ def _documented(schema: type[Record], options: type[Record] = ScoreOptions) -> d
         "response_model": schema,
         "response_description": "JSON, or with `Accept: text/csv`, a line for each row.",
         "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-        "openapi_extra": upload_of(Rows, options, examples.SCORE),
+        "openapi_extra": upload_of(RowsBody, options, examples.SCORE),
     }
 
 
@@ -103,7 +103,7 @@ async def training_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/metrics",
     summary="Measure on new labelled rows",
     response_model=evaluate.PostedMetrics,
-    openapi_extra=upload_of(LabelledRows, MetricsOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRowsBody, MetricsOptions, examples.METRICS),
 )
 async def posted_metrics(name: Name, request: Request) -> Response:
     """The labels are found in the column that the model was trained on. Rows that it has learnt are
@@ -123,7 +123,7 @@ async def posted_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/drift",
     summary="Measure drift from the training rows",
     response_model=Drift,
-    openapi_extra=upload_of(Rows, DriftOptions, examples.SCORE),
+    openapi_extra=upload_of(RowsBody, DriftOptions, examples.SCORE),
 )
 async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
@@ -134,7 +134,7 @@ async def measure_drift(name: Name, request: Request) -> Response:
     "/models/{name}/match",
     summary="Match treated rows with controls",
     response_model=Match,
-    openapi_extra=upload_of(LabelledRows, MatchOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRowsBody, MatchOptions, examples.METRICS),
 )
 async def match_rows(name: Name, request: Request) -> Response:
     """For a two-class model of who was treated. Each treated row, the highest score first, takes

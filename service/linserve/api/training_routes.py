@@ -16,7 +16,7 @@ from linserve.api import examples
 from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.job_routes import job_response
 from linserve.api.openapi import export_body, query_of, upload_of
-from linserve.api.schemas import Job, LabelledRows, Rows
+from linserve.api.schemas import Job, LabelledRowsBody, RowsBody
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
 from linserve.registry.job_records import JobSummary
@@ -57,7 +57,7 @@ _post_version = partial(
 @_post_version(
     "/models/{name}/train",
     summary="Train a new version",
-    openapi_extra=upload_of(LabelledRows, TrainOptions, examples.TRAIN),
+    openapi_extra=upload_of(LabelledRowsBody, TrainOptions, examples.TRAIN),
 )
 async def train(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -70,7 +70,7 @@ async def train(
 @_post_version(
     "/models/{name}/update",
     summary="Learn a new batch, as a new version",
-    openapi_extra=upload_of(LabelledRows, UpdateOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRowsBody, UpdateOptions, examples.METRICS),
 )
 async def update(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -99,7 +99,7 @@ async def import_version(
     "/compare",
     summary="Compare candidates",
     response_model=Comparison,
-    openapi_extra=upload_of(LabelledRows, CompareOptions, examples.COMPARE),
+    openapi_extra=upload_of(LabelledRowsBody, CompareOptions, examples.COMPARE),
 )
 async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
@@ -114,7 +114,7 @@ async def compare(request: Request) -> Response:
     "/preview",
     summary="List a table's columns",
     response_model=Preview,
-    openapi_extra=upload_of(Rows, PreviewOptions, examples.SCORE),
+    openapi_extra=upload_of(RowsBody, PreviewOptions, examples.SCORE),
 )
 async def preview_table(request: Request) -> Response:
     """For picking a target. Nothing is stored."""

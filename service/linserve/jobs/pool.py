@@ -97,12 +97,12 @@ class Pool:
         self._slots = asyncio.Semaphore(size)
         # Each with the timer that ends it.
         self._idle: dict[_Process, asyncio.TimerHandle] = {}
-        self._places_left = size + settings.queue
+        self._tasks_left = size + settings.queue
         self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
         self._memory_limit = _memory_limit(settings)
 
     def check_room(self, body_size: int = 0) -> None:
-        if not self._places_left or body_size > self._bytes_left:
+        if not self._tasks_left or body_size > self._bytes_left:
             raise LinserveError(
                 "queue_full",
                 "Too many trainings or reports are waiting already. Try again in a moment.",
@@ -118,12 +118,12 @@ class Pool:
     def reserve(self, body_size: int) -> Iterator[None]:
         """A place in the queue, held until the work is done."""
         self.check_room(body_size)
-        self._places_left -= 1
+        self._tasks_left -= 1
         self._bytes_left -= body_size
         try:
             yield
         finally:
-            self._places_left += 1
+            self._tasks_left += 1
             self._bytes_left += body_size
 
     async def run(self, task: Task) -> Any:

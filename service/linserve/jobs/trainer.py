@@ -57,16 +57,16 @@ class Trainer:
     ) -> tuple[JobSummary, bool]:
         """The job, and whether it is new, not that of an earlier request with this key."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
-        # Looked up first, so that a retry needs no place in the queue.
+        # Looked up first, so that a retry needs no room in the queue.
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
             return earlier, False
-        with ExitStack() as place:
-            place.enter_context(self.pool.reserve(len(upload.body)))
+        with ExitStack() as reservation:
+            reservation.enter_context(self.pool.reserve(len(upload.body)))
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
             job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
             if is_new:
-                self._start(job, upload, place.pop_all())
+                self._start(job, upload, reservation.pop_all())
         return job, is_new
 
     async def result(self, job: JobSummary) -> Stored:
@@ -116,9 +116,9 @@ class Trainer:
             self._reporter.cancel()
         self.pool.close()
 
-    def _start(self, job: JobSummary, upload: Upload[Any], place: ExitStack) -> None:
+    def _start(self, job: JobSummary, upload: Upload[Any], reservation: ExitStack) -> None:
         def forget(_: object) -> None:
-            place.close()
+            reservation.close()
             del self._running[job.id]
 
         turn = asyncio.Lock()

@@ -4,7 +4,7 @@ What a process has read holds for a short lease, counted from before its query b
 could make any of that wrong answers only when a lease has passed since its commit. So a request
 that starts after the answer finds the old lease expired, in whichever process it lands.
 
-Two things renew a lease without an answer, so that loaded models outlast the database: a reading
+Two things renew a lease without an answer, so that loaded models outlast the database: a poll
 that fails promptly, and a silence that this process was running to hear.
 """
 
@@ -28,7 +28,7 @@ LEASE = 0.1
 # Covers timers that fire early, and clocks that run at slightly different rates.
 _MARGIN = 0.02
 # How long the database must be silent before requests are answered from what is loaded, and how
-# much of that is left for any new reading. No timeout of a driver's is shorter than the first.
+# much of that is left for any new poll. No timeout of a driver's is shorter than the first.
 _PATIENCE, _LEAST_PATIENCE = 2.0, 0.25
 _TICK = LEASE / 4
 _SECONDS_BETWEEN_WARMINGS = 1
@@ -57,7 +57,7 @@ class _Model:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Poll:
     began_at: float
     task: asyncio.Task[None]
 
@@ -66,9 +66,9 @@ class Catalog:
     def __init__(self, database: Database, cache_mb: float) -> None:
         self._database = database
         self._models: dict[str, _Model] = {}
-        self._read_at = self._leased_at = self._listened_at = -math.inf
+        self._answered_at = self._leased_at = self._listened_at = -math.inf
         # Those in hand, the oldest first.
-        self._readings: list[_Reading] = []
+        self._polls: list[_Poll] = []
         self._listening: asyncio.Task[None] | None = None
         self._patience = _PATIENCE
         self._news = asyncio.Event()
@@ -164,24 +164,24 @@ class Catalog:
     async def _know_as_of(self, moment: float) -> bool:
         """Waits for a lease begun no earlier, and tells whether the database gave it."""
         while self._leased_at < moment:
-            reading = self._ask(moment).task
+            poll = self._ask(moment).task
             await self._news.wait()
-            if reading.done() and not reading.cancelled():
-                reading.result()
-        return self._read_at >= moment
+            if poll.done() and not poll.cancelled():
+                poll.result()
+        return self._answered_at >= moment
 
-    def _ask(self, moment: float) -> _Reading:
-        """A reading begun no earlier, or if every connection is taken, the latest."""
-        readings = self._readings
-        if not readings or (readings[-1].began_at < moment and len(readings) < WATCHERS):
+    def _ask(self, moment: float) -> _Poll:
+        """A poll begun no earlier, or if every connection is taken, the latest."""
+        polls = self._polls
+        if not polls or (polls[-1].began_at < moment and len(polls) < WATCHERS):
             now = time.monotonic()
-            readings.append(_Reading(now, asyncio.create_task(self._read(now))))
+            polls.append(_Poll(now, asyncio.create_task(self._poll(now))))
             self._patience = max(self._patience, _LEAST_PATIENCE)
             if self._listening is None or self._listening.done():
                 self._listening = asyncio.create_task(self._listen())
-        return readings[-1]
+        return polls[-1]
 
-    async def _read(self, began_at: float) -> None:
+    async def _poll(self, began_at: float) -> None:
         known = self._models
         try:
             found = await self._database.watch(lambda connection: _update(connection, known))
@@ -191,25 +191,25 @@ class Catalog:
             if time.monotonic() - began_at < _PATIENCE:
                 self._leased_at = max(self._leased_at, began_at)
         else:
-            self._read_at = self._leased_at = began_at
+            self._answered_at = self._leased_at = began_at
             self._patience = _PATIENCE
-            # An earlier reading could now bring only older news.
-            while self._readings[0].began_at < began_at:
-                self._readings.pop(0).task.cancel()
+            # An earlier poll could now bring only older news.
+            while self._polls[0].began_at < began_at:
+                self._polls.pop(0).task.cancel()
             if found is not self._models:
                 self._models = found
                 self._sort_loaded()
         finally:
-            self._readings = [r for r in self._readings if r.task is not asyncio.current_task()]
+            self._polls = [poll for poll in self._polls if poll.task is not asyncio.current_task()]
             self._announce()
 
     async def _listen(self) -> None:
-        """Spends patience while a reading goes unanswered, and with none left, renews the lease."""
-        while self._readings:
+        """Spends patience while a poll goes unanswered, and with none left, renews the lease."""
+        while self._polls:
             since = time.monotonic()
             self._ask(since - _PATIENCE / 2)
             await asyncio.sleep(_TICK)
-            if self._readings and self._readings[0].began_at <= since:
+            if self._polls and self._polls[0].began_at <= since:
                 # Time spent stalled, or not asking, is given back: the database may have returned.
                 now = time.monotonic()
                 missed = max(now - self._listened_at - _TICK, 0)

@@ -41,14 +41,14 @@ _LEVEL_TYPES = {str, int, bool, NoneType}
 Picker = Callable[[Any], Sequence[Any]]
 
 
-class _Kept(threading.local):
+class _PerThread(threading.local):
     """A parser keeps its buffers, and to ask for them anew takes a good part of its time."""
 
     def __init__(self) -> None:
         self.parser = simdjson.Parser()
 
 
-_kept = _Kept()
+_per_thread = _PerThread()
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class PlainReader:
         return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
 
     def _in_bulk(self, body: bytes) -> InputRows | None:
-        parser = _kept.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
+        parser = _per_thread.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
         try:
             document: Any = parser.parse(body)
             rows, width = document["rows"], len(self._number_names)

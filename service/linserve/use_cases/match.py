@@ -25,7 +25,7 @@ class Pair(Record):
     """A treated row and its control."""
 
     treated: int
-    """The treated row's place among the rows sent, from 0."""
+    """The treated row's index among the rows sent, from 0."""
     control: int
     """The control's."""
     treated_score: float

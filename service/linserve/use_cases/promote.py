@@ -1,4 +1,4 @@
-"""`promote: "if_better"`: the newcomer against the live version, on rows that neither learnt."""
+"""`promote: "if_better"`: the challenger against the live version, on rows that neither learnt."""
 
 from dataclasses import dataclass, replace
 
@@ -59,22 +59,22 @@ def decide(
     artifact: Artifact,
     hashes: Hashes,
     groups: Indices | None,
-    newcomer: Outcomes,
+    challenger: Outcomes,
     criterion: Criterion,
 ) -> Promotion:
-    """`newcomer` has each row as scored by a fit of `artifact`'s pipeline that had not seen it."""
+    """`challenger` has each row as scored by a fit of `artifact`'s pipeline that hadn't seen it."""
     if isinstance(champion, Promotion):
         return champion
-    if newcomer.evaluated_on == "training":
+    if challenger.evaluated_on == "training":
         return _unfair(champion.version, "the new version was judged only on its own training rows")
     if why := _mismatch(champion.artifact, artifact):
         return _unfair(champion.version, why)
-    is_seen = champion.is_seen[newcomer.rows]
-    if newcomer.groups is not None:
-        is_seen = np.isin(newcomer.groups, newcomer.groups[is_seen])
-    # A row's copy in another fold has taught it to the newcomer.
-    is_seen |= are_repeated(champion.hashes, hashes, groups)[newcomer.rows]
-    own = newcomer.take(~is_seen)
+    is_seen = champion.is_seen[challenger.rows]
+    if challenger.groups is not None:
+        is_seen = np.isin(challenger.groups, challenger.groups[is_seen])
+    # A row's copy in another fold has taught it to the challenger.
+    is_seen |= are_repeated(champion.hashes, hashes, groups)[challenger.rows]
+    own = challenger.take(~is_seen)
     counts = np.sort(np.bincount(own.actual, minlength=2))
     if len(own) < _FEWEST_ROWS or counts[-2] < _FEWEST_ROWS_IN_CLASS:
         return _unfair(

@@ -98,25 +98,25 @@ def test_a_version_that_is_replaced_and_deleted_before_it_loads_fails_no_request
 
 
 class Replica:
-    """A catalog of a model with two versions, whose every reading first calls `on_reading`."""
+    """A catalog of a model with two versions, whose every poll first calls `on_poll`."""
 
     def __init__(self, model, database):
         self.model, self.catalog = model, Catalog(database, 1)
-        self.on_reading = lambda: None
+        self.on_poll = lambda: None
         self.is_held, self.is_released = threading.Event(), threading.Event()
 
     async def live(self):
         return (await self.catalog.get(self.model.name, None)).identity.version
 
     async def held_request(self, then=lambda: None):
-        """One whose reading hangs until it is released. Later readings are only slow."""
+        """One whose poll hangs until it is released. Later polls are only slow."""
 
         def once():
-            self.on_reading = slow
+            self.on_poll = slow
             self.hang()
             return then()
 
-        self.on_reading = once
+        self.on_poll = once
         await asyncio.sleep(catalog.LEASE)
         request = asyncio.create_task(self.live())
         await asyncio.to_thread(self.is_held.wait)
@@ -149,7 +149,7 @@ def replica(model, watched, monkeypatch):
     model.train(B)
     made, update = Replica(model, watched[0]), catalog._update
     monkeypatch.setattr(catalog, "_PATIENCE", PATIENCE)
-    monkeypatch.setattr(catalog, "_update", lambda *given: made.on_reading() or update(*given))
+    monkeypatch.setattr(catalog, "_update", lambda *given: made.on_poll() or update(*given))
     yield made
     made.is_released.set()
 
@@ -157,7 +157,7 @@ def replica(model, watched, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", [lambda: None, fail], ids=["answers", "times out"])
 @pytest.mark.parametrize("is_fresh", [True, False])
-def test_a_stall_during_a_reading_excuses_no_old_answer(replica, is_fresh, ending):
+def test_a_stall_during_a_poll_excuses_no_old_answer(replica, is_fresh, ending):
     async def check():
         assert await replica.live() == 2
         if is_fresh:
@@ -176,10 +176,10 @@ def test_a_stall_during_a_reading_excuses_no_old_answer(replica, is_fresh, endin
 def test_an_earlier_failure_excuses_no_old_answer(replica):
     async def check():
         assert await replica.live() == 2
-        replica.on_reading = fail
+        replica.on_poll = fail
         replica.roll_back()
         assert (await replica.live(), await replica.catalog.is_reachable()) == (2, False)
-        replica.on_reading = slow
+        replica.on_poll = slow
         await asyncio.sleep(catalog.LEASE)
         assert await replica.live() == 1
 
@@ -196,7 +196,7 @@ def test_one_hung_connection_excuses_no_old_answer(replica):
     asyncio.run(check())
 
 
-def test_a_reading_that_was_overtaken_undoes_nothing(replica):
+def test_a_poll_that_was_overtaken_undoes_nothing(replica):
     async def check():
         assert await replica.live() == 2
         old = replica.catalog._models
@@ -216,7 +216,7 @@ def test_a_reading_that_was_overtaken_undoes_nothing(replica):
 def test_a_hung_database_excuses_old_answers_but_not_across_a_stall(replica):
     async def check():
         assert await replica.live() == 2
-        replica.on_reading = replica.hang
+        replica.on_poll = replica.hang
         replica.roll_back()
         assert [await replica.live() for _ in range(3)] == [2] * 3
         assert not await replica.catalog.is_reachable()

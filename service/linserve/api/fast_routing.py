@@ -1,7 +1,7 @@
 """Taking a request straight to its scoring route.
 
 FastAPI's routing and dependencies take longer than scoring does. These routes read their own
-requests, so all that they need from it is their place in the OpenAPI document.
+requests, so all that they need from it is their entry in the OpenAPI document.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _PATHS_REMEMBERED = 1024
 _LONGEST_PATH = 200
 
 
-class Shortcut:
+class FastRouter:
     def __init__(self, app: ASGIApp, routes: Iterable[APIRoute]) -> None:
         self._app = app
         self._routes = list(routes)

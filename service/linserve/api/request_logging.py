@@ -20,7 +20,7 @@ _USABLE_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 _PROBES = {"/health", "/ready", "/metrics", "/v2/health/live", "/v2/health/ready"}
 
 
-class Observer:
+class RequestLogger:
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app
         self._monitor = monitor
