@@ -1,4 +1,4 @@
-"""All the wiring."""
+"""The server's wiring: the one place where its parts are made and joined."""
 
 import asyncio
 import gc
@@ -52,6 +52,7 @@ fill in `target`, or use [the web page](./).
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """The ASGI app, on a database that is migrated first."""
     database = Database(settings)
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
@@ -105,6 +106,7 @@ def create_app(settings: Settings) -> FastAPI:
 
 
 def app_from_environment() -> FastAPI:
+    """The app as a uvicorn worker runs it: with the environment's settings, tuned to serve."""
     app = create_app(Settings.from_environment())
     # All that exists now lasts as long as the process, so the collector needn't walk it again.
     gc.freeze()

@@ -1,4 +1,7 @@
-"""Who is served. Decided from the headers alone, before any of the body is read."""
+"""Access control: keys, their roles, and the guards against other hosts and sites.
+
+It decides from the headers alone, so a refused request costs no reading of its body.
+"""
 
 import hashlib
 import hmac
@@ -33,6 +36,8 @@ _SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transf
 
 
 class AccessControl:
+    """Middleware that refuses a request unless its key, or its origin, allows that route."""
+
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         keys = {
@@ -86,6 +91,7 @@ class AccessControl:
 
 
 def is_loopback(host: str) -> bool:
+    """Whether a host's name or address means this machine."""
     try:
         address = ip_address(host)
     except ValueError:

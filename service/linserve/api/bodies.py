@@ -16,13 +16,18 @@ _CHUNKS_JOINED_IN_PLACE = 16
 
 
 async def joined(chunks: list[bytes]) -> bytes:
+    """The chunks as one body. Many are joined in a thread."""
     if len(chunks) < _CHUNKS_JOINED_IN_PLACE:
         return b"".join(chunks)
     return await asyncio.to_thread(b"".join, chunks)
 
 
 class Body:
-    """Starlette's own limit answers in plain text, and says neither the limit nor the remedy."""
+    """A request's body, whole or in chunks.
+
+    It keeps the size limit itself, since Starlette's answers in plain text, and says neither the
+    limit nor the remedy.
+    """
 
     def __init__(self, request: Request) -> None:
         self._receive = request.receive

@@ -32,6 +32,8 @@ _BYTES_ALWAYS_ON_LOOP = 4_000
 
 @dataclass(frozen=True)
 class Services:
+    """The parts of the server that routes use, made once in `create_app`."""
+
     settings: Settings
     database: Database
     catalog: Catalog
@@ -48,7 +50,10 @@ def services(request: Request) -> Services:
 
 
 def query_options(request: Request, schema: type[Options]) -> Options:
-    """Refuses unknown parameters: a misspelt `version` must not get the live one's answer."""
+    """The query string's options, validated.
+
+    An unknown one is refused: a misspelt `version` must not get the live one's answer.
+    """
     query = request.scope["query_string"]
     parse = _remembered_options if len(query) <= _LONGEST_QUERY_REMEMBERED else _options
     return parse(schema, query)  # type: ignore[return-value]
@@ -72,11 +77,12 @@ def fits_on_loop(stored: Stored, size: int, *, is_bulk: bool) -> bool:
 
 
 def json_response(record: Record, status: int = 200) -> Response:
+    """A record as JSON, without FastAPI's validating it again."""
     return Response(record.model_dump_json(), status, media_type="application/json")
 
 
 async def version_response(stored: Stored, status: int = 200) -> Response:
-    """In a thread, since a version may have a million coefficients."""
+    """A version in full, written in a thread since it may have a million coefficients."""
     return await asyncio.to_thread(lambda: json_response(describe(stored), status))
 
 

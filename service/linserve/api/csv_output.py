@@ -15,7 +15,10 @@ _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 def write_csv(
     header: Sequence[str], texts: Sequence[Sequence[Value]], numbers: Floats, gaps: Indices | None
 ) -> bytes:
-    """A line per row: the `texts` columns, then that row of `numbers`. `gaps` get empty lines."""
+    """A CSV file with a line per row: the `texts` columns, then that row of `numbers`.
+
+    `gaps` get empty lines, so that the answer stays level with the file that was sent.
+    """
     empty = set() if gaps is None else set((gaps + 1).tolist())
     lines = [",".join(map(_cell, header))]
     for *values, row in zip(*texts, numbers, strict=True):

@@ -21,6 +21,8 @@ _LONGEST_PATH = 200
 
 
 class FastRouter:
+    """Middleware that calls these routes' endpoints itself, and passes all else on."""
+
     def __init__(self, app: ASGIApp, routes: Iterable[APIRoute]) -> None:
         self._app = app
         self._routes = list(routes)

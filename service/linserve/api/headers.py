@@ -4,7 +4,7 @@ from starlette.types import Scope
 
 
 def header(scope: Scope, name: bytes) -> str:
-    """Empty if it was not sent."""
+    """The value of the header with this lower-case name; empty if it was not sent."""
     known = scope.get("linserve.headers")
     if known is None:
         # Reversed, so that of a repeated header the first counts, as it does in Starlette.

@@ -1,4 +1,4 @@
-"""For a container, a load balancer and Prometheus."""
+"""Health, readiness and metrics, for a container, a load balancer and Prometheus."""
 
 import asyncio
 

@@ -38,6 +38,7 @@ async def cancel_job(id: JobId, request: Request) -> Response:
 
 
 async def job_response(request: Request, job: JobSummary, status: int = 200) -> Response:
+    """A job as JSON, with its version in full once it has made one."""
     stored = job.version and await services(request).catalog.get(job.model, job.version)
     return await asyncio.to_thread(
         lambda: json_response(Job(**dict(job), result=describe(stored) if stored else None), status)

@@ -40,10 +40,12 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 
 def query_of(schema: type[Record]) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose query string holds these options."""
     return _later("parameters", lambda: [_parameter(*field) for field in _fields(schema).items()])
 
 
 def upload_of(rows: type[Record], options: type[Record], example: object) -> dict[str, Any]:
+    """The `openapi_extra` of a route that takes rows, as JSON or a file, and these options."""
     return query_of(options) | _later("requestBody", lambda: _body(rows, options, example))
 
 
@@ -70,6 +72,7 @@ def _body(rows: type[Record], options: type[Record], example: object) -> dict[st
 
 
 def export_body() -> dict[str, Any]:
+    """The `openapi_extra` of a route that takes a JSON export."""
     form = {"file": FILE | {"description": "The export."}}
     content = {
         "multipart/form-data": {"schema": {"type": "object", "properties": form}},
@@ -80,6 +83,8 @@ def export_body() -> dict[str, Any]:
 
 
 def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
+    """The `openapi_extra` of a route whose body is this record, as JSON."""
+
     def body() -> dict[str, Any]:
         described = {"schema": _inlined(schema.model_json_schema()), "example": example}
         return {"required": True, "content": {"application/json": described}}
@@ -88,6 +93,7 @@ def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
 
 
 def complete_document(app: FastAPI) -> None:
+    """Makes the app fill in the descriptions that were put off, when its document is first read."""
     generate = app.openapi
 
     @cache

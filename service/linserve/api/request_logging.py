@@ -1,4 +1,4 @@
-"""Giving each request an ID, a log line and its counts. No fault gets past here."""
+"""Giving each request an ID, a log line and its counts for Prometheus."""
 
 import asyncio
 import random
@@ -21,6 +21,8 @@ _PROBES = {"/health", "/ready", "/metrics", "/v2/health/live", "/v2/health/ready
 
 
 class RequestLogger:
+    """The outermost middleware. It also turns any fault into a logged 500, so none escapes."""
+
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app
         self._monitor = monitor
@@ -52,7 +54,7 @@ class RequestLogger:
                 await problem_response(scope, internal_error())(scope, receive, send_with_id)
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        """By the route's pattern: a path or a query is the caller's text, and may hold anything."""
+        """Counts and logs by the route's pattern, since a path or a query may hold anything."""
         route = getattr(scope.get("route"), "path", "(none)")
         self._monitor.count_request(route, scope["method"], status, seconds)
         if route not in _PROBES or status >= 400:

@@ -57,6 +57,7 @@ def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: boo
 
 
 def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response:
+    """Explanations as JSON, with each row's largest contribution first, or as CSV."""
     parts = reasons.contributions
     texts = [_labels(stored, reasons.predicted), _labels(stored, reasons.explained)]
     order = np.argsort(-np.abs(parts.values), axis=1, kind="stable")

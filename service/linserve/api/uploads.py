@@ -20,6 +20,7 @@ _LARGEST_OBJECT = 10_000
 
 
 async def receive_upload(request: Request, schema: type[Options]) -> Upload[Options]:
+    """A request's body, or the file in its form, with the options of its query and its form."""
     options = query_options(request, schema)  # First, so that a bad one costs no large body.
     media_type = _media_type(header(request.scope, b"content-type"))
     if media_type != "multipart/form-data":
@@ -54,7 +55,7 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:
-    """A small JSON object. An empty body is an empty one."""
+    """A body that is a small JSON object, validated. An empty body is an empty object."""
     body = (await Body(request).whole()).strip() or b"{}"
     if len(body) > _LARGEST_OBJECT or body.startswith(b"["):
         raise LinserveError("malformed_body", "This call takes no rows, only a small JSON object.")

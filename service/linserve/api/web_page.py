@@ -29,6 +29,7 @@ def page() -> Response:
 
 @router.get(WEB_PATH + "/{name}")
 def asset(name: str) -> Response:
+    """One of the page's files."""
     if name not in _FILES:
         raise HTTPException(404)
     media_type = _MEDIA_TYPES[name.rpartition(".")[2]]

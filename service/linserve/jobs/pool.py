@@ -1,4 +1,7 @@
-"""A bounded pool of processes, with a bounded queue."""
+"""A bounded pool of processes, with a bounded queue.
+
+Work runs in a process so that it can be cancelled, or run out of memory, and harm no scoring.
+"""
 
 import asyncio
 import os
@@ -30,6 +33,8 @@ _CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @dataclass
 class Task:
+    """A function to call in a process, with one argument, and how far it has got."""
+
     function: str
     """Its name, so that the serving process never loads SciPy."""
     argument: object
@@ -91,6 +96,8 @@ class _Process:
 
 
 class Pool:
+    """Runs tasks in up to `size` processes, which are started on demand and kept for a while."""
+
     def __init__(self, settings: Settings, size: int, first_module: str) -> None:
         """A process loads `first_module` while its first task is still on the way."""
         self._settings, self._first_module = settings, first_module
@@ -102,6 +109,7 @@ class Pool:
         self._memory_limit = _memory_limit(settings)
 
     def check_room(self, body_size: int = 0) -> None:
+        """Refuses with `queue_full` if a task with such a body couldn't be queued now."""
         if not self._tasks_left or body_size > self._bytes_left:
             raise LinserveError(
                 "queue_full",
@@ -116,7 +124,7 @@ class Pool:
 
     @contextmanager
     def reserve(self, body_size: int) -> Iterator[None]:
-        """A place in the queue, held until the work is done."""
+        """Holds room in the queue for one task and its body, until the work is done."""
         self.check_room(body_size)
         self._tasks_left -= 1
         self._bytes_left -= body_size
@@ -127,7 +135,7 @@ class Pool:
             self._bytes_left += body_size
 
     async def run(self, task: Task) -> Any:
-        """Cancelling this kills the process."""
+        """Runs a task once a process is free, and gives its result. Cancelling kills it."""
         async with self._slots:
             task.is_running = True
             process, is_sound = self._take_process(), False
@@ -150,6 +158,7 @@ class Pool:
             return await self.run(Task(function, argument))
 
     def close(self) -> None:
+        """Ends the idle processes."""
         for process in list(self._idle):
             self._retire(process)
 

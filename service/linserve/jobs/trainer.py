@@ -43,6 +43,8 @@ class _Running:
 
 
 class Trainer:
+    """Runs this process's trainings, updates and imports, and follows those of any other."""
+
     def __init__(self, database: Database, catalog: Catalog, pool: Pool) -> None:
         self.pool = pool
         self._database = database
@@ -55,7 +57,7 @@ class Trainer:
     async def submit(
         self, name: str, upload: Upload[Any], key: str | None, arrived: float
     ) -> tuple[JobSummary, bool]:
-        """The job, and whether it is new, not that of an earlier request with this key."""
+        """Starts a job, or finds the one with this key. Gives it, and whether it is new."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
         # Looked up first, so that a retry needs no room in the queue.
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
@@ -70,7 +72,7 @@ class Trainer:
         return job, is_new
 
     async def result(self, job: JobSummary) -> Stored:
-        """Waits for the job, wherever it runs."""
+        """Waits for the job, wherever it runs. Gives its version, or raises its error."""
         if running := self._running.get(job.id):
             await asyncio.wait([running.outcome])
             if not running.outcome.cancelled():
@@ -85,6 +87,7 @@ class Trainer:
         return await self._catalog.get(job.model, job.version)
 
     async def job(self, id: str) -> JobSummary:
+        """A job as it stands now."""
         job = await self._database.read(job_records.read, id)
         # To show that a job succeeded is to answer its training.
         if job.status == "succeeded":
@@ -97,6 +100,7 @@ class Trainer:
         return jobs
 
     async def cancel(self, id: str) -> JobSummary:
+        """Cancels a job, wherever it runs, and gives it as it then stands."""
         await self._database.write(job_records.cancel, id)
         if (job := await self.job(id)).status == "cancelled":
             self._stop(id)
@@ -109,6 +113,7 @@ class Trainer:
             await self.cancel(id)
 
     async def drain(self) -> None:
+        """Lets the jobs in hand finish, for a shutdown."""
         if self._running:
             log("Finishing the jobs in hand.", jobs=len(self._running))
             await asyncio.wait([running.outcome for running in self._running.values()])

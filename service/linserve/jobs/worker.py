@@ -66,6 +66,7 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 
 def main() -> None:
+    """Loads the module named on the command line, and then runs tasks until the pipe closes."""
     server = _Server()
     # Before any library loads: Dask adds a handler of its own where it finds none.
     logging.config.dictConfig(LIBRARY_LOGGING)

@@ -61,6 +61,8 @@ class _Series:
 
 
 class Monitor:
+    """This process's counters, and the text that a scrape gets."""
+
     def __init__(self, catalog: Catalog) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self._catalog = catalog
@@ -108,7 +110,7 @@ class Monitor:
                     series[name, column].inc(count)
 
     async def model_gauges(self) -> list[Metric]:
-        """Read at each scrape, so that workers agree, and no figure outlives its model."""
+        """The live versions' figures, read at each scrape so that workers agree on them."""
         is_up = await self._catalog.is_reachable()
         known, current = self._samples, {}
         for identity in self._catalog.live_identities():
@@ -121,6 +123,7 @@ class Monitor:
         return [up, *_families(current.values())]
 
     def exposition(self, gauges: list[Metric]) -> bytes:
+        """The gauges, and every worker's counters added up, in Prometheus's text format."""
         traffic = self._registry
         if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
             traffic = CollectorRegistry()

@@ -23,7 +23,10 @@ Format = Literal[1, 2]
 
 
 class Artifact(Record):
-    """Changing any field reachable from here changes the format: see docs/storage.md."""
+    """All that is needed to score with a version and to describe it. It is also the JSON export.
+
+    Changing any field reachable from here changes the format: see docs/storage.md.
+    """
 
     format: Format = 1
     model: Model
@@ -55,6 +58,7 @@ class Artifact(Record):
         return max(kind.export_format for kind in self.model.encoder.kinds)
 
     def summary(self) -> Summary:
+        """What the lists show of it, stored apart so that they needn't open it."""
         model, metrics = self.model, self.metrics.headline()
         return Summary(
             kind=model.kind,
@@ -81,6 +85,7 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def dump_artifact(artifact: Artifact) -> bytes:
+    """The bytes that are stored, and that the joblib export gives."""
     # Imported here because only training writes, and joblib is slow to load.
     import joblib
 
@@ -94,7 +99,7 @@ def checksum(dump: bytes) -> str:
 
 
 def load_artifact(dump: bytes) -> Artifact:
-    """Raises ValueError for anything but a whole artifact of a known format."""
+    """Opens a stored artifact. Raises ValueError unless it is whole and of a known format."""
     try:
         data = _DataUnpickler(io.BytesIO(dump)).load()
     except Exception as error:  # A broken pickle can raise nearly anything.

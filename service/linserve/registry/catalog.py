@@ -63,6 +63,8 @@ class _Poll:
 
 
 class Catalog:
+    """One process's cache of the registry: the versions that exist, and those it has opened."""
+
     def __init__(self, database: Database, cache_mb: float) -> None:
         self._database = database
         self._models: dict[str, _Model] = {}
@@ -80,6 +82,7 @@ class Catalog:
         self._loading: dict[_Key, asyncio.Task[Stored]] = {}
 
     async def get(self, name: str, version: int | None) -> Stored:
+        """That version of the model, or with None, its live one. It is loaded if need be."""
         arrived = time.monotonic()
         if arrived - self._leased_at > LEASE / 2:
             # Renewed early, so that under steady load no request waits for it.
@@ -97,17 +100,21 @@ class Catalog:
         return await self._open(listed)
 
     async def is_reachable(self) -> bool:
+        """Whether the database answers a poll that begins now."""
         return await self._know_as_of(time.monotonic())
 
     async def check_reachable(self) -> None:
+        """Raises `storage_unavailable` unless the database answers."""
         if not await self.is_reachable():
             raise unavailable()
 
     def numbers_of(self, name: str) -> list[int]:
+        """A model's version numbers, as last polled."""
         model = self._models.get(name)
         return sorted(filter(None, model.versions)) if model else []
 
     def live_identities(self) -> list[Identity]:
+        """Each model's live version, as last polled."""
         return [listed.identity for listed in self._live()]
 
     async def keep_warm(self) -> None:

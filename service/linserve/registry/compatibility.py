@@ -9,22 +9,25 @@ _CODE = "breaks_callers"
 
 
 def has_other_target(old: Artifact, new: Artifact) -> bool:
+    """Whether both name the column that they predict, and the names differ."""
     was, now = old.layout.target, new.layout.target
     return bool(was and now and header_key(was) != header_key(now))
 
 
 def has_other_classes(old: Artifact, new: Artifact) -> bool:
+    """Whether the two answer with different labels."""
     # As text, since True is 1 to Python.
     return repr(old.model.classes) != repr(new.model.classes)
 
 
 def added_columns(old: Artifact, new: Artifact) -> list[str]:
+    """The feature columns that only the new version needs."""
     known = set(map(header_key, old.layout.features))
     return [column for column in new.layout.features if header_key(column) not in known]
 
 
 def breaking_changes(old: Artifact, number: int, new: Artifact) -> list[Notice]:
-    """`number` is that of `old`."""
+    """A warning for each way in which `new` would fail the callers of `old`, version `number`."""
     replaced, messages = f"version {number}, which it replaced,", []
     if has_other_target(old, new):
         messages.append(

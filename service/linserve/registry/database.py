@@ -31,7 +31,7 @@ class Unreachable(LinserveError):
 
 
 class Database:
-    """`read` and `write` call a function with a connection, in a thread."""
+    """SQLite or PostgreSQL. `read` and `write` call a function with a connection, in a thread."""
 
     def __init__(self, settings: Settings) -> None:
         connections = _READERS + _WRITERS + WATCHERS
@@ -49,6 +49,7 @@ class Database:
         self._last_fault = ""
 
     def migrate(self) -> None:
+        """Creates the tables or brings them up to date. Refuses those of a newer linserve."""
         try:
             with self.engine.connect() as connection:
                 is_usable = _is_current(connection) or _upgrade(connection)
@@ -61,16 +62,17 @@ class Database:
     async def read(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
+        """Calls `work` with a connection, and commits nothing."""
         return await self._run(self._readers, lambda connection: work(connection, *args, **kwargs))
 
     async def watch(self, work: Callable[[sa.Connection], Result]) -> Result:
-        """A read that waits behind no other kind."""
+        """A read for the catalog's polls, which waits behind no other kind."""
         return await self._run(self._watchers, work)
 
     async def write(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """In one transaction, which holds the write lock from its start."""
+        """Calls `work` in one transaction, which holds the write lock from its start."""
 
         def locked(connection: sa.Connection) -> Result:
             dialects.lock_for_writing(connection)
@@ -81,7 +83,7 @@ class Database:
     async def write_unlocked(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """For statements that each stand alone, and must not wait for another server's write."""
+        """Writes without the lock: for lone statements that must not wait for another server."""
         return await self._run(self._readers, lambda c: work(c, *args, **kwargs), commit=True)
 
     def close(self) -> None:
@@ -119,6 +121,7 @@ class Database:
 
 
 def unavailable(*, is_write: bool = False) -> LinserveError:
+    """The refusal for a database that can't be used just now."""
     doubt = " If it failed while saving, the change may have been made." if is_write else ""
     return LinserveError(
         "storage_unavailable",

@@ -24,7 +24,10 @@ _POSTGRES_DISK_FULL = "53100"
 
 
 def sqlite_engine(data_dir: Path, connections: int) -> sa.Engine:
-    """It keeps its default rollback journal: WAL has a reported bug with racing writers."""
+    """The engine for the database in the data folder, which is made if need be.
+
+    It keeps SQLite's default rollback journal: WAL has a reported bug with racing writers.
+    """
     data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     return sa.create_engine(
         sa.URL.create("sqlite", database=str(data_dir / "linserve.db")),
@@ -35,7 +38,7 @@ def sqlite_engine(data_dir: Path, connections: int) -> sa.Engine:
 
 
 def postgres_engine(text: str, connections: int) -> sa.Engine:
-    """No message here repeats the URL, which may hold a password."""
+    """The engine for a PostgreSQL URL. No message repeats the URL, which may hold a password."""
     try:
         url = sa.make_url(text)
     except (sa.exc.ArgumentError, ValueError):
@@ -69,7 +72,7 @@ def postgres_engine(text: str, connections: int) -> sa.Engine:
 
 
 def lock_for_writing(connection: sa.Connection) -> None:
-    """One writer at a time, on both databases, so that no write needs reasoning of its own."""
+    """Takes the one write lock until the transaction ends, so that no two writes can race."""
     if _is_sqlite(connection):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return
@@ -90,16 +93,20 @@ def clock(connection: sa.Connection) -> float:
 
 
 def timestamp(seconds: float) -> str:
+    """Unix time in ISO 8601 and UTC."""
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def undecoded(connection: sa.Connection, column: sa.Column[Any]) -> sa.ColumnElement[Any]:
-    """SQLite keeps anything in any column. Damage must fail our checks, not the driver's."""
+    """The column, selected so that damage fails our own checks and not the driver's decoding.
+
+    SQLite keeps anything in any column.
+    """
     return sa.cast(column, sa.LargeBinary).label(column.name) if _is_sqlite(connection) else column
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """SQLite reports a quota or a limit on file size as a failed write."""
+    """Whether a driver's error means no room. SQLite reports a quota as a failed write."""
     is_sqlite_full = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_WRITE")
     return is_sqlite_full or getattr(error, "sqlstate", "") == _POSTGRES_DISK_FULL
 

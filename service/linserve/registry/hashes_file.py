@@ -10,6 +10,7 @@ MOST_ROWS_HASHED = 10_000_000
 
 
 def dump_hashes(learnt: LearntRows | None, own: Encoder) -> KeptFiles:
+    """The hashes as stored, with their encoder unless it is the version's `own`."""
     if learnt is None or len(learnt.hashes) > MOST_ROWS_HASHED:
         return {}
     encoder = (
@@ -21,7 +22,7 @@ def dump_hashes(learnt: LearntRows | None, own: Encoder) -> KeptFiles:
 
 
 def load_hashes(kept: KeptFiles, artifact: Artifact) -> LearntRows | None:
-    """None if there are none, or they are damaged."""
+    """The rows that a version has learnt; None if it kept no hashes, or they are damaged."""
     hashes, encoder = kept.get("row_hashes"), kept.get("hash_encoder")
     if not hashes or len(hashes) % BYTES_PER_ROW or len(hashes) > BYTES_PER_ROW * artifact.n_rows:
         return None

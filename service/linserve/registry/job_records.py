@@ -58,6 +58,7 @@ class Claim:
 
 
 def lost() -> LinserveError:
+    """The error of a job whose server stopped."""
     return LinserveError(
         "training_stopped",
         "The server that ran this training stopped, or lost its database, and nothing was stored. "
@@ -68,7 +69,7 @@ def lost() -> LinserveError:
 def open_job(
     connection: sa.Connection, name: str, claim: Claim | None, arrived: float | None
 ) -> tuple[JobSummary, bool]:
-    """The job, and whether it is new, not the one that already holds the claim.
+    """Records a queued job, unless one already holds the claim. Gives it, and whether it is new.
 
     `arrived` is by this process's monotonic clock.
     """
@@ -84,7 +85,7 @@ def open_job(
 
 
 def claimed(connection: sa.Connection, name: str, claim: Claim) -> JobSummary | None:
-    """A job that came to nothing gives its key up."""
+    """The job that holds this Idempotency-Key, if any. One that came to nothing gives it up."""
     query = sa.select(jobs).where(jobs.c.key_hash == claim.key_hash, jobs.c.model == name)
     now = clock(connection)
     for row in connection.execute(query).mappings().all():
@@ -110,13 +111,14 @@ def read(connection: sa.Connection, id: str) -> JobSummary:
 
 
 def latest(connection: sa.Connection) -> list[JobSummary]:
+    """The jobs that were most recently active."""
     now = clock(connection)
     query = sa.select(jobs).order_by(jobs.c.last_heard.desc()).limit(_MOST_LISTED)
     return [_summary(row, now) for row in connection.execute(query).mappings()]
 
 
 def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]) -> list[str]:
-    """Returns the jobs that are no longer wanted."""
+    """Records each job's heartbeat and progress. Returns those that are no longer wanted."""
     return [
         id
         for id, (status, progress) in states.items()
@@ -125,6 +127,7 @@ def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]
 
 
 def may_go_live(connection: sa.Connection, id: str) -> bool:
+    """False once a version was promoted or rolled back to during this job."""
     return bool(connection.scalar(sa.select(jobs.c.may_go_live).where(jobs.c.id == id)))
 
 
@@ -139,16 +142,18 @@ def is_overtaken(connection: sa.Connection, job: JobSummary) -> bool:
 
 
 def succeed(connection: sa.Connection, id: str, version: int) -> None:
-    """Raises, and so undoes the transaction that stores the version, if the job has ended."""
+    """Ends a job with its version. If it had ended, this raises, which undoes the storing."""
     if not _update(connection, id, status="succeeded", progress=1, version=version):
         raise why_ended(read(connection, id))
 
 
 def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
+    """Ends a job with its error, unless it had ended."""
     _update(connection, id, status="failed", error=Problem.of(error).model_dump_json())
 
 
 def cancel(connection: sa.Connection, id: str) -> None:
+    """Marks an unfinished job as cancelled. Its process stops it at its next heartbeat."""
     if not read(connection, id).is_finished:
         connection.execute(
             sa.update(jobs).where(jobs.c.id == id, IS_UNFINISHED).values(status="cancelled")
@@ -156,6 +161,7 @@ def cancel(connection: sa.Connection, id: str) -> None:
 
 
 def why_ended(job: JobSummary) -> LinserveError:
+    """The error to give for a job that made no version."""
     if job.status == "cancelled":
         return LinserveError("job_cancelled", "This training was cancelled. Nothing was stored.")
     return job.error.as_error() if job.error else lost()

@@ -12,6 +12,7 @@ NAME_RULE = (
 
 
 def model_name(text: str) -> str:
+    """The name in its one stored form. Refuses any that breaks `NAME_RULE`."""
     # One name, whether its accents come composed or, as macOS stores them, apart.
     name = unicodedata.normalize("NFC", text)
     is_valid = (

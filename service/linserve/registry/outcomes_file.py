@@ -1,4 +1,4 @@
-"""The stored form of how a version's judged rows were scored: numpy's .npz, without pickles."""
+"""The stored form of how a version's evaluated rows were scored: numpy's .npz, without pickles."""
 
 import io
 from typing import Any
@@ -12,7 +12,10 @@ from linserve_core.model import Model
 
 
 def dump_evidence(evidence: Evidence) -> bytes:
-    """Changing a name or a meaning here changes the format: see docs/storage.md."""
+    """The outcomes as stored, so that an update can add its batch to their metrics.
+
+    Changing a name or a meaning here changes the format: see docs/storage.md.
+    """
     outcomes = evidence.subsampled().outcomes
     arrays: dict[str, Any] = {
         "n_rows": evidence.n_rows,
@@ -29,7 +32,7 @@ def dump_evidence(evidence: Evidence) -> bytes:
 
 
 def load_evidence(dump: bytes | None, model: Model) -> Evidence | None:
-    """None if there is none, or it is damaged."""
+    """The outcomes that a version kept; None if there are none, or they are damaged."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(dump or b"")) as file:
             arrays = dict(file)

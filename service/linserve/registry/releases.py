@@ -47,6 +47,7 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
 def promote(
     connection: sa.Connection, name: str, number: int, action: Action = "promote"
 ) -> Stored:
+    """Makes a stored version live, and notes what that would break for callers."""
     # Opened first, so that nothing goes live that can't be served.
     stored = store.open_version(connection, name, number)
     if not stored.identity.live:
@@ -60,7 +61,10 @@ def promote(
 
 
 def roll_back(connection: sa.Connection, name: str) -> Stored:
-    """Each rollback goes further back, so a second one can't bring back what the first undid."""
+    """Makes live the version that was live before.
+
+    Each rollback goes further back, so a second one can't bring back what the first undid.
+    """
     trail: list[int] = []
     for release in history(connection, name):
         if release.action == "rollback":
@@ -77,6 +81,7 @@ def roll_back(connection: sa.Connection, name: str) -> Stored:
 
 
 def history(connection: sa.Connection, name: str) -> list[Release]:
+    """Every move of the model's live pointer, the oldest first."""
     store.numbers_of(connection, name)  # Says so if there is no such model.
     query = sa.select(releases.c.version, releases.c.action, releases.c.at)
     rows = connection.execute(query.where(releases.c.model == name).order_by(releases.c.number))

@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration."""
+"""The database's tables as they are now. A change here needs a migration."""
 
 import sqlalchemy as sa
 

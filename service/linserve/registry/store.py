@@ -24,6 +24,8 @@ IDENTITIES = sa.select(
 
 @dataclass(frozen=True)
 class Stored:
+    """A stored version, opened."""
+
     identity: Identity
     artifact: Artifact
     promotion: Promotion | None
@@ -33,13 +35,13 @@ class Stored:
     """Set by a promotion or a rollback, in place of what it broke when it was stored."""
 
     def bare(self) -> "Stored":
-        """Without what scoring has cached on the artifact, so that it can go to another process."""
+        """A copy that can go to another process, without what scoring has cached on it."""
         fields = {name: getattr(self.artifact, name) for name in Artifact.model_fields}
         return replace(self, artifact=Artifact.model_construct(**fields))
 
 
 def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:
-    """Every change to a model goes through here, so that the other processes notice it."""
+    """Changes a model's row and its stamp, by which other processes notice any change to it."""
     stamp = secrets.randbelow(2**31 - 1) + 1
     connection.execute(
         sa.update(models).where(models.c.name == name).values(stamp=stamp, **changes)
@@ -53,6 +55,7 @@ def live_number(connection: sa.Connection, name: str) -> int | None:
 
 
 def add_version(connection: sa.Connection, name: str, summary: Summary, **columns: Any) -> int:
+    """Stores a version under its model's next number, and returns that."""
     last = connection.scalar(sa.select(models.c.last_version).where(models.c.name == name))
     if last is None:
         connection.execute(sa.insert(models).values(name=name, last_version=0))
@@ -64,6 +67,7 @@ def add_version(connection: sa.Connection, name: str, summary: Summary, **column
 
 
 def open_version(connection: sa.Connection, name: str, number: int) -> Stored:
+    """Loads a version, or refuses it as missing or damaged."""
     row = _row(connection, name, number)
     identity = Identity(**{field: row[field] for field in Identity.model_fields})
     try:
@@ -74,7 +78,7 @@ def open_version(connection: sa.Connection, name: str, number: int) -> Stored:
 
 
 def open_live(connection: sa.Connection, name: str) -> Stored | None:
-    """None if no version is live, or it is damaged."""
+    """Loads the live version; None if there is none, or it is damaged."""
     if (number := live_number(connection, name)) is not None:
         with suppress(LinserveError):
             return open_version(connection, name, number)
@@ -82,11 +86,12 @@ def open_live(connection: sa.Connection, name: str) -> Stored | None:
 
 
 def dump(connection: sa.Connection, name: str, number: int) -> bytes:
+    """A version's artifact as it is stored, once its checksum has passed."""
     return bytes(_row(connection, name, number)["artifact"])
 
 
 def kept(connection: sa.Connection, name: str, number: int, *wanted: Kept) -> KeptFiles:
-    """Empty if there is no such version."""
+    """The wanted files that a version keeps beside its artifact; empty if there is no version."""
     columns = [undecoded(connection, versions.c[what]) for what in wanted]
     row = connection.execute(sa.select(*columns).where(_is(name, number))).one_or_none()
     return dict(zip(wanted, row or (), strict=False))
@@ -95,6 +100,7 @@ def kept(connection: sa.Connection, name: str, number: int, *wanted: Kept) -> Ke
 def files(
     connection: sa.Connection, name: str, number: int | None, *wanted: Kept
 ) -> StoredFiles | None:
+    """A version's artifact and wanted files, for a training. With no number, the live one's."""
     if not (number := number or live_number(connection, name)):
         return None
     try:
@@ -107,6 +113,7 @@ def files(
 
 
 def entries_of(connection: sa.Connection, name: str) -> list[Entry | DamagedEntry]:
+    """Each of a model's versions in brief."""
     return _entries(connection, versions.c.model == name) or no_model(name)
 
 
@@ -119,6 +126,7 @@ def model_entries(connection: sa.Connection) -> list[Entry | DamagedEntry]:
 
 
 def delete_version(connection: sa.Connection, name: str, number: int) -> None:
+    """Deletes a version that is not live, and its job."""
     if live_number(connection, name) == number:
         raise LinserveError(
             "version_is_live",
@@ -132,6 +140,7 @@ def delete_version(connection: sa.Connection, name: str, number: int) -> None:
 
 
 def delete_model(connection: sa.Connection, name: str) -> None:
+    """Deletes a model's versions and history, and cancels its trainings."""
     if not connection.execute(sa.delete(versions).where(versions.c.model == name)).rowcount:
         no_model(name)
     connection.execute(sa.delete(releases).where(releases.c.model == name))
@@ -144,6 +153,7 @@ def delete_model(connection: sa.Connection, name: str) -> None:
 
 
 def numbers_of(connection: sa.Connection, name: str) -> set[int]:
+    """A model's version numbers. Refuses a model that has none."""
     found = set(connection.scalars(sa.select(versions.c.version).where(versions.c.model == name)))
     return found or no_model(name)
 

@@ -24,6 +24,8 @@ class StoredFiles:
 
 @dataclass(frozen=True)
 class Trained:
+    """A training's result, ready for the server to store."""
+
     dump: bytes
     sha256: str
     promotion: bool | Promotion | None
@@ -45,6 +47,6 @@ class Server(Protocol):
     def report_progress(self, share: float) -> None: ...
 
     def version(self, number: int | None, *kept: Kept) -> StoredFiles | None:
-        """Of the model being trained, if it has that version. With no number, the live one."""
+        """A version of the model being trained, if it has it. With no number, the live one."""
 
     def settings(self) -> Settings: ...

@@ -70,13 +70,14 @@ class SchemaReader:
         self._vocabularies = [(c, Vocabulary(c.indices)) for c in encoder.categories]
 
     def name_columns(self, table: Table) -> Table:
+        """Gives the columns of bare lists the model's names. Any other table has its own."""
         if not table.is_bare:
             return table
         names = self.names_of_bare(len(table.columns))
         return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
     def names_of_bare(self, width: int) -> list[str]:
-        """Bare lists hold the feature columns, or every column that training was sent."""
+        """The names for lists of this width: the features, or all that training was sent."""
         features = self._layout.features
         for names in (features, self._layout.sent_order):
             if len(names) == width:
@@ -96,6 +97,7 @@ class SchemaReader:
         return rows
 
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
+        """Types a table's feature columns, and warns of cells unlike those of training."""
         table = self.name_columns(table)
         headers = find_columns(table, self._layout.features, "the model needs")
         for header in headers.values():
@@ -147,6 +149,7 @@ class SchemaReader:
         )
 
     def knows_level(self, header: str, text: str) -> bool:
+        """Whether this text is one of the model's levels of that column."""
         return any(
             header_key(encoding.name) == header_key(header) and known.find(text) is not None
             for encoding, known in self._vocabularies

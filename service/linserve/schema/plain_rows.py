@@ -64,6 +64,8 @@ class _Plan:
 
 
 class PlainReader:
+    """Reads one model's plain rows straight into arrays."""
+
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
@@ -77,6 +79,7 @@ class PlainReader:
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
 
     def read(self, body: bytes) -> InputRows | None:
+        """The rows of a JSON body, or None unless they are plain."""
         check_json_size(body)
         try:
             if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
@@ -86,7 +89,7 @@ class PlainReader:
             return None
 
     def from_matrix(self, numbers: Floats) -> InputRows | None:
-        """A row of numbers for each row, in the order of the feature columns."""
+        """The rows of a matrix in the order of the feature columns, or None unless plain."""
         if not self.is_matrix or numbers.shape[1] != len(self._number_names):
             return None
         return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})

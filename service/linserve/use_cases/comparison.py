@@ -1,4 +1,4 @@
-"""The answer to a comparison."""
+"""The answer to a comparison, apart from the fitting so that the server needn't load SciPy."""
 
 from typing import Any
 
@@ -60,6 +60,7 @@ class Comparison(Record):
 
 
 def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Notice]) -> str:
+    """Says in a sentence or two which candidate won, and how far the rows bear that out."""
     best, *others = sorted(candidates, key=lambda candidate: candidate.rank)
     figure, what = getattr(best, criterion), CRITERION_NAMES[criterion]
     if figure is None:

@@ -77,6 +77,7 @@ class Version(Identity):
 
 
 def describe(stored: Stored) -> Version:
+    """The answer to a training, and to showing a version."""
     artifact = stored.artifact
     model, layout = artifact.model, artifact.layout
     return Version(

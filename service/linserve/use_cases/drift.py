@@ -32,6 +32,7 @@ class Drift(Record):
 
 
 def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
+    """Sets the posted rows' columns and scores against the version's profile of its own."""
     artifact, model = stored.artifact, stored.artifact.model
     if artifact.profile is None:
         detail = "This version was imported without the `profile` that drift needs. Train it again."

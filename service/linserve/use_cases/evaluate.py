@@ -45,6 +45,7 @@ class PostedMetrics(Metrics):
 
 
 def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles) -> PostedMetrics:
+    """The metrics on posted rows, and apart, on those that the version has not learnt."""
     options, table = read_upload(upload, lambda _: artifact.layout.features)
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
@@ -73,6 +74,7 @@ def labelled_rows(
     weights: str | list[float] | None,
     decimal: DecimalMark | None,
 ) -> LabelledBatch:
+    """Reads labelled rows by a version's schema, for evaluating, updating or matching."""
     classes, reader = artifact.model.classes, artifact.reader
     if target is None and sent.labels is None:
         target = artifact.layout.target
@@ -96,6 +98,7 @@ def labelled_rows(
 
 
 def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
+    """The metrics stored at training, counted again if another threshold is given."""
     if threshold is None:
         return artifact.metrics
     if artifact.model.positive is None:

@@ -26,6 +26,7 @@ _LEAST_SIGNAL = 1 / 3
 
 
 def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
+    """The verdict that keeps a broken version from going live; None if it may."""
     old, number = live.artifact, live.identity.version
     is_unnamed = not (old.layout.target and new.layout.target)
     if (
@@ -54,10 +55,11 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
 
 
 def follow_signal(parent: Artifact, signal_left: float) -> tuple[float, Promotion | None]:
-    """For what no one batch's labels show: many small bad ones, or amounts in another unit.
+    """Holds back updates that have worn away what told the old rows apart.
 
-    Gives the share to carry forward, and the verdict if too little is left. A version that is made
-    live all the same is a new start, and so is one whose parent had nothing sure to lose.
+    That catches what no one batch's labels show: many small bad ones, or amounts in another unit.
+    Gives the share to store with the update, and the verdict if too little is left. A version that
+    is made live all the same is a new start, and so is one whose parent had nothing sure to lose.
     """
     # An update that schema 0003 stored has only its batch's figures, which can't show it sound.
     is_sound = _is_sound(parent) or parent.metrics.evaluated_on == "posted"

@@ -20,6 +20,7 @@ _COLUMN_OPTIONS = "weights", "group_by", "order_by", "id_column"
 
 
 def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherited]:
+    """The given options over those of the version that `like` names, and its column types."""
     if given.like is None:
         return given, Inherited()
     number, earlier = _opened(None if given.like == "live" else given.like, server)

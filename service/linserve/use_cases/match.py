@@ -62,6 +62,7 @@ class Match(Record):
 
 
 def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
+    """Pairs treated rows with controls by score, and reports the balance and any effect."""
     artifact = stored.artifact
     model, features = artifact.model, artifact.layout.features
     if model.positive is None:

@@ -38,6 +38,7 @@ class Preview(Record):
 
 
 def preview(upload: Upload[PreviewOptions]) -> Preview:
+    """Lists a table's columns, each with the classes that it would give as the target."""
     _, table = read_upload(upload, lambda _: [])
     columns = [PreviewColumn(name=name, classes=_classes(table, name)) for name in table.columns]
     return Preview(n_rows=len(table), columns=columns, input=table.reading)

@@ -35,7 +35,7 @@ class Champion:
 def score_champion(
     live: StoredFiles | None, table: Table, decimal: DecimalMark | None
 ) -> Champion | Promotion:
-    """A verdict at once, if there is nothing that can be compared."""
+    """Scores the new rows with the live version. If it can't be compared, gives the verdict."""
     if live is None:
         return Promotion(promoted=True, reason="No version was live, so this one went live.")
     try:
@@ -62,7 +62,10 @@ def decide(
     challenger: Outcomes,
     criterion: Criterion,
 ) -> Promotion:
-    """`challenger` has each row as scored by a fit of `artifact`'s pipeline that hadn't seen it."""
+    """Promotes the new version if it clearly beats the live one on rows that are new to both.
+
+    `challenger` has each row as scored by a fit of `artifact`'s pipeline that had not seen it.
+    """
     if isinstance(champion, Promotion):
         return champion
     if challenger.evaluated_on == "training":

@@ -141,6 +141,7 @@ def respond(
 
 
 def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
+    """The tensors that a version takes and gives. `numbers` are all its model's versions."""
     layout, classes = stored.artifact.layout, stored.artifact.model.classes
     sizes = stored.artifact.model.encoder.vector_sizes
     inputs = [
