@@ -55,15 +55,13 @@ def query_options(request: Request, schema: type[Options]) -> Options:
     An unknown one is refused: a misspelt `version` must not get the live one's answer.
     """
     query = request.scope["query_string"]
-    parse = _remembered_options if len(query) <= _LONGEST_QUERY_REMEMBERED else _options
+    parse = _options if len(query) <= _LONGEST_QUERY_REMEMBERED else _options.__wrapped__
     return parse(schema, query)  # type: ignore[return-value]
 
 
+@lru_cache(maxsize=256)
 def _options(schema: type[Record], query: bytes) -> Record:
     return parse_query(schema, QueryParams(query).multi_items())
-
-
-_remembered_options = lru_cache(maxsize=256)(_options)
 
 
 def fits_on_loop(stored: Stored, size: int, *, is_bulk: bool) -> bool:

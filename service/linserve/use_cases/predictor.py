@@ -36,7 +36,6 @@ class Scores:
 # Is given a version, and the requests that it scored as one batch, before they are answered. It is
 # called on the event loop and in other threads, so it must be quick and thread-safe.
 Observer = Callable[[Stored, Sequence[Scores]], None]
-_Waiting = list[tuple[InputRows, asyncio.Future[Scores]]]
 
 
 class Predictor:
@@ -44,7 +43,7 @@ class Predictor:
 
     def __init__(self, observers: Sequence[Observer]) -> None:
         self.observers = list(observers)
-        self._batches: dict[tuple[int, float | None], _Waiting] = {}
+        self._open_batches: dict[object, tuple[list[InputRows], list[Scores]]] = {}
 
     def predict(self, stored: Stored, rows: InputRows, threshold: float | None) -> Scores:
         """Scores the rows at once, in the calling thread."""
@@ -60,31 +59,25 @@ class Predictor:
         """
         if len(rows.features) > _MOST_ROWS_BATCHED:
             return self.predict(stored, rows, threshold)
-        model = _admit(stored, rows, threshold)
-        loop, key = asyncio.get_running_loop(), (id(stored), threshold)
-        if key not in self._batches:
-            self._batches[key] = []
-            loop.call_soon(lambda: self._answer(stored, model, self._batches.pop(key)))
-        answer: asyncio.Future[Scores] = loop.create_future()
-        self._batches[key].append((rows, answer))
-        return await answer
+        model, key = _admit(stored, rows, threshold), (id(stored), threshold)
+        requests, scored = self._open_batches.setdefault(key, ([], []))
+        index = len(requests)
+        requests.append(rows)
+        try:
+            await asyncio.sleep(0)  # One turn of the loop, in which the others join.
+        finally:
+            # The first to join is the first to resume, even if it was cancelled.
+            if index == 0:
+                del self._open_batches[key]
+        if not scored:
+            scored += self._score(stored, model, requests)
+        return scored[index]
 
     def transform(self, stored: Stored, rows: ScoringSet) -> Scores:
         """Projects the rows on LDA's discriminants, in the calling thread."""
         scores = Scores(rows, _admit(stored, rows, None).transform(rows.features))
         self._notify(stored, [scores])
         return scores
-
-    def _answer(self, stored: Stored, model: Model, waiting: _Waiting) -> None:
-        try:
-            batch = self._score(stored, model, [rows for rows, _ in waiting])
-            for (_, answer), scores in zip(waiting, batch, strict=True):
-                if not answer.cancelled():
-                    answer.set_result(scores)
-        except Exception as error:
-            for _, answer in waiting:
-                if not answer.done():
-                    answer.set_exception(error)
 
     def _score(self, stored: Stored, model: Model, requests: list[InputRows]) -> list[Scores]:
         inputs = requests[0].features if len(requests) == 1 else _stacked(model, requests)

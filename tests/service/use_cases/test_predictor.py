@@ -10,6 +10,7 @@ import pytest
 
 from linserve.app import create_app
 from linserve.settings import Settings
+from linserve.use_cases.predictor import Predictor
 from tests.calls import ModelCalls, ok
 from tests.datasets import noisy_classes
 
@@ -126,3 +127,24 @@ def test_an_observer_that_fails_costs_no_answer_and_no_other_observer(serve, cap
     answers, batches = serve(native(X[:1]), as_csv(X[:1]), observers=[lambda *_: 1 / 0])
     assert ([answer.status_code for answer in answers], len(batches)) == ([200, 200], 2)
     assert capfd.readouterr().err.count("ZeroDivisionError") == 2
+
+
+@pytest.mark.parametrize("cancelled", [{0}, {1}, {0, 1, 2}])
+def test_a_cancelled_request_spoils_neither_its_batch_nor_the_next(serve, cancelled):
+    _, ((stored, batch),) = serve(*(native(X[n : n + 1]) for n in range(3)))
+    sizes = []
+    predictor = Predictor([lambda _, batch: sizes.append(len(batch))])
+
+    async def score(cancelled):
+        calls = [predictor.predict_batched(stored, scores.rows, None) for scores in batch]
+        tasks = list(map(asyncio.create_task, calls))
+        await asyncio.sleep(0)
+        for index in cancelled:
+            tasks[index].cancel()
+        await asyncio.wait(tasks)
+        for index in {0, 1, 2} - cancelled:
+            assert tasks[index].result().values.tolist() == batch[index].values.tolist()
+
+    asyncio.run(score(cancelled))
+    asyncio.run(score(set()))
+    assert sizes == ([3] if len(cancelled) == 3 else [3, 3])
