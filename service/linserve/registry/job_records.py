@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
-from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs, releases
+from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
@@ -155,9 +155,7 @@ def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
 def cancel(connection: sa.Connection, id: str) -> None:
     """Marks an unfinished job as cancelled. Its process stops it at its next heartbeat."""
     if not read(connection, id).is_finished:
-        connection.execute(
-            sa.update(jobs).where(jobs.c.id == id, IS_UNFINISHED).values(status="cancelled")
-        )
+        connection.execute(UPDATE_UNFINISHED.where(jobs.c.id == id).values(status="cancelled"))
 
 
 def why_ended(job: JobSummary) -> LinserveError:
@@ -169,8 +167,8 @@ def why_ended(job: JobSummary) -> LinserveError:
 
 def _update(connection: sa.Connection, id: str, **changes: object) -> bool:
     now = clock(connection)
-    is_alive = IS_UNFINISHED & (jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP)
-    update = sa.update(jobs).where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
+    is_alive = jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP
+    update = UPDATE_UNFINISHED.where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
     return bool(connection.execute(update).rowcount)
 
 

@@ -9,7 +9,7 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.compatibility import breaking_changes
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.entries import Action, Identity, Promotion, Release
-from linserve.registry.schema import IS_UNFINISHED, jobs, releases
+from linserve.registry.schema import UPDATE_UNFINISHED, jobs, releases
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
 from linserve_core.errors import LinserveError, Notice, quote
@@ -54,9 +54,7 @@ def promote(
         stored = replace(stored, breaks=_breaks(connection, name, stored.artifact))
         _move(connection, name, number, action)
     # A training from before this choice must not undo it.
-    connection.execute(
-        sa.update(jobs).where(jobs.c.model == name, IS_UNFINISHED).values(may_go_live=False)
-    )
+    connection.execute(UPDATE_UNFINISHED.where(jobs.c.model == name).values(may_go_live=False))
     return replace(stored, identity=stored.identity.model_copy(update={"live": True}))
 
 

@@ -63,4 +63,4 @@ jobs = sa.Table(
 )
 
 UNFINISHED = ("queued", "running")
-IS_UNFINISHED = jobs.c.status.in_(UNFINISHED)
+UPDATE_UNFINISHED = sa.update(jobs).where(jobs.c.status.in_(UNFINISHED))

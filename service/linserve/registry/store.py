@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from linserve.registry.artifact import Artifact, checksum, load_artifact
 from linserve.registry.dialects import undecoded
 from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
-from linserve.registry.schema import IS_UNFINISHED, jobs, models, releases, versions
+from linserve.registry.schema import UPDATE_UNFINISHED, jobs, models, releases, versions
 from linserve.registry.trained import Kept, KeptFiles, StoredFiles
 from linserve_core.errors import LinserveError, Notice, quote
 
@@ -146,9 +146,7 @@ def delete_model(connection: sa.Connection, name: str) -> None:
     connection.execute(sa.delete(releases).where(releases.c.model == name))
     connection.execute(sa.delete(jobs).where(jobs.c.model == name, jobs.c.version.is_not(None)))
     # A training in hand would bring the model back.
-    connection.execute(
-        sa.update(jobs).where(jobs.c.model == name, IS_UNFINISHED).values(status="cancelled")
-    )
+    connection.execute(UPDATE_UNFINISHED.where(jobs.c.model == name).values(status="cancelled"))
     touch(connection, name, live_version=None)
 
 
