@@ -34,9 +34,9 @@ class FitSummary(Record):
     update."""
     loss_history: list[float]
     """The objective divided by the rows' total weight, after each iteration."""
-    l2: float | None = None
+    l2: float | None
     """The penalty that applied, which is the chosen one if the option was `auto`."""
-    l1: float | None = None
+    l1: float | None
     """The same for `l1`. Both are null for LDA."""
 
 
@@ -85,7 +85,7 @@ class Model(Record):
     """Scores × terms, on the encoder's scale, each row starting with its intercept. Two classes
     have one score: the log-odds of the second."""
     link: links.Link
-    calibrator: Calibrator | None = None
+    calibrator: Calibrator | None
     drops_first_levels: bool
     std_errors: Array | None
     """Laid out as `weights`, but in the columns' own units; 0 where a term was not estimated."""

@@ -152,6 +152,7 @@ def _fit(
         encoder=design.encoder,
         weights=solution.weights,
         link=solution.link,
+        calibrator=None,
         drops_first_levels=solution.drops_first_levels,
         std_errors=solution.std_errors,
         discriminants=solution.discriminants,

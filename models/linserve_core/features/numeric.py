@@ -57,7 +57,7 @@ class NumberEncoding(Record):
     scale: Annotated[float, Field(ge=0)]
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
-    blank_share: float = 0
+    blank_share: float
     sentinels: list[Sentinel] = Field(default_factory=list, exclude_if=lambda own: not own)
     range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
     """The least and greatest values learnt, rounded outwards."""

@@ -66,7 +66,7 @@ class Curves(Record):
     """ROC curves, thinned to at most 300 points."""
     precision_recall: list[PrecisionRecallCurve]
     """Precision-recall curves, thinned to at most 300 points."""
-    calibration: list[CalibrationCurve] = Field(default_factory=list)
+    calibration: list[CalibrationCurve]
     """Predicted against observed shares."""
-    gains: list[GainsCurve] = Field(default_factory=list)
+    gains: list[GainsCurve]
     """Gains and lift by decile."""

@@ -32,7 +32,7 @@ def score_figures(outcomes: Outcomes) -> ScoreFigures:
     auc, average_precision = np.empty((2, len(classes)))
     points = min(_POINTS_PER_CURVE, _POINTS_IN_ALL_CURVES // len(classes))
     influences, ks, errors = np.zeros(len(outcomes)), [], []
-    curves = Curves(roc=[], precision_recall=[])
+    curves = Curves(roc=[], precision_recall=[], calibration=[], gains=[])
     for index, label in enumerate(classes):
         scores, is_own = ranking_scores(outcomes.probabilities, index), outcomes.actual == index
         ranking = Ranking(scores, is_own, outcomes.weights)

@@ -63,11 +63,11 @@ class Intervals(Record):
     """95% intervals, as [low, high], for the luck of which rows were evaluated, and under
     cross-validation, of the fits that they made."""
 
-    auc: Interval | None = None
+    auc: Interval | None
     """From DeLong's variance. Null when the figure is."""
-    accuracy: Interval | None = None
+    accuracy: Interval | None
     """Wilson's interval."""
-    f1: Interval | None = None
+    f1: Interval | None
     """Null when the figure is."""
 
 
@@ -108,7 +108,7 @@ class Metrics(Headline):
     """How well a model does. The top-level figures are the positive class's, or the macro average
     of three or more classes."""
 
-    total_weight: float | None = None
+    total_weight: float | None
     """With `weights`, their sum. Every figure then counts a row by its weight."""
     folds: int | None
     """How many folds were used; null unless cross-validated."""
@@ -119,13 +119,13 @@ class Metrics(Headline):
     threshold: float | None
     """The least probability predicted as positive; null with three or more classes. If a rule
     chose it, each fold was judged by the one that the rule chose without that fold."""
-    ks: float | None = None
+    ks: float | None
     """The Kolmogorov-Smirnov statistic: the widest gap between the true and false positive
     rates."""
-    expected_calibration_error: float | None = None
+    expected_calibration_error: float | None
     """The gap between predicted and observed shares in the calibration curve's bins, averaged
     over the rows. Lower is better."""
-    intervals: Intervals = Intervals()
+    intervals: Intervals
     """How sure the top-level figures are."""
     confusion_matrix: list[list[int | float]]
     """Counts with a row per actual class and a column per predicted class, in `classes` order."""
