@@ -13,7 +13,7 @@ from linserve.api.headers import header
 from linserve.readers.cells import Value
 from linserve.registry.store import Stored
 from linserve.schema.apply import InputRows
-from linserve.schema.decimal_marks import MARK_NAMES
+from linserve.schema.numbers import MARK_NAMES
 from linserve.use_cases.predict import Reasons
 from linserve.use_cases.predictor import Scores
 from linserve_core.data.labels import label_text

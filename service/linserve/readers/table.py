@@ -94,6 +94,10 @@ class Table:
             )
         return cells
 
+    def is_readable(self, name: str) -> bool:
+        """Whether `column` would give this column, and not refuse it."""
+        return name not in self.repeated_names and not isinstance(self.columns[name], NestedCells)
+
     def take(self, rows: Indices) -> "Table":
         return replace(
             self,

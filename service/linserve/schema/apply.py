@@ -12,8 +12,7 @@ from linserve.readers.table import DecimalMark, Reading, Table
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
 from linserve.schema.lookup import find_columns, respelt_headers
-from linserve.schema.number_column import Learnt
-from linserve.schema.numbers import read_numbers
+from linserve.schema.numbers import Learnt, read_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations

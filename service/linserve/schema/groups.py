@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from linserve.readers.cells import Cells, NestedCells, value_text
+from linserve.readers.cells import Cells, value_text
 from linserve.readers.spelling import plain_level, tidy
 from linserve.readers.table import Table
-from linserve.schema.choosing import Chosen
-from linserve.schema.headers import is_named_as_person, is_named_as_person_id
-from linserve.schema.personal import are_emails
-from linserve.schema.roles import are_ids, are_text_ids, some_texts
+from linserve.schema.column_typing.identifiers import are_ids, are_text_ids
+from linserve.schema.column_typing.names import is_named_as_person, is_named_as_person_id
+from linserve.schema.column_typing.personal import are_emails
+from linserve.schema.column_typing.profile import ColumnProfile
+from linserve.schema.roles import ColumnRoles
 from linserve_core.records import Indices
 
 _MANY = 1_000
@@ -37,19 +38,17 @@ def group_by_cells(table: Table, name: str) -> Cells:
     return cells
 
 
-def id_columns(table: Table, chosen: Chosen, stated_id: str | None) -> dict[str, str]:
+def id_columns(table: Table, roles: ColumnRoles, stated: str | None) -> dict[str, str]:
     """The columns left out that may be IDs, a person's first, each with the name to judge it by."""
     found = {}
-    for name, role in chosen.all.items():
-        cells = table.columns[name]
-        if role.type == "ignored" and not (
-            isinstance(cells, NestedCells) or name in table.repeated_names
+    for name, role in roles.all.items():
+        if role.type != "ignored" or not table.is_readable(name):
+            continue
+        texts = ColumnProfile(table, name).row_sample
+        if texts and (
+            name == stated or are_emails(texts) or are_text_ids(name, texts, _MANY, _MANY)
         ):
-            texts = some_texts(cells)
-            if texts and (
-                name == stated_id or are_emails(texts) or are_text_ids(name, texts, _MANY, _MANY)
-            ):
-                found[name] = name if are_ids(name, _MANY, _MANY) else "id"
+            found[name] = name if are_ids(name, _MANY, _MANY) else "id"
     is_of_people = {name: is_named_as_person_id(name) or is_named_as_person(name) for name in found}
     return dict(sorted(found.items(), key=lambda item: not is_of_people[item[0]]))
 

@@ -5,20 +5,14 @@ from dataclasses import dataclass, replace
 
 from linserve.readers.options import ColumnOptions
 from linserve.readers.table import DecimalMark, Table
-from linserve.schema.choosing import choose_roles
-from linserve.schema.classes import keep_classes
-from linserve.schema.groups import (
-    find_repeating_id,
-    group_by_cells,
-    id_columns,
-    read_groups,
-)
+from linserve.schema.column_typing.overrides import Inherited, Overrides
+from linserve.schema.column_typing.router import assign_roles
+from linserve.schema.groups import find_repeating_id, group_by_cells, id_columns, read_groups
 from linserve.schema.layout import Layout
 from linserve.schema.levels import learn_category
 from linserve.schema.numbers import Numbers, read_numbers
-from linserve.schema.overrides import Inherited, Overrides
-from linserve.schema.roles import ColumnType
-from linserve.schema.target import learn_labels, split_labels
+from linserve.schema.roles import Role
+from linserve.schema.target import keep_classes, learn_labels, split_labels
 from linserve.schema.times import read_times
 from linserve.schema.vectors import read_vector
 from linserve.schema.weights import weigh
@@ -64,17 +58,16 @@ def training_set(
         times = read_times(table, about_rows["order_by"], options.day_first, decimal)
     elif options.day_first is not None:
         refuse_option("`day_first` applies only to the dates of `order_by`.")
-    chosen = choose_roles(sent, table, overrides)
-    types = {name: role.type for name, role in chosen.all.items()}
-    features, numbers = read_features(table, types, decimal)
+    roles = assign_roles(sent, table, overrides)
+    features, numbers = read_features(table, roles.all, decimal)
     notices = [
         *table.notices,
         *label_notices,
-        *chosen.notices,
+        *roles.notices,
         *blank_notices(features.blank_counts()),
     ]
     categories = []
-    for name in (name for name, type in types.items() if type == "category"):
+    for name in (name for name, role in roles.all.items() if role.type == "category"):
         category, merges = learn_category(
             name, table.column(name), verbatim=overrides.is_verbatim(name)
         )
@@ -85,26 +78,19 @@ def training_set(
     )
     ids = None
     if groups is None and (
-        column := find_repeating_id(table, id_columns(table, chosen, overrides.id_column))
+        column := find_repeating_id(table, id_columns(table, roles, overrides.id_column))
     ):
         ids = RepeatingId(column, read_groups(table.column(column)))
-    return TrainingSet(dataset, table.row_numbers, chosen.layout(labelled, numbers), notices, ids)
+    return TrainingSet(dataset, table.row_numbers, roles.layout(labelled, numbers), notices, ids)
 
 
 def read_features(
-    table: Table,
-    types: Mapping[str, ColumnType],
-    decimal: DecimalMark | None,
-    sizes: Mapping[str, int] | None = None,
+    table: Table, roles: Mapping[str, Role], decimal: DecimalMark | None
 ) -> tuple[Features, Numbers]:
-    """The numbers and the vectors, which have the `sizes` if those are known."""
-    names = [name for name, type in types.items() if type == "number"]
+    """The numbers and the vectors. Categories are the caller's, as a source spells them later."""
+    names = [name for name, role in roles.items() if role.type == "number"]
     numbers = read_numbers(table, names, decimal, learnt={})
-    vectors = {
-        name: read_vector(table, name, sizes[name] if sizes else None)
-        for name, type in types.items()
-        if type == "vector"
-    }
+    vectors = {n: read_vector(table, n, role.size) for n, role in roles.items() if role.size}
     return Features.of_columns(names, numbers.matrix, vectors), numbers
 
 

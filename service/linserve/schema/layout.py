@@ -1,12 +1,14 @@
 """What a model remembers about its training table, to read later tables in the same way."""
 
 from functools import cached_property
+from typing import Literal
 
 from pydantic import Field
 
 from linserve.readers.table import Reading
-from linserve.schema.roles import ColumnType
 from linserve_core.records import Record
+
+ColumnType = Literal["number", "category", "vector", "ignored"]
 
 
 class Column(Record):

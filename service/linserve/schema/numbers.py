@@ -1,20 +1,52 @@
-"""Cells as numbers. Whatever could be read in two ways is refused, not guessed."""
+"""Cells as numbers, with their decimal mark and their unit.
+
+Whatever could be read in two ways, as 1,234 can, is refused and not guessed.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from linserve.readers.numerals import Form
-from linserve.readers.table import DecimalMark, Table
-from linserve.schema.decimal_marks import MARK_NAMES, mark_presumed, mark_shown
-from linserve.schema.number_column import Learnt, NumberColumn
-from linserve.schema.units import checked_unit
+from linserve.readers.numerals import PERCENT, UNITS, Form, Numerals
+from linserve.readers.table import DecimalMark, Reading, Table
 from linserve_core.data.columns import row_blocks
 from linserve_core.limits import MAX_MAGNITUDE
-from linserve_core.records import Floats
+from linserve_core.records import Floats, Mask
 
 _ARRAYS_IN_CACHE = 4
+MARK_NAMES = {".": "point", ",": "comma"}
+
+_USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
+_POINT_CURRENCIES = [UNITS.index(unit) for unit in ("$", "£", "¥", "₹")]
+# Halfway, by ratio, between the two readings.
+_SQUARE_ROOT_OF_THOUSAND = 1000**0.5
+# Shares are about 1 at most, and counts of percent are mostly well above this.
+_LARGEST_SIZE_OF_SHARES = 5
+_FAR_BEYOND_TRAINING = 10
+
+
+@dataclass(frozen=True)
+class Learnt:
+    reading: Reading
+    unit: str | None
+    size: float
+    """The root mean square of the training values."""
+
+
+@dataclass(frozen=True)
+class _NumberColumn:
+    table: Table
+    name: str
+    learnt: Learnt | None
+
+    @property
+    def numerals(self) -> Numerals:
+        return self.table.column(self.name).numerals
+
+    def refuse_any(self, values: Mask, fault: str, code: str = "invalid_number") -> None:
+        if values.any():
+            self.table.refuse(code, self.name, self.numerals.first_row(values), fault)
 
 
 @dataclass(frozen=True)
@@ -29,19 +61,19 @@ def read_numbers(
     table: Table, names: Sequence[str], stated: DecimalMark | None, learnt: Mapping[str, Learnt]
 ) -> Numbers:
     """`learnt` is what the model knows of each column, and is empty in training."""
-    columns = [NumberColumn(table, name, learnt.get(name)) for name in names]
+    columns = [_NumberColumn(table, name, learnt.get(name)) for name in names]
     for column in columns:
         _check_words(column)
-    shown = [stated or mark_shown(column) for column in columns]
+    shown = [stated or _mark_shown(column) for column in columns]
     marks = set(shown) - {None}
     of_others = next(iter(marks)) if len(marks) == 1 else None
 
     read, units = [], {}
     for index, column in enumerate(columns):
-        mark = shown[index] or mark_presumed(column, of_others)
+        mark = shown[index] or _mark_presumed(column, of_others)
         marks.add(mark)
         values = _values(column, mark or ".")
-        units[column.name] = checked_unit(column, values)
+        units[column.name] = _checked_unit(column, values)
         read.append((column.numerals, values))
     matrix = np.empty((len(table), len(names)))
     # Down a whole column, each write would miss the cache.
@@ -52,7 +84,7 @@ def read_numbers(
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
 
 
-def _check_words(column: NumberColumn) -> None:
+def _check_words(column: _NumberColumn) -> None:
     column.refuse_any(
         column.numerals.forms == Form.WORD.value,
         "is not a number, and the model needs one. Correct the cell or leave it blank."
@@ -62,7 +94,7 @@ def _check_words(column: NumberColumn) -> None:
     )
 
 
-def _values(column: NumberColumn, mark: DecimalMark) -> Floats:
+def _values(column: _NumberColumn, mark: DecimalMark) -> Floats:
     numerals = column.numerals
     values = numerals.with_comma if mark == "," else numerals.with_point
     column.refuse_any(
@@ -74,3 +106,138 @@ def _values(column: NumberColumn, mark: DecimalMark) -> Floats:
         f"is infinite or beyond ±{MAX_MAGNITUDE:g}. Correct it, or leave it blank.",
     )
     return values
+
+
+def _mark_shown(column: _NumberColumn) -> DecimalMark | None:
+    """The mark proved by a cell that can be read in only one way, such as 0,5 or 1,234.5."""
+    numerals = column.numerals
+    if numerals.with_point is numerals.with_comma:
+        return None
+    needs: dict[DecimalMark, Mask] = {
+        ".": numerals.is_number & np.isnan(numerals.with_comma),
+        ",": numerals.is_number & np.isnan(numerals.with_point),
+    }
+    rare, usual = sorted(needs, key=lambda mark: numerals.count_rows(needs[mark]))
+    column.refuse_any(
+        needs[rare],
+        f"has a decimal {MARK_NAMES[rare]}, but other rows have a {MARK_NAMES[usual]}. "
+        "Use one of them.",
+    )
+    return usual if needs[usual].any() else None
+
+
+def _mark_presumed(column: _NumberColumn, of_others: DecimalMark | None) -> DecimalMark | None:
+    """For a column in which no cell proves a mark. `of_others` is the one that its table proves."""
+    if column.numerals.with_point is column.numerals.with_comma:
+        return None
+    with_point, with_comma = np.abs(column.numerals.with_point), np.abs(column.numerals.with_comma)
+    dotted, commaed = with_point < with_comma, with_point > with_comma
+    doubtful = dotted | commaed
+    if not doubtful.any():
+        return None
+    mark = None
+    if not (dotted.any() and commaed.any()):
+        written: DecimalMark = "." if dotted.any() else ","
+        mark = of_others or _mark_of_training(column, written) or _mark_by_custom(column, written)
+        if mark == written and _looks_grouped(column, doubtful, written, bool(of_others)):
+            mark = None
+        if mark and not of_others and _misfits_training(column, doubtful, mark, written):
+            mark = None
+    column.refuse_any(
+        doubtful & (mark is None),
+        "has three digits after its mark, which could be decimals or thousands, and the file "
+        "doesn't settle which. Set `decimal` to '.' or ','.",
+        code="ambiguous_number",
+    )
+    return mark
+
+
+def _mark_of_training(column: _NumberColumn, written: DecimalMark) -> DecimalMark | None:
+    reading = column.table.reading
+    if column.learnt is None or reading.delimiter == ",":
+        return None
+    trained = column.learnt.reading
+    is_same_dialect = reading.has_dialect_of(trained)
+    return (
+        trained.decimal if is_same_dialect or (not reading.delimiter and written == ",") else None
+    )
+
+
+def _mark_by_custom(column: _NumberColumn, written: DecimalMark) -> DecimalMark | None:
+    """A point, where writing thousands with a point would be far-fetched."""
+    delimiter, units = column.table.reading.delimiter, column.numerals.units
+    has_point_currency = np.isin(units, _POINT_CURRENCIES).any()
+    if written == ",":
+        return "." if delimiter == "," or has_point_currency else None
+    has_other_currency = not has_point_currency and not np.isin(units, [0, PERCENT]).all()
+    return None if delimiter == ";" or has_other_currency else "."
+
+
+def _looks_grouped(
+    column: _NumberColumn, doubtful: Mask, written: DecimalMark, is_proved_by_others: bool
+) -> bool:
+    """Whether plain numbers beside these, as 950 beside 12.500, speak against decimals."""
+    numerals, delimiter = column.numerals, column.table.reading.delimiter
+    usual = _USUAL_MARKS.get(delimiter)
+    was_learnt = column.learnt is not None and column.learnt.reading.decimal == written
+    if was_learnt or usual == written or (usual is None and is_proved_by_others):
+        return False
+    values, _ = column.table.column(column.name).distinct()
+    plain = numerals.is_number & ~doubtful & (np.abs(numerals.with_point) >= 10)
+    if not any(isinstance(values[index], str) for index in np.flatnonzero(plain)):
+        return False
+    # A program writes decimals as 950.000 and 12.500, or as 950 and 12.5, but never mixed.
+    keeps_zero = any(str(values[index]).strip().endswith("0") for index in np.flatnonzero(doubtful))
+    return keeps_zero or usual is not None or delimiter == "\t"
+
+
+def _misfits_training(
+    column: _NumberColumn, doubtful: Mask, mark: DecimalMark, written: DecimalMark
+) -> bool:
+    """Whether the other reading is nearer in size to what the model learnt."""
+    numerals, reading, learnt = column.numerals, column.table.reading, column.learnt
+    if learnt is None:
+        return False
+    as_decimals = np.fmin(np.abs(numerals.with_point), np.abs(numerals.with_comma))[doubtful]
+    fits_as_thousands = bool(np.median(as_decimals) * _SQUARE_ROOT_OF_THOUSAND < learnt.size)
+    if mark != written:
+        return not fits_as_thousands
+    # Machines write JSON and comma-delimited text with a point, whatever their country.
+    is_machine_made = reading.delimiter == "," or not reading.is_sheet
+    expected = learnt.reading.decimal or ("." if is_machine_made else None)
+    return fits_as_thousands and expected != written
+
+
+def _checked_unit(column: _NumberColumn, values: Floats) -> str | None:
+    """The unit that the column's cells have, if any does."""
+    numerals, learnt = column.numerals, column.learnt
+    has_unit = numerals.units != 0
+    found = (
+        UNITS[numerals.units[numerals.codes[numerals.first_row(has_unit)]]]
+        if has_unit.any()
+        else None
+    )
+    unit = (learnt and learnt.unit) or found
+    if unit is None:
+        return None
+    source = "the model's training rows" if learnt and learnt.unit else "the rows above it"
+    column.refuse_any(
+        has_unit & (numerals.units != UNITS.index(unit)),
+        f"has another unit than the {unit} of {source}. Convert it.",
+    )
+    if unit != UNITS[PERCENT]:
+        return unit
+    if learnt and not learnt.unit:
+        column.refuse_any(
+            has_unit & (learnt.size > _LARGEST_SIZE_OF_SHARES),
+            "has a % sign, which makes 25% 0.25, but the model learnt numbers more like 25. "
+            "Remove the sign.",
+        )
+    else:
+        # Beside 12%, a bare 0.15 is surely 15%, but a bare 15 could be 15% or 1500%.
+        largest = max(1, _FAR_BEYOND_TRAINING * learnt.size) if learnt else 1
+        column.refuse_any(
+            ~has_unit & (np.abs(values) > largest),
+            "has no % sign, in a column of percentages. Write 12% as 12% or as 0.12.",
+        )
+    return unit

@@ -7,7 +7,7 @@ import numpy as np
 from linserve.readers.cells import value_text
 from linserve.readers.numerals import Form
 from linserve.readers.table import DecimalMark, Table
-from linserve.schema.date_spellings import Spelt, is_date_in_digits, read_dates
+from linserve.schema.dates import Spelt, is_date_in_digits, read_dates
 from linserve.schema.numbers import read_numbers
 from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Floats, Indices, Mask

@@ -10,10 +10,9 @@ from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
 
 
-def read_vector(table: Table, name: str, size: int | None) -> Floats:
-    """Rows × elements, with NaN throughout a blank. Without a `size`, it is the commonest."""
+def read_vector(table: Table, name: str, size: int) -> Floats:
+    """Rows × elements, with NaN throughout a blank."""
     cells = table.needed(name)
-    size = size or (cells.usual_length if isinstance(cells, ListCells) else 1)
     check_cells(len(table) * size)
     if isinstance(cells, ListCells):
         is_blank, is_whole = cells.lengths == ListCells.BLANK, cells.lengths == size

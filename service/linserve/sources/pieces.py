@@ -11,16 +11,15 @@ from linserve.readers.cells import Value, compact, count_rows, value_text
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Reading, Table
 from linserve.requests import TrainOptions
-from linserve.schema.choosing import Chosen
 from linserve.schema.infer import read_features
 from linserve.schema.layout import Layout
 from linserve.schema.lookup import find_columns
-from linserve.schema.roles import Role
+from linserve.schema.roles import ColumnRoles, Role
 from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
-from linserve.sources.doubts import Doubts
 from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, about, blaming
+from linserve.sources.recheck import ProvisionalRole, gather_evidence
 from linserve.sources.summary import FEW_GROUPS, SourceSummary
 from linserve_core.data.columns import Category
 from linserve_core.data.in_memory import MemoryDataset
@@ -52,15 +51,16 @@ class Typed:
 @dataclass(frozen=True)
 class Recipe:
     options: TrainOptions
-    chosen: Chosen
+    roles: ColumnRoles
     layout: Layout
-    doubts: Doubts
+    provisional: dict[str, ProvisionalRole]
     assigner: FoldAssigner
 
     def with_roles(self, changes: dict[str, Role]) -> "Recipe":
-        chosen = self.chosen.with_inferred(changes)
-        layout = self.layout.revised(columns=chosen.columns({}), id_column=chosen.id_column)
-        return replace(self, chosen=chosen, layout=layout, doubts=self.doubts.without(set(changes)))
+        roles = self.roles.with_inferred(changes)
+        layout = self.layout.revised(columns=roles.columns({}), id_column=roles.id_column)
+        provisional = {name: own for name, own in self.provisional.items() if name not in changes}
+        return replace(self, roles=roles, layout=layout, provisional=provisional)
 
     def read(self, number: int, partition: Partition) -> Iterator[Typed]:
         options = self.options
@@ -70,7 +70,7 @@ class Recipe:
             options.group_by,
             self.assigner.repeating_id,
             *self.layout.features,
-            *self.doubts.sparse,
+            *self.provisional,
         ]
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
@@ -99,9 +99,9 @@ class Recipe:
         )
         is_alike = table.reading.has_dialect_of(layout.reading)
         decimal = self.options.decimal or (layout.reading.decimal if is_alike else None)
-        types = {column.name: column.type for column in layout.columns}
-        features, numbers = read_features(own, types, decimal, self.chosen.vector_sizes)
-        categories = [_as_spelt(own, name) for name in layout.features if types[name] == "category"]
+        roles = self.roles.all
+        features, numbers = read_features(own, roles, decimal)
+        categories = [_as_spelt(own, name) for name in roles if roles[name].type == "category"]
 
         refuse_far_too_many(labelled)
         values, codes = labelled.cells.distinct()
@@ -124,7 +124,7 @@ class Recipe:
             units={name: unit for name, unit in numbers.units.items() if unit},
             dialects=_dialect(file, table.reading, numbers.decimal),
             groups=_group_labels(dataset),
-            evidence=self.doubts.evidence(table),
+            evidence=gather_evidence(table, self.provisional),
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
         folds = self.assigner.folds(dataset, part)

@@ -11,16 +11,17 @@ import pyarrow as pa
 
 from linserve.errors import missing_extra
 from linserve.requests import TrainOptions
+from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import blank_notices
 from linserve.schema.layout import Layout
-from linserve.schema.overrides import Inherited
 from linserve.schema.roles import Role
 from linserve.settings import Settings
 from linserve.sources.files import find_files
+from linserve.sources.first_rows import FirstRows, type_first_rows
 from linserve.sources.folds import FoldAssigner
-from linserve.sources.head import Head, type_first_rows
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
+from linserve.sources.recheck import final_roles
 from linserve.sources.spill import spilling
 from linserve.sources.summary import SourceSummary, Spellings
 from linserve_core.data.copies import find_copies
@@ -68,8 +69,8 @@ def open_source(
     files, notices = find_files(settings.source_root, options.source or "")
     with _runner(settings.dask_address) as runner:
         partitions = plan(files, options, options.target or "", runner.each)
-        head = type_first_rows(partitions, options, inherited)
-        source = _read(runner, partitions, head, options, progress)
+        first = type_first_rows(partitions, options, inherited)
+        source = _read(runner, partitions, first, options, progress)
         yield replace(source, notices=notices + source.notices)
 
 
@@ -106,15 +107,15 @@ def _runner(address: str | None) -> AbstractContextManager[Runner]:
 def _read(
     runner: Runner,
     partitions: list[Partition],
-    head: Head,
+    first: FirstRows,
     options: TrainOptions,
     progress: Progress,
 ) -> Source:
     pa.default_memory_pool().release_unused()
     may_infer_groups = options.folds != 0 and not options.group_by
-    assigner = FoldAssigner(options, head.repeating_id if may_infer_groups else None)
+    assigner = FoldAssigner(options, first.repeating_id if may_infer_groups else None)
     of_groups = [id_notice(assigner.repeating_id)] if assigner.repeating_id else []
-    recipe = Recipe(options, head.chosen, head.layout, head.doubts, assigner)
+    recipe = Recipe(options, first.roles, first.layout, first.provisional, assigner)
     # Mostly once. It is read again if the rest overturns a type, or the folds need dealing anew.
     while True:
         summary, assigner, layout = (
@@ -122,13 +123,13 @@ def _read(
             recipe.assigner,
             recipe.layout,
         )
-        if summary.n_rows > head.n_rows and (changes := _overturned(recipe, summary)):
+        if summary.n_rows > first.n_rows and (changes := _overturned(recipe, summary)):
             recipe = recipe.with_roles(changes)
             continue
         spellings, of_spellings = Spellings.of(
-            summary, layout.target or "", options.classes, head.verbatim, layout.reading
+            summary, layout.target or "", options.classes, first.verbatim, layout.reading
         )
-        width = sum(recipe.chosen.all[name].size or 1 for name in layout.features)
+        width = sum(recipe.roles.all[name].size or 1 for name in layout.features)
         try:
             if summary.groups and assigner.n_folds > 1 and not assigner.group_folds:
                 recipe = replace(recipe, assigner=assigner.with_groups(summary.groups, spellings))
@@ -147,7 +148,7 @@ def _read(
             elif assigner.has_unusable_folds(rows):
                 recipe = replace(recipe, assigner=assigner.again())
             else:
-                notices = of_spellings + of_groups + _approximated(head.n_rows, rows)
+                notices = of_spellings + of_groups + _approximated(first.n_rows, rows)
                 return _described(rows, recipe, summary, notices)
         except LinserveError as error:
             if not (error.code == "cannot_split" and of_groups):
@@ -173,25 +174,21 @@ def _copies_across_groups(sample: MemoryDataset) -> Indices | None:
 def _described(
     rows: PartitionedDataset, recipe: Recipe, summary: SourceSummary, others: list[Notice]
 ) -> Source:
-    layout, chosen = recipe.layout, recipe.chosen
+    layout, roles = recipe.layout, recipe.roles
     n_left_out = summary.left_out_rows + summary.n_rows - len(rows)
     counts = {"left_out_rows": n_left_out, "empty_rows": summary.empty_rows}
     reading = layout.reading.model_copy(update=counts)
-    layout = layout.revised(reading=reading, columns=chosen.columns(summary.units))
+    layout = layout.revised(reading=reading, columns=roles.columns(summary.units))
     notices = [notice for notice in summary.notices.values() if notice.code not in _OF_LEFT_OUT]
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')} in all: unlabelled, weightless or stray."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
-    return Source(
-        rows, layout, [*notices, *chosen.notices, *blank_notices(summary.blanks), *others]
-    )
+    return Source(rows, layout, [*notices, *roles.notices, *blank_notices(summary.blanks), *others])
 
 
 def _overturned(recipe: Recipe, summary: SourceSummary) -> dict[str, Role]:
-    roles, verdicts = (
-        recipe.chosen.all,
-        recipe.doubts.verdicts(summary.evidence, summary.categories()),
-    )
+    roles = recipe.roles.all
+    verdicts = final_roles(recipe.provisional, summary.evidence, summary.categories())
     changes = {name: role for name, role in verdicts.items() if role.type != roles[name].type}
     # As with posted rows, the only feature is kept whatever it looks like.
     leaves_a_feature = any(role.type != "ignored" for role in (roles | changes).values())

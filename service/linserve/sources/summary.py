@@ -9,10 +9,9 @@ import numpy as np
 
 from linserve.readers.cells import Cells, Value, ValueCells
 from linserve.readers.table import Reading, Table
-from linserve.schema.classes import stray_values
 from linserve.schema.levels import learn_category
-from linserve.schema.target import Labelled, learn_labels, split_labels
-from linserve.sources.doubts import Evidence
+from linserve.schema.target import Labelled, learn_labels, split_labels, stray_values
+from linserve.sources.recheck import RoleEvidence
 from linserve_core.data.columns import Category
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
@@ -45,7 +44,7 @@ class SourceSummary:
     """For an option that was detected, and for `decimal` a delimiter: its value, and a file."""
     groups: set[tuple[int, type, Value]] | None = field(default_factory=set)
     """Each group with each of its labels; None if they are many."""
-    evidence: Evidence = field(default_factory=Evidence)
+    evidence: RoleEvidence = field(default_factory=RoleEvidence)
     notices: dict[tuple[str, str | None], Notice] = field(default_factory=dict)
     """The first of each code and column."""
 

@@ -11,8 +11,8 @@ from linserve.readers.options import FeatureOptions
 from linserve.readers.table import Table
 from linserve.registry.trained import Server
 from linserve.requests import CandidateOptions, CompareOptions, Upload, read_upload
+from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import TrainingSet, training_set
-from linserve.schema.overrides import Inherited
 from linserve.use_cases.comparison import Candidate, Comparison, verdict
 from linserve.use_cases.train import plan_validation, warn_of_majority_positive
 from linserve_core.analysis.leakage import find_leakage

@@ -6,8 +6,7 @@ from typing import Any
 from linserve.readers.table import Reading
 from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
-from linserve.schema.layout import Column, Layout
-from linserve.schema.roles import ColumnType
+from linserve.schema.layout import Column, ColumnType, Layout
 from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder

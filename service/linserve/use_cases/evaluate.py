@@ -9,8 +9,7 @@ from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import KeptFiles
 from linserve.requests import MetricsOptions, Upload, read_upload
 from linserve.schema.apply import ScoringSet
-from linserve.schema.classes import without_labels
-from linserve.schema.target import label_indices, match_labels, split_labels
+from linserve.schema.target import label_indices, match_labels, split_labels, without_labels
 from linserve.schema.weights import weigh
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, label_text

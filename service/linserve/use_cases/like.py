@@ -7,9 +7,9 @@ from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.trained import Server
 from linserve.requests import OF_ONE_REQUEST, TrainOptions
 from linserve.schema import roles
-from linserve.schema.headers import is_named_as_person_id
-from linserve.schema.overrides import Inherited
-from linserve.schema.personal import are_personal
+from linserve.schema.column_typing.names import is_named_as_person_id
+from linserve.schema.column_typing.overrides import Inherited
+from linserve.schema.column_typing.personal import are_personal
 from linserve.schema.roles import Role
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError

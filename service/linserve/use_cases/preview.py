@@ -7,8 +7,7 @@ import numpy as np
 from linserve.readers.cells import NestedCells
 from linserve.readers.table import Reading, Table
 from linserve.requests import PreviewOptions, Upload, read_upload
-from linserve.schema.classes import keep_classes
-from linserve.schema.target import learn_labels, split_labels
+from linserve.schema.target import keep_classes, learn_labels, split_labels
 from linserve_core.errors import LinserveError
 from linserve_core.records import Label, Record
 

@@ -12,9 +12,9 @@ from linserve.registry.outcomes_file import dump_evidence
 from linserve.registry.statistics_file import dump_statistics
 from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
+from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import TrainingSet, training_set
 from linserve.schema.layout import Layout
-from linserve.schema.overrides import Inherited
 from linserve.use_cases.like import inherit
 from linserve.use_cases.promote import Champion, decide, score_champion
 from linserve_core.analysis.drift import profile

@@ -17,8 +17,9 @@ from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import load_artifact
 from linserve.requests import ScoreOptions, Upload
 from linserve.schema import plain_rows
+from linserve.schema.column_typing.profile import ColumnProfile
+from linserve.schema.column_typing.router import infer_role
 from linserve.schema.numbers import read_numbers
-from linserve.schema.roles import infer_role
 from linserve.settings import Settings
 from linserve.use_cases import predict as scoring
 from linserve_core import LinserveError
@@ -198,7 +199,8 @@ def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
             ["x"], [cells], len(cells.blanks()), Reading(format="csv", delimiter=";")
         )
         try:
-            role, numbers = infer_role(table, "x"), read_numbers(table, ["x"], None, {})
+            role = infer_role(ColumnProfile(table, "x"))
+            numbers = read_numbers(table, ["x"], None, {})
         except LinserveError as error:
             return error.args
         return role, repr(numbers.matrix.tolist()), numbers.decimal, cells.distinct()[0]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from linserve.readers.cells import cells_from_values
-from linserve.readers.table import Reading, numbered_table
-from linserve.schema.roles import infer_role
+from linserve.schema.column_typing.profile import ColumnProfile
+from linserve.schema.column_typing.router import infer_role
 from tests.calls import estimates, ok, problem, types, warned
 from tests.datasets import WATERMELON
 
@@ -106,7 +106,7 @@ def table(**columns):
 )
 def test_roles(name, values, expected):
     cells = cells_from_values(np.array(values, dtype=object).tolist())
-    role = infer_role(numbered_table([name], [cells], len(values), Reading(format="json")), name)
+    role = infer_role(ColumnProfile.of(name, cells))
     assert expected in role.reason if role.type == "ignored" else role.type == expected
 
 

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from linserve.registry.artifact import load_artifact
 from linserve.requests import TrainOptions, Upload
 from linserve.settings import Settings
-from linserve.sources import files, head, partitions
+from linserve.sources import files, first_rows, partitions
 from linserve.use_cases import train as training
 from linserve_core.analysis.coefficients import coefficients as listed
 from linserve_core.data import partitioned
@@ -45,7 +45,7 @@ class Here:
 def here(tmp_path, monkeypatch):
     monkeypatch.setattr(partitions, "_BYTES_OF_TEXT", 4_000)
     monkeypatch.setattr(partitions, "_CELLS_OF_PARQUET", 1_000)
-    monkeypatch.setattr(head, "_ENOUGH_ROWS", 100)
+    monkeypatch.setattr(first_rows, "_ENOUGH_ROWS", 100)
     return Here(tmp_path)
 
 

@@ -11,69 +11,70 @@ from linserve.readers.cells import cells_from_values
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Table, numbered_table
 from linserve.requests import TrainOptions
-from linserve.schema.choosing import Chosen, choose_roles
+from linserve.schema.column_typing.overrides import Inherited, Overrides
+from linserve.schema.column_typing.router import assign_roles
 from linserve.schema.groups import find_repeating_id, id_columns
 from linserve.schema.layout import Layout
 from linserve.schema.numbers import read_numbers
-from linserve.schema.overrides import Inherited, Overrides
+from linserve.schema.roles import ColumnRoles
 from linserve.schema.target import split_labels
-from linserve.sources.doubts import Doubts
 from linserve.sources.files import SourceFile
 from linserve.sources.partitions import Partition, blaming
 from linserve.sources.pieces import with_labels
+from linserve.sources.recheck import ProvisionalRole, provisional_roles
 from linserve_core.errors import LinserveError
 
 _ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000
 
 
 @dataclass(frozen=True)
-class Head:
+class FirstRows:
     """What the first rows settle."""
 
     n_rows: int
-    chosen: Chosen
+    roles: ColumnRoles
     layout: Layout
     verbatim: set[str]
-    doubts: Doubts
+    provisional: dict[str, ProvisionalRole]
     repeating_id: str | None
 
 
 def type_first_rows(
     partitions: list[Partition], options: TrainOptions, inherited: Inherited
-) -> Head:
+) -> FirstRows:
     found = _first_tables(partitions, options)
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first
     with nullcontext() if found[1:] else blaming(file):
         labelled = split_labels(table, options.target)
         overrides = Overrides(table, options, labelled.target, inherited)
-        chosen = choose_roles(table, labelled.table, overrides)
+        roles = assign_roles(table, labelled.table, overrides)
     # The decimal mark is the first file's, since the others may be in another dialect.
     with blaming(file):
-        names = [name for name, role in chosen.all.items() if role.type == "number"]
+        names = [name for name, role in roles.all.items() if role.type == "number"]
         numbers = read_numbers(first, names, options.decimal, learnt={})
     verbatim = set(filter(overrides.is_verbatim, table.columns))
-    return Head(
+    return FirstRows(
         len(table),
-        chosen,
-        chosen.layout(labelled, numbers),
+        roles,
+        roles.layout(labelled, numbers),
         verbatim,
-        Doubts.of(labelled.table, chosen.inferred),
-        _repeating_id(labelled.table, partitions[len(found) :], chosen, overrides, options),
+        provisional_roles(labelled.table, roles.inferred),
+        _repeating_id(labelled.table, partitions[len(found) :], roles, overrides, options),
     )
 
 
 def _repeating_id(
     first: Table,
     later: list[Partition],
-    chosen: Chosen,
+    roles: ColumnRoles,
     overrides: Overrides,
     options: TrainOptions,
 ) -> str | None:
     """A few later partitions are looked at too, since each month's file may list everyone once."""
     if options.group_by or options.folds == 0:
         return None
-    names = id_columns(first, chosen, overrides.id_column)
+    names = id_columns(first, roles, overrides.id_column)
     if (name := find_repeating_id(first, names)) or not (names and later):
         return name
     tables = [replace(first, columns={name: first.columns[name] for name in names})]

@@ -70,3 +70,8 @@ def may_be_id(name: str) -> bool:
         or bool(_MAYBE_ID_NAME.fullmatch(" ".join(name_words(name))))
         or name.lower().endswith(("#", "nummer", "号"))
     )
+
+
+def may_be_anyones_id(name: str) -> bool:
+    """As `may_be_id`, or the name of a person or of their ID, such as `patient` or `mrn`."""
+    return may_be_id(name) or is_named_as_person(name) or is_named_as_person_id(name)

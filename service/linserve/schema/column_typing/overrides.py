@@ -7,9 +7,10 @@ from itertools import combinations
 from linserve.readers.options import ColumnOptions
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Table
-from linserve.schema import roles
+from linserve.schema.column_typing.profile import ColumnProfile
+from linserve.schema.column_typing.rules import as_feature
 from linserve.schema.lookup import find_columns
-from linserve.schema.roles import Role
+from linserve.schema.roles import CATEGORY, NUMBER, Role
 from linserve_core.errors import quote
 from linserve_core.options import refuse_option
 
@@ -66,13 +67,13 @@ class Overrides:
         if name in self._listed["ignore"]:
             return Role("ignored", "It is in `ignore`.")
         if name in self._listed["categorical"] or self.is_verbatim(name):
-            return roles.CATEGORY
+            return CATEGORY
         if name in self._listed["numeric"]:
-            return roles.NUMBER
+            return NUMBER
         inherited = self._inherited.get(header_key(name))
         if name in self._listed["features"]:
             is_feature = inherited and inherited.type != "ignored"
-            return inherited if is_feature else roles.forced_role(table, name)
+            return inherited if is_feature else as_feature(ColumnProfile(table, name))
         for option, header in self.about_rows.items():
             if name == header:
                 return Role("ignored", f"It is the column of `{option}`.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from linserve.schema.headers import PEOPLE, name_words
+from linserve.schema.column_typing.names import PEOPLE, name_words
 
 _EMAIL = re.compile(r"\w@[\w-]+\.\w")
 _PHONE = re.compile(r"\d[\d ()./-]{6}")

@@ -1,11 +1,14 @@
-"""The ways in which people and programs write a date."""
+"""Recognising and parsing dates, in the ways that people and programs write them."""
 
 import math
 import re
 from dataclasses import dataclass
 from datetime import date
 
+import numpy as np
+
 from linserve.readers.spelling import tidy
+from linserve_core.records import Floats
 
 # In English, then German.
 _MONTH_NAMES = [
@@ -68,6 +71,10 @@ _OTHERS = [
     rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
     rf"{_LONG_YEAR}-?w(?P<week>0?[1-9]|[1-4]\d|5[0-3])",
 ]
+_SPREADSHEET_DAYS = (15_000, 60_000)
+_UNIX_SECONDS = (1e8, 4e9)
+_SECONDS_IN_DAY = 86_400
+_MOMENT_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|.* at|created|updated")
 
 
 def _compiled(patterns: list[str]) -> list[re.Pattern[str]]:
@@ -165,3 +172,27 @@ def _seconds_into_day(parts: dict[str, str]) -> float:
     offset = 60 * int(parts.get("hours", 0)) + int(parts.get("minutes", 0))
     offset *= -1 if parts.get("sign") == "-" else 1
     return 60 * (60 * (hour - _ZONES.get(parts.get("zone", ""), 0)) + minute - offset) + second
+
+
+def are_date_numbers(words: list[str], values: Floats) -> bool:
+    """Whether numbers are dates. As they look like amounts, mostly the name's `words` must say."""
+    if "to" in words:
+        words = []  # As in spend_to_date.
+    if "date" in words and _within(values, *_SPREADSHEET_DAYS):
+        return True
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if _within(values, _UNIX_SECONDS[0] * per_second, _UNIX_SECONDS[1] * per_second):
+            are_midnights = not (values % (_SECONDS_IN_DAY * per_second)).any()
+            return are_midnights or bool(_MOMENT_NAME.fullmatch(" ".join(words)))
+    return _are_compact_dates(values) or _are_compact_dates(np.floor(values / 1e6))
+
+
+def _are_compact_dates(values: Floats) -> bool:
+    """As in 20240131."""
+    if not _within(values, 19_000_000, 21_000_000) or (values % 1).any():
+        return False
+    return _within(values // 100 % 100, 1, 12) and _within(values % 100, 1, 31)
+
+
+def _within(values: Floats, low: float, high: float) -> bool:
+    return bool(low <= values.min() and values.max() <= high)
