@@ -2,19 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from types import NoneType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from linserve.readers.numerals import Form, Numeral, Numerals, read_numeral
+from linserve.readers.spelling import Key
 from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
-Key = TypeVar("Key")
 Value = str | bool | int | float | None
 
 LARGEST_EXACT_INTEGER = 2**53
@@ -29,6 +29,11 @@ class Cells(ABC):
     @abstractmethod
     def distinct(self) -> tuple[list[Value], Indices]:
         """The values and the codes. A blank is None, or text with only spaces."""
+
+    def texts(self) -> tuple[list[str], Indices]:
+        """As `distinct`, with the values as text."""
+        values, codes = self.distinct()
+        return list(map(value_text, values)), codes
 
     @cached_property
     def numerals(self) -> Numerals:
@@ -147,16 +152,13 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
             return NumberCells(numbers)
     if types & {list, dict}:
         return _nested(values, is_throughout=types <= {list, dict, NoneType})
-    indices: dict[Any, int] = {}
     if bool in types:
         # True and 1 are one key to a dict.
-        codes = [indices.setdefault((v, type(v) is bool), len(indices)) for v in values]
-        distinct = [value for value, _ in indices]
+        keys, codes = factorize((value, type(value) is bool) for value in values)
+        distinct = [value for value, _ in keys]
     else:
-        codes = [indices.setdefault(value, len(indices)) for value in values]
-        distinct = list(indices)
-    plain = [_plain_number(value) if type(value) is float else value for value in distinct]
-    return ValueCells(plain, np.array(codes, dtype=np.int32))
+        distinct, codes = factorize(values)
+    return ValueCells([_plain_number(v) if type(v) is float else v for v in distinct], codes)
 
 
 def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
@@ -173,6 +175,13 @@ def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
     ]
     numbers = np.fromiter(chain.from_iterable(filter(None, lists)), np.float64)
     return ListCells(np.array(lengths), numbers, is_throughout=is_throughout)
+
+
+def factorize(keys: Iterable[Key]) -> tuple[list[Key], Indices]:
+    """The distinct keys, in order of first appearance, and each key's index among them."""
+    indices: dict[Key, int] = {}
+    codes = np.array([indices.setdefault(key, len(indices)) for key in keys], dtype=np.int32)
+    return list(indices), codes
 
 
 def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:

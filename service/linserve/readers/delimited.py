@@ -50,9 +50,8 @@ def read_delimited(
         )
 
     dialect = replace(dialect, lines_before_rows=dialect.lines_before_rows + lines_skipped)
-    text, lines = _read_regular(data, dialect, n_lines) or _read_row_by_row(
-        data, dialect, lines_skipped
-    )
+    regular = _read_regular(data, dialect, n_lines)
+    text, lines = regular or _read_row_by_row(data, dialect, lines_skipped)
     del data
     as_cells = TextCells.from_arrow if options.decimal else cells_from_text
     # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
@@ -68,11 +67,9 @@ def read_delimited(
         header_line=dialect.header_line,
     )
     table = sheet_table(dialect.headers, columns, lines, reading)
-    return (
-        replace(table, row_numbers=table.row_numbers + np.int64(lines_skipped))
-        if lines_skipped
-        else table
-    )
+    if lines_skipped:
+        table = replace(table, row_numbers=table.row_numbers + np.int64(lines_skipped))
+    return table
 
 
 def find_layout(
@@ -82,18 +79,13 @@ def find_layout(
     encoding = options.encoding or detect_encoding(start)
     dialect = find_dialect(_as_utf8(start, encoding), options.delimiter, wanted)
     delimiter = next(name for name, own in DELIMITERS.items() if own == dialect.delimiter)
-    return (
-        options.model_copy(update={"delimiter": delimiter}),
-        dialect.headers,
-        dialect.lines_before_rows,
-    )
+    options = options.model_copy(update={"delimiter": delimiter})
+    return options, dialect.headers, dialect.lines_before_rows
 
 
 def words_beyond_ascii(text: bytes) -> bytes:
-    words = islice(
-        _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text), _WORDS_TO_DETECT_FROM
-    )
-    return b"".join(dict.fromkeys(word[0] + b" " for word in words))
+    words = _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text)
+    return b"".join(dict.fromkeys(word[0] + b" " for word in islice(words, _WORDS_TO_DETECT_FROM)))
 
 
 def detect_encoding(body: bytes) -> str:

@@ -48,12 +48,9 @@ def find_dialect(data: bytes, delimiter_name: str | None, wanted: Sequence[str])
 
     candidates = []
     for delimiter in delimiters:
-        paddings = (
-            [False, True]
-            if delimiter == " "
-            else [b'"' in data and f'{delimiter} "'.encode() in data]
-        )
-        for is_padded in paddings:
+        is_space = delimiter == " "
+        has_padded_quote = not is_space and b'"' in data and f'{delimiter} "'.encode() in data
+        for is_padded in [False, True] if is_space else [has_padded_quote]:
             candidates.append(_try(raw_lines, lines, delimiter, is_padded, wanted))
     best = max(candidates, key=lambda dialect: dialect.fit)
     check_shape(1, len(best.headers))

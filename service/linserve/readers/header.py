@@ -18,14 +18,14 @@ class Header(NamedTuple):
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
     """Of the rows with most of the wanted names, the first that holds the most names."""
     keys = set(map(header_key, wanted))
-    filled = {p: row for p, row in enumerate(rows[:ROWS_TO_SEARCH]) if any(map(str.strip, row))}
-    matches = {p: len(keys.intersection(map(header_key, row))) for p, row in filled.items()}
+    filled = {i: row for i, row in enumerate(rows[:ROWS_TO_SEARCH]) if any(map(str.strip, row))}
+    matches = {i: len(keys.intersection(map(header_key, row))) for i, row in filled.items()}
     most = max(matches.values(), default=0)
     candidates = [index for index in filled if matches[index] == most]
     if len(candidates) > 1:
         count = _count_names if most else _count_filled
         # An index column has no name, but its blank cell belongs to the header.
-        candidates = [max(candidates, key=lambda p: count(rows[p]) + (not rows[p][0].strip()))]
+        candidates = [max(candidates, key=lambda i: count(rows[i]) + (not rows[i][0].strip()))]
     return Header(candidates[0] if candidates else 0, most)
 
 

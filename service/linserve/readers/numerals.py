@@ -21,9 +21,8 @@ UNITS = ["", "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "�
 UNITS += ["R$", "A$", "C$", "NZ$", "HK$", "S$", "CHF"]
 PERCENT = UNITS.index("%")
 _ALIASES = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "CAD": "C$", "AUD": "A$", "PLN": "zł"}
-_ALIASES |= dict.fromkeys(["CNY", "JPY", "元", "円"], "¥") | dict.fromkeys(
-    ["INR", "Rs", "Rs."], "₹"
-)
+_ALIASES |= dict.fromkeys(["CNY", "JPY", "元", "円"], "¥")
+_ALIASES |= dict.fromkeys(["INR", "Rs", "Rs."], "₹")
 _ALIASES |= dict.fromkeys(["kr.", "SEK", "NOK", "DKK"], "kr")
 _UNIT_INDICES = {text: UNITS.index(_ALIASES.get(text, text)) for text in [*UNITS, *_ALIASES]}
 
@@ -116,11 +115,10 @@ def read_numeral(text: str) -> Numeral:
     if text.lower() in _MISSING:
         return Numeral(Form.MISSING)
     if not text.isascii():
-        text = (
-            unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
-            if _has_plain_digits(text)
-            else ""
-        )
+        # Normalising would turn 10² into 102, so raised and circled digits are no numbers.
+        if any(unicodedata.category(character) == "No" for character in text):
+            return Numeral(Form.WORD)
+        text = unicodedata.normalize("NFKC", text).translate(_TYPOGRAPHY)
     # An apostrophe before a number is how a spreadsheet is told to keep it as text.
     text = text.removeprefix("'")
     if _ACCOUNTING_ZERO.fullmatch(text):
@@ -142,11 +140,6 @@ def read_numeral(text: str) -> Numeral:
         return Numeral(Form.WORD)
     padded = len(text) > 1 and text[0] == "0" and text.isdigit()
     return Numeral(Form.PADDED if padded else Form.NUMBER, with_point, with_comma, unit)
-
-
-def _has_plain_digits(text: str) -> bool:
-    """Normalising would turn 10² into 102, so raised and circled digits are no numbers."""
-    return not any(unicodedata.category(character) == "No" for character in text)
 
 
 def _value(pattern: re.Pattern[str], sign: str, digits: str, exponent: int) -> float:

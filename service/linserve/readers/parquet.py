@@ -48,15 +48,12 @@ def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
         metadata = pq.read_metadata(source)
         check_shape(1, metadata.num_columns)
         schema = metadata.schema
-        lists = [p for p in range(metadata.num_columns) if schema.column(p).max_repetition_level]
-        return [
-            (
-                own.num_rows,
-                own.num_rows * (own.num_columns - len(lists))
-                + sum(own.column(p).num_values for p in lists),
-            )
-            for own in map(metadata.row_group, range(metadata.num_row_groups))
-        ]
+        lists = [i for i in range(metadata.num_columns) if schema.column(i).max_repetition_level]
+        sizes = []
+        for group in map(metadata.row_group, range(metadata.num_row_groups)):
+            n_flat = group.num_rows * (group.num_columns - len(lists))
+            sizes.append((group.num_rows, n_flat + sum(group.column(i).num_values for i in lists)))
+        return sizes
 
 
 def parquet_tables(
@@ -75,9 +72,8 @@ def parquet_tables(
             if wanted is None or header_key(column_name(headers[index], index)) in wanted
         ]
         flat = [field.name for field in used if _is_flat(field)]
-        names = list(
-            dict.fromkeys(flat + [field.name for field in used if _has_number_lists(field)])
-        )
+        lists = [field.name for field in used if _has_number_lists(field)]
+        names = list(dict.fromkeys(flat + lists))
         # Text is read as a dictionary, so that a long value repeated in every row is held once.
         file = pq.ParquetFile(
             source,
@@ -91,9 +87,8 @@ def parquet_tables(
         )
         while groups and (taken := _take(islice(batches, rows_at_once and 1)))[0]:
             n_rows, cells = taken
-            columns = [
-                cells.get(f.name) or NestedCells(n_rows, 0, is_throughout=True) for f in fields
-            ]
+            unread = NestedCells(n_rows, 0, is_throughout=True)
+            columns = [cells.get(field.name, unread) for field in fields]
             yield numbered_table(headers, columns, n_rows, Reading(format="parquet"))
 
 

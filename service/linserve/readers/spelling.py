@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import groupby
+from typing import TypeVar
+
+Key = TypeVar("Key")
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
 _TYPOGRAPHY = str.maketrans("‘’“”–—−", "''\"\"---")
@@ -69,15 +72,11 @@ def merge_spellings(counts: Mapping[str, int]) -> dict[str, str]:
     return merged
 
 
-def doubtful_cases(levels: Iterable[str]) -> list[str]:
+def differing_only_in_case(levels: Iterable[str]) -> list[str]:
     """The levels that differ from another only in case, where that could also have been a slip."""
     alike = grouped((level.casefold(), level) for level in levels if len(level) <= 2).values()
-    return [
-        level
-        for same in alike
-        if len(same) > 1 and not _case_tells_apart(same)
-        for level in sorted(same)
-    ]
+    slips = (same for same in alike if len(same) > 1 and not _case_tells_apart(same))
+    return [level for same in slips for level in sorted(same)]
 
 
 class Vocabulary:
@@ -189,8 +188,9 @@ def _commonest(texts: list[str], counts: Mapping[str, int]) -> str:
     return min(tally, key=lambda text: (-tally[text], len(text), text))
 
 
-def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
+def grouped(pairs: Iterable[tuple[Key, str]]) -> dict[Key, list[str]]:
+    """The second of each pair, listed under the first."""
+    groups: dict[Key, list[str]] = {}
     for key, member in pairs:
         groups.setdefault(key, []).append(member)
     return groups

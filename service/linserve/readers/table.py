@@ -8,8 +8,17 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from linserve.readers.cells import Cells, NestedCells
-from linserve.readers.spelling import tidy
-from linserve_core.errors import LinserveError, Notice, counted, quote
+from linserve.readers.numerals import Form, read_numeral
+from linserve.readers.spelling import match_headers, tidy
+from linserve_core.errors import (
+    LinserveError,
+    Notice,
+    counted,
+    did_you_mean,
+    notices_for,
+    quote,
+    quote_some,
+)
 from linserve_core.records import Indices, Mask, Record
 
 Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
@@ -64,7 +73,6 @@ class Table:
     """Whether the rows were lists with no column names."""
     continues: bool = False
     """Whether more rows follow in its file, so that its last ones can't be totals."""
-
     absences: dict[str, Mask] = field(default_factory=dict)
     """For a key that some JSON records lack, the rows that do."""
     notices: list[Notice] = field(default_factory=list)
@@ -122,6 +130,11 @@ class Table:
         detail = f"In {self.locate(row)}, column {quote(column)} {fault}"
         raise LinserveError(code, detail, column, int(self.row_numbers[row]))
 
+    def refuse_any(self, code: str, column: str, rows: Mask, fault: str) -> None:
+        """Refuses the first of these rows, if there is one."""
+        if rows.any():
+            self.refuse(code, column, int(rows.argmax()), fault)
+
 
 def column_name(header: str, index: int) -> str:
     return tidy(header) or UNNAMED.format(index + 1)
@@ -167,3 +180,34 @@ def sheet_table(
         )
         notices.append(Notice(code="empty_rows", message=message))
     return replace(table, lines=lines[rows], gaps=gaps, notices=notices)
+
+
+def find_columns(table: Table, names: Sequence[str], named_by: str) -> dict[str, str]:
+    """The table's own header for each name. `named_by` completes "the column that …"."""
+    found = match_headers(list(dict.fromkeys(names)), table.columns)
+    if missing := [name for name in names if name not in found]:
+        unused = table.columns.keys() - found.values()
+        raise LinserveError(
+            "missing_column",
+            f"There is no column {quote_some(missing)}, which {named_by}."
+            + (did_you_mean(missing[0], unused) or _what_there_is(table)),
+            column=missing[0],
+        )
+    return found
+
+
+def respelt_headers(found: dict[str, str]) -> list[Notice]:
+    """Warnings of the headers that `find_columns` took for a name spelt otherwise."""
+    return notices_for(
+        "merged_spellings",
+        [name for name, header in found.items() if name != header],
+        lambda name: f"The column {quote(found[name])} was taken for {quote(name)}.",
+    )
+
+
+def _what_there_is(table: Table) -> str:
+    headers = list(table.columns)
+    line = table.reading.header_line
+    if line and any(read_numeral(header).form == Form.NUMBER for header in headers):
+        return f" Line {line} looks like data: the file needs a row of column names above it."
+    return f" The columns are {quote_some(headers)}." if headers else ""

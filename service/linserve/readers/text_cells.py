@@ -58,9 +58,8 @@ class TextCells(Cells):
         as_grouped = np.full(len(plain), np.nan)
         as_grouped[may_be_grouped] = ungrouped.cast(pa.float64()).to_numpy()
 
-        others = Numerals.of(
-            list(map(read_numeral, text.filter(~is_plain).to_pylist())), self._codes
-        )
+        rest = text.filter(~is_plain).to_pylist()
+        others = Numerals.of(list(map(read_numeral, rest)), self._codes)
         forms = np.full(len(text), Form.NUMBER, dtype=np.uint8)
         units = np.zeros_like(forms)
         with_point, with_comma = np.empty((2, len(text)))

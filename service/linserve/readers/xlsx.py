@@ -63,7 +63,7 @@ def read_xlsx(body: bytes, sheet_name: str | None, wanted: Sequence[str]) -> Tab
 def _choose_sheet(
     workbook: CalamineWorkbook, name: str | None, wanted: Sequence[str]
 ) -> tuple[CalamineSheet, Header, list[str]]:
-    """The first sheet with most of the wanted columns that is no summary, and its rivals."""
+    """The first sheet with most of the wanted columns that is no summary, and others as good."""
     if name is not None and name not in workbook.sheet_names:
         refuse_option(
             f"No sheet is named {quote(name)}. There are {quote_some(workbook.sheet_names)}."
@@ -73,8 +73,8 @@ def _choose_sheet(
         for sheet in workbook.sheets_metadata
         if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
     ]
-    best: tuple[CalamineSheet, Header, list[str]] | None = None
-    best_fit = (-1, False)
+    best: tuple[CalamineSheet, Header] | None = None
+    best_fit, others = (-1, False), list[str]()
     for candidate in visible if name is None else [name]:
         sheet = workbook.get_sheet_by_name(candidate, load_merged_cells=False)
         if sheet.end is None:
@@ -84,14 +84,14 @@ def _choose_sheet(
         # A cover sheet may hold the target's name too, but not a table.
         fit = (header.matches, sheet.width > 1 and sheet.end[0] > header.row)
         if fit > best_fit:
-            best, best_fit = (sheet, header, []), fit
+            best, best_fit, others = (sheet, header), fit, []
         elif best and fit == best_fit:
             is_far_larger = sheet.height > _TIMES_LONGER_THAN_SUMMARY * best[0].height
-            others = [*best[2], best[0].name if is_far_larger else candidate]
-            best = (sheet, header, others) if is_far_larger else (*best[:2], others)
+            others.append(best[0].name if is_far_larger else candidate)
+            best = (sheet, header) if is_far_larger else best
     if best is None:
         raise LinserveError("no_rows", "The workbook has no sheet with anything on it.")
-    return best
+    return *best, others
 
 
 def _rows(sheet: CalamineSheet, count: int | None = None) -> list[list[Any]]:

@@ -8,10 +8,9 @@ import numpy as np
 
 from linserve.readers.cells import Value
 from linserve.readers.spelling import Vocabulary, header_key, match_headers
-from linserve.readers.table import DecimalMark, Reading, Table
+from linserve.readers.table import DecimalMark, Reading, Table, find_columns, respelt_headers
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
-from linserve.schema.lookup import find_columns, respelt_headers
 from linserve.schema.numbers import Learnt, read_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector

@@ -92,7 +92,7 @@ _FIRST_SHORT_YEAR = 1969
 
 
 @dataclass(frozen=True, slots=True)
-class Spelt:
+class DateParts:
     """A date's parts, taking the first of two numbers for the day and a last one for the year."""
 
     year: int
@@ -117,26 +117,26 @@ class Spelt:
 
 
 def is_date(text: str) -> bool:
-    return _parts(text, _PLAINLY_DATES) is not None
+    return _match(text, _PLAINLY_DATES) is not None
 
 
 def is_date_in_digits(text: str) -> bool:
-    return _parts(text, _DIGIT_DATES) is not None
+    return _match(text, _DIGIT_DATES) is not None
 
 
-def read_dates(texts: list[str]) -> list[Spelt | None]:
+def read_dates(texts: list[str]) -> list[DateParts | None]:
     """Bare digits can fit several patterns, so the whole column keeps to the one that fits most."""
     sample = texts[:: len(texts) // _SAMPLE_SIZE + 1]
-    digits = max(_ANY_DIGIT_DATES, key=lambda p: sum(bool(_parts(text, [p])) for text in sample))
-    return [_spelt(_parts(text, [*_WORDED_DATES, digits])) for text in texts]
+    digits = max(_ANY_DIGIT_DATES, key=lambda p: sum(bool(_match(text, [p])) for text in sample))
+    return [_date_parts(_match(text, [*_WORDED_DATES, digits])) for text in texts]
 
 
-def _spelt(parts: dict[str, str] | None) -> Spelt | None:
+def _date_parts(parts: dict[str, str] | None) -> DateParts | None:
     if parts is None or "year" not in parts:
         return None
     month = int(parts.get("month") or parts.get("either") or _MONTHS.get(parts.get("name", ""), 1))
     starts_with_name = "name" in parts and "day" in parts and not parts["text"][0].isdigit()
-    return Spelt(
+    return DateParts(
         year=int(parts["year"].lstrip("'")),
         month=month + 3 * (int(parts.get("quarter", 1)) - 1),
         day=int(parts["day"]) if "day" in parts else None,
@@ -147,7 +147,7 @@ def _spelt(parts: dict[str, str] | None) -> Spelt | None:
     )
 
 
-def _parts(text: str, patterns: list[re.Pattern[str]]) -> dict[str, str] | None:
+def _match(text: str, patterns: list[re.Pattern[str]]) -> dict[str, str] | None:
     """The time is taken out first, since programs put it before the year as well as after."""
     if len(text) > _LONGEST_DATE:
         return None

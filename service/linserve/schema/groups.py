@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linserve.readers.cells import Cells, value_text
+from linserve.readers.cells import Cells, factorize
 from linserve.readers.spelling import plain_level, tidy
 from linserve.readers.table import Table
 from linserve.schema.column_typing.identifiers import are_ids, are_text_ids
@@ -18,39 +18,32 @@ _MANY = 1_000
 def read_groups(cells: Cells) -> Indices:
     """A blank row is a group of its own."""
     keys, codes = group_keys(cells)
-    indices: dict[str, int] = {}
-    groups = np.array([indices.setdefault(key, len(indices)) for key in keys])[codes]
-    return np.where(cells.blanks(), len(indices) + np.arange(len(codes)), groups)
+    distinct, groups = factorize(keys)
+    return np.where(cells.blanks(), len(distinct) + np.arange(len(codes)), groups[codes])
 
 
 def group_keys(cells: Cells) -> tuple[list[str], Indices]:
     """Spellings merge freely: to join two groups is harmless, but to split one is a leak."""
-    values, codes = cells.distinct()
-    texts = (plain_level(tidy(value_text(value))) for value in values)
-    return [text.casefold().replace(" ", "").lstrip("0") for text in texts], codes
+    texts, codes = cells.texts()
+    return [plain_level(tidy(t)).casefold().replace(" ", "").lstrip("0") for t in texts], codes
 
 
 def group_by_cells(table: Table, name: str) -> Cells:
-    cells = table.column(name)
-    if (blanks := cells.blanks()).any():
-        fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
-        table.refuse("invalid_group", name, int(blanks.argmax()), fault)
-    return cells
+    fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
+    table.refuse_any("invalid_group", name, table.column(name).blanks(), fault)
+    return table.column(name)
 
 
 def id_columns(table: Table, roles: ColumnRoles, stated: str | None) -> dict[str, str]:
     """The columns left out that may be IDs, a person's first, each with the name to judge it by."""
     found = {}
-    for name, role in roles.all.items():
-        if role.type != "ignored" or not table.is_readable(name):
-            continue
+    for name in filter(table.is_readable, roles.names_of("ignored")):
         texts = ColumnProfile(table, name).row_sample
-        if texts and (
-            name == stated or are_emails(texts) or are_text_ids(name, texts, _MANY, _MANY)
-        ):
+        is_id = name == stated or are_text_ids(name, texts, _MANY, _MANY)
+        if texts and (is_id or are_emails(texts)):
             found[name] = name if are_ids(name, _MANY, _MANY) else "id"
-    is_of_people = {name: is_named_as_person_id(name) or is_named_as_person(name) for name in found}
-    return dict(sorted(found.items(), key=lambda item: not is_of_people[item[0]]))
+    of_people = filter(lambda name: is_named_as_person_id(name) or is_named_as_person(name), found)
+    return {name: found[name] for name in [*of_people, *found]}
 
 
 def find_repeating_id(table: Table, ids: dict[str, str]) -> str | None:

@@ -11,7 +11,7 @@ from linserve.schema.groups import find_repeating_id, group_by_cells, id_columns
 from linserve.schema.layout import Layout
 from linserve.schema.levels import learn_category
 from linserve.schema.numbers import Numbers, read_numbers
-from linserve.schema.roles import Role
+from linserve.schema.roles import ColumnRoles
 from linserve.schema.target import keep_classes, learn_labels, split_labels
 from linserve.schema.times import read_times
 from linserve.schema.vectors import read_vector
@@ -45,52 +45,43 @@ def training_set(
     overrides = Overrides(sent, options, labelled.target, inherited)
     about_rows = overrides.about_rows
     labelled, weights = weigh(labelled, options.weights, len(sent), decimal)
-    is_verbatim = overrides.is_verbatim(labelled.target)
+    is_verbatim = labelled.target in overrides.verbatim
     labelled, weights = keep_classes(labelled, weights, classes, verbatim=is_verbatim)
     labels, label_notices = learn_labels(labelled, verbatim=is_verbatim)
 
     table = labelled.table
-    groups = None
+    notices = table.notices + label_notices
+    groups = times = ids = None
     if "group_by" in about_rows:
         groups = read_groups(group_by_cells(table, about_rows["group_by"]))
-    times = None
     if "order_by" in about_rows:
         times = read_times(table, about_rows["order_by"], options.day_first, decimal)
     elif options.day_first is not None:
         refuse_option("`day_first` applies only to the dates of `order_by`.")
     roles = assign_roles(sent, table, overrides)
-    features, numbers = read_features(table, roles.all, decimal)
-    notices = [
-        *table.notices,
-        *label_notices,
-        *roles.notices,
-        *blank_notices(features.blank_counts()),
-    ]
+    features, numbers = read_features(table, roles, decimal)
+    notices += roles.notices + blank_notices(features.blank_counts())
     categories = []
-    for name in (name for name, role in roles.all.items() if role.type == "category"):
-        category, merges = learn_category(
-            name, table.column(name), verbatim=overrides.is_verbatim(name)
-        )
+    for name in roles.names_of("category"):
+        is_verbatim = name in overrides.verbatim
+        category, merges = learn_category(name, table.column(name), verbatim=is_verbatim)
         categories.append(category)
         notices += merges
-    dataset = MemoryDataset(
-        replace(features, categories=categories), labels, weights, groups, times
-    )
-    ids = None
-    if groups is None and (
-        column := find_repeating_id(table, id_columns(table, roles, overrides.id_column))
-    ):
+    features = replace(features, categories=categories)
+    candidates = id_columns(table, roles, overrides.id_column) if groups is None else {}
+    if column := find_repeating_id(table, candidates):
         ids = RepeatingId(column, read_groups(table.column(column)))
+    dataset = MemoryDataset(features, labels, weights, groups, times)
     return TrainingSet(dataset, table.row_numbers, roles.layout(labelled, numbers), notices, ids)
 
 
 def read_features(
-    table: Table, roles: Mapping[str, Role], decimal: DecimalMark | None
+    table: Table, roles: ColumnRoles, decimal: DecimalMark | None
 ) -> tuple[Features, Numbers]:
     """The numbers and the vectors. Categories are the caller's, as a source spells them later."""
-    names = [name for name, role in roles.items() if role.type == "number"]
+    names = roles.names_of("number")
     numbers = read_numbers(table, names, decimal, learnt={})
-    vectors = {n: read_vector(table, n, role.size) for n, role in roles.items() if role.size}
+    vectors = {n: read_vector(table, n, role.size) for n, role in roles.all.items() if role.size}
     return Features.of_columns(names, numbers.matrix, vectors), numbers
 
 

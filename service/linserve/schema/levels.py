@@ -5,30 +5,22 @@ from collections.abc import Collection
 
 import numpy as np
 
-from linserve.readers.cells import Cells, count_rows, recode, value_text
-from linserve.readers.spelling import (
-    Vocabulary,
-    doubtful_cases,
-    grouped,
-    merge_spellings,
-    plain_level,
-    tidy,
-)
+from linserve.readers import spelling
+from linserve.readers.cells import Cells, count_rows, factorize, recode, value_text
+from linserve.readers.spelling import Vocabulary, grouped, plain_level, tidy
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
 from linserve_core.features.categorical import CategoryEncoding
-from linserve_core.records import Indices
 
 
-def merged_texts(
-    name: str, texts: list[str], codes: Indices, *, verbatim: bool
-) -> tuple[list[str], list[Notice]]:
+def merged_texts(name: str, cells: Cells, *, verbatim: bool) -> tuple[list[str], list[Notice]]:
     """What each of a column's texts is read as, once slips of spacing and case are merged."""
+    texts, codes = cells.texts()
     if verbatim:
         return list(map(tidy, texts)), []
     counts = count_rows(texts, codes)
-    merged = merge_spellings(counts)
+    merged = spelling.merge_spellings(counts)
     sizes: Counter[str] = Counter()
     for text, level in merged.items():
         sizes[level] += counts[text]
@@ -38,7 +30,7 @@ def merged_texts(
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
     remedy = "List the column in `verbatim` if they differ."
     notices = _merge_notice(name, merges, remedy)
-    if alike := doubtful_cases(spellings):
+    if alike := spelling.differing_only_in_case(spellings):
         message = (
             f"In {quote(name)}, {quote_some(alike)} were kept apart, as codes whose case has a "
             "meaning. If they are slips, correct them."
@@ -47,15 +39,17 @@ def merged_texts(
     return [merged[text] for text in texts], notices
 
 
+def spell_levels(name: str, cells: Cells, *, verbatim: bool) -> tuple[list[str], list[Notice]]:
+    """The level of each distinct value, as a model stores it."""
+    levels, notices = merged_texts(name, cells, verbatim=verbatim)
+    return levels if verbatim else list(map(plain_level, levels)), notices
+
+
 def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category, list[Notice]]:
-    values, codes = cells.distinct()
-    levels, notices = merged_texts(name, list(map(value_text, values)), codes, verbatim=verbatim)
-    indices: dict[str, int] = {}
-    renumbered = [
-        indices.setdefault(level if verbatim else plain_level(level), len(indices))
-        for level in levels
-    ]
-    return Category(name, list(indices), recode(codes, np.array(renumbered))), notices
+    """A training column as a category, with warnings of the spellings that were merged."""
+    spelt, notices = spell_levels(name, cells, verbatim=verbatim)
+    levels, indices = factorize(spelt)
+    return Category(name, levels, recode(cells.distinct()[1], indices)), notices
 
 
 def match_category(
@@ -99,18 +93,12 @@ def with_new_levels(
     matched: Category, cells: Cells, known: Collection[str], *, verbatim: bool
 ) -> tuple[Category, list[Notice]]:
     """`matched` is from `match_category`. Its unseen levels are spelt as training would."""
-    learnt, notices = learn_category(matched.name, cells, verbatim=verbatim)
     if verbatim:
-        return learnt, notices
-    spelt = np.empty(len(matched.levels), dtype=np.intp)
-    spelt[matched.codes] = learnt.codes
-    used = np.unique(matched.codes).tolist()
-    levels = list(matched.levels)
-    for code in used:
-        if levels[code] not in known:
-            levels[code] = learnt.levels[spelt[code]]
+        return learn_category(matched.name, cells, verbatim=True)
+    spelt, notices = spell_levels(matched.name, cells, verbatim=False)
+    levels = [old if old in known else new for old, new in zip(matched.levels, spelt, strict=True)]
     respelt = Category(matched.name, levels, matched.codes)
-    return respelt, (notices if levels != matched.levels else [])
+    return respelt, notices if levels != matched.levels else []
 
 
 def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:

@@ -14,9 +14,9 @@ from linserve_core.data.columns import row_blocks
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Mask
 
-_ARRAYS_IN_CACHE = 4
 MARK_NAMES = {".": "point", ",": "comma"}
 
+_ARRAYS_IN_CACHE = 4
 _USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
 _POINT_CURRENCIES = [UNITS.index(unit) for unit in ("$", "£", "¥", "₹")]
 # Halfway, by ratio, between the two readings.
@@ -132,19 +132,19 @@ def _mark_presumed(column: _NumberColumn, of_others: DecimalMark | None) -> Deci
         return None
     with_point, with_comma = np.abs(column.numerals.with_point), np.abs(column.numerals.with_comma)
     dotted, commaed = with_point < with_comma, with_point > with_comma
-    doubtful = dotted | commaed
-    if not doubtful.any():
+    ambiguous = dotted | commaed
+    if not ambiguous.any():
         return None
     mark = None
     if not (dotted.any() and commaed.any()):
         written: DecimalMark = "." if dotted.any() else ","
         mark = of_others or _mark_of_training(column, written) or _mark_by_custom(column, written)
-        if mark == written and _looks_grouped(column, doubtful, written, bool(of_others)):
+        if mark == written and _looks_grouped(column, ambiguous, written, bool(of_others)):
             mark = None
-        if mark and not of_others and _misfits_training(column, doubtful, mark, written):
+        if mark and not of_others and _misfits_training(column, ambiguous, mark, written):
             mark = None
     column.refuse_any(
-        doubtful & (mark is None),
+        ambiguous & (mark is None),
         "has three digits after its mark, which could be decimals or thousands, and the file "
         "doesn't settle which. Set `decimal` to '.' or ','.",
         code="ambiguous_number",
@@ -157,10 +157,8 @@ def _mark_of_training(column: _NumberColumn, written: DecimalMark) -> DecimalMar
     if column.learnt is None or reading.delimiter == ",":
         return None
     trained = column.learnt.reading
-    is_same_dialect = reading.has_dialect_of(trained)
-    return (
-        trained.decimal if is_same_dialect or (not reading.delimiter and written == ",") else None
-    )
+    is_lone_comma = not reading.delimiter and written == ","
+    return trained.decimal if reading.has_dialect_of(trained) or is_lone_comma else None
 
 
 def _mark_by_custom(column: _NumberColumn, written: DecimalMark) -> DecimalMark | None:
@@ -174,7 +172,7 @@ def _mark_by_custom(column: _NumberColumn, written: DecimalMark) -> DecimalMark 
 
 
 def _looks_grouped(
-    column: _NumberColumn, doubtful: Mask, written: DecimalMark, is_proved_by_others: bool
+    column: _NumberColumn, ambiguous: Mask, written: DecimalMark, is_proved_by_others: bool
 ) -> bool:
     """Whether plain numbers beside these, as 950 beside 12.500, speak against decimals."""
     numerals, delimiter = column.numerals, column.table.reading.delimiter
@@ -183,22 +181,22 @@ def _looks_grouped(
     if was_learnt or usual == written or (usual is None and is_proved_by_others):
         return False
     values, _ = column.table.column(column.name).distinct()
-    plain = numerals.is_number & ~doubtful & (np.abs(numerals.with_point) >= 10)
+    plain = numerals.is_number & ~ambiguous & (np.abs(numerals.with_point) >= 10)
     if not any(isinstance(values[index], str) for index in np.flatnonzero(plain)):
         return False
     # A program writes decimals as 950.000 and 12.500, or as 950 and 12.5, but never mixed.
-    keeps_zero = any(str(values[index]).strip().endswith("0") for index in np.flatnonzero(doubtful))
+    keeps_zero = any(str(values[i]).strip().endswith("0") for i in np.flatnonzero(ambiguous))
     return keeps_zero or usual is not None or delimiter == "\t"
 
 
 def _misfits_training(
-    column: _NumberColumn, doubtful: Mask, mark: DecimalMark, written: DecimalMark
+    column: _NumberColumn, ambiguous: Mask, mark: DecimalMark, written: DecimalMark
 ) -> bool:
     """Whether the other reading is nearer in size to what the model learnt."""
     numerals, reading, learnt = column.numerals, column.table.reading, column.learnt
     if learnt is None:
         return False
-    as_decimals = np.fmin(np.abs(numerals.with_point), np.abs(numerals.with_comma))[doubtful]
+    as_decimals = np.fmin(np.abs(numerals.with_point), np.abs(numerals.with_comma))[ambiguous]
     fits_as_thousands = bool(np.median(as_decimals) * _SQUARE_ROOT_OF_THOUSAND < learnt.size)
     if mark != written:
         return not fits_as_thousands
@@ -212,14 +210,10 @@ def _checked_unit(column: _NumberColumn, values: Floats) -> str | None:
     """The unit that the column's cells have, if any does."""
     numerals, learnt = column.numerals, column.learnt
     has_unit = numerals.units != 0
-    found = (
-        UNITS[numerals.units[numerals.codes[numerals.first_row(has_unit)]]]
-        if has_unit.any()
-        else None
-    )
-    unit = (learnt and learnt.unit) or found
-    if unit is None:
+    unit = learnt.unit if learnt else None
+    if not unit and not has_unit.any():
         return None
+    unit = unit or UNITS[numerals.units[numerals.codes[numerals.first_row(has_unit)]]]
     source = "the model's training rows" if learnt and learnt.unit else "the rows above it"
     column.refuse_any(
         has_unit & (numerals.units != UNITS.index(unit)),

@@ -46,6 +46,10 @@ class ColumnRoles:
             id_column = next((name for name, role in found.items() if role.id_rank), None)
         return ColumnRoles(self.all | found, self.inferred | found, id_column)
 
+    def names_of(self, type: ColumnType) -> list[str]:
+        """The columns of one type, in order."""
+        return [name for name, role in self.all.items() if role.type == type]
+
     def columns(self, units: Mapping[str, str | None]) -> list[Column]:
         """The roles as a version stores and shows them."""
         return [

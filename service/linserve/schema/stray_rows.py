@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from linserve.readers.cells import Cells, value_text
+from linserve.readers.cells import Cells
 from linserve.readers.spelling import tidy
 from linserve.readers.table import UNNAMED, Table
 
@@ -43,12 +43,12 @@ def totals_rows(
 def repeated_headers(table: Table, target: str | None) -> list[int]:
     if not table.reading.is_sheet or target is None or len(table.columns) < 2:
         return []
-    values, codes = table.column(target).distinct()
-    rows = np.flatnonzero(np.array([tidy(value_text(v)) == target for v in values])[codes])
+    texts, codes = table.column(target).texts()
+    rows = np.flatnonzero(np.array([tidy(text) == target for text in texts])[codes])
     for name, cells in table.columns.items():
         if len(rows) and name != UNNAMED.format(1):
-            values, codes = cells.take(rows).distinct()
-            rows = rows[np.array([tidy(value_text(v)) == name for v in values])[codes]]
+            texts, codes = cells.take(rows).texts()
+            rows = rows[np.array([tidy(text) == name for text in texts])[codes]]
     return [int(row) for row in rows]
 
 
@@ -93,5 +93,5 @@ def _holds_sums(table: Table, row: int, n_above: int) -> bool:
 
 
 def _text_at(cells: Cells, row: int) -> str:
-    (value,), _ = cells.take(np.array([row])).distinct()
-    return tidy(value_text(value))
+    (text,), _ = cells.take(np.array([row])).texts()
+    return tidy(text)

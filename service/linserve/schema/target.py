@@ -1,17 +1,15 @@
 """The target column: which rows have a label to learn from, and what the classes are."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from linserve.readers.cells import Cells, NestedCells, Value, value_text
+from linserve.readers.cells import Cells, NestedCells, Value, factorize, value_text
 from linserve.readers.numerals import Form, read_numeral
 from linserve.readers.spelling import Vocabulary, plain_level, tidy
-from linserve.readers.table import Table
+from linserve.readers.table import Table, find_columns, respelt_headers
 from linserve.schema.levels import merged_texts
-from linserve.schema.lookup import find_columns, respelt_headers
 from linserve.schema.stray_rows import IsKnown, repeated_headers, totals_rows
 from linserve_core.data.labels import Labels, label_text, too_many_values
 from linserve_core.data.stray_labels import are_stray, stray_notice
@@ -66,9 +64,7 @@ def split_labels(
 
     totals, headers = totals_rows(table, target, is_known), repeated_headers(table, target)
     kept = np.delete(np.arange(len(table)), totals + headers)
-    unlabelled = (
-        _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, dtype=bool)
-    )
+    unlabelled = _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, bool)
     for code, rows, what in [
         ("totals_row", totals, "of totals"),
         ("repeated_header", headers, "repeating the header"),
@@ -97,9 +93,7 @@ def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[No
         values = _typed(values)
     notices: list[Notice] = []
     if all(isinstance(value, str) for value in values):
-        texts, notices = merged_texts(
-            labelled.name, list(map(str, values)), codes, verbatim=verbatim
-        )
+        texts, notices = merged_texts(labelled.name, labelled.cells, verbatim=verbatim)
         values = list(texts)
     _check_one_type(labelled, values, codes)
     try:
@@ -123,7 +117,7 @@ def refuse_far_too_many(labelled: Labelled) -> None:
 
 
 def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
-    """Each row's place among a model's classes, or −1."""
+    """Each row's index among a model's classes, or −1."""
     indices = {label_text(label): index for index, label in enumerate(classes)}
     known = Vocabulary(indices)
     values, codes = labelled.cells.distinct()
@@ -136,14 +130,11 @@ def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
 
 def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
     actual = label_indices(labelled, classes)
-    if (actual < 0).any():
-        labelled.table.refuse(
-            "unknown_label",
-            labelled.name,
-            int(np.argmin(actual)),
-            f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
-            "train a new version that knows it, or whose `classes` leave it out.",
-        )
+    fault = (
+        f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
+        "train a new version that knows it, or whose `classes` leave it out."
+    )
+    labelled.table.refuse_any("unknown_label", labelled.name, actual < 0, fault)
     return actual
 
 
@@ -205,15 +196,10 @@ def stray_values(
     """
     if wanted is None:
         refuse_far_too_many(labelled)
-    values, codes = labelled.cells.distinct()
-    texts, _ = merged_texts(labelled.name, list(map(value_text, values)), codes, verbatim=verbatim)
-    places: dict[Label, int] = {}
-    merged = np.array([places.setdefault(plain_level(text), len(places)) for text in texts])
-    totals = np.bincount(merged, counts).astype(np.intp), np.bincount(merged, weights)
-    is_stray: Mask = are_stray(list(places), totals[0], totals[1].astype(np.float64), wanted)[
-        merged
-    ]
-    return is_stray
+    texts, _ = merged_texts(labelled.name, labelled.cells, verbatim=verbatim)
+    labels, merged = factorize(map(plain_level, texts))
+    totals = np.bincount(merged, counts).astype(np.intp), np.bincount(merged, weights).astype(float)
+    return are_stray(labels, *totals, wanted)[merged]
 
 
 def keep_classes(
@@ -230,7 +216,7 @@ def without_labels(
 ) -> tuple[Labelled, Floats | None]:
     if not len(rows := np.flatnonzero(is_stray)):
         return labelled, weights
-    labels: Sequence[Value] = labelled.cells.take(rows).distinct()[0]
-    places = [labelled.table.locate(row) for row in rows[:MOST_LISTED].tolist()]
-    notice = stray_notice(labels, len(rows), places, labelled.target, is_wanted=is_wanted)
+    labels = labelled.cells.take(rows).distinct()[0]
+    locations = [labelled.table.locate(row) for row in rows[:MOST_LISTED].tolist()]
+    notice = stray_notice(labels, len(rows), locations, labelled.target, is_wanted=is_wanted)
     return labelled.without(is_stray, notice), None if weights is None else weights[~is_stray]

@@ -4,10 +4,9 @@ import re
 
 import numpy as np
 
-from linserve.readers.cells import value_text
 from linserve.readers.numerals import Form
 from linserve.readers.table import DecimalMark, Table
-from linserve.schema.dates import Spelt, is_date_in_digits, read_dates
+from linserve.schema.dates import DateParts, is_date_in_digits, read_dates
 from linserve.schema.numbers import read_numbers
 from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Floats, Indices, Mask
@@ -25,11 +24,9 @@ def read_times(
 ) -> Floats:
     cells = table.column(name)
     numerals = cells.numerals
-    if (is_blank := numerals.forms <= Form.MISSING).any():
-        fault = "is blank, and `order_by` needs every row's time. Fill it in, or remove the row."
-        table.refuse(_CODE, name, numerals.first_row(is_blank), fault)
-    values, codes = cells.distinct()
-    texts = list(map(value_text, values))
+    fault = "is blank, and `order_by` needs every row's time. Fill it in, or remove the row."
+    table.refuse_any(_CODE, name, (numerals.forms <= Form.MISSING)[numerals.codes], fault)
+    texts, codes = cells.texts()
     if day_first is None and numerals.is_number.all() and not _are_dates_in_digits(texts):
         return read_numbers(table, [name], decimal, learnt={}).matrix[:, 0]
     return _DateColumn(table, name, texts, codes).seconds(day_first)[codes]
@@ -59,7 +56,7 @@ class _DateColumn:
             "can't be read as a date with a year, and `order_by` needs all dates or all numbers. "
             "Write it as 2024-01-31.",
         )
-        self._dates: list[Spelt] = [date for date in found if date]
+        self._dates: list[DateParts] = [date for date in found if date]
 
     def seconds(self, day_first: bool | None) -> Floats:
         by_day = np.array([date.seconds(day_first=True) for date in self._dates])
@@ -84,11 +81,11 @@ class _DateColumn:
 
     def _check_years(self) -> None:
         """Two digits at the end may be days: if so, they spread over the month, or stay at 1."""
-        doubtful = [date for date in self._dates if date.may_have_day_for_year]
-        last = [date.year for date in doubtful]
-        if not doubtful or not 1 <= min(last) <= max(last) <= 31:
+        short = [date for date in self._dates if date.may_have_day_for_year]
+        last = [date.year for date in short]
+        if not short or not 1 <= min(last) <= max(last) <= 31:
             return
-        first = [date.day for date in doubtful if date.day is not None]
+        first = [date.day for date in short if date.day is not None]
         are_like_days = np.ptp(last) > _MOST_YEARS or (max(last) == 1 if first else min(last) < 10)
         if are_like_days and (not first or np.ptp(first) <= _MOST_YEARS):
             raise self._ambiguous(
@@ -100,8 +97,7 @@ class _DateColumn:
         return seconds
 
     def _refuse_any(self, values: Mask, fault: str, code: str = _CODE) -> None:
-        if values.any():
-            self._table.refuse(code, self._name, int(values[self._codes].argmax()), fault)
+        self._table.refuse_any(code, self._name, values[self._codes], fault)
 
     def _ambiguous(self, readings: str, remedy: str) -> LinserveError:
         return LinserveError(

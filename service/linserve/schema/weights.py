@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from linserve.readers.numerals import Form
-from linserve.readers.table import DecimalMark, Table
-from linserve.schema.lookup import find_columns
+from linserve.readers.table import DecimalMark, Table, find_columns
 from linserve.schema.numbers import read_numbers
 from linserve.schema.target import Labelled
 from linserve_core.data.in_memory import WEIGHT_RULE, invalid_weights, weighed_rows, weight_list
@@ -35,27 +34,23 @@ def weigh_table(
     if given is None:
         return table, None
     if isinstance(given, str):
-        weights = _from_column(
-            table, find_columns(table, [given], "`weights` names")[given], decimal
-        )
+        header = find_columns(table, [given], "`weights` names")[given]
+        weights = _from_column(table, header, decimal)
     else:
         weights = weight_list(given, n_sent)[table.row_numbers - 1]
     kept = weighed_rows(weights)
     if not (n_weightless := len(table) - len(kept)):
         return table, weights
-
     message = f"Left out {counted(n_weightless, 'row')} with a weight of 0."
     return table.leaving(kept, Notice(code="weightless_rows", message=message)), weights[kept]
 
 
 def _from_column(table: Table, name: str, decimal: DecimalMark | None) -> Floats:
     numerals = table.column(name).numerals
-    if (is_word := numerals.forms == Form.WORD).any():
-        row = numerals.first_row(is_word)
-        table.refuse("invalid_weights", name, row, f"is not a number. {WEIGHT_RULE}")
+    is_word = (numerals.forms == Form.WORD)[numerals.codes]
+    table.refuse_any("invalid_weights", name, is_word, f"is not a number. {WEIGHT_RULE}")
     weights = read_numbers(table, [name], decimal, learnt={}).matrix[:, 0]
-    if (invalid := invalid_weights(weights)).any():
-        row = int(invalid.argmax())
-        fault = "blank" if np.isnan(weights[row]) else "out of range"
-        table.refuse("invalid_weights", name, row, f"is {fault}. {WEIGHT_RULE}")
+    invalid = invalid_weights(weights)
+    fault = "blank" if np.isnan(weights[invalid.argmax()]) else "out of range"
+    table.refuse_any("invalid_weights", name, invalid, f"is {fault}. {WEIGHT_RULE}")
     return weights

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import NoReturn
@@ -99,7 +99,8 @@ def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
         f"Passed over {quote_some(others)}: in a folder, only .parquet, .csv and .tsv are read."
     )
     notices = [Notice(code="other_files", message=message)] if others else []
-    return _with_typed_constants(files), notices
+    _type_constants(files)
+    return files, notices
 
 
 def _walk(
@@ -167,21 +168,12 @@ def _constants(folders: tuple[str, ...]) -> dict[str, Value]:
     return {name: None if text == _HIVE_NULL else text for name, text in pairs}
 
 
-def _with_typed_constants(files: list[SourceFile]) -> list[SourceFile]:
+def _type_constants(files: list[SourceFile]) -> None:
     """A column is integers only if it is so in every folder: not as 01, 02, …, 12."""
-    pairs = (pair for file in files for pair in file.constants.items())
-    texts = {
-        name for name, text in pairs if text is not None and not _WHOLE_NUMBER.fullmatch(str(text))
-    }
-    return [
-        replace(
-            file,
-            constants={
-                n: v if v is None or n in texts else int(v) for n, v in file.constants.items()
-            },
-        )
-        for file in files
-    ]
+    filled = [(file, n, v) for file in files for n, v in file.constants.items() if v is not None]
+    texts = {name for _, name, text in filled if not _WHOLE_NUMBER.fullmatch(str(text))}
+    for file, name, text in filled:
+        file.constants[name] = text if name in texts else int(text)
 
 
 @contextmanager

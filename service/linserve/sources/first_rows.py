@@ -2,7 +2,7 @@
 
 from collections.abc import Generator
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -14,34 +14,21 @@ from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited, Overrides
 from linserve.schema.column_typing.router import assign_roles
 from linserve.schema.groups import find_repeating_id, id_columns
-from linserve.schema.layout import Layout
 from linserve.schema.numbers import read_numbers
-from linserve.schema.roles import ColumnRoles
 from linserve.schema.target import split_labels
 from linserve.sources.files import SourceFile
+from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, blaming
-from linserve.sources.pieces import with_labels
-from linserve.sources.recheck import ProvisionalRole, provisional_roles
+from linserve.sources.pieces import Recipe, with_labels
+from linserve.sources.recheck import provisional_roles
 from linserve_core.errors import LinserveError
 
 _ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000
 
 
-@dataclass(frozen=True)
-class FirstRows:
-    """What the first rows settle."""
-
-    n_rows: int
-    roles: ColumnRoles
-    layout: Layout
-    verbatim: set[str]
-    provisional: dict[str, ProvisionalRole]
-    repeating_id: str | None
-
-
 def type_first_rows(
     partitions: list[Partition], options: TrainOptions, inherited: Inherited
-) -> FirstRows:
+) -> Recipe:
     found = _first_tables(partitions, options)
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first
@@ -51,37 +38,24 @@ def type_first_rows(
         roles = assign_roles(table, labelled.table, overrides)
     # The decimal mark is the first file's, since the others may be in another dialect.
     with blaming(file):
-        names = [name for name, role in roles.all.items() if role.type == "number"]
-        numbers = read_numbers(first, names, options.decimal, learnt={})
-    verbatim = set(filter(overrides.is_verbatim, table.columns))
-    return FirstRows(
-        len(table),
-        roles,
-        roles.layout(labelled, numbers),
-        verbatim,
-        provisional_roles(labelled.table, roles.inferred),
-        _repeating_id(labelled.table, partitions[len(found) :], roles, overrides, options),
-    )
+        numbers = read_numbers(first, roles.names_of("number"), options.decimal, learnt={})
+    may_group = options.folds != 0 and not options.group_by
+    ids = id_columns(labelled.table, roles, overrides.id_column) if may_group else {}
+    assigner = FoldAssigner(options, _repeating_id(ids, labelled.table, partitions[len(found) :]))
+    provisional = provisional_roles(labelled.table, roles.inferred)
+    layout = roles.layout(labelled, numbers)
+    return Recipe(options, len(table), roles, provisional, layout, overrides.verbatim, assigner)
 
 
-def _repeating_id(
-    first: Table,
-    later: list[Partition],
-    roles: ColumnRoles,
-    overrides: Overrides,
-    options: TrainOptions,
-) -> str | None:
+def _repeating_id(ids: dict[str, str], first: Table, later: list[Partition]) -> str | None:
     """A few later partitions are looked at too, since each month's file may list everyone once."""
-    if options.group_by or options.folds == 0:
-        return None
-    names = id_columns(first, roles, overrides.id_column)
-    if (name := find_repeating_id(first, names)) or not (names and later):
+    if (name := find_repeating_id(first, ids)) or not (ids and later):
         return name
-    tables = [replace(first, columns={name: first.columns[name] for name in names})]
+    tables = [replace(first, columns={name: first.columns[name] for name in ids})]
     for index in sorted({0, len(later) // 2, len(later) - 1}):
         with blaming(later[index].file):
-            tables += islice(later[index].tables(set(map(header_key, names))), 1)
-    return find_repeating_id(_joined(tables), names)
+            tables += islice(later[index].tables(set(map(header_key, ids))), 1)
+    return find_repeating_id(_joined(tables), ids)
 
 
 def _first_tables(
@@ -118,18 +92,11 @@ def _labelled_tables(
 def _joined(tables: list[Table]) -> Table:
     """Under the first one's headers. A file that lacks a column is refused when it is typed."""
     names = list(tables[0].columns)
-    headers = [match_headers(names, table.columns) for table in tables]
-    columns = [
-        cells_from_values(
-            [
-                value
-                for table, own in zip(tables, headers, strict=True)
-                for value in (
-                    table.columns[own[name]].listed() if name in own else [None] * len(table)
-                )
-            ]
-        )
-        for name in names
-    ]
+    values: dict[str, list[object]] = {name: [] for name in names}
+    for table in tables:
+        own = match_headers(names, table.columns)
+        for name, cells in values.items():
+            cells += table.columns[own[name]].listed() if name in own else [None] * len(table)
+    columns = list(map(cells_from_values, values.values()))
     joined = numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)
     return replace(joined, repeated_names=tables[0].repeated_names)

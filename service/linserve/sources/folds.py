@@ -6,10 +6,9 @@ import numpy as np
 
 from linserve.readers.cells import Cells, Value, cells_from_values
 from linserve.readers.spelling import match_headers
-from linserve.readers.table import Table
+from linserve.readers.table import Table, find_columns
 from linserve.requests import TrainOptions
 from linserve.schema.groups import group_by_cells, group_keys
-from linserve.schema.lookup import find_columns
 from linserve.sources.summary import Spellings
 from linserve_core.data.columns import Features
 from linserve_core.data.copies import Digests, fingerprints, mixed, text_hashes

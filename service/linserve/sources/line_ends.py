@@ -26,10 +26,7 @@ def scan(run: bytes, line_end: bytes) -> LineEnds:
     data = np.frombuffer(run, np.uint8)
     ends, quotes = np.flatnonzero(data == ord(line_end)), np.flatnonzero(data == ord('"'))
     parities, lines = np.unique(np.searchsorted(quotes, ends) % 2, return_index=True)
-    first = {
-        int(p): (int(ends[line]) + 1, int(line) + 1)
-        for p, line in zip(parities, lines, strict=True)
-    }
+    first = {int(p): (int(ends[n]) + 1, int(n) + 1) for p, n in zip(parities, lines, strict=True)}
     return LineEnds(len(quotes), len(ends), first)
 
 

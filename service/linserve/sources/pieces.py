@@ -7,27 +7,26 @@ from typing import Any
 
 import numpy as np
 
-from linserve.readers.cells import Value, compact, count_rows, value_text
-from linserve.readers.spelling import header_key, match_headers
-from linserve.readers.table import Reading, Table
+from linserve.readers.cells import Value, compact, count_rows
+from linserve.readers.spelling import grouped, header_key, match_headers
+from linserve.readers.table import Reading, Table, find_columns
 from linserve.requests import TrainOptions
 from linserve.schema.infer import read_features
 from linserve.schema.layout import Layout
-from linserve.schema.lookup import find_columns
 from linserve.schema.roles import ColumnRoles, Role
 from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
 from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, about, blaming
 from linserve.sources.recheck import ProvisionalRole, gather_evidence
-from linserve.sources.summary import FEW_GROUPS, SourceSummary
+from linserve.sources.summary import FEW_GROUPS, Dialects, LabelKey, SourceSummary
 from linserve_core.data.columns import Category
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.splits import first_of_each_class_in_group
 from linserve_core.data.stray_labels import MOST_STRAY_ROWS
 from linserve_core.errors import LinserveError, Notice, quote, quote_some
-from linserve_core.records import Floats, Indices
+from linserve_core.records import Floats, Indices, Mask
 
 _TABLES_PER_PARTITION = 2**20
 
@@ -50,10 +49,15 @@ class Typed:
 
 @dataclass(frozen=True)
 class Recipe:
+    """How every partition is to be typed and split into folds. Each worker is sent a copy."""
+
     options: TrainOptions
+    n_first_rows: int
+    """How many rows the roles were inferred from."""
     roles: ColumnRoles
-    layout: Layout
     provisional: dict[str, ProvisionalRole]
+    layout: Layout
+    verbatim: set[str]
     assigner: FoldAssigner
 
     def with_roles(self, changes: dict[str, Role]) -> "Recipe":
@@ -64,20 +68,12 @@ class Recipe:
 
     def read(self, number: int, partition: Partition) -> Iterator[Typed]:
         options = self.options
-        named = [
-            options.target,
-            options.weights,
-            options.group_by,
-            self.assigner.repeating_id,
-            *self.layout.features,
-            *self.provisional,
-        ]
+        named = [options.target, options.weights, options.group_by, self.assigner.repeating_id]
+        named += [*self.layout.features, *self.provisional]
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
-            for index, table in enumerate(partition.tables(wanted)):
-                typed = self._typed(
-                    partition.file.name, table, number * _TABLES_PER_PARTITION + index
-                )
+            for part, table in enumerate(partition.tables(wanted), number * _TABLES_PER_PARTITION):
+                typed = self._typed(partition.file.name, table, part)
                 typed.summary.notices = {
                     key: notice.model_copy(
                         update={"message": about(partition.file, notice.message)}
@@ -94,22 +90,18 @@ class Recipe:
         labelled, weights = found
         table, layout = labelled.table, self.layout
         headers = find_columns(table, layout.features, "the source's first rows have")
-        own = replace(
-            table, columns={name: table.needed(headers[name]) for name in layout.features}
-        )
+        own = replace(table, columns={n: table.needed(headers[n]) for n in layout.features})
         is_alike = table.reading.has_dialect_of(layout.reading)
         decimal = self.options.decimal or (layout.reading.decimal if is_alike else None)
-        roles = self.roles.all
-        features, numbers = read_features(own, roles, decimal)
-        categories = [_as_spelt(own, name) for name in roles if roles[name].type == "category"]
+        features, numbers = read_features(own, self.roles, decimal)
+        categories = [Category(n, *own.column(n).texts()) for n in self.roles.names_of("category")]
 
         refuse_far_too_many(labelled)
         values, codes = labelled.cells.distinct()
         raw: list[Any] = values
-        keys: list[tuple[type, Value]] = [(type(value), value) for value in values]
-        dataset = MemoryDataset(
-            replace(features, categories=categories), Labels(raw, codes), weights
-        )
+        keys: list[LabelKey] = [(type(value), value) for value in values]
+        features = replace(features, categories=categories)
+        dataset = MemoryDataset(features, Labels(raw, codes), weights)
         dataset = self.assigner.grouped(dataset, table, part)
         summary = replace(
             summary,
@@ -127,13 +119,8 @@ class Recipe:
             evidence=gather_evidence(table, self.provisional),
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
-        folds = self.assigner.folds(dataset, part)
-        pieces = {
-            fold: _piece(
-                dataset, np.flatnonzero(folds == fold), part * self.assigner.n_folds + fold
-            )
-            for fold in np.unique(folds).tolist()
-        }
+        folds, first = self.assigner.folds(dataset, part), part * self.assigner.n_folds
+        pieces = {k: _piece(dataset, folds == k, first + k) for k in np.unique(folds).tolist()}
         return Typed(summary, pieces)
 
     def _extra_columns(self, table: Table) -> list[Notice]:
@@ -146,21 +133,15 @@ class Recipe:
 def with_labels(sent: Table, options: TrainOptions) -> tuple[Labelled, Floats | None] | None:
     """None if no row has both a label and a weight, which in one partition is no fault."""
     try:
-        return weigh(
-            split_labels(sent, options.target, is_whole=False),
-            options.weights,
-            len(sent),
-            options.decimal,
-        )
+        labelled = split_labels(sent, options.target, is_whole=False)
+        return weigh(labelled, options.weights, len(sent), options.decimal)
     except LinserveError as error:
         if error.code == "no_rows" or (error.code == "invalid_weights" and error.row is None):
             return None
         raise
 
 
-def _dialect(
-    file: str, reading: Reading, decimal: str | None
-) -> dict[tuple[str, str | None], tuple[str, str]]:
+def _dialect(file: str, reading: Reading, decimal: str | None) -> Dialects:
     """What was detected, and could have come out otherwise from the whole source."""
     # A byte-order mark leaves no doubt.
     encoding = None if reading.encoding in ("ascii", "utf-8-sig", "utf-16") else reading.encoding
@@ -169,14 +150,10 @@ def _dialect(
 
 
 def _locations_of_rare(
-    file: str, table: Table, labels: list[tuple[type, Value]], codes: Indices
-) -> dict[tuple[type, Value], list[str]]:
-    indices: dict[tuple[type, Value], list[str]] = {}
-    for row in np.flatnonzero(np.bincount(codes)[codes] <= MOST_STRAY_ROWS).tolist():
-        indices.setdefault(labels[codes[row]], []).append(
-            f"{table.locate(row)} in {quote(file[-60:])}"
-        )
-    return indices
+    file: str, table: Table, labels: list[LabelKey], codes: Indices
+) -> dict[LabelKey, list[str]]:
+    rare = np.flatnonzero(np.bincount(codes)[codes] <= MOST_STRAY_ROWS).tolist()
+    return grouped((labels[codes[r]], f"{table.locate(r)} in {quote(file[-60:])}") for r in rare)
 
 
 def _group_labels(dataset: MemoryDataset) -> set[tuple[int, type, Value]] | None:
@@ -185,25 +162,15 @@ def _group_labels(dataset: MemoryDataset) -> set[tuple[int, type, Value]] | None
     rows = first_of_each_class_in_group(dataset.groups, dataset.labels.codes)
     if len(rows) > FEW_GROUPS:
         return None
-    labels = (dataset.classes[code] for code in dataset.labels.codes[rows].tolist())
-    return {
-        (group, type(label), label)
-        for group, label in zip(dataset.groups[rows].tolist(), labels, strict=True)
-    }
+    pairs = zip(dataset.groups[rows].tolist(), dataset.labels.codes[rows].tolist(), strict=True)
+    return {(group, type(dataset.classes[code]), dataset.classes[code]) for group, code in pairs}
 
 
-def _as_spelt(table: Table, name: str) -> Category:
-    values, codes = table.column(name).distinct()
-    return Category(name, list(map(value_text, values)), codes)
-
-
-def _piece(dataset: MemoryDataset, rows: Indices, part: int) -> MemoryDataset:
+def _piece(dataset: MemoryDataset, rows: Mask, part: int) -> MemoryDataset:
     """With only the levels that it has, since every pass looks them up."""
-    piece = dataset if len(rows) == len(dataset) else dataset.subset(rows)
+    piece = dataset if rows.all() else dataset.subset(np.flatnonzero(rows))
     categories = []
     for column in piece.features.categories:
         used, codes = compact(column.codes, len(column.levels))
-        categories.append(
-            Category(column.name, [column.levels[code] for code in used.tolist()], codes)
-        )
+        categories.append(Category(column.name, [column.levels[c] for c in used.tolist()], codes))
     return replace(piece, features=replace(piece.features, categories=categories), part=part)

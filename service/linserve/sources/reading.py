@@ -17,7 +17,7 @@ from linserve.schema.layout import Layout
 from linserve.schema.roles import Role
 from linserve.settings import Settings
 from linserve.sources.files import find_files
-from linserve.sources.first_rows import FirstRows, type_first_rows
+from linserve.sources.first_rows import type_first_rows
 from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
@@ -69,8 +69,8 @@ def open_source(
     files, notices = find_files(settings.source_root, options.source or "")
     with _runner(settings.dask_address) as runner:
         partitions = plan(files, options, options.target or "", runner.each)
-        first = type_first_rows(partitions, options, inherited)
-        source = _read(runner, partitions, first, options, progress)
+        recipe = type_first_rows(partitions, options, inherited)
+        source = _read(runner, partitions, recipe, progress)
         yield replace(source, notices=notices + source.notices)
 
 
@@ -105,29 +105,21 @@ def _runner(address: str | None) -> AbstractContextManager[Runner]:
 
 
 def _read(
-    runner: Runner,
-    partitions: list[Partition],
-    first: FirstRows,
-    options: TrainOptions,
-    progress: Progress,
+    runner: Runner, partitions: list[Partition], recipe: Recipe, progress: Progress
 ) -> Source:
     pa.default_memory_pool().release_unused()
+    options, repeating_id = recipe.options, recipe.assigner.repeating_id
     may_infer_groups = options.folds != 0 and not options.group_by
-    assigner = FoldAssigner(options, first.repeating_id if may_infer_groups else None)
-    of_groups = [id_notice(assigner.repeating_id)] if assigner.repeating_id else []
-    recipe = Recipe(options, first.roles, first.layout, first.provisional, assigner)
-    # Mostly once. It is read again if the rest overturns a type, or the folds need dealing anew.
+    of_groups = [id_notice(repeating_id)] if repeating_id else []
+    # Mostly once. It is read again if the rest overturns a type, or the folds must be redrawn.
     while True:
-        summary, assigner, layout = (
-            runner.load(recipe, partitions, progress),
-            recipe.assigner,
-            recipe.layout,
-        )
-        if summary.n_rows > first.n_rows and (changes := _overturned(recipe, summary)):
+        summary = runner.load(recipe, partitions, progress)
+        assigner, layout = recipe.assigner, recipe.layout
+        if summary.n_rows > recipe.n_first_rows and (changes := _overturned(recipe, summary)):
             recipe = recipe.with_roles(changes)
             continue
         spellings, of_spellings = Spellings.of(
-            summary, layout.target or "", options.classes, first.verbatim, layout.reading
+            summary, layout.target or "", options.classes, recipe.verbatim, layout.reading
         )
         width = sum(recipe.roles.all[name].size or 1 for name in layout.features)
         try:
@@ -148,18 +140,15 @@ def _read(
             elif assigner.has_unusable_folds(rows):
                 recipe = replace(recipe, assigner=assigner.again())
             else:
-                notices = of_spellings + of_groups + _approximated(first.n_rows, rows)
+                notices = of_spellings + of_groups + _approximated(recipe.n_first_rows, rows)
                 return _described(rows, recipe, summary, notices)
         except LinserveError as error:
             if not (error.code == "cannot_split" and of_groups):
                 raise
             # As with posted rows, groups that nobody asked for leave the training rows to judge by.
             unsplit = options.model_copy(update={"folds": 0, "holdout": None})
-            may_infer_groups, of_groups, recipe = (
-                False,
-                [],
-                replace(recipe, assigner=FoldAssigner(unsplit)),
-            )
+            may_infer_groups, of_groups = False, []
+            recipe = replace(recipe, assigner=FoldAssigner(unsplit))
 
 
 def _copies_across_groups(sample: MemoryDataset) -> Indices | None:

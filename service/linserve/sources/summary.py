@@ -1,6 +1,7 @@
 """What the partitions hold between them, which settles the classes and each level's spelling."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Self
@@ -9,7 +10,7 @@ import numpy as np
 
 from linserve.readers.cells import Cells, Value, ValueCells
 from linserve.readers.table import Reading, Table
-from linserve.schema.levels import learn_category
+from linserve.schema.levels import spell_levels
 from linserve.schema.target import Labelled, learn_labels, split_labels, stray_values
 from linserve.sources.recheck import RoleEvidence
 from linserve_core.data.columns import Category
@@ -20,9 +21,14 @@ from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.limits import check_limit
 from linserve_core.records import Label
 
+# A label with its type, since True is 1 to a dictionary.
+LabelKey = tuple[type, Value]
+# For an option that was detected, and for `decimal` a delimiter: its value, and a file.
+Dialects = dict[tuple[str, str | None], tuple[str, str]]
+
 FEW_GROUPS = 1_000
 _MOST_LEVELS = 200_000
-_ROWS_STANDING_IN = 100_000
+_STAND_IN_ROWS = 100_000
 
 
 @dataclass
@@ -30,18 +36,16 @@ class SourceSummary:
     n_rows: int = 0
     left_out_rows: int = 0
     empty_rows: int = 0
-    labels: Counter[tuple[type, Value]] = field(default_factory=Counter)
-    """With their types, since True is 1 to a dictionary."""
-    label_weights: dict[tuple[type, Value], float] = field(default_factory=dict)
-    label_locations: dict[tuple[type, Value], list[str]] = field(default_factory=dict)
+    labels: Counter[LabelKey] = field(default_factory=Counter)
+    label_weights: dict[LabelKey, float] = field(default_factory=dict)
+    label_locations: dict[LabelKey, list[str]] = field(default_factory=dict)
     """Where a label's rows are, if they may be few enough to be a slip."""
     is_sheet: bool = False
     levels: dict[str, Counter[str]] = field(default_factory=dict)
     """As they were spelt."""
     blanks: Counter[str] = field(default_factory=Counter)
     units: dict[str, str] = field(default_factory=dict)
-    dialects: dict[tuple[str, str | None], tuple[str, str]] = field(default_factory=dict)
-    """For an option that was detected, and for `decimal` a delimiter: its value, and a file."""
+    dialects: Dialects = field(default_factory=dict)
     groups: set[tuple[int, type, Value]] | None = field(default_factory=set)
     """Each group with each of its labels; None if they are many."""
     evidence: RoleEvidence = field(default_factory=RoleEvidence)
@@ -49,9 +53,7 @@ class SourceSummary:
     """The first of each code and column."""
 
     def categories(self) -> dict[str, Cells]:
-        return {
-            name: _standing_in(list(own), list(own.values())) for name, own in self.levels.items()
-        }
+        return {name: _stand_in(list(own), own.values()) for name, own in self.levels.items()}
 
     def include(self, other: "SourceSummary") -> None:
         self.n_rows += other.n_rows
@@ -61,10 +63,9 @@ class SourceSummary:
         self.labels += other.labels
         for label, weight in other.label_weights.items():
             self.label_weights[label] = self.label_weights.get(label, 0) + weight
-        for label, indices in other.label_locations.items():
-            self.label_locations[label] = (self.label_locations.get(label, []) + indices)[
-                :MOST_STRAY_ROWS
-            ]
+        for label, later in other.label_locations.items():
+            locations = self.label_locations.get(label, []) + later
+            self.label_locations[label] = locations[:MOST_STRAY_ROWS]
         self.blanks += other.blanks
         self.evidence.include(other.evidence)
         if self.groups is not None and other.groups is not None:
@@ -96,7 +97,7 @@ class Spellings:
     """Turns a part as it was read into one with the whole source's classes and levels."""
 
     classes: list[Label]
-    class_indices: dict[tuple[type, Value], int]
+    class_indices: dict[LabelKey, int]
     """It lacks those, such as NA among integers, that turn out to be no label."""
     levels: dict[str, dict[str, str]]
     """Only those that change."""
@@ -112,15 +113,12 @@ class Spellings:
     ) -> tuple[Self, list[Notice]]:
         """By the same rules as for posted rows, applied to a column that stands in for each."""
         keys = list(summary.labels)
-        cells = _standing_in([value for _, value in keys], list(summary.labels.values()))
+        cells = _stand_in([value for _, value in keys], summary.labels.values())
         codes = cells.distinct()[1]
         reading = reading.model_copy(update={"format": "csv" if summary.is_sheet else "parquet"})
-        labelled = split_labels(
-            Table({}, np.arange(1, len(codes) + 1), reading, labels=cells), None
-        )
-        labelled = _without_strays(
-            replace(labelled, target=target), summary, wanted, target in verbatim
-        )
+        table = Table({}, np.arange(1, len(codes) + 1), reading, labels=cells)
+        labelled = replace(split_labels(table, None), target=target)
+        labelled = _without_strays(labelled, summary, wanted, target in verbatim)
         try:
             labels, notices = learn_labels(labelled, verbatim=target in verbatim)
         except LinserveError as error:
@@ -129,41 +127,30 @@ class Spellings:
             detail = f"The files hold {quote(target)} as different types. Write it as one."
             raise LinserveError(error.code, detail, target) from None
         kept = codes[labelled.table.row_numbers - 1].tolist()
-        indices = {
-            keys[code]: index for code, index in set(zip(kept, labels.codes.tolist(), strict=True))
-        }
+        pairs = set(zip(kept, labels.codes.tolist(), strict=True))
+        indices = {keys[code]: index for code, index in pairs}
 
         notices += [notice for notice in labelled.table.notices if notice.code == "stray_labels"]
         levels = {}
         for name, column in summary.categories().items():
-            counts = summary.levels[name]
-            category, merges = learn_category(name, column, verbatim=name in verbatim)
-            merged = category.codes[
-                np.searchsorted(column.distinct()[1], range(len(counts)))
-            ].tolist()
-            pairs = (
-                (text, category.levels[code]) for text, code in zip(counts, merged, strict=True)
-            )
-            levels[name] = {text: level for text, level in pairs if text != level}
+            spelt, merges = spell_levels(name, column, verbatim=name in verbatim)
+            texts = zip(summary.levels[name], spelt, strict=True)
+            levels[name] = {text: level for text, level in texts if text != level}
             notices += merges
         return cls(labels.classes, indices, levels), notices
 
     def __call__(self, part: MemoryDataset) -> MemoryDataset:
         indices = [self.class_indices.get((type(label), label), -1) for label in part.classes]
         codes = np.array(indices, dtype=np.int32)[part.labels.codes]
-        features = replace(
-            part.features, categories=list(map(self._respelt, part.features.categories))
-        )
+        categories = list(map(self._respelt, part.features.categories))
+        features = replace(part.features, categories=categories)
         part = replace(part, features=features, labels=Labels(self.classes, codes))
         return part if min(indices) >= 0 else part.subset(np.flatnonzero(codes >= 0))
 
     def _respelt(self, column: Category) -> Category:
-        changes = self.levels[column.name]
-        return (
-            replace(column, levels=[changes.get(text, text) for text in column.levels])
-            if changes
-            else column
-        )
+        if not (changes := self.levels[column.name]):
+            return column
+        return replace(column, levels=[changes.get(text, text) for text in column.levels])
 
 
 def _without_strays(
@@ -177,18 +164,14 @@ def _without_strays(
     is_stray = stray_values(labelled, counts, weights, wanted, verbatim=is_verbatim)
     if not (strays := list(compress(keys, is_stray))):
         return labelled
-    notice = stray_notice(
-        [value for _, value in strays],
-        int(counts[is_stray].sum()),
-        [index for key in strays for index in summary.label_locations.get(key, ())],
-        labelled.target,
-        is_wanted=wanted is not None,
-    )
+    labels, n_rows = [value for _, value in strays], int(counts[is_stray].sum())
+    locations = [own for key in strays for own in summary.label_locations.get(key, ())]
+    notice = stray_notice(labels, n_rows, locations, labelled.target, is_wanted=wanted is not None)
     return labelled.without(is_stray[codes], notice)
 
 
-def _standing_in(values: list[Value], counts: list[int]) -> ValueCells:
+def _stand_in(values: list[Value], counts: Collection[int]) -> ValueCells:
     """Each value at least once, and in about its true share."""
-    scale = min(_ROWS_STANDING_IN / sum(counts), 1)
-    repeats = np.ceil(np.multiply(counts, scale)).astype(np.intp)
+    scale = min(_STAND_IN_ROWS / sum(counts), 1)
+    repeats = np.ceil(np.multiply(list(counts), scale)).astype(np.intp)
     return ValueCells(values, np.repeat(np.arange(len(values)), repeats))

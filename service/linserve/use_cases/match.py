@@ -5,11 +5,10 @@ import numpy as np
 from linserve.readers.cells import Value
 from linserve.readers.numerals import Form
 from linserve.readers.spelling import header_key
-from linserve.readers.table import DecimalMark, Reading, Table
+from linserve.readers.table import DecimalMark, Reading, Table, find_columns
 from linserve.registry.store import Stored
 from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
-from linserve.schema.lookup import find_columns
 from linserve.schema.numbers import read_numbers
 from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs

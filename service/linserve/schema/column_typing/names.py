@@ -44,9 +44,8 @@ def is_index(name: str) -> bool:
 
 def is_named_as_id(name: str) -> bool:
     words = name_words(name)
-    return not _ID_WORDS.isdisjoint(words[:1] + words[-1:]) or bool(
-        _ID_NAME.fullmatch(name.lower())
-    )
+    has_id_word = not _ID_WORDS.isdisjoint(words[:1] + words[-1:])
+    return has_id_word or bool(_ID_NAME.fullmatch(name.lower()))
 
 
 def is_named_as_person_id(name: str) -> bool:
@@ -64,12 +63,9 @@ def is_named_as_quantity(name: str) -> bool:
 
 def may_be_id(name: str) -> bool:
     """Only a hint: the values must agree."""
-    return (
-        is_named_as_id(name)
-        or is_index(name)
-        or bool(_MAYBE_ID_NAME.fullmatch(" ".join(name_words(name))))
-        or name.lower().endswith(("#", "nummer", "号"))
-    )
+    if is_named_as_id(name) or is_index(name) or name.lower().endswith(("#", "nummer", "号")):
+        return True
+    return bool(_MAYBE_ID_NAME.fullmatch(" ".join(name_words(name))))
 
 
 def may_be_anyones_id(name: str) -> bool:

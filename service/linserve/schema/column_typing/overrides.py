@@ -6,10 +6,9 @@ from itertools import combinations
 
 from linserve.readers.options import ColumnOptions
 from linserve.readers.spelling import header_key, match_headers
-from linserve.readers.table import Table
+from linserve.readers.table import Table, find_columns
 from linserve.schema.column_typing.profile import ColumnProfile
 from linserve.schema.column_typing.rules import as_feature
-from linserve.schema.lookup import find_columns
 from linserve.schema.roles import CATEGORY, NUMBER, Role
 from linserve_core.errors import quote
 from linserve_core.options import refuse_option
@@ -45,28 +44,24 @@ class Overrides:
 
         found = {option: headers(option, getattr(options, option) or []) for option in _LISTS}
         self.features = found["features"]
-        self.id_column = next(
-            iter(headers("id_column", [options.id_column] if options.id_column else [])), None
-        )
-        named = {option: getattr(options, option) for option in _ABOUT_ROWS}
+        ids = headers("id_column", [options.id_column] if options.id_column else [])
+        self.id_column = ids[0] if ids else None
         self.about_rows = {
             option: headers(option, [name])[0]
-            for option, name in named.items()
-            if isinstance(name, str)
+            for option in _ABOUT_ROWS
+            if isinstance(name := getattr(options, option), str)
         }
         self._listed = {option: set(names) for option, names in found.items()}
+        self.verbatim = self._listed["verbatim"]
         self._inherited = inherited.roles
         self._has_features = options.features is not None
         self._refuse_contradictions(target)
-
-    def is_verbatim(self, name: str | None) -> bool:
-        return name in self._listed["verbatim"]
 
     def role(self, table: Table, name: str) -> Role | None:
         """None where the options leave it to be inferred."""
         if name in self._listed["ignore"]:
             return Role("ignored", "It is in `ignore`.")
-        if name in self._listed["categorical"] or self.is_verbatim(name):
+        if name in self._listed["categorical"] or name in self.verbatim:
             return CATEGORY
         if name in self._listed["numeric"]:
             return NUMBER

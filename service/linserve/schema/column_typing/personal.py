@@ -49,17 +49,15 @@ def are_personal(name: str, texts: list[str]) -> bool:
     if (n_distinct := len(set(texts))) < _FEWEST_VALUES:
         return False
     header = " ".join(name_words(name)) or name
-    patterns = [_STREET.search, _IP_ADDRESS.fullmatch] + [_PHONE.search] * bool(
-        _PHONE_HEADER.fullmatch(header)
-    )
+    patterns = [_STREET.search, _IP_ADDRESS.fullmatch]
+    patterns += [_PHONE.search] if _PHONE_HEADER.fullmatch(header) else []
     if _PERSONAL_HEADER.fullmatch(header) or any(_share(own, texts) >= _MOST for own in patterns):
         return True
-    are_given_names = (
-        n_distinct >= _FEWEST_WITHOUT_A_HEADER and _share(_GIVEN_NAMES.search, texts) >= _MANY
-    )
-    return _share(_CAPITALISED_WORDS.fullmatch, texts) >= _MOST and (
-        are_given_names or bool(_MAYBE_PERSONAL_HEADER.fullmatch(header))
-    )
+    if _share(_CAPITALISED_WORDS.fullmatch, texts) < _MOST:
+        return False
+    if _MAYBE_PERSONAL_HEADER.fullmatch(header):
+        return True
+    return n_distinct >= _FEWEST_WITHOUT_A_HEADER and _share(_GIVEN_NAMES.search, texts) >= _MANY
 
 
 def _share(matches: Callable[[str], object], texts: list[str]) -> float:

@@ -106,10 +106,8 @@ def date_text(column: ColumnProfile) -> Role | None:
 
 def text_id(column: ColumnProfile) -> Role | None:
     """Many hashes, or many codes under the name of an ID or a person."""
-    is_id = identifiers.are_text_ids(
-        column.name, column.text_sample, column.n_texts, column.n_filled
-    )
-    return ID if is_id else None
+    counts = column.n_texts, column.n_filled
+    return ID if identifiers.are_text_ids(column.name, column.text_sample, *counts) else None
 
 
 def hinted_id(column: ColumnProfile) -> Role | None:
