@@ -21,7 +21,11 @@ LARGEST_EXACT_INTEGER = 2**53
 
 
 class Cells(ABC):
-    """Work is done once for each distinct value: row i has the value `values[codes[i]]`."""
+    """A column's cells, in any format.
+
+    They are kept as distinct values and codes, so that work is done once for each value: row i has
+    `values[codes[i]]`.
+    """
 
     width = 1
     """About how many values a cell holds."""
@@ -37,10 +41,12 @@ class Cells(ABC):
 
     @cached_property
     def numerals(self) -> Numerals:
+        """What each value is worth as a number."""
         values, codes = self.distinct()
         return Numerals.of([_as_numeral(value) for value in values], codes)
 
     def blanks(self) -> Mask:
+        """Which rows are blank."""
         values, codes = self.distinct()
         blank = [v is None or (isinstance(v, str) and not v.strip()) for v in values]
         return np.array(blank, dtype=bool)[codes]
@@ -120,7 +126,7 @@ class ListCells(NestedCells):
 
     @property
     def usual_length(self) -> int:
-        """0 if no list has a number."""
+        """The commonest length of its lists, or 0 if none has a number."""
         return int(np.bincount(self.lengths[self.lengths > 0], minlength=1).argmax())
 
     def take(self, rows: Indices) -> Cells:
@@ -139,12 +145,14 @@ class ListCells(NestedCells):
 
 
 def value_text(value: Value) -> str:
+    """A value as text, spelt the same whichever format it came in."""
     if value is None:
         return ""
     return repr(value) if isinstance(value, float) else label_text(value)
 
 
 def cells_from_values(values: Sequence[Any]) -> Cells:
+    """A column of Python values, in the kind of cells that holds them most cheaply."""
     types = set(map(type, values))
     if types <= {int, float, NoneType}:
         numbers = np.array(values, dtype=np.float64)
@@ -191,7 +199,7 @@ def compact(codes: Indices, n_values: int) -> tuple[Indices, Indices]:
 
 
 def count_rows(keys: Sequence[Key], codes: Indices) -> Counter[Key]:
-    """Of each key, where row i has `keys[codes[i]]`."""
+    """How many rows have each key, where row i has `keys[codes[i]]`."""
     counts: Counter[Key] = Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)).tolist(), strict=True):
         counts[key] += count
@@ -199,7 +207,7 @@ def count_rows(keys: Sequence[Key], codes: Indices) -> Counter[Key]:
 
 
 def recode(codes: Indices, new_codes: Indices) -> Indices:
-    """In the smallest type that holds them: for most categories, one byte a row."""
+    """Each code's new code, in the smallest type that holds them: mostly one byte a row."""
     return new_codes.astype(np.min_scalar_type(new_codes.max(initial=0)))[codes]
 
 

@@ -32,7 +32,10 @@ _LAST_BYTES = 2**16
 def read_delimited(
     body: bytes, options: ReadOptions, wanted: Sequence[str], lines_skipped: int = 0
 ) -> Table:
-    """`lines_skipped` were in the file between the header and these rows."""
+    """Reads a CSV file or the like, detecting whatever the options leave open.
+
+    For a part of a file, `lines_skipped` is how many lines lay between the header and these rows.
+    """
     encoding = options.encoding or detect_encoding(body)
     data = _as_utf8(body, encoding)
     dialect = find_dialect(data, options.delimiter, wanted)
@@ -84,11 +87,13 @@ def find_layout(
 
 
 def words_beyond_ascii(text: bytes) -> bytes:
+    """The distinct words that show a text's encoding, as the rest could be in any."""
     words = _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text)
     return b"".join(dict.fromkeys(word[0] + b" " for word in islice(words, _WORDS_TO_DETECT_FROM)))
 
 
 def detect_encoding(body: bytes) -> str:
+    """The likeliest of the encodings that are detected."""
     # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
     sample = words_beyond_ascii(body)
     found = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, compat_names=False)

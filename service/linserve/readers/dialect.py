@@ -24,6 +24,8 @@ csv.field_size_limit(2**31 - 1)
 
 @dataclass(frozen=True)
 class Dialect:
+    """One way to split a text file into a header and rows."""
+
     delimiter: str
     is_padded: bool
     """Whether spaces may follow a delimiter, as in `a, "b"` or in columns lined up by spaces."""
@@ -36,6 +38,7 @@ class Dialect:
 
 
 def find_dialect(data: bytes, delimiter_name: str | None, wanted: Sequence[str]) -> Dialect:
+    """The delimiter and header that best read the first lines, given the `wanted` column names."""
     sample = _SAMPLE_LINES.match(data, 0, _SAMPLE_BYTES)
     raw_lines = sample[0].splitlines(keepends=True) if sample else []
     lines = [line.decode(errors="ignore") for line in raw_lines]
@@ -87,7 +90,7 @@ def _try(
 
 
 def fits_header(row: list[str], headers: list[str]) -> bool:
-    """Whether the two differ in length only by delimiters at the end of the line."""
+    """Whether a row is as long as the header, but for delimiters at the end of the line."""
     return not any(map(str.strip, row[len(headers) :] + headers[len(row) :]))
 
 

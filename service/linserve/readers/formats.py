@@ -53,6 +53,7 @@ _OPTION_FORMATS: dict[str, Format] = {"delimiter": "csv", "encoding": "csv", "sh
 
 
 def detect_format(body: bytes, media_type: str, filename: str) -> Format:
+    """A body's format: by its first bytes, which can't be mislabelled, then its name or type."""
     if not body:
         raise LinserveError("no_rows", "The body is empty. Send rows as JSON, or a file.")
     if body.startswith(b"PK\x03\x04"):
@@ -75,17 +76,19 @@ def detect_format(body: bytes, media_type: str, filename: str) -> Format:
 
 
 def may_be_json(media_type: str, filename: str) -> bool:
+    """Whether a body is worth trying as JSON, going by its headers alone."""
     return not filename and (media_type == MEDIA_TYPES["json"] or media_type in _SAYS_NOTHING)
 
 
 def refuse_inapplicable(options: FileOptions, format: Format) -> None:
+    """Refuses an option that is for another format, rather than pass over it in silence."""
     for name, applies_to in _OPTION_FORMATS.items():
         if getattr(options, name) is not None and format != applies_to:
             refuse_option(f"`{name}` applies to {applies_to} files, and this is {format}.")
 
 
 def read_file(body: bytes, format: Format, options: ReadOptions, wanted: Sequence[str]) -> Table:
-    """`wanted` are column names that the file should have; they tell its header from a title."""
+    """Reads a file. `wanted` are columns that it should have; they tell its header from a title."""
     if format == "jsonl":
         return read_json_lines(body)
     # Imported here so that a process that only scores JSON never loads Arrow.

@@ -10,13 +10,15 @@ ROWS_TO_SEARCH = 50
 
 
 class Header(NamedTuple):
+    """Which row holds the column names."""
+
     row: int
     matches: int
     """How many of the wanted names it holds."""
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> Header:
-    """Of the rows with most of the wanted names, the first that holds the most names."""
+    """Finds the header: of the rows with most wanted names, the first with the most words."""
     keys = set(map(header_key, wanted))
     filled = {i: row for i, row in enumerate(rows[:ROWS_TO_SEARCH]) if any(map(str.strip, row))}
     matches = {i: len(keys.intersection(map(header_key, row))) for i, row in filled.items()}

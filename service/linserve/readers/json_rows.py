@@ -30,6 +30,7 @@ def parse_document(body: bytes) -> dict[str, Any]:
 
 
 def read_document(document: dict[str, Any]) -> Table:
+    """The table in a parsed body, whose `rows` are objects or lists."""
     rows, columns, labels = (document.get(key) for key in TABLE_KEYS)
     if not isinstance(rows, list):
         _refuse("`rows` must be a list, with an object or a list for each row.")
@@ -47,6 +48,7 @@ def read_document(document: dict[str, Any]) -> Table:
 
 
 def read_json_lines(body: bytes) -> Table:
+    """Reads JSON Lines, with an object for each row."""
     text = _text(body).replace("\r\n", "\n").replace("\r", "\n")
     check_shape(text.count("\n"), 1)
     lines = text.split("\n")
@@ -56,7 +58,7 @@ def read_json_lines(body: bytes) -> Table:
 
 
 def check_json_size(body: bytes) -> None:
-    """Before parsing, which could take far more memory than the body does."""
+    """Refuses too many rows or cells before parsing, which takes far more memory than the body."""
     if len(body) <= MAX_ROWS:
         return
     check_cells(body.count(b","))

@@ -11,16 +11,19 @@ MAX_UNPACKED_BYTES = 2**30
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
+    """Refuses a table with too many columns, rows or cells."""
     check_limit(n_columns, MAX_COLUMNS, "columns", "Send fewer columns.")
     check_limit(n_rows, MAX_ROWS, "rows", "Send fewer rows.")
     check_cells(n_rows * n_columns)
 
 
 def check_cells(n_cells: int) -> None:
+    """Refuses too many cells, each element of a vector being one."""
     check_limit(n_cells, MAX_CELLS, "cells", "Send fewer rows or columns.")
 
 
 def check_unpacked(n_bytes: int) -> None:
+    """Refuses a compressed file that grows too large."""
     if n_bytes > MAX_UNPACKED_BYTES:
         raise LinserveError(
             "body_too_large",

@@ -48,6 +48,8 @@ _WITH_POINT, _WITH_COMMA = _digits_pattern(".", ","), _digits_pattern(",", ".")
 
 
 class Form(IntEnum):
+    """What a cell's text looks like. The forms above MISSING count as filled."""
+
     BLANK = 0
     MISSING = 1
     """A word for a missing number, such as NA."""
@@ -58,7 +60,10 @@ class Form(IntEnum):
 
 
 class Numeral(NamedTuple):
-    """1,234 is 1234 with a decimal point and 1.234 with a decimal comma; NaN where it can't be."""
+    """A cell as a number under each decimal mark, or NaN where it can't be read so.
+
+    1,234 is 1234 with a decimal point, and 1.234 with a decimal comma.
+    """
 
     form: Form
     with_point: float = math.nan
@@ -87,6 +92,7 @@ class Numerals:
 
     @classmethod
     def of(cls, numerals: list[Numeral], codes: Indices) -> "Numerals":
+        """From the numeral of each distinct value."""
         forms, with_point, with_comma, units = np.array(numerals, np.float64).reshape(-1, 4).T
         return cls(forms.astype(np.uint8), with_point, with_comma, units.astype(np.uint8), codes)
 
@@ -97,16 +103,20 @@ class Numerals:
         return is_number
 
     def at(self, values: Floats, rows: slice) -> Floats:
+        """Spreads a number for each value over these rows."""
         return values[rows] if self.is_by_row else values[self.codes[rows]]
 
     def count_rows(self, values: Mask) -> int:
+        """How many rows have one of these values."""
         return int(np.count_nonzero(values.take(self.codes))) if values.any() else 0
 
     def first_row(self, values: Mask) -> int:
+        """The first row that has one of these values."""
         return int(np.argmax(values[self.codes]))
 
 
 def read_numeral(text: str) -> Numeral:
+    """Reads a number as people write one: with groups, a currency, a percent sign or brackets."""
     text = text.strip()
     if not text:
         return Numeral(Form.BLANK)

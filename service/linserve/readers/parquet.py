@@ -1,4 +1,4 @@
-"""Parquet files."""
+"""Parquet files, whole or some row groups at a time."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -30,6 +30,7 @@ _UNNAMED_INDEX = "__index_level_0__"
 
 
 def read_parquet(body: bytes) -> Table:
+    """Reads a whole file, once its metadata shows it to be within the limits."""
     with _refusing_damage():
         metadata = pq.read_metadata(pa.BufferReader(body))
         check_shape(metadata.num_rows, metadata.num_columns)
@@ -43,7 +44,7 @@ def read_parquet(body: bytes) -> Table:
 
 
 def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
-    """The rows and the cells of each, counting every element of a list."""
+    """The rows and the cells of each row group, counting every element of a list."""
     with _refusing_damage():
         metadata = pq.read_metadata(source)
         check_shape(1, metadata.num_columns)
@@ -59,8 +60,10 @@ def row_group_sizes(source: pa.NativeFile) -> list[tuple[int, int]]:
 def parquet_tables(
     source: pa.NativeFile, groups: range, wanted: Collection[str] | None, rows_at_once: int | None
 ) -> Iterator[Table]:
-    """A column whose key is not `wanted` is left unread. With no `rows_at_once`, all go in one
-    table, unless they unpack to more than the limit."""
+    """Reads these row groups, as tables of `rows_at_once` rows, or else as one.
+
+    A column whose header key is not `wanted` is left unread.
+    """
     with _refusing_damage():
         plain = pq.ParquetFile(source)
         # The index goes first, as pandas puts it in CSV.

@@ -27,14 +27,14 @@ _RAREST_MEANT_SHARE = 0.05
 
 
 def tidy(text: str) -> str:
-    """Without the differences that can't be seen."""
+    """The text without differences that can't be seen, such as doubled or zero-width spaces."""
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFC", text.translate(_INVISIBLE))
     return " ".join(text.split())
 
 
 def header_key(name: str) -> str:
-    """The same for 'Total Charges', 'total_charges' and 'TotalCharges'."""
+    """What headers are matched by: the same for 'Total Charges' and 'total_charges'."""
     return _SEPARATORS.sub("", unicodedata.normalize("NFKC", tidy(name)).casefold())
 
 
@@ -86,6 +86,7 @@ class Vocabulary:
         self._known = known
 
     def find(self, text: str) -> str | None:
+        """The known text that this is a spelling of, unless there is none or there are several."""
         if text in self._known:
             return text
         if tidy(text) in self._known:

@@ -1,4 +1,4 @@
-"""A table as it was sent, with enough kept to name the place of any fault in it."""
+"""A table as it was sent, with enough kept to say where any fault in it lies."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -48,16 +48,19 @@ class Reading(Record):
     """How many rows were left out: for having no label, a stray one or no weight, or as totals."""
 
     def has_dialect_of(self, other: "Reading") -> bool:
+        """Whether both have one format and delimiter, and so likely one decimal mark."""
         return (self.format, self.delimiter) == (other.format, other.delimiter)
 
     @property
     def is_sheet(self) -> bool:
-        """JSON and Parquet tell 1 from "1". Text can't, and a spreadsheet's user doesn't."""
+        """Whether 1 and "1" are the same: in text and spreadsheets, but not JSON or Parquet."""
         return self.format in ("csv", "xlsx")
 
 
 @dataclass(frozen=True)
 class Table:
+    """Named columns of untyped cells, as every reader gives them."""
+
     columns: dict[str, Cells]
     row_numbers: Indices
     """Each row's number among the rows sent, from 1."""
@@ -81,7 +84,7 @@ class Table:
         return len(self.row_numbers)
 
     def needed(self, name: str) -> Cells:
-        """Faults in the other columns don't matter."""
+        """A column that will be used, so its name must be unique. The others' needn't be."""
         if name in self.repeated_names:
             raise LinserveError(
                 "duplicate_column",
@@ -91,7 +94,7 @@ class Table:
         return self.columns[name]
 
     def column(self, name: str) -> Cells:
-        """For one that must have a single value in each cell."""
+        """A column that will be used, and must have a single value in each cell."""
         if isinstance(cells := self.needed(name), NestedCells):
             self.refuse(
                 "invalid_cell",
@@ -107,6 +110,7 @@ class Table:
         return name not in self.repeated_names and not isinstance(self.columns[name], NestedCells)
 
     def take(self, rows: Indices) -> "Table":
+        """These rows, which keep the numbers that they were sent with."""
         return replace(
             self,
             columns={name: cells.take(rows) for name, cells in self.columns.items()},
@@ -122,11 +126,12 @@ class Table:
         return replace(self.take(kept), reading=reading, notices=[*self.notices, notice])
 
     def locate(self, row: int) -> str:
+        """Where a row is, in words that let its sender find it."""
         line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"
         return f"row {self.row_numbers[row]}{line}"
 
     def refuse(self, code: str, column: str, row: int, fault: str) -> NoReturn:
-        """The cell's value is never repeated: it may be private."""
+        """Raises the error for one cell. Its value is never repeated: it may be private."""
         detail = f"In {self.locate(row)}, column {quote(column)} {fault}"
         raise LinserveError(code, detail, column, int(self.row_numbers[row]))
 
@@ -137,12 +142,14 @@ class Table:
 
 
 def column_name(header: str, index: int) -> str:
+    """A header tidied, or for a blank one a name made from its position."""
     return tidy(header) or UNNAMED.format(index + 1)
 
 
 def numbered_table(
     headers: Sequence[str], columns: Sequence[Cells], n_rows: int, reading: Reading
 ) -> Table:
+    """A table of these columns, with its rows numbered from 1."""
     if not n_rows:
         raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
     names = [column_name(header, index) for index, header in enumerate(headers)]

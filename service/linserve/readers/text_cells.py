@@ -21,6 +21,8 @@ _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}([eE]|$)"
 
 
 class TextCells(Cells):
+    """Text of any kind, as Arrow's array of its distinct values."""
+
     def __init__(self, values: pa.Array, codes: Indices) -> None:
         self._values = values
         self._codes = codes
@@ -94,7 +96,7 @@ class DecimalCells(Cells):
 
 
 def cells_from_text(text: pa.ChunkedArray) -> Cells:
-    """For a table whose decimal mark has not been stated."""
+    """A column of text, parsed at once if it is plain decimals. Not for a stated `decimal`."""
     numbers = _plain_decimals(text) if len(text) >= _FEWEST_ROWS_FOR_DECIMALS else None
     return TextCells.from_arrow(text) if numbers is None else DecimalCells(text, numbers)
 

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""Excel workbooks: choosing the sheet, and reading its cells as a CSV export would hold them."""
 
 import datetime
 import io
@@ -33,6 +33,7 @@ _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, 
 
 
 def read_xlsx(body: bytes, sheet_name: str | None, wanted: Sequence[str]) -> Table:
+    """Reads the named sheet, or else the one that best holds the `wanted` columns."""
     try:
         check_workbook_size(body)
         with CalamineWorkbook.from_filelike(io.BytesIO(body)) as workbook:

@@ -24,6 +24,7 @@ _CELL_END = re.compile(rb".*</(?:\w+:)?c>", re.DOTALL)
 
 
 def check_workbook_size(body: bytes) -> None:
+    """Refuses a workbook that would take too much memory to open."""
     with zipfile.ZipFile(io.BytesIO(body)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
         check_unpacked(unpacked)

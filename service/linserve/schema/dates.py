@@ -104,7 +104,7 @@ class DateParts:
     """As in 24-01-31, or Jan 31."""
 
     def seconds(self, *, day_first: bool) -> float:
-        """NaN if, read that way, there is no such date."""
+        """The time in seconds, or NaN if, read that way, there is no such date."""
         year, month, day = self.year, self.month, 1 if self.day is None else self.day
         if self.may_swap_day_and_month and not day_first:
             month, day = day, month
@@ -117,15 +117,20 @@ class DateParts:
 
 
 def is_date(text: str) -> bool:
+    """Whether a text is plainly a date, with no fair use as a number or a level."""
     return _match(text, _PLAINLY_DATES) is not None
 
 
 def is_date_in_digits(text: str) -> bool:
+    """Whether a text that could be a number, such as 202401, could be a date too."""
     return _match(text, _DIGIT_DATES) is not None
 
 
 def read_dates(texts: list[str]) -> list[DateParts | None]:
-    """Bare digits can fit several patterns, so the whole column keeps to the one that fits most."""
+    """Parses a column's dates, with None for a text that is not one.
+
+    Bare digits can fit several patterns, so the whole column keeps to the one that fits most.
+    """
     sample = texts[:: len(texts) // _SAMPLE_SIZE + 1]
     digits = max(_ANY_DIGIT_DATES, key=lambda p: sum(bool(_match(text, [p])) for text in sample))
     return [_date_parts(_match(text, [*_WORDED_DATES, digits])) for text in texts]

@@ -16,19 +16,23 @@ _MANY = 1_000
 
 
 def read_groups(cells: Cells) -> Indices:
-    """A blank row is a group of its own."""
+    """Each row's group, as a number. A blank row is a group of its own."""
     keys, codes = group_keys(cells)
     distinct, groups = factorize(keys)
     return np.where(cells.blanks(), len(distinct) + np.arange(len(codes)), groups[codes])
 
 
 def group_keys(cells: Cells) -> tuple[list[str], Indices]:
-    """Spellings merge freely: to join two groups is harmless, but to split one is a leak."""
+    """The key of each distinct value, and the codes.
+
+    Spellings merge freely: to join two groups is harmless, but to split one is a leak.
+    """
     texts, codes = cells.texts()
     return [plain_level(tidy(t)).casefold().replace(" ", "").lstrip("0") for t in texts], codes
 
 
 def group_by_cells(table: Table, name: str) -> Cells:
+    """The column of `group_by`, in which a blank is refused."""
     fault = "is blank, and `group_by` needs every row's group. Fill it in, or remove the row."
     table.refuse_any("invalid_group", name, table.column(name).blanks(), fault)
     return table.column(name)
@@ -47,7 +51,7 @@ def id_columns(table: Table, roles: ColumnRoles, stated: str | None) -> dict[str
 
 
 def find_repeating_id(table: Table, ids: dict[str, str]) -> str | None:
-    """`ids` is from `id_columns`."""
+    """The first of the `id_columns` in which IDs repeat, so that folds should keep them whole."""
     for name, judged_as in ids.items():
         cells = table.column(name)
         filled = cells.distinct()[1][~cells.blanks()]

@@ -1,4 +1,4 @@
-"""Typing a training table."""
+"""Typing a training table: from its cells and the options to a dataset and its layout."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +26,8 @@ from linserve_core.records import Indices, Label
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """Posted rows, typed and ready to fit."""
+
     dataset: MemoryDataset
     row_numbers: Indices
     """Of the rows that were kept, among those sent."""
@@ -41,6 +43,7 @@ def training_set(
     classes: list[Label] | None,
     inherited: Inherited,
 ) -> TrainingSet:
+    """Types posted rows. Those not to be learnt from are left out first, so as to sway no role."""
     labelled = split_labels(sent, inherited.target(options, sent))
     overrides = Overrides(sent, options, labelled.target, inherited)
     about_rows = overrides.about_rows
@@ -86,6 +89,7 @@ def read_features(
 
 
 def blank_notices(blanks: Mapping[str, int]) -> list[Notice]:
+    """Warnings of the columns of numbers that have blanks, given their counts."""
     return notices_for(
         "blank_values",
         list(blanks),

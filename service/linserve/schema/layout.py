@@ -25,6 +25,8 @@ class Column(Record):
 
 
 class Layout(Record):
+    """A training table's columns, and how it was read."""
+
     columns: list[Column]
     sent_order: list[str]
     """The columns other than the target, as the training table had them."""
@@ -33,9 +35,10 @@ class Layout(Record):
     reading: Reading
 
     def revised(self, **changes: object) -> "Layout":
-        """A copy would keep the features that were cached."""
+        """A copy with changes. `model_copy` would keep the features that were cached."""
         return Layout.model_validate(self.model_dump() | changes)
 
     @cached_property
     def features(self) -> list[str]:
+        """The columns that are learnt from, in order."""
         return [column.name for column in self.columns if column.type != "ignored"]

@@ -55,7 +55,7 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
 def match_category(
     encoding: CategoryEncoding, cells: Cells, known: Vocabulary, *, may_hide_zeros: bool
 ) -> tuple[Category, list[Notice], int]:
-    """With the number of rows whose level is unseen.
+    """A column in a model's own levels, with warnings and the number of rows with unseen ones.
 
     `may_hide_zeros` is for Excel, which holds the 00123 that it shows as the number 123.
     """
@@ -92,7 +92,7 @@ def match_category(
 def with_new_levels(
     matched: Category, cells: Cells, known: Collection[str], *, verbatim: bool
 ) -> tuple[Category, list[Notice]]:
-    """`matched` is from `match_category`. Its unseen levels are spelt as training would."""
+    """What `match_category` gave, with its unseen levels spelt as training would, for an update."""
     if verbatim:
         return learn_category(matched.name, cells, verbatim=True)
     spelt, notices = spell_levels(matched.name, cells, verbatim=False)

@@ -28,6 +28,8 @@ _FAR_BEYOND_TRAINING = 10
 
 @dataclass(frozen=True)
 class Learnt:
+    """What a model knows of a column of numbers, by which later cells are checked."""
+
     reading: Reading
     unit: str | None
     size: float
@@ -51,6 +53,8 @@ class _NumberColumn:
 
 @dataclass(frozen=True)
 class Numbers:
+    """Some columns as a matrix, with NaN for a blank, and how they were written."""
+
     matrix: Floats
     decimal: DecimalMark | None
     """The mark that the columns had, if they agree on one."""
@@ -60,7 +64,10 @@ class Numbers:
 def read_numbers(
     table: Table, names: Sequence[str], stated: DecimalMark | None, learnt: Mapping[str, Learnt]
 ) -> Numbers:
-    """`learnt` is what the model knows of each column, and is empty in training."""
+    """Reads columns as numbers: together, since one may prove the decimal mark of another.
+
+    `learnt` is what the model knows of each column, and is empty in training.
+    """
     columns = [_NumberColumn(table, name, learnt.get(name)) for name in names]
     for column in columns:
         _check_words(column)

@@ -41,6 +41,7 @@ def totals_rows(
 
 
 def repeated_headers(table: Table, target: str | None) -> list[int]:
+    """The rows that repeat the header, as where files were joined end to end."""
     if not table.reading.is_sheet or target is None or len(table.columns) < 2:
         return []
     texts, codes = table.column(target).texts()

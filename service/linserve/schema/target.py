@@ -34,9 +34,11 @@ class Labelled:
 
     @property
     def name(self) -> str:
+        """What messages call the labels."""
         return self.target or "labels"
 
     def without(self, rows: Mask, notice: Notice) -> "Labelled":
+        """The other rows, with these counted as left out for the reason in `notice`."""
         kept = np.flatnonzero(~rows)
         return Labelled(self.table.leaving(kept, notice), self.target, self.cells.take(kept))
 
@@ -44,7 +46,10 @@ class Labelled:
 def split_labels(
     table: Table, target: str | None, *, is_whole: bool = True, is_known: IsKnown | None = None
 ) -> Labelled:
-    """Only the whole of a table can show whether NA is a class."""
+    """Parts the labels from the table, leaving out totals, repeated headers and unlabelled rows.
+
+    `is_whole` is false for a partition, since only a whole table can show whether NA is a class.
+    """
     if table.labels is not None and target is not None:
         raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
     notices = list(table.notices)
@@ -87,6 +92,7 @@ def split_labels(
 
 
 def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
+    """The classes and each row's class, with slips of spelling merged, and warnings."""
     refuse_far_too_many(labelled)
     values, codes = labelled.cells.distinct()
     if labelled.table.reading.is_sheet:
@@ -111,6 +117,7 @@ def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[No
 
 
 def refuse_far_too_many(labelled: Labelled) -> None:
+    """Refuses a target of measurements or IDs, before any work is spent on each value."""
     values, codes = labelled.cells.distinct()
     if len(values) > _FAR_TOO_MANY_CLASSES:
         raise too_many_values(len(values), len(codes), labelled.target)
@@ -129,6 +136,7 @@ def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
 
 
 def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
+    """As `label_indices`, but refuses a label that the model doesn't know."""
     actual = label_indices(labelled, classes)
     fault = (
         f"is not one of the model's classes, which are {quote_some(classes)}. Correct it, or "
@@ -190,7 +198,7 @@ def stray_values(
     *,
     verbatim: bool,
 ) -> Mask:
-    """Of the distinct labels, which have these counts and weights.
+    """Which distinct labels are not `wanted`, or by their counts and weights look like slips.
 
     They are judged as text, since one stray word would make text of all the others.
     """
@@ -205,6 +213,7 @@ def stray_values(
 def keep_classes(
     labelled: Labelled, weights: Floats | None, wanted: list[Label] | None, *, verbatim: bool
 ) -> tuple[Labelled, Floats | None]:
+    """Leaves out the rows with stray labels, and their weights."""
     codes = labelled.cells.distinct()[1]
     totals = np.bincount(codes, weights).astype(np.float64)
     is_stray = stray_values(labelled, np.bincount(codes), totals, wanted, verbatim=verbatim)
@@ -214,6 +223,7 @@ def keep_classes(
 def without_labels(
     labelled: Labelled, weights: Floats | None, is_stray: Mask, *, is_wanted: bool
 ) -> tuple[Labelled, Floats | None]:
+    """Leaves out these rows and their weights, with a warning that names their labels."""
     if not len(rows := np.flatnonzero(is_stray)):
         return labelled, weights
     labels = labelled.cells.take(rows).distinct()[0]

@@ -22,6 +22,7 @@ _SIX_DIGIT_DATE = re.compile(r"(0?[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])\d\d")
 def read_times(
     table: Table, name: str, day_first: bool | None, decimal: DecimalMark | None
 ) -> Floats:
+    """Each row's time, as a number that sorts as the time does."""
     cells = table.column(name)
     numerals = cells.numerals
     fault = "is blank, and `order_by` needs every row's time. Fill it in, or remove the row."

@@ -11,7 +11,7 @@ from linserve_core.records import Floats
 
 
 def read_vector(table: Table, name: str, size: int) -> Floats:
-    """Rows × elements, with NaN throughout a blank."""
+    """Reads lists of `size` numbers as rows × elements, with NaN throughout a blank."""
     cells = table.needed(name)
     check_cells(len(table) * size)
     if not isinstance(cells, ListCells):

@@ -16,6 +16,7 @@ from linserve_core.records import Floats
 def weigh(
     labelled: Labelled, given: str | list[float] | None, n_sent: int, decimal: DecimalMark | None
 ) -> tuple[Labelled, Floats | None]:
+    """As `weigh_table`, for labelled rows. It warns if a whole class has no weight."""
     table, weights = weigh_table(labelled.table, given, n_sent, decimal)
     if len(table) == len(labelled.table):
         return labelled, weights

@@ -35,6 +35,8 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True)
 class SourceFile:
+    """One file of a source, with the size and time by which a change to it is noticed."""
+
     root: str
     name: str
     """Its path under the root."""
@@ -45,7 +47,7 @@ class SourceFile:
 
     @contextmanager
     def open(self) -> Iterator[pa.NativeFile]:
-        """It is checked again, since this may be another machine, or much later."""
+        """Opens the file. It is checked again, since this may be another machine, or much later."""
         with _reaching_root():
             system, path = _located(self.root, self.name)
             self._check(system.get_file_info(path))
@@ -63,7 +65,7 @@ class SourceFile:
 
 
 def find_files(root: str, source: str) -> tuple[list[SourceFile], list[Notice]]:
-    """In order of name. In a folder, names that start with . or _ are not data, as in Spark."""
+    """A source's files, by name. As in Spark, names that start with . or _ are not data."""
     start = PurePosixPath(source)
     is_too_long = max(len(part.encode()) for part in (*start.parts, "")) > _LONGEST_NAME
     if len(source) > _LONGEST_PATH or is_too_long or _LEADS_ELSEWHERE.search(source):

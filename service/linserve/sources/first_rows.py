@@ -29,6 +29,7 @@ _ENOUGH_ROWS, _ENOUGH_CELLS, _MOST_ROWS = 10_000, 500_000, 100_000
 def type_first_rows(
     partitions: list[Partition], options: TrainOptions, inherited: Inherited
 ) -> Recipe:
+    """Infers the columns' roles from the first rows, as the recipe for reading all the rest."""
     found = _first_tables(partitions, options)
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first

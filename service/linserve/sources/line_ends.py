@@ -12,6 +12,8 @@ import numpy as np
 
 @dataclass(frozen=True)
 class LineEnds:
+    """What one run of bytes shows of its quotes and lines."""
+
     n_quotes: int
     n_lines: int
     first: dict[int, tuple[int, int]]
@@ -19,10 +21,12 @@ class LineEnds:
 
 
 def line_end_of(start: bytes) -> bytes:
+    """The byte that ends the lines of a file with this start."""
     return b"\n" if b"\n" in start else b"\r"
 
 
 def scan(run: bytes, line_end: bytes) -> LineEnds:
+    """Counts a run's quotes and lines, and finds where it could first be cut."""
     data = np.frombuffer(run, np.uint8)
     ends, quotes = np.flatnonzero(data == ord(line_end)), np.flatnonzero(data == ord('"'))
     parities, lines = np.unique(np.searchsorted(quotes, ends) % 2, return_index=True)
@@ -31,7 +35,7 @@ def scan(run: bytes, line_end: bytes) -> LineEnds:
 
 
 def cuts(starts: Sequence[int], scans: Sequence[LineEnds]) -> Iterator[tuple[int, int]]:
-    """One in each run but the first, with the number of lines above it."""
+    """Where to cut each run but the first: the offset, and the number of lines above it."""
     parity, n_lines = 0, 0
     for index, (start, own) in enumerate(zip(starts, scans, strict=True)):
         if own.first:

@@ -1,4 +1,4 @@
-"""Typing a partition's rows as the source's first rows were typed, and dealing them into folds."""
+"""Typing a partition's rows as the source's first rows were, and splitting them by fold."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ _TABLES_PER_PARTITION = 2**20
 
 @dataclass(frozen=True)
 class Typed:
-    """One table's rows."""
+    """One table's rows, typed, with what they add to the source's summary."""
 
     summary: SourceSummary
     pieces: dict[int, MemoryDataset]
@@ -61,12 +61,14 @@ class Recipe:
     assigner: FoldAssigner
 
     def with_roles(self, changes: dict[str, Role]) -> "Recipe":
+        """The recipe for reading again, once all the rows have settled these roles."""
         roles = self.roles.with_inferred(changes)
         layout = self.layout.revised(columns=roles.columns({}), id_column=roles.id_column)
         provisional = {name: own for name, own in self.provisional.items() if name not in changes}
         return replace(self, roles=roles, layout=layout, provisional=provisional)
 
     def read(self, number: int, partition: Partition) -> Iterator[Typed]:
+        """Types a partition, a table at a time, so that only one is in memory as cells."""
         options = self.options
         named = [options.target, options.weights, options.group_by, self.assigner.repeating_id]
         named += [*self.layout.features, *self.provisional]
@@ -131,7 +133,7 @@ class Recipe:
 
 
 def with_labels(sent: Table, options: TrainOptions) -> tuple[Labelled, Floats | None] | None:
-    """None if no row has both a label and a weight, which in one partition is no fault."""
+    """The rows with a label and a weight, or None, since one partition may well have none."""
     try:
         labelled = split_labels(sent, options.target, is_whole=False)
         return weigh(labelled, options.weights, len(sent), options.decimal)

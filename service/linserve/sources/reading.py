@@ -50,6 +50,8 @@ class Runner(Parts, Protocol):
 
 @dataclass(frozen=True)
 class Source:
+    """A source's rows, typed and ready to fit."""
+
     rows: PartitionedDataset
     layout: Layout
     notices: list[Notice]
@@ -59,7 +61,7 @@ class Source:
 def open_source(
     options: TrainOptions, inherited: Inherited, settings: Settings, progress: Progress
 ) -> Iterator[Source]:
-    """`options` has its folds resolved."""
+    """Reads a source, and keeps its rows until the block ends. `options` has its folds resolved."""
     if not settings.source_root:
         raise LinserveError(
             "invalid_source",

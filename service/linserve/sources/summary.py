@@ -33,6 +33,8 @@ _STAND_IN_ROWS = 100_000
 
 @dataclass
 class SourceSummary:
+    """Counts and findings that add up over partitions, so that no process needs all the rows."""
+
     n_rows: int = 0
     left_out_rows: int = 0
     empty_rows: int = 0
@@ -53,9 +55,11 @@ class SourceSummary:
     """The first of each code and column."""
 
     def categories(self) -> dict[str, Cells]:
+        """For each category, cells that have its levels in about their true shares."""
         return {name: _stand_in(list(own), own.values()) for name, own in self.levels.items()}
 
     def include(self, other: "SourceSummary") -> None:
+        """Adds the rows that follow, refusing any that were read otherwise than these."""
         self.n_rows += other.n_rows
         self.left_out_rows += other.left_out_rows
         self.empty_rows += other.empty_rows
@@ -111,7 +115,7 @@ class Spellings:
         verbatim: set[str],
         reading: Reading,
     ) -> tuple[Self, list[Notice]]:
-        """By the same rules as for posted rows, applied to a column that stands in for each."""
+        """Settles the classes and levels by the rules for posted rows, from stand-in columns."""
         keys = list(summary.labels)
         cells = _stand_in([value for _, value in keys], summary.labels.values())
         codes = cells.distinct()[1]

@@ -15,7 +15,7 @@ _ROWS_FOR_A_LEVEL, _FEWEST_PEOPLE = 10, 15
 
 
 def are_row_numbers(name: str, integers: DistinctIntegers | None) -> bool:
-    """Whether they leave few gaps. Being all distinct is not enough, as salaries often are."""
+    """Whether integers count rows: few gaps are left. Salaries, too, are often all distinct."""
     if not integers or integers.count < FEWEST_IDS or names.is_named_as_quantity(name):
         return False
     density = integers.count / (integers.high - integers.low + 1)
@@ -46,4 +46,5 @@ def are_text_ids(name: str, texts: list[str], n_distinct: int, n_rows: int) -> b
 
 
 def are_too_many_levels(n_distinct: int, n_rows: int) -> bool:
+    """Whether values are too many, or repeat too seldom, to be a category's levels."""
     return n_distinct > min(MAX_LEVELS, n_rows / 2)

@@ -34,35 +34,39 @@ _QUANTITY_WORDS |= {"balance", "population", "score", "weight", "height"}
 
 
 def name_words(name: str) -> list[str]:
+    """A name's words in lower case, whether it is in snake_case, camelCase or plain words."""
     return [word.lower() for word in _WORDS.findall(name)]
 
 
 def is_index(name: str) -> bool:
-    """What pandas and R call the row labels that they write with a table."""
+    """Whether it is what pandas and R call the row labels that they write with a table."""
     return bool(_INDEX_NAME.fullmatch(name.lower()))
 
 
 def is_named_as_id(name: str) -> bool:
+    """Whether it says outright that it is an ID, of anything."""
     words = name_words(name)
     has_id_word = not _ID_WORDS.isdisjoint(words[:1] + words[-1:])
     return has_id_word or bool(_ID_NAME.fullmatch(name.lower()))
 
 
 def is_named_as_person_id(name: str) -> bool:
+    """Whether it names a person's ID, of which even a few must not become levels."""
     return bool(_PERSON_ID_NAME.fullmatch(" ".join(name_words(name))))
 
 
 def is_named_as_person(name: str) -> bool:
-    """Only a hint of an ID: the values must be codes."""
+    """Whether it is a word such as `patient`, which is an ID only if its values are codes."""
     return bool(_PERSON_NAME.fullmatch(name.lower()))
 
 
 def is_named_as_quantity(name: str) -> bool:
+    """Whether it names an amount, which may then look like a row number and not be one."""
     return not _QUANTITY_WORDS.isdisjoint(name_words(name)) and not may_be_id(name)
 
 
 def may_be_id(name: str) -> bool:
-    """Only a hint: the values must agree."""
+    """Whether it hints at an ID, as `ticket` does. The values must agree."""
     if is_named_as_id(name) or is_index(name) or name.lower().endswith(("#", "nummer", "号")):
         return True
     return bool(_MAYBE_ID_NAME.fullmatch(" ".join(name_words(name))))

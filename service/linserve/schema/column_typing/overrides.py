@@ -28,11 +28,13 @@ class Inherited:
     has_target: bool = False
 
     def target(self, options: ColumnOptions, table: Table) -> str | None:
-        """An inherited one gives way to labels that are sent apart."""
+        """The target's name, unless it was inherited and labels are sent apart."""
         return None if self.has_target and table.labels is not None else options.target
 
 
 class Overrides:
+    """The options that name columns, checked against one table and against each other."""
+
     def __init__(
         self, table: Table, options: ColumnOptions, target: str | None, inherited: Inherited
     ) -> None:
@@ -58,7 +60,7 @@ class Overrides:
         self._refuse_contradictions(target)
 
     def role(self, table: Table, name: str) -> Role | None:
-        """None where the options leave it to be inferred."""
+        """The role that the options or `like` give a column, or None to have it inferred."""
         if name in self._listed["ignore"]:
             return Role("ignored", "It is in `ignore`.")
         if name in self._listed["categorical"] or name in self.verbatim:

@@ -39,11 +39,15 @@ _MOST, _MANY = 0.5, 0.2
 
 
 def are_emails(texts: list[str]) -> bool:
+    """Whether half of the texts, or more, hold an email address."""
     return _share(_EMAIL.search, texts) >= _MOST
 
 
 def are_personal(name: str, texts: list[str]) -> bool:
-    """`texts` are the cells of some rows, so that a few stray ones count for no more than that."""
+    """Whether a column holds people's names or addresses, by its name and its cells.
+
+    `texts` are the cells of some rows, so that a few stray ones count for no more than that.
+    """
     if are_emails(texts):
         return True
     if (n_distinct := len(set(texts))) < _FEWEST_VALUES:

@@ -63,7 +63,7 @@ class ColumnProfile:
 
     @property
     def numerals(self) -> Numerals:
-        """Refuses a column that is nested, or whose name another has too."""
+        """Each value as a number. Refuses a nested column, or one whose name is repeated."""
         return self.table.column(self.name).numerals
 
     @property
@@ -96,7 +96,7 @@ class ColumnProfile:
 
     @property
     def distinct_integers(self) -> DistinctIntegers | None:
-        """None unless the numbers are whole and all different."""
+        """The numbers' extent, if they are whole and all different."""
         numbers = self.numbers
         has_room = len(numbers) and are_whole(numbers) and np.ptp(numbers) + 1 >= len(numbers)
         if not has_room or len(np.unique(numbers)) < len(numbers):
@@ -114,7 +114,7 @@ class ColumnProfile:
 
     @cached_property
     def has_padded_codes(self) -> bool:
-        """00123 is a code, and so is a column of 01 to 12, but one 07 among ages is a slip."""
+        """Whether leading zeros are meant: in 00123 or 01 to 12, but not in one 07 among ages."""
         padded = self.numerals.forms == Form.PADDED.value
         if not padded.any() or not are_whole(self.numbers):
             return False
@@ -167,4 +167,5 @@ class ColumnProfile:
 
 
 def are_whole(numbers: Floats) -> bool:
+    """Whether all are finite and have no fraction."""
     return bool(np.isfinite(numbers).all() and (numbers == np.floor(numbers)).all())
