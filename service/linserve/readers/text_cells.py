@@ -114,9 +114,8 @@ def _plain_decimals(text: pa.ChunkedArray) -> Floats | None:
     # Arrow also takes "inf", "nan", and numerals and exponents longer than ours may be.
     if longest > _LONGEST_PLAIN or np.count_nonzero(~np.isfinite(numbers)) > filled.null_count:
         return None
-    has_exponents = any(
-        np.frombuffer(c.buffers()[2], np.uint8).max(initial=0) > ord("9") for c in text.chunks
-    )
+    buffers = (np.frombuffer(chunk.buffers()[2], np.uint8) for chunk in text.chunks)
+    has_exponents = any(buffer.max(initial=0) > ord("9") for buffer in buffers)
     if has_exponents and pc.any(pc.match_substring_regex(text, _LONG_EXPONENT)).as_py():
         return None
     return numbers

@@ -141,14 +141,14 @@ def _date_parts(parts: dict[str, str] | None) -> DateParts | None:
         return None
     month = int(parts.get("month") or parts.get("either") or _MONTHS.get(parts.get("name", ""), 1))
     starts_with_name = "name" in parts and "day" in parts and not parts["text"][0].isdigit()
+    ends_with_year = starts_with_name or "quarter" in parts
     return DateParts(
         year=int(parts["year"].lstrip("'")),
         month=month + 3 * (int(parts.get("quarter", 1)) - 1),
         day=int(parts["day"]) if "day" in parts else None,
         seconds_into_day=_seconds_into_day(parts) + 7 * 86_400 * (int(parts.get("week", 1)) - 1),
         may_swap_day_and_month="either" in parts,
-        may_have_day_for_year=len(parts["year"]) == 2
-        and not (starts_with_name or "quarter" in parts),
+        may_have_day_for_year=len(parts["year"]) == 2 and not ends_with_year,
     )
 
 

@@ -18,7 +18,7 @@ from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
 from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, about, blaming
-from linserve.sources.recheck import ProvisionalRole, gather_evidence
+from linserve.sources.recheck import ProvisionalRole, final_roles, gather_evidence
 from linserve.sources.summary import FEW_GROUPS, Dialects, LabelKey, SourceSummary
 from linserve_core.data.columns import Category
 from linserve_core.data.in_memory import MemoryDataset
@@ -59,6 +59,16 @@ class Recipe:
     layout: Layout
     verbatim: set[str]
     assigner: FoldAssigner
+
+    def overturned_by(self, summary: SourceSummary) -> dict[str, Role]:
+        """The roles that all the rows give another type than the first rows did."""
+        if summary.n_rows <= self.n_first_rows:
+            return {}
+        roles = self.roles.all
+        final = final_roles(self.provisional, summary.evidence, summary.categories())
+        changes = {name: role for name, role in final.items() if role.type != roles[name].type}
+        # As with posted rows, the only feature is kept whatever it looks like.
+        return changes if any(r.type != "ignored" for r in (roles | changes).values()) else {}
 
     def with_roles(self, changes: dict[str, Role]) -> "Recipe":
         """The recipe for reading again, once all the rows have settled these roles."""

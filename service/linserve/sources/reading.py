@@ -14,14 +14,12 @@ from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import blank_notices
 from linserve.schema.layout import Layout
-from linserve.schema.roles import Role
 from linserve.settings import Settings
 from linserve.sources.files import find_files
 from linserve.sources.first_rows import type_first_rows
 from linserve.sources.folds import FoldAssigner
 from linserve.sources.partitions import Partition, plan
 from linserve.sources.pieces import Recipe
-from linserve.sources.recheck import final_roles
 from linserve.sources.spill import spilling
 from linserve.sources.summary import SourceSummary, Spellings
 from linserve_core.data.copies import find_copies
@@ -117,7 +115,7 @@ def _read(
     while True:
         summary = runner.load(recipe, partitions, progress)
         assigner, layout = recipe.assigner, recipe.layout
-        if summary.n_rows > recipe.n_first_rows and (changes := _overturned(recipe, summary)):
+        if changes := recipe.overturned_by(summary):
             recipe = recipe.with_roles(changes)
             continue
         spellings, of_spellings = Spellings.of(
@@ -175,15 +173,6 @@ def _described(
         message = f"Left out {counted(n_left_out, 'row')} in all: unlabelled, weightless or stray."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
     return Source(rows, layout, [*notices, *roles.notices, *blank_notices(summary.blanks), *others])
-
-
-def _overturned(recipe: Recipe, summary: SourceSummary) -> dict[str, Role]:
-    roles = recipe.roles.all
-    verdicts = final_roles(recipe.provisional, summary.evidence, summary.categories())
-    changes = {name: role for name, role in verdicts.items() if role.type != roles[name].type}
-    # As with posted rows, the only feature is kept whatever it looks like.
-    leaves_a_feature = any(role.type != "ignored" for role in (roles | changes).values())
-    return changes if leaves_a_feature else {}
 
 
 def _approximated(n_typed: int, rows: PartitionedDataset) -> list[Notice]:

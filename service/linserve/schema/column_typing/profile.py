@@ -50,7 +50,7 @@ class ColumnProfile:
     def content(self) -> Content:
         """What the cells hold, before any rule says what that means. 00123 is text."""
         if isinstance(self.cells, NestedCells):
-            return "nested"
+            return "blanks" if self.lists and not self.n_filled else "nested"
         if self.has_words or self.has_padded_codes:
             return "text"
         if not len(self.numbers):

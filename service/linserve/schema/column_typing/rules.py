@@ -23,7 +23,6 @@ _PERSONAL = Role("ignored", "It holds names or addresses, which a model should n
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
 _NAMED_CODES = Role("category", "Its name marks it as codes, not quantities.")
 _DATES = Role("ignored", "It holds dates. Derive a number from them, such as days since.")
-_FREE_TEXT = Role("ignored", "It holds free text.")
 _NEARLY_IDS = Role("ignored", "Most rows have a value of their own, as with an ID or a name.")
 _DISTINCT_NAMES = Role("ignored", "Every row has a value of its own, as with a name.", id_rank=1)
 _DISTINCT_CODES = Role("ignored", "Every row has a value of its own, as with an ID.", id_rank=3)
@@ -44,11 +43,6 @@ def vector(column: ColumnProfile) -> Role | None:
     share = np.count_nonzero(lists.lengths == size) / column.n_filled
     is_embedding = share >= 0.5 and size > 1 and not are_whole(lists.numbers)
     return as_feature(column) if share == 1 or is_embedding else None
-
-
-def no_lists(column: ColumnProfile) -> Role | None:
-    """A column of lists that is blank throughout."""
-    return EMPTY if column.lists and not column.n_filled else None
 
 
 def partly_nested(column: ColumnProfile) -> None:
@@ -155,7 +149,7 @@ def free_text(column: ColumnProfile) -> Role | None:
     is_prose = np.median([len(text.split()) for text in column.text_sample]) >= _WORDS_IN_FREE_TEXT
     are_many = identifiers.are_too_many_levels(column.n_texts, column.n_filled)
     is_varied = column.is_all_distinct or (are_many and column.n_texts > 10)
-    return _FREE_TEXT if is_prose and is_varied else None
+    return Role("ignored", "It holds free text.") if is_prose and is_varied else None
 
 
 def all_distinct(column: ColumnProfile) -> Role | None:
@@ -192,7 +186,7 @@ def as_feature(column: ColumnProfile) -> Role:
 # For each content, its rules in the order in which they are tried, and the role if none applies.
 RULES: dict[Content, tuple[list[Callable[[ColumnProfile], Role | None]], Role]] = {
     "blanks": ([], EMPTY),
-    "nested": ([vector, no_lists, partly_nested], NESTED),
+    "nested": ([vector, partly_nested], NESTED),
     "decimals": ([date_number], NUMBER),
     "integers": (
         [data_frame_index, row_number, integer_id, named_codes, date_number, serial_number],

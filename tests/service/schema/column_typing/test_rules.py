@@ -18,13 +18,10 @@ def texts(pattern, count, times=1, name="c"):
     return column([pattern.format(number) for number in range(count)] * times, name)
 
 
-NO_LISTS = ColumnProfile.of("c", cells_from_values([None, [1.5]]).take(np.array([0])))
-
 # A rule, words of its verdict, a column that gets that verdict, and one that gets none.
 VERDICTS = [
     (rules.vector, "vector", column([[1, 2], [3, 4], None]), column([[1], [1, 2], [3, 4]])),
     (rules.vector, "vector", column([[0.5, 2], [3, 4], [1]]), column([[0.5], [1], [3, 4]])),
-    (rules.no_lists, "empty", NO_LISTS, column([None, [1.5]])),
     (rules.data_frame_index, "row number", column([0, 0], "Unnamed: 0"), column([0, 0])),
     (rules.row_number, "row number", column(range(1, 9)), column(range(1, 9), "age")),
     (rules.row_number, "row number", column(range(1, 41, 2)), column(range(39, 0, -2))),
@@ -86,6 +83,22 @@ def test_a_rule_refuses_what_would_be_misread(rule, code, refused, passed_over):
         rule(refused)
     assert (caught.value.code, caught.value.column) == (code, "c")
     assert rule(passed_over) is None
+
+
+@pytest.mark.parametrize(
+    ("profile", "content"),
+    [
+        (column([None, "NA"]), "blanks"),
+        (ColumnProfile.of("c", cells_from_values([None, [1.5]]).take(np.array([0]))), "blanks"),
+        (column([None, [1.5]]), "nested"),
+        (column([1, "2.0", "NA", "07"]), "integers"),
+        (column([1, 2.5]), "decimals"),
+        (column([1, "00123"]), "text"),
+        (column([1, "two"]), "text"),
+    ],
+)
+def test_the_content_picks_the_rules(profile, content):
+    assert profile.content == content
 
 
 def test_every_rule_has_a_case():
