@@ -92,7 +92,10 @@ class PromoteOptions(Record):
 
 # Pydantic lists the fields of the last base first.
 class LearnOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
-    pass
+    @property
+    def sets_rows_aside(self) -> bool:
+        """For the metrics or for tuning."""
+        return self.folds != 0 or bool(self.tuned)
 
 
 class SourceOption(Record):

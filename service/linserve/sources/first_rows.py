@@ -40,7 +40,7 @@ def type_first_rows(
     # The decimal mark is the first file's, since the others may be in another dialect.
     with blaming(file):
         numbers = read_numbers(first, roles.names_of("number"), options.decimal, learnt={})
-    may_group = options.folds != 0 and not options.group_by
+    may_group = options.sets_rows_aside and not options.group_by
     ids = id_columns(labelled.table, roles, overrides.id_column) if may_group else {}
     assigner = FoldAssigner(options, _repeating_id(ids, labelled.table, partitions[len(found) :]))
     provisional = provisional_roles(labelled.table, roles.inferred)

@@ -1,5 +1,9 @@
-"""Dealing a source's rows into folds, a table at a time."""
+"""Giving a source's rows their folds, a table at a time.
 
+A row gets a fold for the metrics and, by another draw, one for any tuning. The pair is its bucket.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,7 +20,7 @@ from linserve_core.data.grouping import are_placeholders
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.data.partitioned import HELD_OUT, PartitionedDataset
-from linserve_core.data.splits import cross_validation, holdout
+from linserve_core.data.splits import TUNING_FOLDS
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Indices
 
@@ -30,12 +34,16 @@ class FoldAssigner:
     keeps_copies_together: bool = False
     """Where there is no `group_by`, one of these two may make the groups."""
     attempt: int = 0
-    group_folds: dict[int, int] = field(default_factory=dict)
-    """For groups so few that to deal them by chance would be uneven."""
+    group_buckets: dict[int, int] = field(default_factory=dict)
+    """For groups so few that to assign them by chance would be uneven."""
 
     @property
     def n_folds(self) -> int:
         return 2 if self.options.holdout else self.options.folds or 1
+
+    @property
+    def n_buckets(self) -> int:
+        return self.n_folds * (TUNING_FOLDS if self.options.tuned else 1)
 
     def grouped(self, dataset: MemoryDataset, table: Table, part: int) -> MemoryDataset:
         """A hash is the one name for a group that every partition agrees on."""
@@ -56,25 +64,24 @@ class FoldAssigner:
         groups = np.where(is_alone | are_placeholders(groups, dataset.labels.codes), own, groups)
         return replace(dataset, groups=groups, are_groups_inferred=True)
 
-    def folds(self, dataset: MemoryDataset, part: int) -> Indices:
-        if self.n_folds == 1:
-            return np.zeros(len(dataset), np.intp)
-        if dataset.groups is not None and self.group_folds:
+    def buckets(self, dataset: MemoryDataset, part: int) -> Indices:
+        buckets = np.zeros(len(dataset), np.intp)
+        if dataset.groups is not None and self.group_buckets:
             groups, codes = np.unique(dataset.groups, return_inverse=True)
-            return np.array([self.group_folds.get(group, 0) for group in groups.tolist()])[codes]
-        indices = (
-            self._spread(dataset, part)
-            if dataset.groups is None
-            else (dataset.groups >> 11) / 2**53
-        )
+            return np.array([self.group_buckets.get(group, 0) for group in groups.tolist()])[codes]
+        draws = _draws(dataset, self._random(part))
         if self.options.holdout:
-            return np.where(indices < self.options.holdout, HELD_OUT, HELD_OUT + 1)
-        return (indices * self.n_folds).astype(np.intp)
+            buckets += np.where(next(draws) < self.options.holdout, HELD_OUT, HELD_OUT + 1)
+        elif self.n_folds > 1:
+            buckets += (next(draws) * self.n_folds).astype(np.intp)
+        if self.options.tuned:
+            buckets += (next(draws) * TUNING_FOLDS).astype(np.intp) * self.n_folds
+        return buckets
 
     def with_groups(
         self, labels: set[tuple[int, type, Value]], spellings: Spellings
     ) -> "FoldAssigner":
-        """From each group's number with each of its labels, as posted rows' groups are dealt."""
+        """Splits the groups as posted rows' are, from each one's number with each of its labels."""
         indices, classes = spellings.class_indices, spellings.classes
         pairs = [
             (group, indices[kind, own]) for group, kind, own in labels if (kind, own) in indices
@@ -86,24 +93,30 @@ class FoldAssigner:
             groups=groups,
             are_groups_inferred=not self.options.group_by,
         )
-        if share := self.options.holdout:
-            splits = holdout(dataset, share, self._seed)
-            folds = np.where(splits.fold_of_unit == 0, HELD_OUT, HELD_OUT + 1)
-        else:
-            folds = (splits := cross_validation(dataset, self.n_folds, self._seed)).fold_of_unit
-        if not splits:
-            raise _cannot_split(dataset.why_no_split())
-        return replace(self, group_folds=dict(zip(groups.tolist(), folds.tolist(), strict=True)))
+        share, buckets = self.options.holdout, np.zeros(len(pairs), np.intp)
+        if self.n_folds > 1:
+            if not (splits := dataset.splits(self.n_folds, share, self._seed)):
+                raise _cannot_split(dataset.why_no_split())
+            folds = splits.fold_of_unit
+            buckets += np.where(folds == 0, HELD_OUT, HELD_OUT + 1) if share else folds
+        # With the same seed, these would be the same folds.
+        if self.options.tuned and (splits := dataset.tuning_splits(self._seed ^ 1)):
+            buckets += splits.fold_of_unit * self.n_folds
+        return replace(
+            self, group_buckets=dict(zip(groups.tolist(), buckets.tolist(), strict=True))
+        )
 
     def has_unusable_folds(self, rows: PartitionedDataset) -> bool:
-        """Whether rows that could be judged would not be, as when a fold has all of a class."""
-        can_be_split = np.sort(rows.class_counts)[-2] > 1 or rows.sample.groups is not None
-        splits = rows.splits(self.n_folds, self.options.holdout, self._seed)
-        wanted = 1 if self.options.holdout else len(set(splits.fold_of_unit))
-        return bool(self.n_folds > 1 and can_be_split and len(splits) < wanted)
+        """Whether rows that could be set aside would not be, as when a fold has all of a class."""
+        if np.sort(rows.class_counts)[-2] < 2 and rows.sample.groups is None:
+            return False
+        outer, inner = rows.splits(self.n_folds, self.options.holdout, 0), rows.tuning_splits(0)
+        wanted = 1 if self.options.holdout else len(set(outer.fold_of_unit))
+        lacks_inner = bool(self.options.tuned) and len(inner) < len(set(inner.fold_of_unit))
+        return lacks_inner or (self.n_folds > 1 and len(outer) < wanted)
 
     def again(self) -> "FoldAssigner":
-        if self.group_folds or self.attempt + 1 == _MOST_ATTEMPTS:
+        if self.group_buckets or self.attempt + 1 == _MOST_ATTEMPTS:
             raise _cannot_split(
                 "a class's rows keep falling in one fold. It may have one `group_by` group, or "
                 "too few rows for this many files"
@@ -117,15 +130,18 @@ class FoldAssigner:
     def _random(self, part: int) -> np.random.Generator:
         return np.random.default_rng([self._seed, self.attempt, part])
 
-    def _spread(self, dataset: MemoryDataset, part: int) -> Floats:
-        """Within each class the rows lie evenly from 0 to 1, in random order."""
-        random, codes = self._random(part), dataset.labels.codes
-        order = random.permutation(len(dataset))
-        order = order[np.argsort(codes[order], kind="stable")]
-        counts, ranks = dataset.labels.counts, np.empty(len(dataset))
-        ranks[order] = np.arange(len(dataset))
-        indices: Floats = (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
-        return indices
+
+def _draws(dataset: MemoryDataset, random: np.random.Generator) -> Iterator[Floats]:
+    """Each is a number from 0 to 1 for each row: its group's, or else evenly spread by class."""
+    hashes = dataset.groups
+    while hashes is not None:
+        yield (hashes >> 11) / 2**53
+        hashes = mixed(hashes.astype(np.uint64))
+    codes, counts = dataset.labels.codes, dataset.labels.counts
+    while True:
+        order, ranks = random.permutation(len(dataset)), np.empty(len(dataset))
+        ranks[order[np.argsort(codes[order], kind="stable")]] = np.arange(len(dataset))
+        yield (ranks / counts[codes] + random.random(len(counts))[codes]) % 1
 
 
 def _group_hashes(salt: str, cells: Cells) -> Digests:
@@ -134,6 +150,4 @@ def _group_hashes(salt: str, cells: Cells) -> Digests:
 
 
 def _cannot_split(why: str) -> LinserveError:
-    return LinserveError(
-        "cannot_split", f"No rows can be set aside for the metrics, because {why}."
-    )
+    return LinserveError("cannot_split", f"No rows can be set aside, because {why}.")

@@ -37,7 +37,7 @@ class Typed:
 
     summary: SourceSummary
     pieces: dict[int, MemoryDataset]
-    """By fold. Their labels and levels are still as this table spelt them."""
+    """By bucket. Their labels and levels are still as this table spelt them."""
 
     def __sizeof__(self) -> int:
         """Dask goes by this in deciding what to move to disk."""
@@ -131,8 +131,8 @@ class Recipe:
             evidence=gather_evidence(table, self.provisional),
             notices={(n.code, n.column): n for n in [*table.notices, *self._extra_columns(table)]},
         )
-        folds, first = self.assigner.folds(dataset, part), part * self.assigner.n_folds
-        pieces = {k: _piece(dataset, folds == k, first + k) for k in np.unique(folds).tolist()}
+        buckets, first = self.assigner.buckets(dataset, part), part * self.assigner.n_buckets
+        pieces = {k: _piece(dataset, buckets == k, first + k) for k in np.unique(buckets).tolist()}
         return Typed(summary, pieces)
 
     def _extra_columns(self, table: Table) -> list[Notice]:

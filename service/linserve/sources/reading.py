@@ -78,7 +78,6 @@ def _check_options(options: TrainOptions) -> None:
     if options.target is None:
         raise LinserveError("invalid_labels", "Name the source's column of labels as `target`.")
     needs_memory = {
-        **dict.fromkeys(options.tuned, "be learnt from the rows"),
         "resample": options.resample and "be used",
         "order_by": options.order_by and "be used",
         "day_first": options.day_first is not None and "be used",
@@ -109,7 +108,7 @@ def _read(
 ) -> Source:
     pa.default_memory_pool().release_unused()
     options, repeating_id = recipe.options, recipe.assigner.repeating_id
-    may_infer_groups = options.folds != 0 and not options.group_by
+    may_infer_groups = options.sets_rows_aside and not options.group_by
     of_groups = [id_notice(repeating_id)] if repeating_id else []
     # Mostly once. It is read again if the rest overturns a type, or the folds must be redrawn.
     while True:
@@ -123,7 +122,7 @@ def _read(
         )
         width = sum(recipe.roles.all[name].size or 1 for name in layout.features)
         try:
-            if summary.groups and assigner.n_folds > 1 and not assigner.group_folds:
+            if summary.groups and assigner.n_buckets > 1 and not assigner.group_buckets:
                 recipe = replace(recipe, assigner=assigner.with_groups(summary.groups, spellings))
                 continue
             rows = PartitionedDataset.survey(
@@ -131,7 +130,7 @@ def _read(
                 [spellings],
                 spellings.classes,
                 assigner.n_folds,
-                range(assigner.n_folds),
+                range(assigner.n_buckets),
                 (summary.n_rows, width),
             )
             if may_infer_groups and (copies := _copies_across_groups(rows.sample)) is not None:
@@ -143,7 +142,7 @@ def _read(
                 notices = of_spellings + of_groups + _approximated(recipe.n_first_rows, rows)
                 return _described(rows, recipe, summary, notices)
         except LinserveError as error:
-            if not (error.code == "cannot_split" and of_groups):
+            if error.code != "cannot_split" or not of_groups or options.tuned:
                 raise
             # As with posted rows, groups that nobody asked for leave the training rows to judge by.
             unsplit = options.model_copy(update={"folds": 0, "holdout": None})

@@ -65,7 +65,7 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     del read  # It holds the cells, whose memory fitting needs.
     options = resolve_evaluation(resolve_fit(given, data.dataset.classes))
     dataset, notices = treat_far_values(data.dataset, options)
-    if options.folds != 0 or options.tuned:
+    if options.sets_rows_aside:
         dataset, of_groups = keep_together(dataset, data.ids)
         notices += of_groups
     validation = plan_validation(dataset, options)
@@ -89,7 +89,7 @@ def stored_points(model: Model, dataset: MemoryDataset) -> bytes | None:
 
 def plan_validation(dataset: MemoryDataset, options: LearnOptions) -> Validation:
     check_probabilities(len(dataset), len(dataset.labels.classes))
-    if options.order_by and options.folds == 0 and not options.tuned:
+    if options.order_by and not options.sets_rows_aside:
         refuse_option("`order_by` says which rows to set aside, and `folds` of 0 sets none aside.")
     return Validation.plan(dataset, options, options.seed or 0)
 

@@ -36,6 +36,9 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
 
             for options in ({"kind": "lda", "folds": 2}, {"l2": 0, "folds": 0}):
                 assert_same(spread.train(body | options), **options)
+            tuned = body | {"kind": "lda", "calibration": "isotonic", "folds": 0}
+            losses = [own.train(tuned)["metrics"]["log_loss"] for own in (spread, model)]
+            assert losses[0] == pytest.approx(losses[1])
             assert (
                 problem(
                     spread.post("train", body | {"source": "faulty.csv"}), 422, "invalid_number"

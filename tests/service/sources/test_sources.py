@@ -1,7 +1,8 @@
 import os
+import pickle
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 
 import httpx
 import numpy as np
@@ -14,6 +15,7 @@ from linserve.registry.artifact import load_artifact
 from linserve.requests import TrainOptions, Upload
 from linserve.settings import Settings
 from linserve.sources import files, first_rows, partitions
+from linserve.sources.spill import Spill
 from linserve.use_cases import train as training
 from linserve_core.analysis.coefficients import coefficients as listed
 from linserve_core.data import partitioned
@@ -83,6 +85,77 @@ def test_a_folder_gives_the_model_of_its_rows_posted(model, rows, options):
     assert warned(version) == warned(posted) | {("merged_spellings", "y")}
 
 
+@pytest.fixture
+def rare(tmp_path):
+    """Rows whose true chances are known, with one class in ten."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(4_000, 3))).add_prefix("n")
+    chances = 1 / (1 + np.exp(3 - 1.5 * frame.n0.to_numpy()))
+    frame.assign(y=rng.random(len(frame)) < chances).to_parquet(tmp_path / "t.parquet")
+    return frame, chances
+
+
+@pytest.mark.parametrize(
+    "split", [{"folds": 0}, {"folds": 2}, {"folds": None, "holdout": 0.3}], ids=str
+)
+@pytest.mark.parametrize("most_scored", [250_000, 1_500])
+def test_calibration_and_a_threshold_are_learnt(tmp_path, rare, monkeypatch, split, most_scored):
+    monkeypatch.setattr(partitioned, "_MOST_ROWS_SCORED", most_scored)
+    costs = {"cost_fp": 1, "cost_fn": 4}
+    options = {"class_weight": "balanced", "calibration": "platt", "threshold": costs, **split}
+    model = Here(tmp_path).train(source="t.parquet", **options).model
+    frame, chances = rare
+    assert np.abs(model.predict_proba(frame)[:, 1] - chances).mean() < 0.012
+    # For true chances, the cheapest threshold is cost_fp / (cost_fp + cost_fn).
+    assert model.threshold == pytest.approx(0.2, abs=0.07)
+    assert ("approximated" in [own.code for own in model.warnings]) == (most_scored < 4_000)
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2"])
+def test_a_tuned_penalty_is_near_that_of_the_rows_posted(tmp_path, penalty):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(rng.normal(size=(400, 40))).add_prefix("n")
+    frame = frame.assign(y=frame.n0 + frame.n1 > rng.logistic(size=400))
+    frame.to_parquet(tmp_path / "t.parquet")
+    here, options = Here(tmp_path), {penalty: "auto", "folds": 0}
+    streamed = here.train(source="t.parquet", **options)
+    chosen = getattr(streamed.model.fit, penalty)
+    expected = getattr(here.train(frame.to_parquet(), **options).model.fit, penalty)
+    assert expected > 3
+    assert 1 / 3.2 < chosen / expected < 3.2
+    stated = here.train(frame.to_parquet(), folds=0, **{penalty: chosen})
+    assert terms(streamed) == pytest.approx(terms(stated), abs=1e-7)
+
+
+@pytest.mark.parametrize("n_people", [150, 1_500])
+@pytest.mark.parametrize("options", [{}, {"group_by": "who"}], ids=["copies", "groups"])
+def test_tuning_folds_keep_copies_and_groups_together(tmp_path, n_people, options):
+    """Noise four times over would look like signal to inner folds that split the copies."""
+    rng = np.random.default_rng(2)
+    frame = pd.DataFrame(rng.normal(size=(n_people, 60))).add_prefix("n")
+    frame = frame.assign(y=rng.random(n_people) < 0.5, **{"who": frame.index} if options else {})
+    pd.concat([frame] * 4).to_parquet(tmp_path / "t.parquet", index=False)
+    model = Here(tmp_path).train(source="t.parquet", folds=0, calibration="platt", **options).model
+    assert model.calibrator.curves[0].slope < 0.35
+
+
+def test_what_is_sent_to_the_rows_is_a_named_statistic_of_plain_values(here, monkeypatch):
+    uneven_folder(here.root / "uneven", 300, ("a", "b"))
+    names, answer = set(), Spill.sum
+
+    def pickled(self, request):
+        statistic = getattr(request.statistic, "statistic", request.statistic)
+        assert is_dataclass(statistic)
+        names.add(type(statistic).__name__)
+        # Unlike Dask's own, this pickle can't hold a closure.
+        return answer(self, pickle.loads(pickle.dumps(request)))
+
+    monkeypatch.setattr(Spill, "sum", pickled)
+    for options in [{"firth": True}, {"kind": "lda", "shrinkage": "auto", "threshold": "f1"}]:
+        here.train(source="uneven", folds=0, **options)
+    assert {"LossAndGradient", "Hessian", "_Pull", "_Scatter", "_LogOdds"} <= names
+
+
 def test_a_sources_version_is_like_any_other(model, rows):
     ok(model.post("train", b"", source="uneven/", target="y", kind="lda"))
     assert ok(model.post("drift", {"rows": rows}))["columns"][0]["psi"] < 1e-9
@@ -95,7 +168,6 @@ def test_a_sources_version_is_like_any_other(model, rows):
     "options",
     [
         {"resample": "smote"},
-        {"l2": "auto"},
         {"order_by": "age"},
         {"solver": "sgd"},
         {"promote": "if_better"},
