@@ -2,27 +2,78 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
 
-from linserve_core.records import Record
+from pydantic import Field
+
+from linserve_core.records import Label, Record
 
 LONGEST_QUOTE = 60
 MOST_LISTED = 10
+# Leaves a field out of the JSON where it says nothing.
+OPTIONAL = Field(default=None, exclude_if=lambda value: value is None)
 
 
+class Remedy(Record):
+    """A way out of an error or a warning: an option to set, or a request to send.
+
+    It is data, so that a command line can word it with its flag, and a page with its control.
+    """
+
+    goal: str
+    """What it achieves, with no name from the API. It completes "To …"."""
+    option: str | None = OPTIONAL
+    """The option to set."""
+    value: Label | None = OPTIONAL
+    """The value to give it. Absent where that is the caller's to choose."""
+    lists_column: bool | None = OPTIONAL
+    """True if the option is a list, to which the error's or the warning's `column` is added."""
+    request: str | None = OPTIONAL
+    """In place of an option, what to send, such as `GET /models`."""
+
+    def __str__(self) -> str:
+        """In the words of the API."""
+        if self.request:
+            return f"To {self.goal}, send {self.request}."
+        if self.lists_column:
+            return f"To {self.goal}, list the column in `{self.option}`."
+        value = str(self.value).lower() if isinstance(self.value, bool) else quote(self.value)
+        return f"To {self.goal}, set `{self.option}`{f' to {value}' * (self.value is not None)}."
+
+
+IGNORE_COLUMN = Remedy(goal="leave it out", option="ignore", lists_column=True)
+AS_CATEGORY = Remedy(goal="learn it as a category", option="categorical", lists_column=True)
+AS_NUMBERS = Remedy(goal="learn it as numbers", option="numeric", lists_column=True)
+
+
+@dataclass(eq=False)
 class LinserveError(ValueError):
-    """A refusal: a stable `code`, and a `detail` that names the cause, place and remedy."""
+    """A refusal, with a stable `code`. As text it is the cause and then the remedies."""
 
-    def __init__(
-        self, code: str, detail: str, column: str | None = None, row: int | None = None
-    ) -> None:
-        super().__init__(code, detail, column, row)
-        self.code = code
-        self.detail = detail
-        self.column = column
-        self.row = row
+    code: str
+    cause: str
+    """What is wrong and where. It makes sense without the remedies."""
+    column: str | None = None
+    row: int | None = None
+    option: str | None = None
+    """The option at fault."""
+    remedies: Sequence[Remedy] = ()
+
+    def __post_init__(self) -> None:
+        # Another process makes the error again from these, so keywords must be among them.
+        self.args = self.code, self.cause, self.column, self.row, self.option, self.remedies
+
+    @property
+    def detail(self) -> str:
+        return " ".join([self.cause, *map(str, self.remedies)])
 
     def __str__(self) -> str:
         return self.detail
+
+    def as_notice(self, code: str) -> "Notice":
+        """For work that goes on without the part that was refused."""
+        return Notice(code=code, message=self.cause, column=self.column).offering(*self.remedies)
 
 
 class Notice(Record):
@@ -34,6 +85,21 @@ class Notice(Record):
     """What happened, and what to do about it."""
     column: str | None = None
     """The column concerned, if there is one."""
+    cause: str | None = OPTIONAL
+    """Beside `remedies`: the message without them."""
+    remedies: list[Remedy] | None = OPTIONAL
+    """The ways out that the message ends with, as data."""
+
+    def offering(self, *remedies: Remedy) -> Self:
+        """This notice, with the remedies as data and also in words at the end of its message."""
+        message = " ".join([self.message, *map(str, remedies)])
+        offer = {"message": message, "cause": self.message, "remedies": list(remedies)}
+        return self.model_copy(update=offer) if remedies else self
+
+    def prefixed(self, start: str) -> Self:
+        """This notice, with words before it that say where it arose."""
+        cause = self.cause and start + self.cause
+        return self.model_copy(update={"message": start + self.message, "cause": cause})
 
 
 def quote(value: object) -> str:
@@ -58,9 +124,12 @@ def did_you_mean(name: str, choices: Iterable[str]) -> str:
     return f" Did you mean {quote(close[0])}?" if close else ""
 
 
-def notices_for(code: str, columns: Sequence[str], message: Callable[[str], str]) -> list[Notice]:
+def notices_for(
+    code: str, columns: Sequence[str], message: Callable[[str], str], *remedies: Remedy
+) -> list[Notice]:
     """One for each of the first few columns and one for the rest, so wide data stays legible."""
-    notices = [Notice(code=code, message=message(c), column=c) for c in columns[:MOST_LISTED]]
+    first = columns[:MOST_LISTED]
+    notices = [Notice(code=code, message=message(c), column=c).offering(*remedies) for c in first]
     if rest := columns[MOST_LISTED:]:
         notices.append(Notice(code=code, message=f"The same holds for {quote_some(rest)}."))
     return notices

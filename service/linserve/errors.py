@@ -3,9 +3,7 @@
 from http import HTTPStatus
 from typing import Self
 
-from pydantic import Field
-
-from linserve_core.errors import LinserveError
+from linserve_core.errors import OPTIONAL, LinserveError, Remedy
 from linserve_core.records import Record
 
 _LONGEST_COLUMN = 200
@@ -56,10 +54,16 @@ class Problem(Record):
     """A stable name for this kind of problem, such as `missing_column`."""
     detail: str
     """The cause, the place and the remedy."""
-    column: str | None = Field(default=None, exclude_if=lambda column: column is None)
+    column: str | None = OPTIONAL
     """The column at fault, if there is one."""
-    row: int | None = Field(default=None, exclude_if=lambda row: row is None)
+    row: int | None = OPTIONAL
     """The row at fault, if there is one, counting the rows of data from 1."""
+    option: str | None = OPTIONAL
+    """The option at fault, if there is one."""
+    cause: str | None = OPTIONAL
+    """Beside `remedies`: the detail without them."""
+    remedies: list[Remedy] | None = OPTIONAL
+    """The ways out that the detail ends with, as data."""
 
     @classmethod
     def of(cls, error: LinserveError) -> Self:
@@ -71,10 +75,14 @@ class Problem(Record):
             detail=error.detail,
             column=error.column and error.column[:_LONGEST_COLUMN],
             row=error.row,
+            option=error.option,
+            cause=error.cause if error.remedies else None,
+            remedies=list(error.remedies) or None,
         )
 
     def as_error(self) -> LinserveError:
-        return LinserveError(self.code, self.detail, self.column, self.row)
+        cause, remedies = self.cause or self.detail, self.remedies or ()
+        return LinserveError(self.code, cause, self.column, self.row, self.option, remedies)
 
 
 def missing_extra(feature: str, extra: str) -> LinserveError:

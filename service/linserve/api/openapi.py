@@ -94,7 +94,8 @@ def complete_document(app: FastAPI) -> None:
     def completed() -> dict[str, Any]:
         document = generate()
         # FastAPI would list it under application/json.
-        document["components"]["schemas"].setdefault("Problem", Problem.model_json_schema())
+        problem = Problem.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
         for operation in chain.from_iterable(map(dict.values, document["paths"].values())):
             if (index := operation.pop("x-later-parameters", None)) is not None:
                 operation["parameters"] = operation.get("parameters", []) + _PUT_OFF[index]()

@@ -6,10 +6,20 @@ Label = str | int | bool
 Object = dict[str, Any]
 
 
+class Remedy(TypedDict):
+    goal: str
+    option: NotRequired[str]
+    value: NotRequired[Label]
+    lists_column: NotRequired[bool]
+    request: NotRequired[str]
+
+
 class Notice(TypedDict):
     code: str
     message: str
     column: NotRequired[str | None]
+    cause: NotRequired[str]
+    remedies: NotRequired[list[Remedy]]
 
 
 class Scored(TypedDict):

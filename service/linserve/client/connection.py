@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import fields
 from typing import Any
 from urllib.parse import quote
 
@@ -17,7 +18,6 @@ _SECONDS_TO_CONNECT = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 # A job outlives a restart of the proxy or the database, and so should the wait for it.
 _SECONDS_TO_KEEP_ASKING = 15
-_PROBLEM_FIELDS = ("status", "code", "detail", "column", "row")
 
 
 class Connection:
@@ -41,7 +41,7 @@ class Connection:
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 f"No server answers at {self._place} ({error}). Start one with `linserve serve`, "
-                "or give the URL of yours."
+                "or check the URL."
             ) from error
         except httpx.RequestError as error:
             raise Unreachable(f"The call to {self._place} broke off: {error!r}.") from error
@@ -115,4 +115,6 @@ def model_path(name: str, *parts: object) -> str:
 
 
 def _refusal(problem: dict[str, Any]) -> ServerError:
-    return ServerError(**{name: problem[name] for name in _PROBLEM_FIELDS if name in problem})
+    return ServerError(
+        **{f.name: problem[f.name] for f in fields(ServerError) if f.name in problem}
+    )

@@ -1,6 +1,6 @@
 """Scoring any number of rows, a batch at a time, as if in one call."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import httpx
@@ -112,8 +112,9 @@ class Scoring:
                 if not (n_rows and error.row):
                     raise
                 row = n_rows + error.row
-                detail = f"{error} That counts within a batch: of all the rows, it is row {row}."
-                raise ServerError(error.status, error.code, detail, error.column, row) from None
+                note = f" That counts within a batch: of all the rows, it is row {row}."
+                cause = error.cause and error.cause + note
+                raise replace(error, detail=error.detail + note, cause=cause, row=row) from None
             if batch is not self.rows:
                 _check_read_alike(read_as, batch, response)
             n_rows += scores.add(response)
