@@ -45,6 +45,7 @@ class Remedy(Record):
 IGNORE_COLUMN = Remedy(goal="leave it out", option="ignore", lists_column=True)
 AS_CATEGORY = Remedy(goal="learn it as a category", option="categorical", lists_column=True)
 AS_NUMBERS = Remedy(goal="learn it as numbers", option="numeric", lists_column=True)
+NAME_VERSION = Remedy(goal="name a version", option="version")
 
 
 @dataclass(eq=False)

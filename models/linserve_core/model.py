@@ -9,7 +9,7 @@ from pydantic import model_validator
 
 from linserve_core.data.columns import Features, check_magnitudes
 from linserve_core.defaults import refuse_many_classes
-from linserve_core.errors import LinserveError, Notice, quote_some
+from linserve_core.errors import LinserveError, Notice, Remedy, quote_some
 from linserve_core.features.encoder import Coded, Encoder
 from linserve_core.options import Kind, Share
 from linserve_core.prediction import links
@@ -124,8 +124,8 @@ class Model(Record):
         if self.discriminants is None:
             raise LinserveError(
                 "not_lda",
-                f"Only LDA has discriminants to project on, and this model is {self.kind}. "
-                "Train with `kind` set to 'lda'.",
+                f"Only LDA has discriminants to project on, and this model is {self.kind}.",
+                remedies=[Remedy(goal="train one that has them", option="kind", value="lda")],
             )
         weights = self.discriminants.weights.reshape(-1, self.weights.shape[1])
         return Scorer(self.encoder, weights)(self._coded(X))

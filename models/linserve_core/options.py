@@ -123,8 +123,8 @@ class EvaluationOptions(Record):
     is still fitted on all the rows."""
 
 
-def refuse_option(detail: str) -> NoReturn:
-    raise LinserveError("invalid_option", detail)
+def refuse_option(cause: str, option: str | None = None) -> NoReturn:
+    raise LinserveError("invalid_option", cause, option=option)
 
 
 def refuse_unknown_options(given: Sequence[str], known: Sequence[str]) -> None:
@@ -150,7 +150,7 @@ def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bo
         name = faults[0]["loc"][0]
         # A union reports one fault for each of its members.
         needs = dict.fromkeys(_need(fault) for fault in faults if fault["loc"][0] == name)
-        refuse_option(f"`{name}` should {', or '.join(needs)}.")
+        refuse_option(f"`{name}` should {', or '.join(needs)}.", str(name))
 
 
 def _need(fault: ErrorDetails) -> str:

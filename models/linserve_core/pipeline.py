@@ -17,7 +17,7 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.defaults import DEFAULT_FOLDS, DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
-from linserve_core.errors import MOST_LISTED, LinserveError, Notice
+from linserve_core.errors import MOST_LISTED, LinserveError, Notice, Remedy
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
@@ -47,9 +47,9 @@ NOT_TUNED = Notice(
 )
 _UNCALIBRATED = Notice(
     code="uncalibrated",
-    message="`class_weight`, `resample` and `focal_gamma` push a rare class's probabilities above "
-    "how often it really happens. To read them as chances, add `calibration`.",
-)
+    message="Class weights, resampling and the focal loss push a rare class's probabilities above "
+    "how often it really happens.",
+).offering(Remedy(goal="read them as chances", option="calibration", value="platt"))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from linserve_core.data.columns import Features
 from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
 from linserve_core.data.labels import Labels
-from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.errors import IGNORE_COLUMN, Notice, notices_for, quote
 from linserve_core.records import Floats, Indices
 
 _ROWS_LOOKED_AT = 10_000
@@ -50,9 +50,9 @@ def find_leakage(dataset: MemoryDataset) -> list[Notice]:
         [name for name, recall in recalls.items() if recall >= telling],
         lambda name: (
             f"{quote(name)} alone gives the label of {recalls[name]:.0%} of each class, on "
-            "average. If it is known only once the outcome is, the metrics are too good to be "
-            "true: list it in `ignore`."
+            "average. If it is known only once the outcome is, the metrics are too good to be true."
         ),
+        IGNORE_COLUMN,
     )
 
 

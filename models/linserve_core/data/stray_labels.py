@@ -6,7 +6,7 @@ import numpy as np
 
 from linserve_core.data.labels import find_class
 from linserve_core.data.rare_levels import looks_private
-from linserve_core.errors import MOST_LISTED, Notice, counted, quote_some
+from linserve_core.errors import MOST_LISTED, Notice, Remedy, counted, quote_some
 from linserve_core.records import Floats, Indices, Label, Mask
 
 MOST_STRAY_ROWS = 2
@@ -50,6 +50,7 @@ def stray_notice(
     listed = ", ".join(places[:MOST_LISTED]) + ", …" * (n_rows > min(len(places), MOST_LISTED))
     message = (
         f"{start}: {listed}. Beside the other classes, so few look like a slip or a row of totals. "
-        "Correct them, or list every label to learn in `classes`."
+        "Correct them."
     )
-    return Notice(code="stray_labels", message=message, column=column)
+    remedy = Remedy(goal="list every label to learn", option="classes")
+    return Notice(code="stray_labels", message=message, column=column).offering(remedy)

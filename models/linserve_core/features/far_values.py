@@ -14,7 +14,7 @@ import numpy as np
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.extremes import LEAST_STRETCH, Extremes
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.errors import MOST_LISTED, Notice, counted, notices_for, quote
+from linserve_core.errors import MOST_LISTED, Notice, Remedy, counted, notices_for, quote
 from linserve_core.features.encoder import NumberEncoding
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
@@ -99,7 +99,8 @@ def treat_far_values(
         messages[name] = _message(name, extremes, is_far, is_code)
     if not messages:
         return rows, []
-    notices = notices_for("far_values", list(messages), messages.__getitem__)
+    keep = Remedy(goal="learn from them as they are", option="far_values", value="keep")
+    notices = notices_for("far_values", list(messages), messages.__getitem__, keep)
     return rows.mapped(_Treatment(sentinels, caps)), notices
 
 
@@ -152,4 +153,4 @@ def _message(name: str, extremes: Extremes, is_far: Mask, is_code: Mask) -> str:
             f"{', '.join(lone[:MOST_LISTED])}{more} {'was' if len(lone) == 1 else 'were'} capped "
             "to that range, as any value beyond it is at scoring."
         )
-    return " ".join([*sentences, "To learn from them as they are, set `far_values` to 'keep'."])
+    return " ".join(sentences)

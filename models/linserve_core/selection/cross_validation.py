@@ -8,7 +8,7 @@ import numpy as np
 
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.errors import LinserveError, Notice
+from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
 from linserve_core.options import EvaluationOptions, FitOptions
@@ -24,8 +24,8 @@ _TOO_FEW_TO_SPLIT = Notice(
 _FOLD_NOT_CONVERGED = Notice(
     code="not_converged",
     message="With some rows set aside, the classes separated or the fit didn't converge, so log "
-    "loss and Brier score may be overstated. Raising `l2` prevents separation.",
-)
+    "loss and Brier score may be overstated.",
+).offering(Remedy(goal="prevent separation with a stronger penalty", option="l2"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from scipy import linalg
 
-from linserve_core.errors import LinserveError, Notice
+from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block
@@ -173,5 +173,5 @@ def _too_wide(n_terms: int, n_rows: int, shrinkage: float) -> Notice:
     return Notice(
         code="shrinkage_applied",
         message=f"{n_rows:,} rows are too few to estimate the covariance of {n_terms:,} terms, so "
-        f"LDA used a Ledoit-Wolf shrinkage of {shrinkage:.3g}. Set `shrinkage` to choose another.",
-    )
+        f"LDA used a Ledoit-Wolf shrinkage of {shrinkage:.3g}.",
+    ).offering(Remedy(goal="choose another", option="shrinkage"))

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from linserve_core.errors import Notice
+from linserve_core.errors import Notice, Remedy
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import check_limit
 from linserve_core.options import FitOptions
@@ -31,13 +31,16 @@ _SEPARATION = Notice(
     code="separation",
     message="Some combination of the columns tells a class from the rest without error, at least "
     "in part of the data, so no finite coefficients are best. Their sizes are arbitrary, and the "
-    "closer the fit, the more overconfident its probabilities. Set `l2` above 0, or use `firth`.",
+    "closer the fit, the more overconfident its probabilities.",
+).offering(
+    Remedy(goal="keep them finite", option="l2", value=1),
+    Remedy(goal="keep standard errors too", option="firth", value=True),
 )
 _NOT_CONVERGED = Notice(
     code="not_converged",
-    message="The solver stopped before it reached the best coefficients. Use a stronger `l2` "
-    "penalty, or remove columns that nearly repeat others.",
-)
+    message="The solver stopped before it reached the best coefficients. Remove columns that "
+    "nearly repeat others.",
+).offering(Remedy(goal="help it with a stronger penalty", option="l2"))
 
 
 @dataclass(frozen=True)

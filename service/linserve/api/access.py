@@ -13,7 +13,7 @@ from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.api.web_page import WEB_PATH
 from linserve.settings import Settings
-from linserve_core.errors import LinserveError
+from linserve_core.errors import LinserveError, Remedy
 
 ASSETS_PATH = "/static"
 
@@ -66,8 +66,8 @@ class AccessControl:
         if role is None:
             return LinserveError(
                 "unauthorized",
-                "The key is missing or wrong. Send it as 'Authorization: Bearer KEY'. "
-                "On the server, `linserve key` prints it.",
+                "The key is missing or wrong. On the server, `linserve key` prints it.",
+                remedies=[Remedy(goal="give it", request="'Authorization: Bearer KEY'")],
             )
         if role == "predict" and not _SCORING_PATH.fullmatch(path):
             return LinserveError("forbidden", "This key may only score. Use the admin key.")

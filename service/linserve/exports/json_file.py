@@ -11,11 +11,11 @@ from linserve.registry.artifact import Artifact, Format
 from linserve.registry.trained import Trained
 from linserve.requests import ImportOptions, TrainOptions, Upload
 from linserve_core.defaults import resolve_fit
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, Remedy, quote
 from linserve_core.options import parse_options
 
 _PICKLE_START = b"\x80"
-_REMEDY = "Send the file that GET …/export?format=json gives."
+_REMEDY = Remedy(goal="get a file that can be imported", request="GET …/export?format=json")
 
 
 def write(artifact: Artifact) -> bytes:
@@ -42,7 +42,7 @@ def _parse(body: bytes) -> Artifact:
     try:
         document = parse_document(body)
     except LinserveError as error:
-        raise LinserveError("invalid_export", f"{error.detail} {_REMEDY}") from None
+        raise LinserveError("invalid_export", error.cause, remedies=[_REMEDY]) from None
     if type(document.get("format")) is not int or "model" not in document:
         _refuse("it has no `format` and `model`")
     if document["format"] > max(get_args(Format)):
@@ -57,4 +57,6 @@ def _parse(body: bytes) -> Artifact:
 
 
 def _refuse(fault: str) -> NoReturn:
-    raise LinserveError("invalid_export", f"This is not a sound export: {fault}. {_REMEDY}")
+    raise LinserveError(
+        "invalid_export", f"This is not a sound export: {fault}.", remedies=[_REMEDY]
+    )

@@ -19,7 +19,7 @@ from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
 from linserve.readers.options import ReadOptions
 from linserve.readers.table import Reading, Table, sheet_table
 from linserve.readers.text_cells import TextCells, cells_from_text
-from linserve_core.errors import LinserveError, counted
+from linserve_core.errors import LinserveError, Remedy, counted
 from linserve_core.records import Indices
 
 _DETECTED_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
@@ -104,17 +104,17 @@ def detect_encoding(body: bytes) -> str:
 
 
 def _as_utf8(body: bytes, encoding: str) -> bytes:
-    remedy = "Save it as CSV in UTF-8, or name its `encoding`."
+    remedies = [Remedy(goal="read it as it is", option="encoding")]
     try:
         is_ready = encoding == "utf-8" and body.isascii()
         data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
         index = getattr(error, "start", 0)
-        raise LinserveError(
-            "unreadable_file", f"The file is not {encoding} text at byte {index}. {remedy}"
-        ) from None
+        cause = f"The file is not {encoding} text at byte {index}. Save it as CSV in UTF-8."
+        raise LinserveError("unreadable_file", cause, remedies=remedies) from None
     if b"\0" in data[:4]:
-        raise LinserveError("unreadable_file", f"The file is not {encoding} text. {remedy}")
+        cause = f"The file is not {encoding} text. Save it as CSV in UTF-8."
+        raise LinserveError("unreadable_file", cause, remedies=remedies)
     return data
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from linserve.readers.cells import Cells, NestedCells
 from linserve.readers.spelling import tidy
-from linserve_core.errors import LinserveError, Notice, counted, quote
+from linserve_core.errors import LinserveError, Notice, Remedy, counted, quote
 from linserve_core.records import Indices, Mask, Record
 
 Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
@@ -113,10 +113,10 @@ class Table:
         line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"
         return f"row {self.row_numbers[row]}{line}"
 
-    def refuse(self, code: str, column: str, row: int, fault: str) -> NoReturn:
+    def refuse(self, code: str, column: str, row: int, fault: str, *remedies: Remedy) -> NoReturn:
         """The cell's value is never repeated: it may be private."""
         detail = f"In {self.locate(row)}, column {quote(column)} {fault}"
-        raise LinserveError(code, detail, column, int(self.row_numbers[row]))
+        raise LinserveError(code, detail, column, int(self.row_numbers[row]), remedies=remedies)
 
 
 def column_name(header: str, index: int) -> str:

@@ -24,7 +24,7 @@ from linserve.readers.header import ROWS_TO_SEARCH, Header, find_header
 from linserve.readers.limits import check_shape
 from linserve.readers.table import Reading, Table, sheet_table
 from linserve.readers.xlsx_size import check_workbook_size
-from linserve_core.errors import LinserveError, Notice, quote, quote_some
+from linserve_core.errors import LinserveError, Notice, Remedy, quote, quote_some
 from linserve_core.options import refuse_option
 
 _TIMES_LONGER_THAN_SUMMARY = 10
@@ -54,10 +54,13 @@ def read_xlsx(body: bytes, sheet_name: str | None, wanted: Sequence[str]) -> Tab
     if not alike:
         return table
     message = (
-        f"Only the sheet {quote(sheet.name)} was read, though {quote_some(alike)} could have been. "
-        "Set `sheet` to choose."
+        f"Only the sheet {quote(sheet.name)} was read, though {quote_some(alike)} could have been."
     )
-    return replace(table, notices=[Notice(code="other_sheets", message=message), *table.notices])
+    remedy = Remedy(goal="read another", option="sheet")
+    return replace(
+        table,
+        notices=[Notice(code="other_sheets", message=message).offering(remedy), *table.notices],
+    )
 
 
 def _choose_sheet(

@@ -21,7 +21,7 @@ from linserve.registry.database import WATCHERS, Database, unavailable
 from linserve.registry.entries import Identity
 from linserve.registry.schema import models, versions
 from linserve.registry.store import Stored
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import NAME_VERSION, LinserveError, Remedy, quote
 
 LEASE = 0.1
 
@@ -141,7 +141,8 @@ class Catalog:
             store.no_version(name, version)
         raise LinserveError(
             "no_live_version",
-            f"No version of {quote(name)} is live yet. Name one as ?version=N, or PUT …/live.",
+            f"No version of {quote(name)} is live yet.",
+            remedies=[NAME_VERSION, Remedy(goal="make one live", request="PUT …/live")],
         )
 
     async def _open(self, listed: _Listed) -> Stored:

@@ -12,7 +12,7 @@ from linserve.registry.entries import Action, Identity, Promotion, Release
 from linserve.registry.schema import IS_UNFINISHED, jobs, releases
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
-from linserve_core.errors import LinserveError, Notice, quote
+from linserve_core.errors import LinserveError, Notice, Remedy, quote
 
 
 def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifact) -> Stored:
@@ -72,7 +72,8 @@ def roll_back(connection: sa.Connection, name: str) -> Stored:
         return promote(connection, name, number, "rollback")
     raise LinserveError(
         "no_earlier_version",
-        f"{quote(name)} has no version left that was live before. PUT …/live picks any version.",
+        f"{quote(name)} has no version left that was live before.",
+        remedies=[Remedy(goal="make any version live", request="PUT …/live")],
     )
 
 

@@ -14,7 +14,7 @@ from linserve.registry.dialects import undecoded
 from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
 from linserve.registry.schema import IS_UNFINISHED, jobs, models, releases, versions
 from linserve.registry.trained import Kept, KeptFiles, StoredFiles
-from linserve_core.errors import LinserveError, Notice, quote
+from linserve_core.errors import LinserveError, Notice, Remedy, quote
 
 _IS_LIVE = versions.c.version == sa.func.coalesce(models.c.live_version, 0)
 IDENTITIES = sa.select(
@@ -149,15 +149,15 @@ def numbers_of(connection: sa.Connection, name: str) -> set[int]:
 
 
 def no_model(name: str) -> NoReturn:
-    raise LinserveError(
-        "model_not_found", f"There is no model {quote(name)}. GET /models lists those there are."
-    )
+    listing = Remedy(goal="list the models", request="GET /models")
+    raise LinserveError("model_not_found", f"There is no model {quote(name)}.", remedies=[listing])
 
 
 def no_version(name: str, number: int) -> NoReturn:
     raise LinserveError(
         "version_not_found",
-        f"The model {quote(name)} has no version {number}. GET …/versions lists those it has.",
+        f"The model {quote(name)} has no version {number}.",
+        remedies=[Remedy(goal="list its versions", request="GET …/versions")],
     )
 
 

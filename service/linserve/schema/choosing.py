@@ -12,7 +12,15 @@ from linserve.schema.numbers import Numbers
 from linserve.schema.overrides import Overrides
 from linserve.schema.roles import Role
 from linserve.schema.target import Labelled
-from linserve_core.errors import LinserveError, Notice, notices_for, quote
+from linserve_core.errors import (
+    AS_CATEGORY,
+    AS_NUMBERS,
+    LinserveError,
+    Notice,
+    Remedy,
+    notices_for,
+    quote,
+)
 
 
 @dataclass(frozen=True)
@@ -67,7 +75,8 @@ def choose_roles(sent: Table, table: Table, overrides: Overrides) -> Chosen:
         reasons = " ".join(f"{quote(n)}: {role.reason}" for n, role in list(all_roles.items())[:5])
         raise LinserveError(
             "no_features",
-            f"No column is left to learn from. {reasons} Add columns, or name some in `features`.",
+            f"No column is left to learn from. {reasons} Add columns.",
+            remedies=[Remedy(goal="learn from some of these anyway", option="features")],
         )
     return Chosen(all_roles, inferred, overrides.id_column or _likeliest_id(table, all_roles))
 
@@ -108,15 +117,12 @@ def _role_notices(inferred: dict[str, Role]) -> list[Notice]:
     return notices_for(
         "ignored_column",
         [name for name, role in inferred.items() if role.type == "ignored"],
-        lambda name: (
-            f"{quote(name)} was left out. {inferred[name].reason} To learn from it anyway, list "
-            "it in `numeric`, `categorical` or `features`."
-        ),
+        lambda name: f"{quote(name)} was left out. {inferred[name].reason}",
+        AS_CATEGORY,
+        AS_NUMBERS,
     ) + notices_for(
         "codes_as_category",
         [name for name, role in inferred.items() if role.type == "category" and role.reason],
-        lambda name: (
-            f"{quote(name)} was learnt as a category. {inferred[name].reason} If it holds "
-            "quantities, list it in `numeric`."
-        ),
+        lambda name: f"{quote(name)} was learnt as a category. {inferred[name].reason}",
+        AS_NUMBERS,
     )

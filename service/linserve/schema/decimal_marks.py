@@ -5,6 +5,7 @@ import numpy as np
 from linserve.readers.numerals import PERCENT, UNITS
 from linserve.readers.table import DecimalMark
 from linserve.schema.number_column import NumberColumn
+from linserve_core.errors import Remedy
 from linserve_core.records import Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
@@ -53,7 +54,8 @@ def mark_presumed(column: NumberColumn, of_others: DecimalMark | None) -> Decima
     column.refuse_any(
         doubtful & (mark is None),
         "has three digits after its mark, which could be decimals or thousands, and the file "
-        "doesn't settle which. Set `decimal` to '.' or ','.",
+        "doesn't settle which.",
+        Remedy(goal="say whether the decimal mark is '.' or ','", option="decimal"),
         code="ambiguous_number",
     )
     return mark

@@ -16,7 +16,7 @@ from linserve.readers.spelling import (
 )
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.data.rare_levels import common_levels
-from linserve_core.errors import MOST_LISTED, Notice, counted, quote, quote_some
+from linserve_core.errors import MOST_LISTED, Notice, Remedy, counted, quote, quote_some
 from linserve_core.features.encoder import CategoryEncoding
 from linserve_core.records import Indices
 
@@ -36,7 +36,7 @@ def merged_texts(
     named = set(common_levels(sizes)) - {BLANK_LEVEL}
     spellings = grouped((level, text) for text, level in merged.items() if level in named)
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
-    remedy = "List the column in `verbatim` if they differ."
+    remedy = Remedy(goal="keep them apart", option="verbatim", lists_column=True)
     notices = _merge_notice(name, merges, remedy)
     if alike := doubtful_cases(spellings):
         message = (
@@ -78,7 +78,7 @@ def match_category(
         for text, level in zip(texts, found, strict=True)
         if level is not None and plain_level(tidy(text)) != plain_level(level)
     )
-    notices, n_rows = _merge_notice(name, respelt, ""), 0
+    notices, n_rows = _merge_notice(name, respelt), 0
     if unseen := [tidy(text) for text, level in zip(texts, found, strict=True) if level is None]:
         n_rows = int(np.count_nonzero(np.array([level is None for level in found])[codes]))
         seen, score = "never saw", "the column's training average"
@@ -113,10 +113,10 @@ def with_new_levels(
     return respelt, (notices if levels != matched.levels else [])
 
 
-def _merge_notice(name: str, merges: dict[str, list[str]], remedy: str) -> list[Notice]:
+def _merge_notice(name: str, merges: dict[str, list[str]], *remedies: Remedy) -> list[Notice]:
     if not merges:
         return []
     listed = [f"{quote_some(texts)} as {quote(level)}" for level, texts in merges.items()]
     more = f"; and {len(listed) - MOST_LISTED:,} more" if len(listed) > MOST_LISTED else ""
-    message = f"In {quote(name)}, read {'; '.join(listed[:MOST_LISTED])}{more}. {remedy}".strip()
-    return [Notice(code="merged_spellings", message=message, column=name)]
+    message = f"In {quote(name)}, read {'; '.join(listed[:MOST_LISTED])}{more}."
+    return [Notice(code="merged_spellings", message=message, column=name).offering(*remedies)]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from linserve.readers.numerals import Numerals
 from linserve.readers.table import Reading, Table
+from linserve_core.errors import Remedy
 from linserve_core.records import Mask
 
 
@@ -25,6 +26,8 @@ class NumberColumn:
     def numerals(self) -> Numerals:
         return self.table.column(self.name).numerals
 
-    def refuse_any(self, values: Mask, fault: str, code: str = "invalid_number") -> None:
+    def refuse_any(
+        self, values: Mask, fault: str, *remedies: Remedy, code: str = "invalid_number"
+    ) -> None:
         if values.any():
-            self.table.refuse(code, self.name, self.numerals.first_row(values), fault)
+            self.table.refuse(code, self.name, self.numerals.first_row(values), fault, *remedies)

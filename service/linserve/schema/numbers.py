@@ -11,6 +11,7 @@ from linserve.schema.decimal_marks import MARK_NAMES, mark_presumed, mark_shown
 from linserve.schema.number_column import Learnt, NumberColumn
 from linserve.schema.units import checked_unit
 from linserve_core.data.columns import row_blocks
+from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN, Remedy
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats
 
@@ -57,8 +58,8 @@ def _check_words(column: NumberColumn) -> None:
         column.numerals.forms == Form.WORD.value,
         "is not a number, and the model needs one. Correct the cell or leave it blank."
         if column.learnt
-        else "is not a number, in a column of numbers. Correct the cell or leave it blank, or "
-        "list the column in `categorical` or `ignore`.",
+        else "is not a number, in a column of numbers. Correct the cell or leave it blank.",
+        *(() if column.learnt else (AS_CATEGORY, IGNORE_COLUMN)),
     )
 
 
@@ -67,7 +68,8 @@ def _values(column: NumberColumn, mark: DecimalMark) -> Floats:
     values = numerals.with_comma if mark == "," else numerals.with_point
     column.refuse_any(
         numerals.is_number & np.isnan(values),
-        f"is not a number with a decimal {MARK_NAMES[mark]}. Check `decimal`.",
+        f"is not a number with a decimal {MARK_NAMES[mark]}.",
+        Remedy(goal="read it with the other mark", option="decimal"),
     )
     column.refuse_any(
         np.abs(values) > MAX_MAGNITUDE,

@@ -21,6 +21,7 @@ from linserve.schema.headers import (
     may_be_id,
 )
 from linserve.schema.personal import are_personal
+from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.records import Floats, Mask
 
@@ -249,8 +250,9 @@ def _text_role(table: Table, name: str, cells: Cells) -> Role:
             "invalid_number",
             name,
             numerals.first_row(numerals.forms == Form.WORD),
-            "is text, in a column of numbers with a unit after them. Remove the unit, or list "
-            "the column in `categorical` or `ignore`.",
+            "is text, in a column of numbers with a unit after them. Remove the unit.",
+            AS_CATEGORY,
+            IGNORE_COLUMN,
         )
 
     # How often the values repeat.

@@ -13,7 +13,7 @@ from linserve.schema.levels import merged_texts
 from linserve.schema.lookup import find_columns, respelt_headers
 from linserve.schema.stray_rows import IsKnown, repeated_headers, totals_rows
 from linserve_core.data.labels import Labels, label_text, too_many_values
-from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
+from linserve_core.errors import LinserveError, Notice, Remedy, counted, quote, quote_some
 from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Indices, Label, Mask
 
@@ -22,6 +22,7 @@ _NEVER_A_LABEL = re.compile(r"|#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)|NULL|
 _FAR_TOO_MANY_CLASSES = 10 * MAX_CLASSES
 _MANY_INTEGER_CLASSES = 20
 _LONGEST_INTEGER = 18
+NAME_TARGET = Remedy(goal="name the column of labels", option="target")
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,8 @@ def split_labels(
     if cells is None:
         raise LinserveError(
             "invalid_labels",
-            "Name the column of labels as `target`, or in JSON send them as `labels`. "
-            f"The columns are {quote_some(list(table.columns))}.",
+            f"No labels were given. The columns are {quote_some(list(table.columns))}.",
+            remedies=[NAME_TARGET, Remedy(goal="give them apart", request="`labels` in JSON")],
         )
     if isinstance(cells, NestedCells):
         table.refuse("invalid_labels", "labels", cells.first_row, "is not a single label.")
@@ -104,7 +105,7 @@ def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[No
         labels = Labels.from_values(values, codes)
         labels.check_learnable()
     except LinserveError as error:
-        raise LinserveError(error.code, error.detail, column=labelled.target) from None
+        raise replace(error, column=labelled.target) from None
     if type(labels.classes[0]) is int and len(labels.classes) > _MANY_INTEGER_CLASSES:
         message = (
             f"{quote(labelled.name)} has {len(labels.classes)} different whole numbers, each "

@@ -9,7 +9,7 @@ from linserve.readers.numerals import Form
 from linserve.readers.table import DecimalMark, Table
 from linserve.schema.date_spellings import Spelt, is_date_in_digits, read_dates
 from linserve.schema.numbers import read_numbers
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, Remedy, quote
 from linserve_core.records import Floats, Indices, Mask
 
 _CODE = "invalid_date"
@@ -79,7 +79,7 @@ class _DateColumn:
             fault = f"has the month first, but {other} has the day first. Write them all one way."
             self._refuse_any(only_by_month, fault, "ambiguous_date")
         if not (only_by_day.any() or only_by_month.any() or (by_day == by_month).all()):
-            raise self._ambiguous("start with the day or the month", "Set `day_first`")
+            raise self._ambiguous("start with the day or the month", "say which comes first")
         return by_month if only_by_month.any() else by_day
 
     def _check_years(self) -> None:
@@ -91,9 +91,7 @@ class _DateColumn:
         first = [date.day for date in doubtful if date.day is not None]
         are_like_days = np.ptp(last) > _MOST_YEARS or (max(last) == 1 if first else min(last) < 10)
         if are_like_days and (not first or np.ptp(first) <= _MOST_YEARS):
-            raise self._ambiguous(
-                "end with the day or the year", "If it is the year, set `day_first`"
-            )
+            raise self._ambiguous("end with the day or the year", "say that it is the year")
 
     def _valid(self, seconds: Floats, fault: str) -> Floats:
         self._refuse_any(np.isnan(seconds), fault)
@@ -103,10 +101,11 @@ class _DateColumn:
         if values.any():
             self._table.refuse(code, self._name, int(values[self._codes].argmax()), fault)
 
-    def _ambiguous(self, readings: str, remedy: str) -> LinserveError:
+    def _ambiguous(self, readings: str, goal: str) -> LinserveError:
         return LinserveError(
             "ambiguous_date",
             f"The dates in {quote(self._name)} are ambiguous: they could {readings}. "
-            f"{remedy}, or write the dates as 2024-01-31.",
+            "Write them as 2024-01-31.",
             column=self._name,
+            remedies=[Remedy(goal=goal, option="day_first")],
         )

@@ -95,9 +95,7 @@ def blaming(file: SourceFile) -> Iterator[None]:
     try:
         yield
     except LinserveError as error:
-        raise LinserveError(
-            error.code, about(file, error.detail), error.column, error.row
-        ) from None
+        raise replace(error, cause=about(file, error.cause)) from None
 
 
 def about(file: SourceFile, sentence: str) -> str:

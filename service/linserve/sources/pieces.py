@@ -78,9 +78,7 @@ class Recipe:
                     partition.file.name, table, number * _TABLES_PER_PARTITION + index
                 )
                 typed.summary.notices = {
-                    key: notice.model_copy(
-                        update={"message": about(partition.file, notice.message)}
-                    )
+                    key: notice.prefixed(about(partition.file, ""))
                     for key, notice in typed.summary.notices.items()
                 }
                 del table

@@ -15,6 +15,7 @@ from linserve.schema.infer import blank_notices
 from linserve.schema.layout import Layout
 from linserve.schema.overrides import Inherited
 from linserve.schema.roles import Role
+from linserve.schema.target import NAME_TARGET
 from linserve.settings import Settings
 from linserve.sources.files import find_files
 from linserve.sources.folds import FoldAssigner
@@ -95,7 +96,7 @@ def open_source(
 
 def _check_options(options: TrainOptions) -> None:
     if options.target is None:
-        raise LinserveError("invalid_labels", "Name the source's column of labels as `target`.")
+        raise LinserveError("invalid_labels", "No labels were given.", remedies=[NAME_TARGET])
     needs_memory = {
         **dict.fromkeys(options.tuned, "be learnt from the rows"),
         "resample": options.resample and "be used",

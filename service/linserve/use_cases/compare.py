@@ -90,7 +90,7 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
         except LinserveError as error:
             if stated or not results:
                 raise
-            warnings.append(Notice(code="kind_left_out", message=error.detail))
+            warnings.append(error.as_notice("kind_left_out"))
 
     criterion = shared.rank_by or "auc"
     common = [n for n in results[0].notices if all(n in result.notices for result in results)]
@@ -127,8 +127,7 @@ def _blaming(candidate: str | int) -> Iterator[None]:
     try:
         yield
     except LinserveError as error:
-        detail = f"Candidate {quote(candidate)}: {error.detail}"
-        raise LinserveError(error.code, detail, error.column, error.row) from None
+        raise replace(error, cause=f"Candidate {quote(candidate)}: {error.cause}") from None
 
 
 def _stated(number: int, given: dict[str, Any], shared: CompareOptions) -> _Entry:
@@ -184,7 +183,7 @@ def _suitable(shared: CompareOptions, classes: list[Label], warnings: list[Notic
             refusals.append(error)
     if not entries:
         raise refusals[0]
-    warnings += [Notice(code="kind_left_out", message=error.detail) for error in refusals]
+    warnings += [error.as_notice("kind_left_out") for error in refusals]
     return entries
 
 

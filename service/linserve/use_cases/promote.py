@@ -48,7 +48,7 @@ def score_champion(
         reader = artifact.reader
         features = reader.scoring_set(reader.name_columns(table), decimal).features
     except LinserveError as error:
-        return _unfair(live.version, f"it can't score these rows ({error.detail.rstrip('.')})")
+        return _unfair(live.version, f"it can't score these rows ({error.cause.rstrip('.')})")
     model = artifact.model
     hashes = row_hashes(learnt.encoder, features)
     is_seen = learnt.matches(hashes)

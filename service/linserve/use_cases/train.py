@@ -25,7 +25,7 @@ from linserve_core.data.dataset import Dataset
 from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.defaults import resolve_evaluation, resolve_fit
-from linserve_core.errors import Notice, quote
+from linserve_core.errors import Notice, Remedy, quote
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.incremental.evidence import Evidence
 from linserve_core.incremental.update import summarise, why_not_updatable
@@ -100,12 +100,10 @@ def warn_of_majority_positive(rows: Dataset, given: LearnOptions) -> list[Notice
     share = totals[-1] / totals.sum()
     if given.positive is not None or len(classes) != 2 or share < _LARGE_MAJORITY:
         return []
-    rare, common = map(quote, classes)
-    message = (
-        f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows. If {rare} "
-        "is the class to detect, name it as `positive`."
-    )
-    return [Notice(code="positive_is_majority", message=message)]
+    common = quote(classes[1])
+    message = f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows."
+    remedy = Remedy(goal="detect the rarer class", option="positive", value=classes[0])
+    return [Notice(code="positive_is_majority", message=message).offering(remedy)]
 
 
 def _as_asked(options: TrainOptions) -> bool | None:

@@ -21,7 +21,7 @@ from linserve.use_cases.train import stored_points
 from linserve_core.analysis.drift import grown_profile
 from linserve_core.data.columns import level_name
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.errors import LinserveError, Notice, notices_for, quote, quote_some
+from linserve_core.errors import NAME_VERSION, LinserveError, Notice, notices_for, quote, quote_some
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.incremental.evidence import Evidence
 from linserve_core.incremental.update import (
@@ -58,7 +58,7 @@ _THINNED = Notice(
 def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     parent = server.version(upload.options.version, "past", "outcomes", *HASH_FILES)
     if parent is None:
-        raise LinserveError("no_live_version", "No version is live. Name one as ?version=N.")
+        raise LinserveError("no_live_version", "No version is live.", remedies=[NAME_VERSION])
     artifact, options, earlier = _opened(parent)
     given, table = read_upload(upload, lambda _: artifact.layout.features)
     weights = options.weights if given.weights is None else given.weights
@@ -169,11 +169,7 @@ def _to_learn(
 
 def _inherited(parent: Artifact) -> list[Notice]:
     start = "" if parent.parent else "At the first training: "
-    return [
-        notice.model_copy(update={"message": start + notice.message})
-        for notice in parent.warnings
-        if notice.code in _INHERITED
-    ]
+    return [notice.prefixed(start) for notice in parent.warnings if notice.code in _INHERITED]
 
 
 def _new_levels(parent: Model, model: Model) -> list[Notice]:
