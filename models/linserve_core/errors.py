@@ -37,14 +37,14 @@ class Remedy(Record):
         if self.request:
             return f"To {self.goal}, send {self.request}."
         if self.lists_column:
-            return f"To {self.goal}, list the column in `{self.option}`."
+            return f"To {self.goal}, list it in `{self.option}`."
         value = str(self.value).lower() if isinstance(self.value, bool) else quote(self.value)
         return f"To {self.goal}, set `{self.option}`{f' to {value}' * (self.value is not None)}."
 
 
-IGNORE_COLUMN = Remedy(goal="leave it out", option="ignore", lists_column=True)
-AS_CATEGORY = Remedy(goal="learn it as a category", option="categorical", lists_column=True)
-AS_NUMBERS = Remedy(goal="learn it as numbers", option="numeric", lists_column=True)
+IGNORE_COLUMN = Remedy(goal="leave the column out", option="ignore", lists_column=True)
+AS_CATEGORY = Remedy(goal="learn the column as a category", option="categorical", lists_column=True)
+AS_NUMBERS = Remedy(goal="learn the column as numbers", option="numeric", lists_column=True)
 NAME_VERSION = Remedy(goal="name a version", option="version")
 
 

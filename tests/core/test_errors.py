@@ -15,7 +15,7 @@ ERROR = LinserveError("invalid_number", "It is text.", "Bill", 3, remedies=[IGNO
         ({"option": "l2", "value": 0}, "To go on, set `l2` to 0."),
         ({"option": "kind", "value": "lda"}, "To go on, set `kind` to 'lda'."),
         ({"option": "firth", "value": False}, "To go on, set `firth` to false."),
-        ({"option": "ignore", "lists_column": True}, "To go on, list the column in `ignore`."),
+        ({"option": "ignore", "lists_column": True}, "To go on, list it in `ignore`."),
         ({"request": "GET /models"}, "To go on, send GET /models."),
     ],
 )
@@ -28,7 +28,7 @@ def test_an_error_keeps_its_remedies_between_processes_and_in_a_failed_job():
     stored = Problem.model_validate_json(Problem.of(ERROR).model_dump_json())
     for copy in (pickle.loads(pickle.dumps(ERROR)), LinserveError(*ERROR.args), stored.as_error()):
         assert vars(copy) == vars(ERROR)
-        assert str(copy) == "It is text. To leave it out, list the column in `ignore`."
+        assert str(copy) == "It is text. To leave the column out, list it in `ignore`."
 
 
 def test_a_notice_keeps_its_cause_in_step_with_its_message():

@@ -11,18 +11,12 @@ from typing import Any, NoReturn
 import orjson
 
 from linserve.cli import display, terminal
+from linserve.cli.remedies import worded
 from linserve.client import Client, Error, ServerError, Unreachable
 from linserve.client.calls import DEFAULT_URL
 from linserve.client.connection import parsed_url
 
 _REFUSED, _USAGE, _NO_SERVER, _BAD_KEY, _FAILING, _INTERRUPTED = 1, 2, 3, 4, 5, 130
-_COMMANDS_FOR_ROUTES = {
-    "GET /models": "`linserve models`",
-    "GET …/versions": "`linserve models NAME`",
-    "PUT …/live": "`linserve promote`",
-    "GET …/export?format=json": "`linserve export`",
-    "?version=N": "--version N",
-}
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
 
@@ -36,12 +30,12 @@ def run(arguments: Namespace) -> None:
         with Client(url, arguments.key or _own_key(url)) as client:
             _COMMANDS[arguments.command](client, arguments)
     except Unreachable as error:
-        _fail(_NO_SERVER, str(error).replace("give the URL of yours", "name yours with --url"))
+        _fail(_NO_SERVER, f"{error} To call another, use --url.")
     except ServerError as error:
         if error.code in ("unauthorized", "forbidden"):
-            _fail(_BAD_KEY, f"{error.detail.partition('. ')[0]}. {_KEY_ADVICE}")
+            _fail(_BAD_KEY, worded(vars(error)))
         is_passing = error.status == 429 or (error.status >= 500 and error.code != "extra_missing")
-        _fail(_FAILING if is_passing else _REFUSED, _in_commands(str(error)))
+        _fail(_FAILING if is_passing else _REFUSED, worded(vars(error)))
     except BrokenPipeError:
         # As when the scores are piped to head. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -139,19 +133,12 @@ _COMMANDS = {
     "export": _export,
     "import": _import,
 }
-_KEY_ADVICE = "Give one as --key, or in LINSERVE_KEY. On the server, `linserve key` prints it."
 
 
 def _own_key(url: str) -> str | None:
     """This machine's admin key is never sent to another."""
     is_local = parsed_url(url).host in _THIS_MACHINE
     return os.environ.get("LINSERVE_ADMIN_KEY") if is_local else None
-
-
-def _in_commands(detail: str) -> str:
-    for route, command in _COMMANDS_FOR_ROUTES.items():
-        detail = detail.replace(route, command)
-    return detail
 
 
 def _rows(arguments: Namespace) -> Any:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from linserve.cli.remedies import as_text, worded
 from linserve.cli.terminal import show, show_table
-from linserve.client.answers import Comparison, Entry, Label, Metrics, Notice, Version
+from linserve.client.answers import Comparison, Entry, Metrics, Notice, Version
 
 _JUDGED_ON = {
     "cross_validation": "rows, by cross-validation",
@@ -53,7 +54,7 @@ def released(version: Version) -> None:
 
 def metrics(metrics: Metrics) -> None:
     _figures(metrics)
-    labels = list(map(_text, metrics["classes"]))
+    labels = list(map(as_text, metrics["classes"]))
     answered = labels if len(labels) <= _CLASSES_IN_MATRIX else []
     show()
     show_table(
@@ -94,7 +95,7 @@ def comparison(comparison: Comparison) -> None:
         ),
     )
     own = [
-        Notice(code=warning["code"], message=f"{c['name']}: {warning['message']}")
+        Notice(code=warning["code"], message=f"{c['name']}: {worded(warning)}")
         for c in candidates
         for warning in c["warnings"]
     ]
@@ -123,8 +124,8 @@ def _entry(entry: Entry) -> list[str]:
 
 def _figures(metrics: Metrics) -> None:
     of = "Precision, recall, F1 and AUC are means over the classes."
-    if metrics["positive"] is not None:
-        of = f"The positive class is {_text(metrics['positive'])}, from {metrics['threshold']:.3g}."
+    if (positive := metrics["positive"]) is not None:
+        of = f"The positive class is {as_text(positive)}, from {metrics['threshold']:.3g}."
     show(f"Judged on {metrics['n_rows']:,} {_JUDGED_ON[metrics['evaluated_on']]}. {of}")
     show()
     values, intervals = dict(metrics), metrics["intervals"]
@@ -141,12 +142,8 @@ def _warnings(warnings: Sequence[Notice]) -> None:
     if warnings:
         show("\nWarnings:")
     for warning in warnings:
-        show(f"- {warning['message']}")
+        show(f"- {worded(warning)}")
 
 
 def _figure(value: object) -> str:
     return "-" if value is None else f"{value:.3f}"
-
-
-def _text(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)

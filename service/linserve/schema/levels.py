@@ -36,7 +36,7 @@ def merged_texts(
     named = set(common_levels(sizes)) - {BLANK_LEVEL}
     spellings = grouped((level, text) for text, level in merged.items() if level in named)
     merges = {level: texts for level, texts in spellings.items() if len(texts) > 1}
-    remedy = Remedy(goal="keep them apart", option="verbatim", lists_column=True)
+    remedy = Remedy(goal="keep the column's spellings apart", option="verbatim", lists_column=True)
     notices = _merge_notice(name, merges, remedy)
     if alike := doubtful_cases(spellings):
         message = (

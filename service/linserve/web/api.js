@@ -1,5 +1,7 @@
 // Calls to the public API. Paths are relative, so that the page also works under a proxy's prefix.
 
+import { worded } from "./remedies.js";
+
 const KEY = "linserve-key";
 let asking = null;
 
@@ -27,7 +29,7 @@ export async function call(path, { method, query = {}, file, json, headers = {} 
     if (response.ok) return response;
     const problem = await response.json().catch(() => ({}));
     if (!["unauthorized", "forbidden"].includes(problem.code)) {
-      throw new Error(problem.detail ?? `The server answered ${response.status}.`);
+      throw new Error(problem.detail ? worded(problem) : `The server answered ${response.status}.`);
     }
     await (asking ??= askForKey(key && problem.code).finally(() => (asking = null)));
   }
@@ -43,7 +45,7 @@ export async function runJob(path, request, onProgress) {
     await new Promise((resolve) => setTimeout(resolve, 250));
     job = await ask(`jobs/${job.id}`);
   }
-  if (!job.result) throw new Error(job.error?.detail ?? "It was cancelled, and nothing was stored.");
+  if (!job.result) throw new Error(job.error ? worded(job.error) : "It was cancelled, and nothing was stored.");
   return job.result;
 }
 

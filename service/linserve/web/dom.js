@@ -1,5 +1,7 @@
 // Building the page. Nothing here parses HTML, so users' text can only ever be text.
 
+import { worded } from "./remedies.js";
+
 export function h(tag, attributes = {}, ...children) {
   const element = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
@@ -17,7 +19,7 @@ export const actions = (...controls) => h("div", { class: "actions" }, controls)
 export const button = (text, onclick) => h("button", { type: "button", onclick }, text);
 export const submit = (text) => h("button", { class: "primary" }, text);
 export const badge = (live) => h("span", { class: live ? "badge" : "badge off" }, live ? "live" : "not live");
-export const warningList = (warnings) => h("ul", {}, warnings.map(({ message }) => h("li", {}, message)));
+export const warningList = (warnings) => h("ul", {}, warnings.map((warning) => h("li", {}, worded(warning))));
 
 export function percent(share) {
   if (share == null) return "–";

@@ -87,9 +87,7 @@ function scoreFile({ model, version }) {
 function releases({ model }, versions) {
   const status = statusArea();
   const release = (path, request) => status.run("Switching", async () => {
-    await call(modelPath(model, path), request).catch(({ message }) => {
-      throw new Error(message.replace(/ PUT ….*/, ""));
-    });
+    await call(modelPath(model, path), request);
     dispatchEvent(new Event("hashchange"));
   });
   return h("section", {},

@@ -5,6 +5,7 @@ import {
   actions, button, count, dropZone, field, figure, h, link, options, percent, quiet, select, statusArea,
   submit, table, warningList,
 } from "./dom.js";
+import { worded } from "./remedies.js";
 
 const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax"], ["lda", "LDA"]];
 
@@ -27,7 +28,7 @@ function form(file, { columns, n_rows }, takenNames, status) {
   const kind = select({ name: "kind" }, KINDS);
   const name = h("input", { required: true, maxlength: 64, pattern: "[\\p{L}\\p{N}][\\p{L}\\p{M}\\p{N}_.\\-]*", title: "Letters, digits, -, _ and ." });
   const promote = select({}, [["", "Unless it is broken"], ["true", "In any case"], ["if_better", "If it is clearly better"], ["false", "Not yet"]]);
-  const ignore = select({ multiple: true, size: 5 }, columns.map((c) => c.name));
+  const ignore = select({ name: "ignore", multiple: true, size: 5 }, columns.map((c) => c.name));
   const [positiveField, promoteField] = [field("Class to detect", positive), field("This model exists. Replace its live version", promote)];
 
   target.onchange = () => {
@@ -80,6 +81,6 @@ function sideBySide({ verdict, candidates, warnings }, train) {
       row("Log loss", (c) => figure(c.log_loss)),
       row("", ({ kind }) => button(`Train ${kind}`, () => train({ kind }))),
     ]),
-    warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${w.message}` })))]),
+    warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${worded(w)}` })))]),
   ];
 }

@@ -5,6 +5,8 @@ import io
 import json
 import os
 import pty
+import re
+import shlex
 import subprocess
 from contextlib import suppress
 
@@ -87,6 +89,31 @@ def test_each_failure_has_its_line_and_its_exit_code(run):
     line = run("models", "--url", f"http://127.0.0.1:{free_port()}", exit_code=3)
     assert "`linserve serve`" in line
     assert line.count("\n") == 1
+
+
+def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
+    rows = CUSTOMERS.read_text().replace("Months", "Months in").splitlines()
+    cells = rows[3].split(",")
+    cells[rows[0].split(",").index("Months in")] = "many"
+    (path := tmp_path / "rows.csv").write_text("\n".join([*rows, ",".join(cells)]))
+    command = ["train", model.name, path, "--target", "Churn"]
+    refusal = run(*command, exit_code=1)
+    assert "`" not in refusal
+    flags = re.findall(r"To [\w ]+, use (--[^.]+)\.", refusal)
+    assert flags == ["--categorical 'Months in'", "--ignore 'Months in'"]
+    for flag in flags:
+        shown = run(*command, *shlex.split(flag))
+        assert "To learn the column as a category, use --categorical CustomerID." in shown
+
+
+def test_a_remedy_that_is_a_request_is_worded_as_a_command(run, model):
+    assert "run `linserve models`." in run("metrics", model.name, exit_code=1)
+    model.train(CUSTOMERS.read_bytes(), target="Churn", promote=False)
+    assert "run `linserve models NAME`." in run("promote", model.name, 9, exit_code=1)
+    assert run("metrics", model.name, exit_code=1).endswith(
+        "To name a version, use --version. To make one live, run `linserve promote NAME VERSION`.\n"
+    )
+    assert "run `linserve export NAME`." in run("import", model.name, CUSTOMERS, exit_code=1)
 
 
 def test_on_a_terminal_there_is_a_progress_bar_and_the_scores_stay_clean(server, model):

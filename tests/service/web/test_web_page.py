@@ -119,3 +119,24 @@ def test_the_whole_walk(page, own_server):
         expect(page.get_by_role("heading", level=1)).to_contain_text(f"version {live}")
         assert ok(model.get())["version"] == live
     assert page.locator("img").count() == 0
+
+
+def test_a_remedy_is_worded_with_the_pages_own_controls(page, own_server):
+    page.add_init_script("sessionStorage.setItem('linserve-key', 's3cret')")
+    page.goto(own_server.url)
+    rows = "".join(f"{n % 17},{n % 5},{'ab'[n % 2]}\n" for n in range(60))
+    drop(page, "slip.csv", f"Age,Visits,Group\n{rows}many,1,a\n")
+    page.get_by_label("Column to predict").select_option("Group")
+    press(page, "button", "Train")
+    expect(page.get_by_role("alert")).to_contain_text(
+        "Correct the cell or leave it blank. To leave the column out, use “Columns to leave out”, "
+        "under “More options”. To learn the column as a category, use the command line."
+    )
+    page.get_by_text("More options", exact=True).click()
+    page.get_by_label("Columns to leave out").select_option("Age")
+    press(page, "button", "Train")
+    press(page, "link", "Versions")
+    press(page, "button", "Roll back")
+    expect(page.get_by_role("alert")).to_have_text(
+        "'slip' has no version left that was live before."
+    )

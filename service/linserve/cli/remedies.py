@@ -1,0 +1,38 @@
+"""Wording the server's remedies with the command line's own flags and commands."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from linserve.client.answers import Label, Remedy
+
+_INSTEAD_OF_REQUEST = {
+    "GET /models": "run `linserve models`",
+    "GET …/versions": "run `linserve models NAME`",
+    "PUT …/live": "run `linserve promote NAME VERSION`",
+    "GET …/export?format=json": "run `linserve export NAME`",
+    "'Authorization: Bearer KEY'": "use --key, or set LINSERVE_KEY",
+}
+
+
+def worded(issue: Mapping[str, Any]) -> str:
+    """An error's or a warning's cause, and then each remedy that the command line has."""
+    cause = issue.get("cause") or issue.get("detail") or issue["message"]
+    steps = [(own["goal"], _step(own, issue.get("column"))) for own in issue.get("remedies", ())]
+    return " ".join([cause, *(f"To {goal}, {step}." for goal, step in steps if step)])
+
+
+def flag(option: str) -> str:
+    return f"--{option.replace('_', '-')}"
+
+
+def as_text(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)
+
+
+def _step(remedy: Remedy, column: str | None) -> str | None:
+    if "request" in remedy:
+        return _INSTEAD_OF_REQUEST.get(remedy["request"])
+    value = column if remedy.get("lists_column") else remedy.get("value")
+    words = [flag(remedy["option"])] + ([] if value is None else [as_text(value)])
+    return f"use {shlex.join(words)}"
