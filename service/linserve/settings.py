@@ -1,21 +1,20 @@
 """Settings, read from the environment."""
 
-import os
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import platformdirs
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator, model_validator
+from pydantic_settings import BaseSettings
 
 from linserve_core.errors import LinserveError
-from linserve_core.records import Record
 
-Megabytes = Annotated[float, Field(gt=0)]
+Megabytes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Secret = Annotated[str | None, Field(repr=False)]
 
 
-class Settings(Record):
-    """Each is the variable of the same name in capitals, after LINSERVE_."""
+class Settings(BaseSettings, env_prefix="LINSERVE_", frozen=True):
+    """The server's settings. Each is the variable of the same name in capitals, after LINSERVE_."""
 
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("linserve", False))
     database_url: Secret = None
@@ -30,27 +29,32 @@ class Settings(Record):
     queue: Annotated[int, Field(ge=0)] = 32
     training_memory_mb: Megabytes | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A blank variable counts as unset, since that is how Compose passes an unset one."""
+        stripped = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
+        return {name: value for name, value in stripped.items() if value != ""}
+
+    @field_validator("data_dir", "source_root")
+    @classmethod
+    def _absolute(cls, path: Any) -> Any:
+        is_local = path and "://" not in str(path)
+        return type(path)(Path(path).expanduser().absolute()) if is_local else path
+
     @classmethod
     def from_environment(cls) -> Self:
-        """An empty variable counts as unset, since that is how Compose passes an unset one."""
-        given = {name: os.environ.get(_variable(name), "").strip() for name in cls.model_fields}
+        """Refuses a bad setting in one sentence, which names its variable and never its value."""
         try:
-            settings = cls.model_validate({name: text for name, text in given.items() if text})
+            settings = cls()
         except ValidationError as error:
-            fault = error.errors(include_input=False)[0]
-            detail = fault["msg"].replace("Input", _variable(str(fault["loc"][0])))
+            fault = error.errors()[0]
+            detail = fault["msg"].replace("Input", f"LINSERVE_{fault['loc'][0]}".upper())
             raise LinserveError("invalid_setting", f"{detail}.") from None
         if len(set(settings.keys)) < len(settings.keys):
             raise LinserveError("invalid_setting", "Two LINSERVE_…_KEY settings are the same key.")
-        paths: dict[str, object] = {"data_dir": settings.data_dir.expanduser().absolute()}
-        if settings.source_root and "://" not in settings.source_root:
-            paths["source_root"] = str(Path(settings.source_root).expanduser().absolute())
-        return settings.model_copy(update=paths)
+        return settings
 
     @property
     def keys(self) -> list[str]:
         return [key for key in (self.admin_key, self.predict_key, self.metrics_key) if key]
-
-
-def _variable(name: str) -> str:
-    return f"LINSERVE_{name.upper()}"

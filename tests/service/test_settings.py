@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+from linserve.settings import Settings
+from linserve_core.errors import LinserveError
+
+
+@pytest.fixture
+def read(monkeypatch):
+    def read(**variables):
+        for name, text in variables.items():
+            monkeypatch.setenv(f"LINSERVE_{name}", text)
+        return Settings.from_environment()
+
+    return read
+
+
+def test_a_blank_variable_is_unset_and_padding_is_no_part_of_a_value(read):
+    settings = read(TRAINERS="", DATA_DIR=" ", PREDICT_KEY="\n", ADMIN_KEY=" s3cret\n", URL="x")
+    assert (settings.trainers, settings.data_dir.name, settings.keys) == (2, "linserve", ["s3cret"])
+    assert "s3cret" not in repr(settings)
+
+
+def test_paths_are_made_absolute_and_urls_are_left(read):
+    settings = read(DATA_DIR="~/models", SOURCE_ROOT="tables")
+    assert settings.data_dir == Path.home() / "models"
+    assert settings.source_root == str(Path.cwd() / "tables")
+    assert read(SOURCE_ROOT="s3://bucket/tables").source_root == "s3://bucket/tables"
+
+
+@pytest.mark.parametrize(("name", "text"), [("QUEUE", "-1"), ("CACHE_MB", "inf")])
+def test_a_bad_value_is_refused_by_its_variables_name(read, name, text):
+    with pytest.raises(LinserveError, match=f"^LINSERVE_{name} should be"):
+        read(**{name: text})
