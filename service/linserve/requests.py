@@ -9,6 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 import orjson
 from pydantic import Field
 
+from linserve.export_formats import EXPORT_FORMATS
 from linserve.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.readers.options import (
@@ -57,9 +58,10 @@ class VersionOption(Record):
 
 
 class ExportOptions(VersionOption):
-    format: Literal["joblib", "json", "onnx"] = "joblib"
-    """`joblib` is the artifact as it is stored, and `json` the same for `import`. `onnx` is a graph
-    for an ONNX runtime."""
+    format: Literal[*EXPORT_FORMATS] = Field(  # type: ignore[valid-type]
+        default="joblib",
+        description=" ".join(f"`{name}` is {f.description}." for name, f in EXPORT_FORMATS.items()),
+    )
 
 
 class ReportOptions(VersionOption):

@@ -2,6 +2,7 @@
 
 import asyncio
 from importlib.util import find_spec
+from pkgutil import resolve_name
 from typing import Any
 from urllib.parse import quote
 
@@ -11,13 +12,13 @@ from fastapi.responses import HTMLResponse
 from linserve.api.context import Name, query_options, services
 from linserve.api.openapi import FILE, query_of
 from linserve.errors import missing_extra
-from linserve.exports import json_file
+from linserve.export_formats import EXPORT_FORMATS
 from linserve.jobs.pool import Task
 from linserve.registry import store
 from linserve.registry.store import Stored
 from linserve.requests import ExportOptions, ReportOptions
 
-_BYTES, _JSON = "application/octet-stream", "application/json"
+_FILES = {own.media_type: {"schema": FILE} for own in EXPORT_FORMATS.values()}
 
 router = APIRouter(tags=["Report and export"])
 
@@ -44,8 +45,8 @@ async def report(name: Name, request: Request) -> Response:
     summary="Download a version",
     response_class=Response,
     responses={
-        200: {"description": "The file.", "content": {_BYTES: {"schema": FILE}, _JSON: {}}},
-        501: {"description": "ONNX needs the server to have the extra `onnx`."},
+        200: {"description": "The file.", "content": _FILES | {"application/json": {}}},
+        501: {"description": "The server lacks the extra that this format needs."},
     },
     openapi_extra=query_of(ExportOptions),
 )
@@ -54,19 +55,17 @@ async def export(name: Name, request: Request) -> Response:
     options, found = query_options(request, ExportOptions), services(request)
     # Opened first: the caller's joblib.load would run whatever a planted artifact held.
     stored = await found.catalog.get(name, options.version)
-    if options.format == "joblib":
+    format = EXPORT_FORMATS[options.format]
+    if format.writer is None:
         content = await found.database.read(store.dump, name, stored.identity.version)
-    elif options.format == "json":
-        content = await asyncio.to_thread(json_file.write, stored.artifact)
-    elif find_spec("onnx"):
-        content = await _draw(request, "linserve.exports.onnx_file:write", stored.bare())
+    elif format.extra is None:
+        content = await asyncio.to_thread(resolve_name(format.writer), stored, None)
+    elif find_spec(format.extra):
+        content = await _draw(request, format.writer, stored.bare())
     else:
-        raise missing_extra("ONNX", "onnx")
-    return Response(
-        content,
-        headers=_saved_as("attachment", stored, options.format),
-        media_type=_JSON if options.format == "json" else _BYTES,
-    )
+        raise missing_extra(format.title, format.extra)
+    headers = _saved_as("attachment", stored, options.format)
+    return Response(content, headers=headers, media_type=format.media_type)
 
 
 async def _draw(request: Request, function: str, argument: object) -> Any:

@@ -2,13 +2,18 @@
 
 from importlib.resources import files
 
+import orjson
 from fastapi import APIRouter, Response
 from starlette.exceptions import HTTPException
+
+from linserve.export_formats import EXPORT_FORMATS
 
 WEB_PATH = "/web"
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_FILES = {file.name: file for file in (files("linserve") / "web").iterdir() if file.is_file()}
+_FILES = {f.name: f.read_bytes() for f in (files("linserve") / "web").iterdir() if f.is_file()}
+_TITLES = {name: format.title for name, format in EXPORT_FORMATS.items()}
+_FILES["export_formats.js"] = b"export default %b;" % orjson.dumps(_TITLES)
 _HEADERS = {
     # A report's frame inherits this, and its styles are inline. No other site may frame the page,
     # where a stray click could roll a model back.
@@ -32,4 +37,4 @@ def asset(name: str) -> Response:
     if name not in _FILES:
         raise HTTPException(404)
     media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
-    return Response(_FILES[name].read_bytes(), headers=_HEADERS, media_type=media_type)
+    return Response(_FILES[name], headers=_HEADERS, media_type=media_type)

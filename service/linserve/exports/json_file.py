@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from linserve.exports.soundness import first_fault
 from linserve.readers.json_rows import parse_document
 from linserve.registry.artifact import Artifact, Format
+from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
 from linserve.requests import ImportOptions, TrainOptions, Upload
 from linserve_core.defaults import resolve_fit
@@ -18,8 +19,8 @@ _PICKLE_START = b"\x80"
 _REMEDY = Remedy(goal="get a file that can be imported", request="GET …/export?format=json")
 
 
-def write(artifact: Artifact) -> bytes:
-    return orjson.dumps(artifact.model_dump(), option=orjson.OPT_APPEND_NEWLINE)
+def write(stored: Stored, _: object) -> bytes:
+    return orjson.dumps(stored.artifact.model_dump(), option=orjson.OPT_APPEND_NEWLINE)
 
 
 def load(upload: Upload[ImportOptions], _: object) -> Trained:

@@ -2,6 +2,7 @@
 
 import { ask, call, modelPath, save } from "./api.js";
 import { actions, badge, button, dropZone, field, h, link, quiet, select, statusArea } from "./dom.js";
+import EXPORT_FORMATS from "./export_formats.js"; // The server writes it, from its own list.
 import { entryTable } from "./home.js";
 import { rowForm } from "./row.js";
 
@@ -34,7 +35,7 @@ export async function modelPage(name, tab, number) {
 
 function report({ model, version, classes }) {
   const [status, saving] = [statusArea(), statusArea()];
-  const format = select({}, [["html", "Report"], ["json", "Model as JSON"], ["onnx", "Model as ONNX"], ["joblib", "Model as joblib"]]);
+  const format = select({}, [["html", "Report"], ...Object.entries(EXPORT_FORMATS).map(([name, title]) => [name, `Model as ${title}`])]);
   const price = (name) => h("input", { name, type: "number", min: 0, step: "any" });
   const fetchReport = () => call(modelPath(model, "report"), { query: { version, ...Object.fromEntries(new FormData(prices)) } });
   const draw = () => status.run("Drawing the report", async () => frame(await (await fetchReport()).text()));

@@ -93,6 +93,9 @@ def test_the_whole_walk(page, own_server):
     with page.expect_download() as download:
         press(page, "button", "Download")
     assert download.value.path().read_text().startswith("<!doctype html>")
+    expect(page.get_by_label("What to download").locator("option")).to_have_text(
+        ["Report", "Model as JSON", "Model as ONNX", "Model as joblib"]
+    )
 
     press(page, "link", "Try a row")
     expect(page.locator(".answer")).to_be_visible()
