@@ -4,16 +4,14 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Literal, Self, cast, overload
+from typing import Any, Self, cast, overload
 
 from linserve.client import answers
-from linserve.client.connection import Connection, Progress, model_path
+from linserve.client.connection import DEFAULT_URL, Connection, Progress, model_path
 from linserve.client.errors import Error
 from linserve.client.files import open_file
 from linserve.client.payloads import Rows, as_fields, payload
 from linserve.client.scores import CsvScores, Scoring
-
-DEFAULT_URL = "http://localhost:8000"
 
 _LOG = logging.getLogger("linserve")
 
@@ -136,12 +134,7 @@ class Client:
         path = model_path(name, "report")
         return self._connection.send("GET", path, params=as_fields(options)).text
 
-    def export(
-        self,
-        name: str,
-        format: Literal["json", "joblib", "onnx"] = "json",
-        version: int | None = None,
-    ) -> bytes:
+    def export(self, name: str, format: str = "json", version: int | None = None) -> bytes:
         params = as_fields({"format": format, "version": version})
         return self._connection.send("GET", model_path(name, "export"), params=params).content
 

@@ -12,6 +12,7 @@ import orjson
 
 from linserve.client.errors import Error, ServerError, Unreachable
 
+DEFAULT_URL = "http://localhost:8000"
 Progress = Callable[[float], object]
 
 _SECONDS_TO_CONNECT = 10

@@ -13,6 +13,8 @@ from contextlib import suppress
 import pytest
 
 from linserve.cli import main
+from linserve.cli.remedies import flag
+from linserve.requests import TrainOptions
 from tests.calls import ok
 from tests.datasets import ROOT
 from tests.servers import LINSERVE, free_port
@@ -91,6 +93,27 @@ def test_each_failure_has_its_line_and_its_exit_code(run):
     assert line.count("\n") == 1
 
 
+def test_every_option_is_a_flag_with_its_description(run):
+    shown = " ".join(run("train", "--help").split())
+    assert [name for name in TrainOptions.model_fields if f"{flag(name)} " not in shown] == []
+    assert "--promote [true|false|if_better] Whether the new version goes live." in shown
+    assert "Columns to leave out. Repeat it for more." in shown
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["--standardize", CUSTOMERS], True),
+        ([CUSTOMERS, "--standardize"], True),
+        (["--standardize", "No", CUSTOMERS], False),
+        (["--standardize=false", CUSTOMERS], False),
+    ],
+)
+def test_a_switch_takes_a_value_but_never_the_file(run, server, model, words, expected):
+    first = ["--url", server.url, "train", model.name, "--json", "--folds=0", "--target=Churn"]
+    assert json.loads(run(*first, *words))["options"]["standardize"] is expected
+
+
 def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
     rows = CUSTOMERS.read_text().replace("Months", "Months in").splitlines()
     cells = rows[3].split(",")
@@ -101,8 +124,8 @@ def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
     assert "`" not in refusal
     flags = re.findall(r"To [\w ]+, use (--[^.]+)\.", refusal)
     assert flags == ["--categorical 'Months in'", "--ignore 'Months in'"]
-    for flag in flags:
-        shown = run(*command, *shlex.split(flag))
+    for remedy in flags:
+        shown = run(*command, *shlex.split(remedy))
         assert "To learn the column as a category, use --categorical CustomerID." in shown
 
 

@@ -1,6 +1,5 @@
-"""The commands that run where the server does."""
+"""Starting the server: its database, its key, and uvicorn."""
 
-import argparse
 import os
 import sys
 import tempfile
@@ -10,7 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from linserve.api.access import is_loopback
-from linserve.cli.admin_key import ensure_key, key_path, stored_key
+from linserve.cli.admin_key import ensure_key, key_path
 from linserve.logs import LIBRARY_LOGGING, log
 from linserve.registry.database import Database
 from linserve.settings import Settings
@@ -20,18 +19,16 @@ _COUNTS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 _SHARED_MEMORY = "/dev/shm"
 
 
-def run(arguments: argparse.Namespace) -> None:
+@contextmanager
+def configured() -> Iterator[Settings]:
+    """The settings, for work whose failure is one line and not a traceback."""
     try:
-        settings = Settings.from_environment()
-        if arguments.command == "key":
-            print(settings.admin_key or stored_key(settings.data_dir))
-        else:
-            _serve(settings, arguments.host, arguments.port, arguments.workers)
+        yield Settings.from_environment()
     except (LinserveError, OSError) as error:
         sys.exit(f"linserve: {error}")
 
 
-def _serve(settings: Settings, host: str, port: int, workers: int) -> None:
+def serve(settings: Settings, host: str, port: int, workers: int) -> None:
     needs_generated_key = not settings.admin_key and (settings.keys or not is_loopback(host))
     if needs_generated_key and settings.database_url:
         raise LinserveError(
