@@ -44,22 +44,17 @@ def payload(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         given["classes"] = [own if type(own) is str else _json(own).decode() for own in labels]
     if given.get("features") == []:
         raise Error("`features` is empty. Name some columns, or leave it out.")
+    if rows is None:
+        # In a query string text will do for any type, and the command line has only text.
+        return {"params": params | as_fields(given)}
     if is_frame(rows):
         rows, given = from_frame(rows, given)
     if isinstance(rows, File):
         rows.stream.seek(0)
-        return {
-            "params": params,
-            "data": as_fields(given),
-            "files": {"file": (rows.name, rows.stream)},
-        }
-    if rows is not None:
-        given["rows"] = [rows] if isinstance(rows, Mapping) else rows
-    return {
-        "params": params,
-        "content": _json(given),
-        "headers": {"Content-Type": "application/json"},
-    }
+        files = {"file": (rows.name, rows.stream)}
+        return {"params": params, "data": as_fields(given), "files": files}
+    body = _json(given | {"rows": [rows] if isinstance(rows, Mapping) else rows})
+    return {"params": params, "content": body, "headers": {"Content-Type": "application/json"}}
 
 
 def as_fields(options: Mapping[str, Any]) -> dict[str, str | list[str]]:

@@ -93,6 +93,13 @@ def test_each_failure_has_its_line_and_its_exit_code(run):
     assert line.count("\n") == 1
 
 
+def test_a_source_takes_flags_of_every_type(run, model, source_root):
+    (source_root / "flags.csv").write_bytes(CUSTOMERS.read_bytes())
+    flags = ["--target", "Churn", "--l2", "2", "--ignore", "Bill", "--promote", "--json"]
+    options = json.loads(run("train", model.name, "--source", "flags.csv", *flags))["options"]
+    assert (options["l2"], options["ignore"]) == (2, ["Bill"])
+
+
 def test_every_option_is_a_flag_with_its_description(run):
     shown = " ".join(run("train", "--help").split())
     assert [name for name in TrainOptions.model_fields if f"{flag(name)} " not in shown] == []
