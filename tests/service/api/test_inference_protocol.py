@@ -225,6 +225,7 @@ REFUSALS = {
     "the limit is": json_body({"shape": [2**30, 0], "data": []}),
     "infinite": json_body({"data": [1, float("inf"), 3]}),
     "too large": json_body({"data": [1, 10**400, float("nan")]}),
+    "is too large": json_body({"data": [1, 10**400, None]}),
     "is not a number": json_body({"data": [1, "two", 3]}),
     "[N] or [N, 1]": json_body({}, {}),
     "no column 'x2'": json_body(*({"name": n, "shape": [1], "data": [1]} for n in ("x0", "x1"))),

@@ -1,18 +1,20 @@
 """Requests into arrays, and arrays into answers: as JSON, or by the binary tensor extension."""
 
 import base64
-import json
 import math
+import struct
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from functools import reduce
+from operator import iadd
 from typing import Any, NoReturn
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from linserve.api.v2.schemas import Datatype, InferenceRequest, Tensor
 from linserve.readers.json_rows import check_json_size
@@ -99,16 +101,10 @@ def as_binary(values: NDArray[Any], datatype: Datatype) -> bytes:
 def _parse(text: bytes) -> Any:
     check_json_size(text)
     try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        pass
-    try:
-        # Triton's client writes a blank as a bare NaN, which only this parser takes.
-        document = json.loads(text)
-        json.dumps(document, ensure_ascii=False).encode()  # Refuses half a surrogate pair.
-    except (ValueError, RecursionError):
+        # Triton's client writes a blank as a bare NaN, which orjson and simdjson refuse.
+        return from_json(text, allow_inf_nan=True, cache_strings="keys")
+    except ValueError:
         _refuse("The body is not valid JSON. If it has binary data, send its JSON's length too.")
-    return document
 
 
 def _from_json(tensor: Tensor) -> NDArray[Any]:
@@ -118,16 +114,23 @@ def _from_json(tensor: Tensor) -> NDArray[Any]:
     if cells and type(cells[0]) is list:
         if any(type(row) is not list or [len(cells), len(row)] != tensor.shape for row in cells):
             _wrong_size(tensor)
-        cells = list(chain.from_iterable(cells))
+        cells = reduce(iadd, cells, [])
     types = set(map(type, cells))
     try:
         if tensor.datatype.startswith("FP") and types <= {float, int, type(None)}:
-            return _as_sent(np.array(cells, dtype=np.float64), tensor.datatype)
+            return _as_sent(_as_floats(cells, type(None) in types), tensor.datatype)
         if int in types:
             float(max(abs(cell) for cell in cells if type(cell) is int))
-    except OverflowError:
+    except (OverflowError, struct.error):
         _refuse(f"The input {quote(tensor.name)} has a number that is too large.")
     return np.fromiter(cells, dtype=object, count=len(cells))
+
+
+def _as_floats(cells: list[Any], has_nulls: bool) -> NDArray[np.float64]:
+    """struct is three times as quick as numpy at this, but takes no None."""
+    if has_nulls:
+        return np.array(cells, dtype=np.float64)
+    return np.frombuffer(struct.Struct(f"{len(cells)}d").pack(*cells))
 
 
 def _as_sent(numbers: NDArray[np.float64], datatype: Datatype) -> NDArray[Any]:
