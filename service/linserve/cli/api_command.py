@@ -24,7 +24,7 @@ EXIT_CODES = (
     "5 server busy or failing, 130 interrupted."
 )
 
-_THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 _TRUTH_VALUES = ("true", "false", "yes", "no", "on", "off", "1", "0")
 _CONNECTION = [
     click.Option(["--url"], help="The server. Default: LINSERVE_URL, or localhost:8000."),
@@ -91,13 +91,13 @@ class ApiCommand(click.Command):
 
 
 def fail(code: int, message: str) -> NoReturn:
-    terminal.say(f"linserve: {message}")
+    terminal.print_stderr(f"linserve: {message}")
     sys.exit(code)
 
 
 def _client(url: str, key: str | None) -> Client:
     """This machine's admin key serves as the default, and is never sent to another."""
-    is_local = parsed_url(url).host in _THIS_MACHINE
+    is_local = parsed_url(url).host in _LOOPBACK_HOSTS
     return Client(url, key or (os.environ.get("LINSERVE_ADMIN_KEY") if is_local else None))
 
 
@@ -110,8 +110,10 @@ def _exit_codes() -> Iterator[None]:
     except ServerError as error:
         if error.code in ("unauthorized", "forbidden"):
             fail(BAD_KEY, worded(vars(error)))
-        is_passing = error.status == 429 or (error.status >= 500 and error.code != "extra_missing")
-        fail(FAILING if is_passing else REFUSED, worded(vars(error)))
+        is_transient = error.status == 429 or (
+            error.status >= 500 and error.code != "extra_missing"
+        )
+        fail(FAILING if is_transient else REFUSED, worded(vars(error)))
     except BrokenPipeError:
         # As when the scores are piped to head. Python would complain again as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

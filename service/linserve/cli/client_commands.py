@@ -64,7 +64,9 @@ def predict(
         scores: Any = score(name, _rows(file), progress=progress, **options)
     _write(orjson.dumps(scores) + b"\n" if as_json else scores.content, output)
     if not as_json and scores.warnings:
-        terminal.say(f"Warnings: {', '.join(scores.warnings)}. With --json, each says more.")
+        terminal.print_stderr(
+            f"Warnings: {', '.join(scores.warnings)}. With --json, each says more."
+        )
 
 
 @commands.command(params=[_NAME, _ANY_FILE, _JSON], options="MetricsOptions")
@@ -141,7 +143,7 @@ def _write(content: bytes, output: str | None) -> None:
         terminal.write(content)
     else:
         Path(output).write_bytes(content)
-        terminal.say(f"Saved {output}")
+        terminal.print_stderr(f"Saved {output}")
 
 
 def _default_output(name: str, suffix: str) -> str:

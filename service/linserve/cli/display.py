@@ -5,9 +5,9 @@ from typing import Any
 
 from linserve.cli.remedies import as_text, worded
 from linserve.cli.terminal import show, show_table
-from linserve.client.answers import Comparison, Entry, Metrics, Notice, Version
+from linserve.client.responses import Comparison, Entry, Metrics, Notice, Version
 
-_JUDGED_ON = {
+_EVALUATED_ON = {
     "cross_validation": "rows, by cross-validation",
     "holdout": "rows that were held out",
     "training": "training rows, which flatters the model",
@@ -126,7 +126,7 @@ def _figures(metrics: Metrics) -> None:
     of = "Precision, recall, F1 and AUC are means over the classes."
     if (positive := metrics["positive"]) is not None:
         of = f"The positive class is {as_text(positive)}, from {metrics['threshold']:.3g}."
-    show(f"Judged on {metrics['n_rows']:,} {_JUDGED_ON[metrics['evaluated_on']]}. {of}")
+    show(f"Judged on {metrics['n_rows']:,} {_EVALUATED_ON[metrics['evaluated_on']]}. {of}")
     show()
     values, intervals = dict(metrics), metrics["intervals"]
     show_table(

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from linserve.client.answers import Label, Remedy
+from linserve.client.responses import Label, Remedy
 
 _INSTEAD_OF_REQUEST = {
     "GET /models": "run `linserve models`",

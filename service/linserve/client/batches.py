@@ -22,33 +22,36 @@ _JSON_LINES = (".jsonl", ".ndjson")
 
 
 def batches(rows: Any, size: int, header_line_of: Callable[[File], int]) -> Batches:
-    """`size` is in bytes. Only the server can tell a header from the titles above it."""
+    """Splits rows into batches of about `size` bytes.
+
+    `header_line_of` asks the server, which alone can tell a header from the titles above it.
+    """
     if not isinstance(rows, File):
-        return _of_memory(rows, size)
-    if rows.size <= size or not can_be_cut(rows):
+        return _split_memory(rows, size)
+    if rows.size <= size or not can_be_split(rows):
         return iter([(rows, 1.0)])
-    if _start(rows) == b"PAR1":
-        return _of_parquet(rows, size)
+    if _magic_bytes(rows) == b"PAR1":
+        return _split_parquet(rows, size)
     if rows.suffix in _JSON_LINES:
-        return _of_records(rows, b"", iter(rows.stream), size)
-    return _of_delimited(rows, size, header_line_of)
+        return _split_records(rows, b"", iter(rows.stream), size)
+    return _split_delimited(rows, size, header_line_of)
 
 
-def can_be_cut(rows: Any) -> bool:
+def can_be_split(rows: Any) -> bool:
     if not isinstance(rows, File):
         return not isinstance(rows, Mapping) and len(rows) > 1
     may_be_json = rows.suffix not in (".csv", ".tsv", *_JSON_LINES)
-    return not _start(rows).startswith(_NOT_LINES + (b"{", b"[") * may_be_json)
+    return not _magic_bytes(rows).startswith(_NOT_LINES + (b"{", b"[") * may_be_json)
 
 
-def _start(file: File) -> bytes:
+def _magic_bytes(file: File) -> bytes:
     file.stream.seek(0)
     start = file.stream.read(4)
     file.stream.seek(0)
     return start
 
 
-def _of_memory(rows: Any, size: int) -> Batches:
+def _split_memory(rows: Any, size: int) -> Batches:
     if isinstance(rows, Mapping) or not len(rows):
         yield rows, 1
         return
@@ -69,7 +72,7 @@ def _count_cells(cell: Any) -> int:
     return sum(map(_count_cells, cell.values() if isinstance(cell, Mapping) else cell)) or 1
 
 
-def _of_parquet(file: File, size: int) -> Batches:
+def _split_parquet(file: File, size: int) -> Batches:
     import pyarrow as pa
     import pyarrow.parquet
 
@@ -80,21 +83,21 @@ def _of_parquet(file: File, size: int) -> Batches:
         yield as_parquet(pa.Table.from_batches([batch])), done / n_rows
 
 
-def _of_delimited(file: File, size: int, header_line_of: Callable[[File], int]) -> Batches:
+def _split_delimited(file: File, size: int, header_line_of: Callable[[File], int]) -> Batches:
     records = _records(file.stream)
-    first = _taken(records, min(size, _BYTES_TO_FIND_HEADER))
+    first = _take_records(records, min(size, _BYTES_TO_FIND_HEADER))
     n_lines, header = header_line_of(File(file.name, io.BytesIO(b"".join(first)))), b""
     while first and header.count(b"\n") < n_lines:
         header += first.pop(0)
     if not first:
         yield file, 1  # Its lines end in some other way, so it can't be cut.
         return
-    yield from _of_records(file, header, chain(first, records), size)
+    yield from _split_records(file, header, chain(first, records), size)
 
 
-def _of_records(file: File, header: bytes, records: Iterator[bytes], size: int) -> Batches:
+def _split_records(file: File, header: bytes, records: Iterator[bytes], size: int) -> Batches:
     n_bytes = file.size
-    while any(map(_is_filled, taken := _taken(records, size - len(header)))):
+    while any(map(_is_filled, taken := _take_records(records, size - len(header)))):
         yield File(file.name, io.BytesIO(header + b"".join(taken))), file.stream.tell() / n_bytes
 
 
@@ -112,8 +115,8 @@ def _records(lines: Iterable[bytes]) -> Iterator[bytes]:
         yield bytes(record)
 
 
-def _taken(records: Iterator[bytes], size: int) -> list[bytes]:
-    """Never ending on an empty row, which the scores would then not keep level with."""
+def _take_records(records: Iterator[bytes], size: int) -> list[bytes]:
+    """The next `size` bytes of records. It never ends on an empty row, which gets no score."""
     taken = []
     for record in records:
         taken.append(record)

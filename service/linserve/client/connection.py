@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import fields
 from typing import Any
 from urllib.parse import quote
 
@@ -18,7 +17,7 @@ Progress = Callable[[float], object]
 _SECONDS_TO_CONNECT = 10
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 # A job outlives a restart of the proxy or the database, and so should the wait for it.
-_SECONDS_TO_KEEP_ASKING = 15
+_SECONDS_TO_RETRY = 15
 
 
 class Connection:
@@ -31,7 +30,7 @@ class Connection:
             headers={b"Authorization": f"Bearer {key}".encode()} if key else None,
             timeout=httpx.Timeout(timeout, connect=_SECONDS_TO_CONNECT),
         )
-        self._place = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self._shown_url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
     def close(self) -> None:
         self._http.close()
@@ -41,32 +40,26 @@ class Connection:
             response = self._http.request(method, path, **request)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
-                f"No server answers at {self._place} ({error}). Start one with `linserve serve`, "
-                "or check the URL."
+                f"No server answers at {self._shown_url} ({error}). Start one with "
+                "`linserve serve`, or check the URL."
             ) from error
         except httpx.RequestError as error:
-            raise Unreachable(f"The call to {self._place} broke off: {error!r}.") from error
+            raise Unreachable(f"The call to {self._shown_url} broke off: {error!r}.") from error
         if response.is_success:
             return response
         if response.headers.get("content-type") == "application/problem+json":
-            raise _refusal(self.decoded(response))
-        raise self._not_linserve(response)
+            raise _server_error(parse_json(response))
+        raise _not_linserve(response)
 
-    def ask(self, method: str, path: str, **request: Any) -> Any:
-        return self.decoded(self.send(method, path, **request))
-
-    def decoded(self, response: httpx.Response) -> Any:
-        try:
-            return orjson.loads(response.content)
-        except orjson.JSONDecodeError:
-            raise self._not_linserve(response) from None
+    def send_for_json(self, method: str, path: str, **request: Any) -> Any:
+        return parse_json(self.send(method, path, **request))
 
     def run_job(self, path: str, progress: Progress | None, **request: Any) -> Any:
-        """As a job, so that no proxy's timeout cuts it off. Ctrl-C cancels it."""
+        """Posts work as a job, which no proxy's timeout cuts off, and waits. Ctrl-C cancels it."""
         headers = request.pop("headers", {}) | {"Prefer": "respond-async"}
-        job = self.ask("POST", path, headers=headers, **request)
+        job = self.send_for_json("POST", path, headers=headers, **request)
         try:
-            job = self._finished(job, progress or (lambda _: None))
+            job = self._poll(job, progress or (lambda _: None))
         except KeyboardInterrupt:
             with suppress(Error):
                 self.send("DELETE", f"/jobs/{job['id']}")
@@ -74,30 +67,29 @@ class Connection:
         if job["status"] == "cancelled":
             raise ServerError(409, "job_cancelled", "The job was cancelled. Nothing was stored.")
         if job["error"]:
-            raise _refusal(job["error"])
+            raise _server_error(job["error"])
         return job["result"]
 
-    def _finished(self, job: Any, progress: Progress) -> Any:
-        pause, heard = _FIRST_PAUSE, time.monotonic()
+    def _poll(self, job: Any, progress: Progress) -> Any:
+        pause, last_answer = _FIRST_PAUSE, time.monotonic()
         while job["status"] in ("queued", "running"):
             progress(job["progress"])
             time.sleep(pause := min(1.3 * pause, _LONGEST_PAUSE))
             try:
-                job, heard = self.ask("GET", f"/jobs/{job['id']}"), time.monotonic()
+                job, last_answer = self.send_for_json("GET", f"/jobs/{job['id']}"), time.monotonic()
             except Error as error:
-                is_passing = not isinstance(error, ServerError) or error.status >= 500
-                if not is_passing or time.monotonic() - heard > _SECONDS_TO_KEEP_ASKING:
+                is_transient = not isinstance(error, ServerError) or error.status >= 500
+                if not is_transient or time.monotonic() - last_answer > _SECONDS_TO_RETRY:
                     raise
         progress(job["progress"])
         return job
 
-    def _not_linserve(self, response: httpx.Response) -> ServerError:
-        return ServerError(
-            response.status_code,
-            "unexpected_answer",
-            f"{self._place} answered {response.status_code} {response.reason_phrase}, but not as "
-            "linserve does. Check the URL, and any proxy on the way.",
-        )
+
+def parse_json(response: httpx.Response) -> Any:
+    try:
+        return orjson.loads(response.content)
+    except orjson.JSONDecodeError:
+        raise _not_linserve(response) from None
 
 
 def parsed_url(url: str) -> httpx.URL:
@@ -115,7 +107,14 @@ def model_path(name: str, *parts: object) -> str:
     return "/".join(["/models", quote(name, errors="replace"), *map(str, parts)])
 
 
-def _refusal(problem: dict[str, Any]) -> ServerError:
-    return ServerError(
-        **{f.name: problem[f.name] for f in fields(ServerError) if f.name in problem}
+def _not_linserve(response: httpx.Response) -> ServerError:
+    detail = (
+        f"{response.url.netloc.decode()} answered {response.status_code} {response.reason_phrase}, "
+        "but not as linserve does. Check the URL, and any proxy on the way."
     )
+    return ServerError(response.status_code, "unexpected_answer", detail)
+
+
+def _server_error(problem: dict[str, Any]) -> ServerError:
+    known = problem.keys() & ServerError.__dataclass_fields__
+    return ServerError(**{name: problem[name] for name in known})

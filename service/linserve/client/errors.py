@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from linserve.client.answers import Remedy
+from linserve.client.responses import Remedy
 
 
 class Error(Exception):

@@ -24,7 +24,7 @@ class File:
 
 
 def open_file(rows: Any) -> File | None:
-    """None if the rows are not a path, bytes or an open file. The caller closes it."""
+    """Opens a path, bytes or an open file, for the caller to close. None for any other rows."""
     if isinstance(rows, bytes):
         return File("rows", io.BytesIO(rows))
     if not isinstance(rows, str | os.PathLike):

@@ -5,7 +5,7 @@ from typing import Any
 from linserve.client.errors import Error
 from linserve.client.files import as_parquet
 
-_BESIDE_THE_ROWS = ("labels", "weights")
+_PER_ROW_OPTIONS = ("labels", "weights")
 
 
 def is_frame(rows: Any) -> bool:
@@ -24,13 +24,16 @@ def frame_columns(frame: Any) -> tuple[list[str], list[Any]]:
 
 
 def from_frame(frame: Any, given: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """As Parquet, which keeps every type and digit; as JSON if a column's types are mixed."""
+    """The rows and options to send for a frame.
+
+    The rows are Parquet, which keeps every type and digit, or lists if a column's types are mixed.
+    """
     import pyarrow as pa
 
     if "labels" in given and "target" in given:
         raise Error("Name a `target` or give `labels`, not both.")
     (names, columns), own = frame_columns(frame), dict(given)
-    for option in _BESIDE_THE_ROWS:
+    for option in _PER_ROW_OPTIONS:
         if (values := own.get(option)) is None or isinstance(values, str):
             continue
         if getattr(values, "shape", (len(values),)) != (len(frame),):

@@ -1,15 +1,15 @@
 """Scoring any number of rows, a batch at a time, as if in one call."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
-from linserve.client.batches import batches, can_be_cut
-from linserve.client.connection import Connection, Progress
+from linserve.client.batches import batches, can_be_split
+from linserve.client.connection import Connection, Progress, parse_json
 from linserve.client.errors import Error, ServerError
 from linserve.client.files import File
-from linserve.client.payloads import payload
+from linserve.client.request_body import request_arguments
 
 # A file goes whole if a server may take it, since any cell can settle how the others are read.
 _LARGEST_WHOLE_FILE = 2**28
@@ -19,8 +19,9 @@ _SCORES = ("predictions", "probabilities", "projections", "explanations")
 
 @dataclass
 class CsvScores:
-    """What `Accept: text/csv` gives."""
+    """Scores as a CSV file, with the version that gave them."""
 
+    media_type = "text/csv"
     version: int = 0
     warnings: list[str] = field(default_factory=list)
     """Their codes."""
@@ -33,6 +34,7 @@ class CsvScores:
         return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
     def add(self, response: httpx.Response) -> int:
+        """Appends a batch's scores, and returns how many rows it had."""
         header, end, lines = response.content.decode("utf-8-sig").partition("\r\n")
         if self._lines and self._lines[0] != header + end:
             raise Error("Only some of the rows have the ID column. Give it to all, or to none.")
@@ -45,12 +47,14 @@ class CsvScores:
 
 @dataclass
 class JsonScores:
-    connection: Connection
+    """The JSON answers of the batches, joined into one."""
+
+    media_type = "application/json"
     answer: Any = None
     version: int = 0
 
     def add(self, response: httpx.Response) -> int:
-        part = self.connection.decoded(response)
+        part = parse_json(response)
         lists = [key for key in _SCORES if key in part]
         n_rows, whole = len(part[lists[0]]), self.answer
         if whole is None:
@@ -68,46 +72,38 @@ class JsonScores:
         return n_rows
 
 
+Scores = TypeVar("Scores", CsvScores, JsonScores)
+
+
 @dataclass(frozen=True)
-class Scoring:
+class BatchScorer:
+    """Posts one call's rows in batches that the server takes, and joins the scores."""
+
     connection: Connection
     path: str
     rows: Any
     options: dict[str, Any]
     progress: Progress | None
 
-    def as_json(self) -> Any:
-        scores = self._within_limit(as_csv=False)
-        assert isinstance(scores, JsonScores)
-        return scores.answer
-
-    def as_csv(self) -> CsvScores:
-        scores = self._within_limit(as_csv=True)
-        assert isinstance(scores, CsvScores)
-        return scores
-
-    def _within_limit(self, *, as_csv: bool) -> CsvScores | JsonScores:
+    def score(self, form: type[Scores]) -> Scores:
         """A server's limits are its own, so batches that are too large are made smaller."""
         is_whole = isinstance(self.rows, File) and self.rows.size <= _LARGEST_WHOLE_FILE
         size = _LARGEST_WHOLE_FILE if is_whole else _BYTES_PER_BATCH
         while True:
-            scores = CsvScores() if as_csv else JsonScores(self.connection)
             try:
-                self._fill(scores, size, "text/csv" if as_csv else "application/json")
+                return self._in_batches(form(), size)
             except ServerError as error:
                 is_too_large = error.status == 413 or error.code == "limit_exceeded"
                 size = min(size, self.rows.size if isinstance(self.rows, File) else size) // 8
-                if not (is_too_large and size >= _FEWEST_BYTES and can_be_cut(self.rows)):
+                if not (is_too_large and size >= _FEWEST_BYTES and can_be_split(self.rows)):
                     raise
-            else:
-                return scores
 
-    def _fill(self, scores: CsvScores | JsonScores, size: int, accept: str) -> None:
+    def _in_batches(self, scores: Scores, size: int) -> Scores:
         n_rows, read_as = 0, dict[str, str]()
         for batch, share in batches(self.rows, size, self._header_line):
             try:
                 # One version answers throughout, whatever goes live meanwhile.
-                response = self._post(batch, accept, scores.version)
+                response = self._post(batch, scores.media_type, scores.version)
             except ServerError as error:
                 if not (n_rows and error.row):
                     raise
@@ -116,22 +112,23 @@ class Scoring:
                 cause = error.cause and error.cause + note
                 raise replace(error, detail=error.detail + note, cause=cause, row=row) from None
             if batch is not self.rows:
-                _check_read_alike(read_as, batch, response)
+                _check_same_reading(read_as, batch, response)
             n_rows += scores.add(response)
             if self.progress:
                 self.progress(share)
+        return scores
 
     def _header_line(self, start: File) -> int:
-        answer = self.connection.decoded(self._post(start, "application/json"))
-        return int(answer["input"]["header_line"])
+        return int(parse_json(self._post(start, JsonScores.media_type))["input"]["header_line"])
 
     def _post(self, batch: Any, accept: str, version: int = 0) -> httpx.Response:
-        request = payload(batch, self.options | ({"version": version} if version else {}))
+        request = request_arguments(batch, self.options | ({"version": version} if version else {}))
         headers = request.pop("headers", {}) | {"Accept": accept}
         return self.connection.send("POST", self.path, headers=headers, **request)
 
 
-def _check_read_alike(before: dict[str, str], batch: Any, response: httpx.Response) -> None:
+def _check_same_reading(before: dict[str, str], batch: Any, response: httpx.Response) -> None:
+    """Refuses batches that the server read with different decimal marks or encodings."""
     found = {
         option: response.headers.get(f"Linserve-{option}") for option in ("decimal", "encoding")
     }

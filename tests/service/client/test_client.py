@@ -1,6 +1,10 @@
+import inspect
 import io
+import pickle
+import re
 import subprocess
 import sys
+import textwrap
 import typing
 
 import httpx
@@ -10,9 +14,9 @@ import polars as pl
 import pytest
 
 import linserve
-from linserve.client import answers
+from linserve.client import responses
 from tests.calls import estimates, ok
-from tests.datasets import ENDLESS, MELON_X, MELON_Y, mixed_rows
+from tests.datasets import ENDLESS, MELON_X, MELON_Y, ROOT, mixed_rows
 from tests.servers import free_port, running
 
 ROWS = mixed_rows(0, 200)
@@ -194,10 +198,30 @@ def test_it_sends_its_key_and_keeps_within_a_small_limit(client, tmp_path):
             keyless.train("m", io.BytesIO(b"x" * 2**24))
 
 
+def test_the_example_in_its_docstring_runs(server, monkeypatch, capsys):
+    example = re.search(r"Usage:\n(.*?)\nArgs:", inspect.getdoc(linserve.Client), re.DOTALL)[1]
+    monkeypatch.chdir(ROOT)
+    exec(textwrap.dedent(example).replace("http://localhost:8000", server.url), {})
+    assert 0.5 < float(capsys.readouterr().out) < 1
+
+
+def test_a_refusal_has_its_option_and_its_remedies_as_data(client, model):
+    with pytest.raises(linserve.ServerError) as caught:
+        client.train(model.name, ROWS, target="y", l2=-1)
+    assert (caught.value.option, caught.value.remedies) == ("l2", ())
+    with pytest.raises(linserve.ServerError) as caught:
+        client.train(model.name, [*ROWS, ROWS[0] | {"age": "old"}], target="y")
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert [remedy["option"] for remedy in error.remedies] == ["categorical", "ignore"]
+    assert (error.column, "`" in error.cause) == ("age", False)
+    assert str(error).startswith(error.cause)
+    assert str(error).endswith("list it in `ignore`.")
+
+
 def test_its_types_have_the_fields_of_the_api(server):
     schemas = ok(server.client.get("/openapi.json"))["components"]["schemas"]
-    typed = {name: type for name, type in vars(answers).items() if typing.is_typeddict(type)}
-    assert typed.keys() - schemas.keys() == {"Scored", "Identity"}
+    typed = {name: type for name, type in vars(responses).items() if typing.is_typeddict(type)}
+    assert typed.keys() - schemas.keys() == {"ScoreResponse", "Identity"}
     for name in typed.keys() & schemas.keys():
         assert (
             typed[name].__annotations__.keys() - {"error"} == schemas[name]["properties"].keys()

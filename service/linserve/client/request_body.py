@@ -28,8 +28,8 @@ class ArrayLike(Protocol):
 Rows = Sequence[Any] | Mapping[str, Any] | ArrayLike | str | os.PathLike[str] | IO[bytes]
 
 
-def payload(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
-    """`rows` is a `File`, a frame, an array, a list, or None."""
+def request_arguments(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The query and the body that send the options with a `File`, frame, array, list or None."""
     given = {name.removesuffix("_"): value for name, value in options.items() if value is not None}
     params = as_fields({name: given.pop(name) for name in _IN_QUERY if name in given})
     # A frame's columns may have numbers or tuples as their names.
@@ -72,7 +72,7 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, str | list[str]]:
 def _json(body: Any) -> bytes:
     try:
         text = orjson.dumps(
-            body, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
+            body, default=_json_default, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
         )
     except TypeError as error:
         raise Error(f"The rows or options can't be sent as JSON: {error}.") from None
@@ -82,7 +82,7 @@ def _json(body: Any) -> bytes:
     return text
 
 
-def _plain(value: Any) -> Any:
+def _json_default(value: Any) -> Any:
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, date | time):

@@ -22,7 +22,7 @@ class Notice(TypedDict):
     remedies: NotRequired[list[Remedy]]
 
 
-class Scored(TypedDict):
+class ScoreResponse(TypedDict):
     model: str
     version: int
     warnings: list[Notice]
@@ -30,7 +30,7 @@ class Scored(TypedDict):
     input: NotRequired[Object]
 
 
-class Predictions(Scored):
+class Predictions(ScoreResponse):
     predictions: list[Label]
 
 
@@ -39,11 +39,11 @@ class Probabilities(Predictions):
     probabilities: list[list[float]]
 
 
-class Projections(Scored):
+class Projections(ScoreResponse):
     projections: list[list[float]]
 
 
-class Explanations(Scored):
+class Explanations(ScoreResponse):
     explanations: list[Object]
 
 
@@ -95,7 +95,7 @@ class Identity(TypedDict):
 
 
 class Entry(Identity, total=False):
-    """A damaged one has only `error`."""
+    """A version in a list. A damaged one has only `error`."""
 
     kind: str
     n_rows: int

@@ -1,0 +1,287 @@
+"""The client: a method for each thing that a server does."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, Self, cast, overload
+
+from linserve.client import responses
+from linserve.client.connection import DEFAULT_URL, Connection, Progress, model_path
+from linserve.client.errors import Error
+from linserve.client.files import open_file
+from linserve.client.request_body import Rows, as_fields, request_arguments
+from linserve.client.scores import BatchScorer, CsvScores, JsonScores, Scores
+
+_LOG = logging.getLogger("linserve")
+
+
+class Client:
+    """Trains, scores and manages the models of one linserve server.
+
+    Usage:
+
+        import linserve
+
+        with linserve.Client("http://localhost:8000") as client:
+            version = client.train("plans", "examples/customers.csv", target="Churn")
+            print(version["metrics"]["auc"])
+
+            row = {"Plan": "Yearly", "Months": 40, "Bill": 60}
+            assert client.predict("plans", row)["predictions"] == ["No"]
+
+    Args:
+        url: The server's address, with the prefix of any proxy.
+        key: Its admin key, or for scoring alone its predict key. None if it has no key.
+        timeout: The seconds that one request may stay silent. None waits for ever.
+
+    The methods share these parameters:
+        name: The model's name.
+        rows: A list of dictionaries or of lists, one dictionary, a numpy array, a pandas or polars
+            frame, or a file or its path. NaN and None are blanks.
+        progress: For training and scoring, a function that is called with a share from 0 to 1.
+        **options: The API's options, by their names there. The server's /docs describes them.
+
+    They return the API's answers as dictionaries. They raise `ServerError` if the server refuses
+    or fails, `Unreachable` if no answer comes, and `Error` for what can't be sent.
+    """
+
+    def __init__(
+        self, url: str = DEFAULT_URL, key: str | None = None, *, timeout: float | None = 3600
+    ) -> None:
+        self._connection = Connection(url, key, timeout)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connections. A `with` block does this as it ends."""
+        self._connection.close()
+
+    def train(
+        self,
+        name: str,
+        rows: Rows | None = None,
+        *,
+        progress: Progress | None = None,
+        **options: Any,
+    ) -> responses.Version:
+        """Trains a new version, making the model if it is new, and waits for it.
+
+        Args:
+            name: The model's name.
+            rows: The labelled rows. None if the option `source` names a file on the server.
+            progress: Called with the share that is done.
+            **options: `target` names the column of labels, or `labels` gives one for each row.
+                Others include `kind`, `l2`, `ignore`, `folds` and `promote`.
+
+        Returns:
+            The version, with its metrics and warnings. One that looks broken is held back: its
+            `live` is false, and the logger "linserve" gives the reason.
+        """
+        return self._make_version(name, "train", rows, options, progress)
+
+    def update(
+        self, name: str, rows: Rows, *, progress: Progress | None = None, **options: Any
+    ) -> responses.Version:
+        """Makes a new version that has also learnt these rows, and waits for it.
+
+        Args:
+            name: The model's name.
+            rows: The new labelled rows alone.
+            progress: Called with the share that is done.
+            **options: Such as `version`, the one to start from, `weights` and `promote`.
+        """
+        return self._make_version(name, "update", rows, options, progress)
+
+    def import_json(self, name: str, export: Rows | bytes, **options: Any) -> responses.Version:
+        """Makes a new version from a JSON export, as of another server.
+
+        Args:
+            name: The model's name here.
+            export: What `export` gave, as bytes, a file, its path or a dictionary.
+            **options: `promote`, whether it goes live.
+        """
+        if isinstance(export, Mapping):
+            export = json.dumps(export).encode()
+        return self._make_version(name, "import", export, options, None)
+
+    def compare(self, rows: Rows, **options: Any) -> responses.Comparison:
+        """Cross-validates several kinds or option sets on the same folds. Nothing is stored.
+
+        Args:
+            rows: The labelled rows.
+            **options: Those of `train`; `candidates`, such as `[{"l2": 10}, {"kind": "lda"}]`; and
+                `rank_by`, the figure that picks the best.
+        """
+        return cast(responses.Comparison, self._post("/compare", rows, options))
+
+    def predict(self, name: str, rows: Rows, **options: Any) -> responses.Predictions:
+        """Predicts each row's class. Many rows go in batches, which one version answers.
+
+        Args:
+            name: The model's name.
+            rows: Rows with the model's columns.
+            **options: Such as `version`, `threshold`, `id_column` and `progress`.
+        """
+        return cast(responses.Predictions, self._score_json(name, "predict", rows, options))
+
+    def predict_proba(self, name: str, rows: Rows, **options: Any) -> responses.Probabilities:
+        """Gives each row's class and its probability of each of `classes`. See `predict`."""
+        return cast(responses.Probabilities, self._score_json(name, "predict_proba", rows, options))
+
+    def explain(self, name: str, rows: Rows, **options: Any) -> responses.Explanations:
+        """Gives each column's contribution to each row's score.
+
+        The parameters are those of `predict`, and `class_`, the class whose score is explained.
+        """
+        return cast(responses.Explanations, self._score_json(name, "explain", rows, options))
+
+    def transform(self, name: str, rows: Rows, **options: Any) -> responses.Projections:
+        """Projects rows onto an LDA model's discriminants. See `predict`; there is no threshold."""
+        return cast(responses.Projections, self._score_json(name, "transform", rows, options))
+
+    def predict_csv(self, name: str, rows: Rows, **options: Any) -> CsvScores:
+        """Gives the predictions and probabilities as CSV that is safe to open in a spreadsheet.
+
+        The parameters are those of `predict`. The file's bytes are in the result's `content`.
+        """
+        return self._score(name, "predict_proba", rows, options, CsvScores)
+
+    @overload
+    def metrics(self, name: str, rows: None = None, **options: Any) -> responses.VersionMetrics: ...
+
+    @overload
+    def metrics(self, name: str, rows: Rows, **options: Any) -> responses.PostedMetrics: ...
+
+    def metrics(self, name: str, rows: Rows | None = None, **options: Any) -> responses.Metrics:
+        """Gives a version's confusion matrix, AUC and other figures.
+
+        Args:
+            name: The model's name.
+            rows: Labelled rows to measure it on. None gives the metrics from training.
+            **options: Such as `version` and `threshold`; with rows, also `target` and `weights`.
+        """
+        path = model_path(name, "metrics")
+        answer = self._get(path, **options) if rows is None else self._post(path, rows, options)
+        return cast(responses.Metrics, answer)
+
+    def drift(self, name: str, rows: Rows, **options: Any) -> responses.Drift:
+        """Measures how far each column, and the score, have moved from the training rows.
+
+        Args:
+            name: The model's name.
+            rows: Recent rows, which need no labels.
+            **options: Such as `version` and `weights`.
+        """
+        return cast(responses.Drift, self._post(model_path(name, "drift"), rows, options))
+
+    def match(self, name: str, rows: Rows, **options: Any) -> responses.Match:
+        """Pairs each treated row with a control of a like propensity score.
+
+        Args:
+            name: A model of two classes, whose positive one is "treated".
+            rows: Labelled rows, treated and not.
+            **options: Such as `outcome`, the column whose difference is wanted, and `caliper`.
+        """
+        return cast(responses.Match, self._post(model_path(name, "match"), rows, options))
+
+    def models(self) -> list[responses.Entry]:
+        """Lists the models, each with the main figures of one version."""
+        return list(self._get("/models")["models"])
+
+    def versions(self, name: str) -> list[responses.Entry]:
+        """Lists the versions of the model `name`, each with its main figures."""
+        return list(self._get(model_path(name, "versions"))["versions"])
+
+    def version(self, name: str, version: int | None = None) -> responses.Version:
+        """Describes a `version` of the model `name` in full. Default: the live one."""
+        return cast(responses.Version, self._get(model_path(name), version=version))
+
+    def promote(self, name: str, version: int) -> responses.Version:
+        """Makes this `version` of the model `name` live, and returns it."""
+        answer = self._connection.send_for_json(
+            "PUT", model_path(name, "live"), json={"version": version}
+        )
+        return cast(responses.Version, answer)
+
+    def rollback(self, name: str) -> responses.Version:
+        """Makes the version of the model `name` that was live before live again, and returns it."""
+        return cast(
+            responses.Version, self._connection.send_for_json("POST", model_path(name, "rollback"))
+        )
+
+    def delete(self, name: str) -> None:
+        """Deletes the model `name`, with every version."""
+        self._connection.send("DELETE", model_path(name))
+
+    def delete_version(self, name: str, version: int) -> None:
+        """Deletes one `version` of the model `name`. The live one is refused."""
+        self._connection.send("DELETE", model_path(name, "versions", int(version)))
+
+    def report(self, name: str, **options: Any) -> str:
+        """Gives a version's report as one HTML page. Save it as UTF-8.
+
+        Args:
+            name: The model's name.
+            **options: `version`; and `cost_fp` and `cost_fn`, which price the thresholds.
+        """
+        path = model_path(name, "report")
+        return self._connection.send("GET", path, params=as_fields(options)).text
+
+    def export(self, name: str, format: str = "json", version: int | None = None) -> bytes:
+        """Gives a version as a file that can be used without linserve.
+
+        Args:
+            name: The model's name.
+            format: A key of `linserve.export_formats.EXPORT_FORMATS`, such as "onnx".
+            version: Default: the live one.
+        """
+        params = as_fields({"format": format, "version": version})
+        return self._connection.send("GET", model_path(name, "export"), params=params).content
+
+    def _get(self, path: str, **options: Any) -> Any:
+        return self._connection.send_for_json("GET", path, params=as_fields(options))
+
+    def _post(self, path: str, rows: Rows, options: dict[str, Any]) -> Any:
+        with _opened(rows) as opened:
+            return self._connection.send_for_json(
+                "POST", path, **request_arguments(opened, options)
+            )
+
+    def _make_version(
+        self, name: str, action: str, rows: Any, options: dict[str, Any], progress: Progress | None
+    ) -> responses.Version:
+        path = model_path(name, action)
+        with _opened(rows) as opened:
+            version = self._connection.run_job(path, progress, **request_arguments(opened, options))
+        if (promotion := version["promotion"]) and not promotion["promoted"]:
+            number, reason = version["version"], promotion["reason"]
+            _LOG.warning("Version %d of %r is stored, but not live. %s", number, name, reason)
+        return cast(responses.Version, version)
+
+    def _score(
+        self, name: str, action: str, rows: Rows, options: dict[str, Any], form: type[Scores]
+    ) -> Scores:
+        path, progress = model_path(name, action), options.pop("progress", None)
+        with _opened(rows) as opened:
+            return BatchScorer(self._connection, path, opened, options, progress).score(form)
+
+    def _score_json(self, name: str, action: str, rows: Rows, options: dict[str, Any]) -> Any:
+        return self._score(name, action, rows, options, JsonScores).answer
+
+
+@contextmanager
+def _opened(rows: Any) -> Iterator[Any]:
+    if (file := open_file(rows)) is None:
+        if hasattr(rows, "toarray") or hasattr(rows, "column_names"):
+            raise Error(
+                "A sparse matrix or an Arrow table can't be sent. Make it an array or a frame."
+            )
+        yield rows if rows is None or hasattr(rows, "__getitem__") else list(rows)
+        return
+    with file.stream:
+        yield file
