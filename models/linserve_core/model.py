@@ -10,7 +10,8 @@ from pydantic import model_validator
 from linserve_core.data.columns import Features, check_magnitudes
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, Remedy, quote_some
-from linserve_core.features.encoder import Coded, Encoder
+from linserve_core.features.base import Coded
+from linserve_core.features.encoder import Encoder
 from linserve_core.options import Kind, Share
 from linserve_core.prediction import links
 from linserve_core.prediction.calibrator import Calibrator
@@ -33,13 +34,15 @@ class FitSummary(Record):
     update."""
     loss_history: list[float]
     """The objective divided by the rows' total weight, after each iteration."""
-    l2: float | None = None
+    l2: float | None
     """The penalty that applied, which is the chosen one if the option was `auto`."""
-    l1: float | None = None
+    l1: float | None
     """The same for `l1`. Both are null for LDA."""
 
 
 class Discriminants(Record):
+    """LDA's Fisher directions, along which the classes lie furthest apart."""
+
     weights: Array
     """Discriminants × terms, laid out as the model's weights."""
     explained: list[float]
@@ -47,6 +50,32 @@ class Discriminants(Record):
 
 
 class Model(Record):
+    """A fitted classifier, as `linserve_core.fit` returns it. It never changes.
+
+    Its methods take X as `fit` did, with the same columns in the same order. `model_dump` gives
+    plain data, from which `Model.model_validate` makes it again.
+
+    Attributes:
+        kind: `logistic`, `softmax` or `lda`.
+        classes: The labels, sorted. Probabilities come in this order.
+        positive: Of two classes, the one to detect; otherwise None.
+        threshold: The probability from which a row is `positive`.
+        encoder: How the columns become the terms that `weights` multiply.
+        link: How scores become probabilities, unless there is a `calibrator`.
+        fit: How the solver fared.
+        warnings: What to know about this fit, such as that the classes separate.
+
+    Example:
+        >>> import linserve_core
+        >>> model = linserve_core.fit([[1], [2], [3], [4]], ["no", "yes", "no", "yes"], l2=0)
+        >>> model.classes, model.positive
+        (['no', 'yes'], 'yes')
+        >>> model.predict_proba([[2.5], [2]]).round(2).tolist()
+        [[0.5, 0.5], [0.61, 0.39]]
+        >>> model.with_threshold(0.3).predict([[2]]).tolist()
+        ['yes']
+    """
+
     kind: Kind
     classes: list[Label]
     positive: Label | None
@@ -56,7 +85,7 @@ class Model(Record):
     """Scores × terms, on the encoder's scale, each row starting with its intercept. Two classes
     have one score: the log-odds of the second."""
     link: links.Link
-    calibrator: Calibrator | None = None
+    calibrator: Calibrator | None
     drops_first_levels: bool
     std_errors: Array | None
     """Laid out as `weights`, but in the columns' own units; 0 where a term was not estimated."""
@@ -67,7 +96,7 @@ class Model(Record):
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
         two_classes = len(self.classes) == 2
-        width = 1 + len(self.encoder.terms)
+        width = self.encoder.width
         agreements = [
             self.weights.shape == (1 if two_classes else len(self.classes), width),
             (self.link == "sigmoid") == two_classes,
@@ -88,7 +117,7 @@ class Model(Record):
         return None if self.positive is None else self.classes.index(self.positive)
 
     def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
-        """Rows × classes, in the order of `classes`."""
+        """The probability of each class: rows × classes, in the order of `classes`."""
         scores = self._scorer(X if isinstance(X, Coded) else self._coded(X))
         if self.calibrator is None:
             return links.probabilities(scores, self.link)
@@ -99,10 +128,11 @@ class Model(Record):
         return links.class_log_odds(self._scorer(self._coded(features)), self.link)
 
     def predict(self, X: ArrayLike | Features) -> NDArray[Any]:
+        """The label of each row: by `threshold` for two classes, and otherwise the likeliest."""
         return np.array(self.classes)[self.decide(self.predict_proba(X))]
 
     def decide(self, probabilities: Floats) -> Indices:
-        """The place in `classes` of each row's prediction."""
+        """The index in `classes` of each row's prediction."""
         positive = self.positive_index
         if positive is None or self.threshold is None:
             likeliest: Indices = probabilities.argmax(axis=1)
@@ -112,7 +142,7 @@ class Model(Record):
         return (probabilities[:, 0] < self.threshold).astype(np.intp)
 
     def with_threshold(self, threshold: float | None) -> Self:
-        """None keeps the model's own."""
+        """A copy that decides at another threshold. None keeps the model's own."""
         if threshold is None:
             return self
         if self.threshold is None:
@@ -120,7 +150,7 @@ class Model(Record):
         return self.model_copy(update={"threshold": threshold})
 
     def transform(self, X: ArrayLike | Features) -> Floats:
-        """Rows × discriminants: each row's place along LDA's Fisher directions."""
+        """Each row's position along LDA's Fisher directions: rows × discriminants."""
         if self.discriminants is None:
             raise LinserveError(
                 "not_lda",

@@ -1,4 +1,4 @@
-"""All the wiring."""
+"""The server's wiring: the one place where its parts are made and joined."""
 
 import asyncio
 import gc
@@ -25,12 +25,11 @@ from linserve.api import (
     web_page,
 )
 from linserve.api.access import ASSETS_PATH, AccessControl
-from linserve.api.batching import Batcher
 from linserve.api.context import Services
-from linserve.api.observing import Observer
+from linserve.api.fast_routing import FastRouter
 from linserve.api.openapi import KEY, PROBLEMS, complete_document
 from linserve.api.problems import handle_errors
-from linserve.api.shortcut import Shortcut
+from linserve.api.request_logging import RequestLogger
 from linserve.api.v2 import routes as v2_routes
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
@@ -38,6 +37,7 @@ from linserve.monitoring.prometheus import Monitor
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.settings import Settings
+from linserve.use_cases.predictor import Predictor
 
 # At the default of 700, the requests in hand are walked again and again as they wait.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -52,13 +52,12 @@ fill in `target`, or use [the web page](./).
 
 
 def create_app(settings: Settings) -> FastAPI:
+    """The ASGI app, on a database that is migrated first."""
     database = Database(settings)
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
-    trainer, monitor = (
-        Trainer(database, catalog, Pool(settings, settings.trainers, "linserve.use_cases.train")),
-        Monitor(catalog),
-    )
+    trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
+    trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
 
     @asynccontextmanager
@@ -83,7 +82,7 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state["services"] = Services(
-        settings, database, catalog, trainer, renderers, monitor, Batcher(monitor)
+        settings, database, catalog, trainer, renderers, monitor, Predictor([monitor.count_rows])
     )
     # In the order in which the page's examples can be run.
     routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]
@@ -97,16 +96,17 @@ def create_app(settings: Settings) -> FastAPI:
     hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
     candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
     app.add_middleware(
-        Shortcut, routes=[r for r in candidates if isinstance(r, APIRoute) and r.endpoint in hot]
+        FastRouter, routes=[r for r in candidates if isinstance(r, APIRoute) and r.endpoint in hot]
     )
     app.add_middleware(AccessControl, settings=settings)
-    app.add_middleware(Observer, monitor=monitor)
+    app.add_middleware(RequestLogger, monitor=monitor)
     handle_errors(app)
     complete_document(app)
     return app
 
 
 def app_from_environment() -> FastAPI:
+    """The app as a uvicorn worker runs it: with the environment's settings, tuned to serve."""
     app = create_app(Settings.from_environment())
     # All that exists now lasts as long as the process, so the collector needn't walk it again.
     gc.freeze()

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from linserve_core.data.columns import Features
-from linserve_core.data.in_memory import MemoryDataset, first_of_each_class_in_group
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import first_of_each_class_in_group
 from linserve_core.errors import IGNORE_COLUMN, Notice, notices_for, quote
 from linserve_core.records import Floats, Indices
 
@@ -26,6 +27,7 @@ _MOST_ERRORS_LEFT = 0.3
 
 
 def find_leakage(dataset: MemoryDataset) -> list[Notice]:
+    """Warns of columns that give the label away, as one filled in after the outcome does."""
     if np.count_nonzero(dataset.labels.counts) < 2:
         return []
     rows = _some_of_each_class(dataset)

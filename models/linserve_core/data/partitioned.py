@@ -1,40 +1,53 @@
-"""Rows that are too many for memory: in parts, each of which lies in one fold."""
+"""Rows that are too many for memory: in parts, which were dealt into buckets as they were read.
+
+A bucket's rows share a fold for the metrics and a fold for tuning. So any split is a choice of
+buckets, and no row has to move.
+"""
 
 import operator
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from itertools import compress
-from typing import Protocol, Self
+from typing import Generic, Protocol, Self
 
 import numpy as np
 
-from linserve_core.data.dataset import Total
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.data.splits import Splits
+from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
-from linserve_core.records import Floats, Indices, Label
+from linserve_core.records import Floats, Indices, Label, Mask
 
 _ROWS_SAMPLED, _CELLS_SAMPLED = 20_000, 2_000_000
+_MOST_ROWS_SCORED, _MOST_PROBABILITIES = 250_000, 2_000_000
+HELD_OUT = 0
 
 
-class Parts(Protocol):
-    def sum(
-        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
-    ) -> Total | None:
-        """None if those folds have no rows. `of_part` may be pickled, to run where a part lies."""
+Step = Callable[[MemoryDataset], MemoryDataset]
 
 
 @dataclass(frozen=True)
-class _Mapped:
-    parts: Parts
-    change: Callable[[MemoryDataset], MemoryDataset]
+class Request(Generic[Total]):
+    """What is sent to where the parts lie: how to prepare each, and what to work out from it."""
 
-    def sum(
-        self, of_part: Callable[[MemoryDataset], Total], folds: Collection[int]
-    ) -> Total | None:
-        change = self.change
-        return self.parts.sum(lambda part: of_part(change(part)), folds)
+    steps: Sequence[Step]
+    statistic: Statistic[MemoryDataset, Total]
+    buckets: Collection[int]
+
+    def answer(self, part: MemoryDataset) -> Total | None:
+        for step in self.steps:
+            if not len(part := step(part)):
+                return None
+        return self.statistic.of(part)
+
+
+class Parts(Protocol):
+    """Where the parts lie: in a file here, or on a cluster."""
+
+    def sum(self, request: Request[Total]) -> Total | None:
+        """The answers of the parts in its buckets. None if those have no rows."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +58,6 @@ class _Summary:
     is_weighted: bool
     is_counted: bool
     samples: list[MemoryDataset]
-
-    @classmethod
-    def of(cls, part: MemoryDataset, share_sampled: float) -> Self:
-        sample = part.subset(part.drawn(np.full(len(part), share_sampled)))
-        totals = part.labels.counts, part.class_totals, part.column_totals()
-        return cls(*totals, part.is_weighted, part.is_counted, [sample])
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -64,41 +71,59 @@ class _Summary:
 
 
 @dataclass(frozen=True)
+class _Survey(Statistic[MemoryDataset, _Summary]):
+    share_sampled: float
+
+    def of(self, part: MemoryDataset) -> _Summary:
+        sample = part.subset(part.drawn(np.full(len(part), self.share_sampled)))
+        totals = part.labels.counts, part.class_totals, part.column_totals()
+        return _Summary(*totals, part.is_weighted, part.is_counted, [sample])
+
+
+@dataclass(frozen=True)
 class PartitionedDataset:
-    """Some of the folds. It leaves out the classes that only the others have."""
+    """A `Dataset` of some of the buckets, numbered as fold + `n_folds` × tuning fold."""
 
     parts: Parts
+    steps: Sequence[Step]
     all_classes: list[Label]
+    n_folds: int
     summaries: Mapping[int, _Summary]
+    has_class: Mask
+    """Which of `all_classes` are its `classes`."""
     class_weights: Floats | None = None
 
     @classmethod
     def survey(
-        cls, parts: Parts, classes: list[Label], n_folds: int, n_rows: int, width: int
+        cls,
+        parts: Parts,
+        steps: Sequence[Step],
+        classes: list[Label],
+        n_folds: int,
+        buckets: Iterable[int],
+        shape: tuple[int, int],
     ) -> Self:
-        """Reads each fold once, after which no fit needs a pass to learn its encoder."""
-        share = min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows
-        of_part = partial(_Summary.of, share_sampled=share)
-        summaries = {fold: parts.sum(of_part, [fold]) for fold in range(n_folds)}
-        return cls(parts, classes, {fold: own for fold, own in summaries.items() if own})
-
-    def only(self, folds: Collection[int]) -> "PartitionedDataset":
-        return replace(self, summaries={fold: self.summaries[fold] for fold in folds})
+        """Reads each bucket once, after which no fit needs a pass to learn its encoder."""
+        n_rows, width = shape
+        survey = _Survey(min(_ROWS_SAMPLED, _CELLS_SAMPLED / width) / n_rows)
+        found = {bucket: parts.sum(Request(steps, survey, [bucket])) for bucket in buckets}
+        summaries = {bucket: summary for bucket, summary in found.items() if summary}
+        return cls(parts, steps, classes, n_folds, summaries, np.ones(len(classes), dtype=bool))
 
     def __len__(self) -> int:
         return int(self._summary.class_counts.sum())
 
     @cached_property
     def classes(self) -> list[Label]:
-        return list(compress(self.all_classes, self._summary.class_counts))
+        return list(compress(self.all_classes, self.has_class))
 
     @property
     def class_counts(self) -> Indices:
-        return self._summary.class_counts[self._summary.class_counts > 0]
+        return self._summary.class_counts[self.has_class]
 
     @cached_property
     def class_totals(self) -> Floats:
-        totals = self._summary.class_totals[self._summary.class_counts > 0]
+        totals = self._summary.class_totals[self.has_class]
         return totals if self.class_weights is None else totals * self.class_weights
 
     @property
@@ -116,20 +141,54 @@ class PartitionedDataset:
     def column_totals(self) -> ColumnTotals:
         return self._summary.columns
 
-    def aggregate(self, of_part: Callable[["MemoryDataset"], Total]) -> Total:
-        as_seen = self._as_seen
-        total = self.parts.sum(lambda part: of_part(as_seen(part)), list(self.summaries))
+    @property
+    def in_memory(self) -> None:
+        return None
+
+    def aggregate(self, statistic: Statistic[MemoryDataset, Total]) -> Total:
+        total = self.parts.sum(
+            Request([*self.steps, self._as_seen], statistic, set(self.summaries))
+        )
         assert total is not None
         return total
 
     def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
         features = self.sample.features
-        width = len(features.number_names) + len(features.categories)
-        parts = _Mapped(self.parts, change)
-        return self.survey(parts, self.all_classes, max(self.summaries) + 1, len(self), width)
+        shape = len(self), len(features.number_names) + len(features.categories)
+        steps = [*self.steps, change]
+        return self.survey(self.parts, steps, self.all_classes, self.n_folds, self.summaries, shape)
 
     def with_class_weights(self, by_class: Floats) -> "PartitionedDataset":
         return replace(self, class_weights=by_class)
+
+    def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
+        """These options have already had their say, when the rows were dealt."""
+        folds = np.array(list(self.summaries)) % self.n_folds
+        return self._usable(folds, [HELD_OUT] if share else np.unique(folds).tolist())
+
+    def tuning_splits(self, seed: int) -> Splits:
+        folds = np.array(list(self.summaries)) // self.n_folds
+        return self._usable(folds, np.unique(folds).tolist())
+
+    def take(self, units: Indices) -> "PartitionedDataset":
+        some = self.subset(units)
+        return replace(some, has_class=some._summary.class_counts > 0)
+
+    def subset(self, units: Indices) -> "PartitionedDataset":
+        summaries = list(self.summaries.items())
+        return replace(self, summaries=dict(summaries[unit] for unit in units))
+
+    def scoring_rates(self, splits: Splits | None) -> Floats | None:
+        """A rare class is scored whole."""
+        counts = (self.subset(splits.held) if splits else self).class_counts
+        most = min(_MOST_ROWS_SCORED, _MOST_PROBABILITIES // len(counts))
+        if counts.sum() <= most:
+            return None
+        return np.minimum(most / len(counts) / np.maximum(counts, 1), 1)
+
+    def _usable(self, fold_of_bucket: Indices, folds: list[int]) -> Splits:
+        splits = Splits(fold_of_bucket, folds if np.sort(self.class_counts)[-2] > 1 else [])
+        return splits.usable(lambda units: len(self.take(units).classes) > 1)
 
     @cached_property
     def _summary(self) -> _Summary:
@@ -137,7 +196,7 @@ class PartitionedDataset:
 
     @cached_property
     def _as_seen(self) -> Callable[[MemoryDataset], MemoryDataset]:
-        indices = np.cumsum(self._summary.class_counts > 0, dtype=np.int32) - 1
+        indices = np.cumsum(self.has_class, dtype=np.int32) - 1
         return partial(_as_seen, self.classes, indices, self.class_weights)
 
 

@@ -1,4 +1,4 @@
-"""Carrying a fit forward, so that it can learn more rows without the old ones.
+"""Summarising a fit, so that it can learn more rows without the old ones.
 
 LDA's moments are exact. A regression's loss on the old rows is kept to second order about its
 coefficients, without the penalty, which each fit adds afresh on the scales of all the rows.
@@ -11,7 +11,6 @@ import numpy as np
 
 from linserve_core.data.dataset import Dataset
 from linserve_core.errors import Notice
-from linserve_core.features.recoding import term_map
 from linserve_core.limits import MAX_WEIGHTS_UPDATABLE
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
@@ -21,11 +20,9 @@ from linserve_core.solvers.bfgs import sampled
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
-from linserve_core.solvers.moments import moments
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.preparation import weighted_design
-from linserve_core.solvers.rank import varying_terms
 from linserve_core.solvers.regression import link_and_losses
+from linserve_core.solvers.solution import Fit
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 
 # Past about a tenth of a second's work, a sample's curvature serves as well.
@@ -63,30 +60,27 @@ def why_not_updatable(options: FitOptions, model: Model) -> str | None:
     return None
 
 
+@one_blas_thread
 def summarise(
+    fit: Fit,
     rows: Dataset,
     options: FitOptions,
-    model: Model,
     parent: tuple[Model, SufficientStatistics] | None = None,
 ) -> SufficientStatistics:
-    """`model` was fitted to these rows, and to its parent's statistics."""
-    earlier = parent and parent[1].on(model.encoder)
-    design = weighted_design(model.encoder, rows, options, earlier)
+    """What a later update needs of a fit to these rows, and to those of any parent."""
+    model, design = fit.model, fit.design
+    assert design
+    earlier = design.earlier
     weight = float(rows.class_totals.sum()) + (earlier.weight if earlier else 0)
     counts = model.encoder, design.n_rows, weight, design.class_totals
-    with one_blas_thread:
-        if model.kind == "lda":
-            return SufficientStatistics(
-                *counts, moments(design, varying_terms(design) & (np.arange(design.width) > 0)), []
-            )
-        losses = link_and_losses(len(model.classes), options)[1]
-        points = np.split(model.weights.ravel(), len(losses))
-        olds = earlier.losses if earlier else [None] * len(losses)
-        kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
-    approximation_error = (
-        parent[1].approximation_error + _approximation_error(*parent, model) if parent else 0
-    )
-    return SufficientStatistics(*counts, None, kept, approximation_error)
+    if fit.moments:
+        return SufficientStatistics(*counts, fit.moments, [])
+    losses = link_and_losses(len(model.classes), options)[1]
+    points = np.split(model.weights.ravel(), len(losses))
+    olds = earlier.losses if earlier else [None] * len(losses)
+    kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]
+    error = parent[1].approximation_error + _approximation_error(*parent, model) if parent else 0
+    return SufficientStatistics(*counts, None, kept, error)
 
 
 def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
@@ -97,7 +91,7 @@ def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> f
     """
     products = earlier.products()
     covariance = products - np.outer(products[0], products[0]) / products[0, 0]
-    before, after = parent.weights, model.weights @ term_map(parent.encoder, model.encoder)
+    before, after = parent.weights, model.weights @ model.encoder.term_map(parent.encoder)
     if parent.link == "softmax":
         before = before - before.mean(axis=0)
     pulls = before @ covariance
@@ -106,7 +100,10 @@ def signal_kept(parent: Model, earlier: SufficientStatistics, model: Model) -> f
 
 
 def warn_if_rough(earlier: SufficientStatistics, model: Model) -> list[Notice]:
-    """The loss alone moves further than the objective does, as it trades off with the penalty."""
+    """Warns if updates may have cost over 1% of the loss that a refit would reach.
+
+    The loss alone moves further than the objective does, as it trades off with the penalty.
+    """
     if not earlier.approximation_error:
         return []
     loss = sum(own.value for own in earlier.losses)
@@ -133,9 +130,9 @@ def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) ->
 
 def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
     """A quadratic's slope is off by about half the square of how far the scores have moved."""
-    moves = model.weights @ term_map(parent.encoder, model.encoder) - parent.weights
+    moves = model.weights @ model.encoder.term_map(parent.encoder) - parent.weights
     approximation_error, width = 0.0, moves.shape[1]
-    is_flag = np.arange(width) > len(parent.encoder.numbers)
+    is_flag = parent.encoder.has_role("flag", "level")
     for loss, move in zip(
         earlier.losses, np.split(moves.ravel(), len(earlier.losses)), strict=True
     ):

@@ -38,6 +38,8 @@ class Curvature:
 
 
 class Loss(Protocol):
+    """What a row costs, given its scores and its class."""
+
     def start(self, class_totals: Floats) -> Floats:
         """An intercept for each score: the best one for log loss, when nothing else is known."""
 
@@ -71,6 +73,7 @@ class BinomialLoss:
         return Curvature(odds / (1 + odds) ** 2)
 
 
+@dataclass(frozen=True)
 class SoftmaxLoss:
     """One score per class."""
 

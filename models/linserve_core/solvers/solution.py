@@ -3,13 +3,17 @@
 from dataclasses import dataclass, field
 
 from linserve_core.errors import Notice
-from linserve_core.model import Discriminants
+from linserve_core.model import Discriminants, Model
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats
+from linserve_core.solvers.design import Design
+from linserve_core.solvers.sufficient_statistics import Moments
 
 
 @dataclass(frozen=True)
 class Minimum:
+    """Where a minimiser stopped."""
+
     point: Floats
     gradient: Floats
     converged: bool
@@ -19,6 +23,8 @@ class Minimum:
 
 @dataclass(frozen=True)
 class Solution:
+    """A solver's part of a model."""
+
     weights: Floats
     """Scores × terms, on the encoder's scale, each row starting with its intercept."""
     link: Link
@@ -29,3 +35,16 @@ class Solution:
     loss_history: list[float] = field(default_factory=list)
     std_errors: Floats | None = None
     discriminants: Discriminants | None = None
+    moments: Moments | None = None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model, with what tuning and updates need to know of how it came about."""
+
+    model: Model
+    class_totals: Floats
+    """Each class's weight in the fit."""
+    design: Design | None
+    """None if it holds made-up rows, which are large and no use to an update."""
+    moments: Moments | None

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator
 
 from fastapi import Request
-from starlette.requests import ClientDisconnect
 
 from linserve.api.context import services
 from linserve.api.headers import header
+from linserve.api.problems import hung_up
 from linserve_core.errors import LinserveError
 
 _SECONDS_OF_SILENCE = 20
@@ -16,13 +16,18 @@ _CHUNKS_JOINED_IN_PLACE = 16
 
 
 async def joined(chunks: list[bytes]) -> bytes:
+    """The chunks as one body. Many are joined in a thread."""
     if len(chunks) < _CHUNKS_JOINED_IN_PLACE:
         return b"".join(chunks)
     return await asyncio.to_thread(b"".join, chunks)
 
 
 class Body:
-    """Starlette's own limit answers in plain text, and says neither the limit nor the remedy."""
+    """A request's body, whole or in chunks.
+
+    It keeps the size limit itself, since Starlette's answers in plain text, and says neither the
+    limit nor the remedy.
+    """
 
     def __init__(self, request: Request) -> None:
         self._receive = request.receive
@@ -58,7 +63,7 @@ class Body:
         finally:
             timer.cancel()
         if message["type"] == "http.disconnect":
-            raise ClientDisconnect
+            raise hung_up()
         chunk: bytes = message.get("body", b"")
         self._has_more = message.get("more_body", False)
         self._allowance -= len(chunk)

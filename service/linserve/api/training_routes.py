@@ -4,7 +4,8 @@ import asyncio
 import re
 import time
 from collections.abc import Awaitable
-from typing import Annotated, Any, TypeVar
+from functools import partial
+from typing import Annotated, TypeVar
 from urllib.parse import quote
 
 import anyio
@@ -14,10 +15,11 @@ from starlette.requests import ClientDisconnect
 from linserve.api import examples
 from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.job_routes import job_response
-from linserve.api.openapi import body_of, export_body, query_of
-from linserve.api.schemas import Job, LabelledRows, Rows
+from linserve.api.openapi import export_body, query_of, upload_of
+from linserve.api.schemas import Job, LabelledRowsBody, RowsBody
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
+from linserve.registry.job_records import JobSummary
 from linserve.requests import (
     CompareOptions,
     ImportOptions,
@@ -28,6 +30,7 @@ from linserve.requests import (
 from linserve.use_cases.comparison import Comparison
 from linserve.use_cases.describe import Version
 from linserve.use_cases.preview import Preview, preview
+from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
 Result = TypeVar("Result")
@@ -42,21 +45,19 @@ IdempotencyKey = Annotated[
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
 router = APIRouter(tags=["Train"])
+_post_version = partial(
+    router.post,
+    status_code=201,
+    response_model=Version,
+    response_description="The new version.",
+    responses={202: {"model": Job, "description": "The job. Follow it at `Location`."}},
+)
 
 
-_MAKES_A_VERSION: dict[str, Any] = {
-    "status_code": 201,
-    "response_model": Version,
-    "response_description": "The new version.",
-    "responses": {202: {"model": Job, "description": "The job. Follow it at `Location`."}},
-}
-
-
-@router.post(
+@_post_version(
     "/models/{name}/train",
     summary="Train a new version",
-    openapi_extra=query_of(TrainOptions) | body_of(LabelledRows, TrainOptions, examples.TRAIN),
-    **_MAKES_A_VERSION,
+    openapi_extra=upload_of(LabelledRowsBody, TrainOptions, examples.TRAIN),
 )
 async def train(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -66,11 +67,10 @@ async def train(
     return await _make_version(name, request, TrainOptions, idempotency_key)
 
 
-@router.post(
+@_post_version(
     "/models/{name}/update",
     summary="Learn a new batch, as a new version",
-    openapi_extra=query_of(UpdateOptions) | body_of(LabelledRows, UpdateOptions, examples.METRICS),
-    **_MAKES_A_VERSION,
+    openapi_extra=upload_of(LabelledRowsBody, UpdateOptions, examples.METRICS),
 )
 async def update(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -82,11 +82,10 @@ async def update(
     return await _make_version(name, request, UpdateOptions, idempotency_key)
 
 
-@router.post(
+@_post_version(
     "/models/{name}/import",
     summary="Import a JSON export as a new version",
     openapi_extra=query_of(ImportOptions) | export_body(),
-    **_MAKES_A_VERSION,
 )
 async def import_version(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -100,21 +99,22 @@ async def import_version(
     "/compare",
     summary="Compare candidates",
     response_model=Comparison,
-    openapi_extra=query_of(CompareOptions)
-    | body_of(LabelledRows, CompareOptions, examples.COMPARE),
+    openapi_extra=upload_of(LabelledRowsBody, CompareOptions, examples.COMPARE),
 )
 async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
     tell them apart. Only `target` is needed. Nothing is stored."""
     upload = await receive_upload(request, CompareOptions)
-    return json_response(await _while_connected(request, services(request).trainer.compare(upload)))
+    pool, function = services(request).trainer.pool, "linserve.use_cases.compare:compare"
+    comparison = await _while_connected(request, pool.call(function, upload, len(upload.body)))
+    return json_response(comparison)
 
 
 @router.post(
     "/preview",
     summary="List a table's columns",
     response_model=Preview,
-    openapi_extra=query_of(PreviewOptions) | body_of(Rows, PreviewOptions, examples.SCORE),
+    openapi_extra=upload_of(RowsBody, PreviewOptions, examples.SCORE),
 )
 async def preview_table(request: Request) -> Response:
     """For picking a target. Nothing is stored."""
@@ -131,30 +131,36 @@ async def _make_version(
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
     upload = await receive_upload(request, schema)
-    job, is_new = await trainer.submit(name, upload, key, arrived)
-    is_waiting = not _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
-    if is_waiting and not is_new and await _while_connected(request, trainer.is_lost(job)):
+    while True:
         job, is_new = await trainer.submit(name, upload, key, arrived)
-    del upload
-    note(job=job.id)
-
-    if not is_waiting:
-        response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
-        response.headers.update(
-            {"Location": f"/jobs/{job.id}", "Preference-Applied": "respond-async"}
-        )
-    else:
+        note(job=job.id)
         try:
-            stored = await _while_connected(request, trainer.result(job))
+            response = await _answer(request, job, is_new)
         except ClientDisconnect:
             # It must not go live later, over a newer version, unless a retry is coming for it.
             if key is None:
                 await trainer.abandon(job.id)
             raise
-        response = await version_response(stored, 201)
-        response.headers["Location"] = f"/models/{quote(name)}?version={stored.identity.version}"
-    if not is_new:
-        response.headers["Idempotent-Replayed"] = "true"
+        except LinserveError as error:
+            # A retry takes over from a job that died with its process.
+            if is_new or error.code != "training_stopped":
+                raise
+        else:
+            response.headers.update({} if is_new else {"Idempotent-Replayed": "true"})
+            return response
+
+
+async def _answer(request: Request, job: JobSummary, is_new: bool) -> Response:
+    """The job itself if the caller prefers not to wait, and otherwise its version."""
+    trainer = services(request).trainer
+    if _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))):
+        response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
+        response.headers["Location"] = f"/jobs/{job.id}"
+        response.headers["Preference-Applied"] = "respond-async"
+        return response
+    stored = await _while_connected(request, trainer.result(job))
+    response = await version_response(stored, 201)
+    response.headers["Location"] = f"/models/{quote(job.model)}?version={stored.identity.version}"
     return response
 
 

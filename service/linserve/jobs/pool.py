@@ -1,4 +1,7 @@
-"""A bounded pool of processes, with a bounded queue."""
+"""A bounded pool of processes, with a bounded queue.
+
+Work runs in a process so that it can be cancelled, or run out of memory, and harm no scoring.
+"""
 
 import asyncio
 import os
@@ -30,9 +33,11 @@ _CONTAINER_LIMITS = ["/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 @dataclass
 class Task:
+    """A function to call in a process, with one argument, and how far it has got."""
+
     function: str
     """Its name, so that the serving process never loads SciPy."""
-    upload: object
+    argument: object
     read_version: Callable[..., Awaitable[object]] | None = None
     is_running: bool = False
     progress: float = 0
@@ -50,7 +55,6 @@ class _Process:
         )
         _stand_back(self._popen.pid)
         self._thread = ThreadPoolExecutor(1)
-        self.retirement: asyncio.TimerHandle | None = None
 
     @property
     def is_alive(self) -> bool:
@@ -92,17 +96,21 @@ class _Process:
 
 
 class Pool:
+    """Runs tasks in up to `size` processes, which are started on demand and kept for a while."""
+
     def __init__(self, settings: Settings, size: int, first_module: str) -> None:
         """A process loads `first_module` while its first task is still on the way."""
         self._settings, self._first_module = settings, first_module
         self._slots = asyncio.Semaphore(size)
-        self._idle: list[_Process] = []
-        self._places_left = size + settings.queue
+        # Each with the timer that ends it.
+        self._idle: dict[_Process, asyncio.TimerHandle] = {}
+        self._tasks_left = size + settings.queue
         self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
         self._memory_limit = _memory_limit(settings)
 
     def check_room(self, body_size: int = 0) -> None:
-        if not self._places_left or body_size > self._bytes_left:
+        """Refuses with `queue_full` if a task with such a body couldn't be queued now."""
+        if not self._tasks_left or body_size > self._bytes_left:
             raise LinserveError(
                 "queue_full",
                 "Too many trainings or reports are waiting already. Try again in a moment.",
@@ -116,18 +124,18 @@ class Pool:
 
     @contextmanager
     def reserve(self, body_size: int) -> Iterator[None]:
-        """A place in the queue, held until the work is done."""
+        """Holds room in the queue for one task and its body, until the work is done."""
         self.check_room(body_size)
-        self._places_left -= 1
+        self._tasks_left -= 1
         self._bytes_left -= body_size
         try:
             yield
         finally:
-            self._places_left += 1
+            self._tasks_left += 1
             self._bytes_left += body_size
 
     async def run(self, task: Task) -> Any:
-        """Cancelling this kills the process."""
+        """Runs a task once a process is free, and gives its result. Cancelling kills it."""
         async with self._slots:
             task.is_running = True
             process, is_sound = self._take_process(), False
@@ -144,14 +152,20 @@ class Pool:
             raise internal_error()
         raise LinserveError(*content) if kind == "refusal" else self._stopped(kind)
 
+    async def call(self, function: str, argument: object, body_size: int = 0) -> Any:
+        """Queues a task that is no job, and waits for its result."""
+        with self.reserve(body_size):
+            return await self.run(Task(function, argument))
+
     def close(self) -> None:
-        while self._idle:
-            self._retire(self._idle[-1])
+        """Ends the idle processes."""
+        for process in list(self._idle):
+            self._retire(process)
 
     async def _converse(self, process: _Process, task: Task) -> tuple[str, Any]:
         # A copy, since another thread pickles it while the request may still add to it.
         fields = dict(request_fields.get() or {})
-        answer = process.exchange((task.function, task.upload, fields))
+        answer = process.exchange((task.function, task.argument, fields))
         interval = self._memory_limit and _SECONDS_BETWEEN_MEMORY_CHECKS
         while True:
             await asyncio.wait([answer], timeout=interval)
@@ -171,10 +185,11 @@ class Pool:
 
     def _take_process(self) -> _Process:
         while self._idle:
-            process = self._idle[-1]
+            process, timer = self._idle.popitem()
+            timer.cancel()
             if process.is_alive:
-                return self._wake(process)
-            self._retire(process)
+                return process
+            process.end()
         try:
             return _Process(self._first_module)
         except OSError:
@@ -182,17 +197,11 @@ class Pool:
 
     def _keep(self, process: _Process) -> None:
         loop = asyncio.get_running_loop()
-        process.retirement = loop.call_later(_SECONDS_KEPT_IDLE, self._retire, process)
-        self._idle.append(process)
-
-    def _wake(self, process: _Process) -> _Process:
-        self._idle.remove(process)
-        if process.retirement:
-            process.retirement.cancel()
-        return process
+        self._idle[process] = loop.call_later(_SECONDS_KEPT_IDLE, self._retire, process)
 
     def _retire(self, process: _Process) -> None:
-        self._wake(process).end()
+        self._idle.pop(process).cancel()
+        process.end()
 
     def _stopped(self, kind: str) -> LinserveError:
         if kind == "died":

@@ -21,8 +21,7 @@ from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
 from linserve.registry.store import Stored
 from linserve.registry.trained import Kept, StoredFiles, Trained
-from linserve.requests import CompareOptions, ImportOptions, TrainOptions, UpdateOptions, Upload
-from linserve.use_cases.comparison import Comparison
+from linserve.requests import ImportOptions, TrainOptions, UpdateOptions, Upload
 from linserve.use_cases.hold_back import why_held_back
 from linserve_core.errors import LinserveError
 
@@ -44,6 +43,8 @@ class _Running:
 
 
 class Trainer:
+    """Runs this process's trainings, updates and imports, and follows those of any other."""
+
     def __init__(self, database: Database, catalog: Catalog, pool: Pool) -> None:
         self.pool = pool
         self._database = database
@@ -56,22 +57,22 @@ class Trainer:
     async def submit(
         self, name: str, upload: Upload[Any], key: str | None, arrived: float
     ) -> tuple[JobSummary, bool]:
-        """The job, and whether it is new, not that of an earlier request with this key."""
+        """Starts a job, or finds the one with this key. Gives it, and whether it is new."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
-        # Looked up first, so that a retry needs no place in the queue.
+        # Looked up first, so that a retry needs no room in the queue.
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
             return earlier, False
-        with ExitStack() as place:
-            place.enter_context(self.pool.reserve(len(upload.body)))
+        with ExitStack() as reservation:
+            reservation.enter_context(self.pool.reserve(len(upload.body)))
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
             job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
             if is_new:
-                self._start(job, upload, place.pop_all())
+                self._start(job, upload, reservation.pop_all())
         return job, is_new
 
     async def result(self, job: JobSummary) -> Stored:
-        """Waits for the job, wherever it runs."""
+        """Waits for the job, wherever it runs. Gives its version, or raises its error."""
         if running := self._running.get(job.id):
             await asyncio.wait([running.outcome])
             if not running.outcome.cancelled():
@@ -85,16 +86,13 @@ class Trainer:
             raise job_records.why_ended(job)
         return await self._catalog.get(job.model, job.version)
 
-    async def is_lost(self, job: JobSummary) -> bool:
-        """Waits to see whether the job dies with its process, so that a retry can take over."""
-        try:
-            await self.result(job)
-        except LinserveError as error:
-            return error.code == "training_stopped"
-        return False
-
     async def job(self, id: str) -> JobSummary:
-        return await _as_an_answer(await self._database.read(job_records.read, id))
+        """A job as it stands now."""
+        job = await self._database.read(job_records.read, id)
+        # To show that a job succeeded is to answer its training.
+        if job.status == "succeeded":
+            await outlast_leases()
+        return job
 
     async def latest(self) -> list[JobSummary]:
         jobs = await self._database.read(job_records.latest)
@@ -102,10 +100,11 @@ class Trainer:
         return jobs
 
     async def cancel(self, id: str) -> JobSummary:
-        job = await self._database.write(job_records.cancel, id)
-        if job.status == "cancelled":
+        """Cancels a job, wherever it runs, and gives it as it then stands."""
+        await self._database.write(job_records.cancel, id)
+        if (job := await self.job(id)).status == "cancelled":
             self._stop(id)
-        return await _as_an_answer(job)
+        return job
 
     async def abandon(self, id: str) -> None:
         """Stops one of this process's jobs, whether or not the database can be told."""
@@ -113,14 +112,8 @@ class Trainer:
         with suppress(LinserveError):
             await self.cancel(id)
 
-    async def compare(self, upload: Upload[CompareOptions]) -> Comparison:
-        with self.pool.reserve(len(upload.body)):
-            comparison: Comparison = await self.pool.run(
-                Task("linserve.use_cases.compare:compare", upload)
-            )
-        return comparison
-
     async def drain(self) -> None:
+        """Lets the jobs in hand finish, for a shutdown."""
         if self._running:
             log("Finishing the jobs in hand.", jobs=len(self._running))
             await asyncio.wait([running.outcome for running in self._running.values()])
@@ -128,9 +121,9 @@ class Trainer:
             self._reporter.cancel()
         self.pool.close()
 
-    def _start(self, job: JobSummary, upload: Upload[Any], place: ExitStack) -> None:
+    def _start(self, job: JobSummary, upload: Upload[Any], reservation: ExitStack) -> None:
         def forget(_: object) -> None:
-            place.close()
+            reservation.close()
             del self._running[job.id]
 
         turn = asyncio.Lock()
@@ -204,13 +197,6 @@ class Trainer:
             with suppress(LinserveError):
                 for id in await self._database.write_unlocked(job_records.report, states):
                     self._stop(id)
-
-
-async def _as_an_answer(job: JobSummary) -> JobSummary:
-    """To show that a job succeeded is to answer its training."""
-    if job.status == "succeeded":
-        await outlast_leases()
-    return job
 
 
 def _claim(key: str, upload: Upload[Any]) -> Claim:

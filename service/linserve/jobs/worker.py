@@ -53,10 +53,10 @@ class _Server:
 
 
 def _answer(server: _Server) -> tuple[str, object]:
-    function, upload, fields = server.receive()
+    function, argument, fields = server.receive()
     request_fields.set(fields)
     try:
-        return "result", pkgutil.resolve_name(function)(upload, server)
+        return "result", pkgutil.resolve_name(function)(argument, server)
     except LinserveError as error:
         return "refusal", error.args
     except MemoryError:
@@ -66,6 +66,7 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 
 def main() -> None:
+    """Loads the module named on the command line, and then runs tasks until the pipe closes."""
     server = _Server()
     # Before any library loads: Dask adds a handler of its own where it finds none.
     logging.config.dictConfig(LIBRARY_LOGGING)

@@ -23,7 +23,10 @@ Format = Literal[1, 2]
 
 
 class Artifact(Record):
-    """Changing any field reachable from here changes the format: see docs/storage.md."""
+    """All that is needed to score with a version and to describe it. It is also the JSON export.
+
+    Changing any field reachable from here changes the format: see docs/storage.md.
+    """
 
     format: Format = 1
     model: Model
@@ -32,8 +35,9 @@ class Artifact(Record):
     parent: int | None = None
     options: dict[str, Any]
     metrics: VersionMetrics
-    profile: Profile | None = None
-    threshold_counts: ThresholdCounts | None = None
+    profile: Profile | None
+    """Training always makes one, but an import may bring null."""
+    threshold_counts: ThresholdCounts | None
     warnings: list[Notice]
 
     @model_validator(mode="after")
@@ -51,11 +55,10 @@ class Artifact(Record):
     @field_serializer("format")
     def _least_format(self, _: int) -> int:
         """2 only where a program that reads format 1 would score it wrongly."""
-        encoder = self.model.encoder
-        pools = any(category.pools_the_rest for category in encoder.categories)
-        return 2 if pools or any(n.sentinels or n.capped for n in encoder.numbers) else 1
+        return max(kind.export_format for kind in self.model.encoder.kinds)
 
     def summary(self) -> Summary:
+        """What the lists show of it, stored apart so that they needn't open it."""
         model, metrics = self.model, self.metrics.headline()
         return Summary(
             kind=model.kind,
@@ -82,6 +85,7 @@ class _DataUnpickler(pickle.Unpickler):
 
 
 def dump_artifact(artifact: Artifact) -> bytes:
+    """The bytes that are stored, and that the joblib export gives."""
     # Imported here because only training writes, and joblib is slow to load.
     import joblib
 
@@ -95,7 +99,7 @@ def checksum(dump: bytes) -> str:
 
 
 def load_artifact(dump: bytes) -> Artifact:
-    """Raises ValueError for anything but a whole artifact of a known format."""
+    """Opens a stored artifact. Raises ValueError unless it is whole and of a known format."""
     try:
         data = _DataUnpickler(io.BytesIO(dump)).load()
     except Exception as error:  # A broken pickle can raise nearly anything.

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
-from linserve.registry.schema import IS_UNFINISHED, UNFINISHED, jobs, releases
+from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
@@ -58,6 +58,7 @@ class Claim:
 
 
 def lost() -> LinserveError:
+    """The error of a job whose server stopped."""
     return LinserveError(
         "training_stopped",
         "The server that ran this training stopped, or lost its database, and nothing was stored. "
@@ -68,7 +69,7 @@ def lost() -> LinserveError:
 def open_job(
     connection: sa.Connection, name: str, claim: Claim | None, arrived: float | None
 ) -> tuple[JobSummary, bool]:
-    """The job, and whether it is new, not the one that already holds the claim.
+    """Records a queued job, unless one already holds the claim. Gives it, and whether it is new.
 
     `arrived` is by this process's monotonic clock.
     """
@@ -77,17 +78,14 @@ def open_job(
     now, id = clock(connection), secrets.token_hex(16)
     sent_at = arrived and now - (time.monotonic() - arrived)
     connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
-    row = {"id": id, "model": name, "created_at": timestamp(now), "status": "queued", "progress": 0}
-    connection.execute(
-        sa.insert(jobs).values(
-            **row, last_heard=now, sent_at=sent_at, **vars(claim) if claim else {}
-        )
-    )
+    row = {"id": id, "model": name, "status": "queued", "progress": 0}
+    times = {"created_at": timestamp(now), "last_heard": now, "sent_at": sent_at}
+    connection.execute(sa.insert(jobs), row | times | (vars(claim) if claim else {}))
     return read(connection, id), True
 
 
 def claimed(connection: sa.Connection, name: str, claim: Claim) -> JobSummary | None:
-    """A job that came to nothing gives its key up."""
+    """The job that holds this Idempotency-Key, if any. One that came to nothing gives it up."""
     query = sa.select(jobs).where(jobs.c.key_hash == claim.key_hash, jobs.c.model == name)
     now = clock(connection)
     for row in connection.execute(query).mappings().all():
@@ -113,13 +111,14 @@ def read(connection: sa.Connection, id: str) -> JobSummary:
 
 
 def latest(connection: sa.Connection) -> list[JobSummary]:
+    """The jobs that were most recently active."""
     now = clock(connection)
     query = sa.select(jobs).order_by(jobs.c.last_heard.desc()).limit(_MOST_LISTED)
     return [_summary(row, now) for row in connection.execute(query).mappings()]
 
 
 def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]) -> list[str]:
-    """Returns the jobs that are no longer wanted."""
+    """Records each job's heartbeat and progress. Returns those that are no longer wanted."""
     return [
         id
         for id, (status, progress) in states.items()
@@ -128,6 +127,7 @@ def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]
 
 
 def may_go_live(connection: sa.Connection, id: str) -> bool:
+    """False once a version was promoted or rolled back to during this job."""
     return bool(connection.scalar(sa.select(jobs.c.may_go_live).where(jobs.c.id == id)))
 
 
@@ -142,24 +142,24 @@ def is_overtaken(connection: sa.Connection, job: JobSummary) -> bool:
 
 
 def succeed(connection: sa.Connection, id: str, version: int) -> None:
-    """Raises, and so undoes the transaction that stores the version, if the job has ended."""
+    """Ends a job with its version. If it had ended, this raises, which undoes the storing."""
     if not _update(connection, id, status="succeeded", progress=1, version=version):
         raise why_ended(read(connection, id))
 
 
 def fail(connection: sa.Connection, id: str, error: LinserveError) -> None:
+    """Ends a job with its error, unless it had ended."""
     _update(connection, id, status="failed", error=Problem.of(error).model_dump_json())
 
 
-def cancel(connection: sa.Connection, id: str) -> JobSummary:
+def cancel(connection: sa.Connection, id: str) -> None:
+    """Marks an unfinished job as cancelled. Its process stops it at its next heartbeat."""
     if not read(connection, id).is_finished:
-        connection.execute(
-            sa.update(jobs).where(jobs.c.id == id, IS_UNFINISHED).values(status="cancelled")
-        )
-    return read(connection, id)
+        connection.execute(UPDATE_UNFINISHED.where(jobs.c.id == id).values(status="cancelled"))
 
 
 def why_ended(job: JobSummary) -> LinserveError:
+    """The error to give for a job that made no version."""
     if job.status == "cancelled":
         return LinserveError("job_cancelled", "This training was cancelled. Nothing was stored.")
     return job.error.as_error() if job.error else lost()
@@ -167,8 +167,8 @@ def why_ended(job: JobSummary) -> LinserveError:
 
 def _update(connection: sa.Connection, id: str, **changes: object) -> bool:
     now = clock(connection)
-    is_alive = IS_UNFINISHED & (jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP)
-    update = sa.update(jobs).where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
+    is_alive = jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP
+    update = UPDATE_UNFINISHED.where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
     return bool(connection.execute(update).rowcount)
 
 

@@ -9,7 +9,7 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.compatibility import breaking_changes
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.entries import Action, Identity, Promotion, Release
-from linserve.registry.schema import IS_UNFINISHED, jobs, releases
+from linserve.registry.schema import UPDATE_UNFINISHED, jobs, releases
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
 from linserve_core.errors import LinserveError, Notice, Remedy, quote
@@ -47,20 +47,22 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
 def promote(
     connection: sa.Connection, name: str, number: int, action: Action = "promote"
 ) -> Stored:
+    """Makes a stored version live, and notes what that would break for callers."""
     # Opened first, so that nothing goes live that can't be served.
     stored = store.open_version(connection, name, number)
     if not stored.identity.live:
         stored = replace(stored, breaks=_breaks(connection, name, stored.artifact))
         _move(connection, name, number, action)
     # A training from before this choice must not undo it.
-    connection.execute(
-        sa.update(jobs).where(jobs.c.model == name, IS_UNFINISHED).values(may_go_live=False)
-    )
+    connection.execute(UPDATE_UNFINISHED.where(jobs.c.model == name).values(may_go_live=False))
     return replace(stored, identity=stored.identity.model_copy(update={"live": True}))
 
 
 def roll_back(connection: sa.Connection, name: str) -> Stored:
-    """Each rollback goes further back, so a second one can't bring back what the first undid."""
+    """Makes live the version that was live before.
+
+    Each rollback goes further back, so a second one can't bring back what the first undid.
+    """
     trail: list[int] = []
     for release in history(connection, name):
         if release.action == "rollback":
@@ -78,6 +80,7 @@ def roll_back(connection: sa.Connection, name: str) -> Stored:
 
 
 def history(connection: sa.Connection, name: str) -> list[Release]:
+    """Every move of the model's live pointer, the oldest first."""
     store.numbers_of(connection, name)  # Says so if there is no such model.
     query = sa.select(releases.c.version, releases.c.action, releases.c.at)
     rows = connection.execute(query.where(releases.c.model == name).order_by(releases.c.number))

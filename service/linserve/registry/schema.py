@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration."""
+"""The database's tables as they are now. A change here needs a migration."""
 
 import sqlalchemy as sa
 
@@ -63,4 +63,4 @@ jobs = sa.Table(
 )
 
 UNFINISHED = ("queued", "running")
-IS_UNFINISHED = jobs.c.status.in_(UNFINISHED)
+UPDATE_UNFINISHED = sa.update(jobs).where(jobs.c.status.in_(UNFINISHED))

@@ -22,11 +22,13 @@ from linserve.readers.json_rows import check_json_size
 from linserve.readers.limits import MAX_COLUMNS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
+from linserve.schema.apply import InputRows
 from linserve.schema.layout import Layout
 from linserve_core.analysis.expectations import Expectations
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.data.labels import label_text
-from linserve_core.features.encoder import Coded, Encoder
+from linserve_core.features.base import Coded
+from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats
 
 # From here on it pays to make no Python object for each number.
@@ -35,26 +37,18 @@ _LARGEST_KEPT = 2**20
 _HEADERS_REMEMBERED = 16
 _NUMBER_TYPES = {float, int, NoneType}
 _LEVEL_TYPES = {str, int, bool, NoneType}
-_NO_CELLS: tuple[()] = ()
 
 Picker = Callable[[Any], Sequence[Any]]
 
 
-class _Kept(threading.local):
+class _PerThread(threading.local):
     """A parser keeps its buffers, and to ask for them anew takes a good part of its time."""
 
     def __init__(self) -> None:
         self.parser = simdjson.Parser()
 
 
-_kept = _Kept()
-
-
-@dataclass(slots=True)
-class PlainRows:
-    coded: Coded
-    ids: tuple[str, list[Value]] | None
-    blanks: dict[str, int]
+_per_thread = _PerThread()
 
 
 @dataclass(frozen=True)
@@ -70,6 +64,8 @@ class _Plan:
 
 
 class PlainReader:
+    """Reads one model's plain rows straight into arrays."""
+
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
@@ -82,7 +78,8 @@ class PlainReader:
         self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
 
-    def read(self, body: bytes) -> PlainRows | None:
+    def read(self, body: bytes) -> InputRows | None:
+        """The rows of a JSON body, or None unless they are plain."""
         check_json_size(body)
         try:
             if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
@@ -91,14 +88,14 @@ class PlainReader:
         except (ValueError, TypeError, LookupError):
             return None
 
-    def from_matrix(self, numbers: Floats) -> PlainRows | None:
-        """A row of numbers for each row, in the order of the feature columns."""
+    def from_matrix(self, numbers: Floats) -> InputRows | None:
+        """The rows of a matrix in the order of the feature columns, or None unless plain."""
         if not self.is_matrix or numbers.shape[1] != len(self._number_names):
             return None
         return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
 
-    def _in_bulk(self, body: bytes) -> PlainRows | None:
-        parser = _kept.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
+    def _in_bulk(self, body: bytes) -> InputRows | None:
+        parser = _per_thread.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
         try:
             document: Any = parser.parse(body)
             rows, width = document["rows"], len(self._number_names)
@@ -111,7 +108,7 @@ class PlainReader:
             return None
         return self.from_matrix(numbers)
 
-    def _by_rows(self, document: Any) -> PlainRows | None:
+    def _by_rows(self, document: Any) -> InputRows | None:
         rows = document["rows"]
         columns, shape = document.get("columns"), type(rows[0])
         if type(rows) is not list or len(document) != 1 + (columns is not None):
@@ -162,7 +159,7 @@ class PlainReader:
         levels: Any,
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
-    ) -> PlainRows | None:
+    ) -> InputRows | None:
         if not self._expected.are_all_in_range(numbers):
             if self._expected.out_of_range(numbers):
                 return None
@@ -170,7 +167,7 @@ class PlainReader:
             blanks |= {self._number_names[p]: int(counts[p]) for p in np.flatnonzero(counts)}
         if blanks and self._expected.too_blank(blanks, len(numbers)):
             return None
-        return PlainRows(Coded(numbers, levels), ids, blanks)
+        return InputRows(Coded(numbers, levels), blanks, ids)
 
     def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
         headers = tuple(self._layout.features) if headers is None else headers
@@ -185,7 +182,7 @@ class PlainReader:
             keys = [where[name] for name in columns]
             if len(keys) > 1:
                 return itemgetter(*keys)
-            return (lambda row: (row[keys[0]],)) if keys else lambda _: _NO_CELLS
+            return (lambda row: (row[keys[0]],)) if keys else lambda _: ()
 
         own_id = self._layout.id_column
         found = match_headers([] if own_id is None else [own_id], names)

@@ -11,7 +11,7 @@ from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
 from linserve.schema.lookup import find_columns
 from linserve.schema.numbers import read_numbers
-from linserve.use_cases.predict import LabelledBatch, labelled_rows
+from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
@@ -25,17 +25,13 @@ class Pair(Record):
     """A treated row and its control."""
 
     treated: int
-    """The treated row's place among the rows sent, from 0."""
-
+    """The treated row's index among the rows sent, from 0."""
     control: int
     """The control's."""
-
     treated_score: float
     """The treated row's probability of being treated."""
-
     control_score: float
     """The control's."""
-
     ids: list[Value] | None
     """The two rows' cells in the ID column; null if the rows have none."""
 
@@ -45,36 +41,28 @@ class Match(Record):
 
     model: str
     """The model's name."""
-
     version: int
     """The version that scored the rows."""
-
     treated_class: Label
     """The label of the treated rows, which is the version's `positive`."""
-
     n_treated: int
     """How many rows are treated, paired or not."""
-
     n_controls: int
     """How many are not."""
-
     pairs: list[Pair]
     """In the order in which they were made: the highest treated score first."""
-
     balance: list[Balance]
     """For each number and each level of the feature columns."""
-
     effect: Effect | None
     """Null without an `outcome`."""
-
     warnings: list[Notice]
     """What weakens the result."""
-
     input: Reading
     """How the posted rows were read."""
 
 
 def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
+    """Pairs treated rows with controls by score, and reports the balance and any effect."""
     artifact = stored.artifact
     model, features = artifact.model, artifact.layout.features
     if model.positive is None:

@@ -21,7 +21,6 @@ class PreviewColumn(Record):
 
     name: str
     """Its name."""
-
     classes: list[Label] | None
     """Those that it would give as the target, the commonest first. Null if there would be over 20,
     or it can't be a target."""
@@ -32,15 +31,14 @@ class Preview(Record):
 
     n_rows: int
     """How many rows it has."""
-
     columns: list[PreviewColumn]
     """Its columns, in order."""
-
     input: Reading
     """How it was read."""
 
 
 def preview(upload: Upload[PreviewOptions]) -> Preview:
+    """Lists a table's columns, each with the classes that it would give as the target."""
     _, table = read_upload(upload, lambda _: [])
     columns = [PreviewColumn(name=name, classes=_classes(table, name)) for name in table.columns]
     return Preview(n_rows=len(table), columns=columns, input=table.reading)

@@ -15,8 +15,8 @@ from linserve.registry.trained import Server, StoredFiles, Trained
 from linserve.requests import OF_ONE_REQUEST, TrainOptions, UpdateOptions, Upload, read_upload
 from linserve.schema.infer import blank_notices
 from linserve.schema.levels import with_new_levels
+from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve.use_cases.hold_back import follow_signal
-from linserve.use_cases.predict import LabelledBatch, labelled_rows
 from linserve.use_cases.train import stored_points
 from linserve_core.analysis.drift import grown_profile
 from linserve_core.data.columns import level_name
@@ -83,11 +83,11 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     notices = [notice for notice in notices if (notice.code, notice.column) not in treated]
     server.report_progress(1 / 3)
 
-    model = run_pipeline(dataset, options, earlier=earlier)
+    model = (fit := run_pipeline(dataset, options, earlier=earlier)).model
     server.report_progress(2 / 3)
     kept = earlier.signal_left * signal_kept(artifact.model, earlier, model)
     signal_left, verdict = follow_signal(artifact, kept)
-    grown = summarise(dataset, options, model, (artifact.model, earlier))
+    grown = summarise(fit, dataset, options, (artifact.model, earlier))
     grown = replace(grown, signal_left=signal_left)
     evidence = _evidence(load_evidence(parent.kept.get("outcomes"), model), outcomes, is_seen)
     of_all, counts = _metrics(artifact, evidence)

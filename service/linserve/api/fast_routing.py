@@ -1,7 +1,7 @@
 """Taking a request straight to its scoring route.
 
 FastAPI's routing and dependencies take longer than scoring does. These routes read their own
-requests, so all that they need from it is their place in the OpenAPI document.
+requests, so all that they need from it is their entry in the OpenAPI document.
 """
 
 from collections.abc import Iterable
@@ -9,10 +9,9 @@ from functools import lru_cache
 
 from fastapi import Request
 from fastapi.routing import APIRoute
-from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from linserve.api.problems import hung_up, problem_response
+from linserve.api.problems import problem_response
 from linserve.logs import note
 from linserve.registry.names import model_name
 from linserve_core.errors import LinserveError
@@ -21,7 +20,9 @@ _PATHS_REMEMBERED = 1024
 _LONGEST_PATH = 200
 
 
-class Shortcut:
+class FastRouter:
+    """Middleware that calls these routes' endpoints itself, and passes all else on."""
+
     def __init__(self, app: ASGIApp, routes: Iterable[APIRoute]) -> None:
         self._app = app
         self._routes = list(routes)
@@ -38,8 +39,6 @@ class Shortcut:
             response = await scope["route"].endpoint(name, Request(scope, receive))
         except LinserveError as error:
             response = problem_response(scope, error)
-        except ClientDisconnect:
-            response = problem_response(scope, hung_up())
         await response(scope, receive, send)
 
     def _find(self, path: str) -> tuple[APIRoute, dict[str, str], str] | None:
