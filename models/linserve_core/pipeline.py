@@ -17,7 +17,7 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.defaults import DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
-from linserve_core.errors import MOST_LISTED, Notice
+from linserve_core.errors import MOST_LISTED, Notice, Remedy
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
@@ -38,9 +38,9 @@ _FAR_FROM_ONE = 5
 
 _UNCALIBRATED = Notice(
     code="uncalibrated",
-    message="`class_weight`, `resample` and `focal_gamma` push a rare class's probabilities above "
-    "how often it really happens. To read them as chances, add `calibration`.",
-)
+    message="Class weights, resampling and the focal loss push a rare class's probabilities above "
+    "how often it really happens.",
+).offering(Remedy(goal="read them as chances", option="calibration", value="platt"))
 
 
 def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:

@@ -13,6 +13,7 @@ from linserve.readers.spelling import match_headers, tidy
 from linserve_core.errors import (
     LinserveError,
     Notice,
+    Remedy,
     counted,
     did_you_mean,
     notices_for,
@@ -130,10 +131,10 @@ class Table:
         line = "" if self.lines is None else f" (line {self.lines[row]} of the file)"
         return f"row {self.row_numbers[row]}{line}"
 
-    def refuse(self, code: str, column: str, row: int, fault: str) -> NoReturn:
+    def refuse(self, code: str, column: str, row: int, fault: str, *remedies: Remedy) -> NoReturn:
         """Raises the error for one cell. Its value is never repeated: it may be private."""
         detail = f"In {self.locate(row)}, column {quote(column)} {fault}"
-        raise LinserveError(code, detail, column, int(self.row_numbers[row]))
+        raise LinserveError(code, detail, column, int(self.row_numbers[row]), remedies=remedies)
 
     def refuse_any(self, code: str, column: str, rows: Mask, fault: str) -> None:
         """Refuses the first of these rows, if there is one."""

@@ -11,6 +11,7 @@ import numpy as np
 from linserve.readers.numerals import PERCENT, UNITS, Form, Numerals
 from linserve.readers.table import DecimalMark, Reading, Table
 from linserve_core.data.columns import row_blocks
+from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN, Remedy
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.records import Floats, Mask
 
@@ -46,9 +47,11 @@ class _NumberColumn:
     def numerals(self) -> Numerals:
         return self.table.column(self.name).numerals
 
-    def refuse_any(self, values: Mask, fault: str, code: str = "invalid_number") -> None:
+    def refuse_any(
+        self, values: Mask, fault: str, *remedies: Remedy, code: str = "invalid_number"
+    ) -> None:
         if values.any():
-            self.table.refuse(code, self.name, self.numerals.first_row(values), fault)
+            self.table.refuse(code, self.name, self.numerals.first_row(values), fault, *remedies)
 
 
 @dataclass(frozen=True)
@@ -96,8 +99,8 @@ def _check_words(column: _NumberColumn) -> None:
         column.numerals.forms == Form.WORD.value,
         "is not a number, and the model needs one. Correct the cell or leave it blank."
         if column.learnt
-        else "is not a number, in a column of numbers. Correct the cell or leave it blank, or "
-        "list the column in `categorical` or `ignore`.",
+        else "is not a number, in a column of numbers. Correct the cell or leave it blank.",
+        *(() if column.learnt else (AS_CATEGORY, IGNORE_COLUMN)),
     )
 
 
@@ -106,7 +109,8 @@ def _values(column: _NumberColumn, mark: DecimalMark) -> Floats:
     values = numerals.with_comma if mark == "," else numerals.with_point
     column.refuse_any(
         numerals.is_number & np.isnan(values),
-        f"is not a number with a decimal {MARK_NAMES[mark]}. Check `decimal`.",
+        f"is not a number with a decimal {MARK_NAMES[mark]}.",
+        Remedy(goal="read it with the other mark", option="decimal"),
     )
     column.refuse_any(
         np.abs(values) > MAX_MAGNITUDE,
@@ -153,7 +157,8 @@ def _mark_presumed(column: _NumberColumn, of_others: DecimalMark | None) -> Deci
     column.refuse_any(
         ambiguous & (mark is None),
         "has three digits after its mark, which could be decimals or thousands, and the file "
-        "doesn't settle which. Set `decimal` to '.' or ','.",
+        "doesn't settle which.",
+        Remedy(goal="say whether the decimal mark is '.' or ','", option="decimal"),
         code="ambiguous_number",
     )
     return mark

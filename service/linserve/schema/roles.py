@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from linserve.schema.layout import Column, ColumnType, Layout
 from linserve.schema.numbers import Numbers
 from linserve.schema.target import Labelled
-from linserve_core.errors import Notice, notices_for, quote
+from linserve_core.errors import AS_CATEGORY, AS_NUMBERS, Notice, notices_for, quote
 
 
 @dataclass(frozen=True)
@@ -74,15 +74,12 @@ class ColumnRoles:
         return notices_for(
             "ignored_column",
             [name for name, role in inferred.items() if role.type == "ignored"],
-            lambda name: (
-                f"{quote(name)} was left out. {inferred[name].reason} To learn from it anyway, "
-                "list it in `numeric`, `categorical` or `features`."
-            ),
+            lambda name: f"{quote(name)} was left out. {inferred[name].reason}",
+            AS_CATEGORY,
+            AS_NUMBERS,
         ) + notices_for(
             "codes_as_category",
             [name for name, role in inferred.items() if role.type == "category" and role.reason],
-            lambda name: (
-                f"{quote(name)} was learnt as a category. {inferred[name].reason} If it holds "
-                "quantities, list it in `numeric`."
-            ),
+            lambda name: f"{quote(name)} was learnt as a category. {inferred[name].reason}",
+            AS_NUMBERS,
         )

@@ -87,9 +87,7 @@ class Recipe:
             for part, table in enumerate(partition.tables(wanted), number * _TABLES_PER_PARTITION):
                 typed = self._typed(partition.file.name, table, part)
                 typed.summary.notices = {
-                    key: notice.model_copy(
-                        update={"message": about(partition.file, notice.message)}
-                    )
+                    key: notice.prefixed(about(partition.file, ""))
                     for key, notice in typed.summary.notices.items()
                 }
                 del table

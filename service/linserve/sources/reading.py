@@ -14,6 +14,7 @@ from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import blank_notices
 from linserve.schema.layout import Layout
+from linserve.schema.target import NAME_TARGET
 from linserve.settings import Settings
 from linserve.sources.files import find_files
 from linserve.sources.first_rows import type_first_rows
@@ -76,7 +77,7 @@ def open_source(
 
 def _check_options(options: TrainOptions) -> None:
     if options.target is None:
-        raise LinserveError("invalid_labels", "Name the source's column of labels as `target`.")
+        raise LinserveError("invalid_labels", "No labels were given.", remedies=[NAME_TARGET])
     needs_memory = {
         "resample": options.resample and "be used",
         "order_by": options.order_by and "be used",

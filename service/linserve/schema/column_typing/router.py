@@ -7,7 +7,7 @@ from linserve.schema.column_typing.names import is_named_as_id, may_be_id
 from linserve.schema.column_typing.overrides import Overrides
 from linserve.schema.column_typing.profile import ColumnProfile
 from linserve.schema.roles import EMPTY, ID, NESTED, NUMBER, ColumnRoles, Role
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, Remedy, quote
 
 
 def infer_role(column: ColumnProfile) -> Role:
@@ -30,7 +30,8 @@ def assign_roles(sent: Table, table: Table, overrides: Overrides) -> ColumnRoles
         reasons = " ".join(f"{quote(n)}: {role.reason}" for n, role in list(roles.items())[:5])
         raise LinserveError(
             "no_features",
-            f"No column is left to learn from. {reasons} Add columns, or name some in `features`.",
+            f"No column is left to learn from. {reasons} Add columns.",
+            remedies=[Remedy(goal="learn from some of these anyway", option="features")],
         )
     return ColumnRoles(roles, inferred, overrides.id_column or _likeliest_id(table, roles))
 

@@ -18,6 +18,7 @@ from linserve.schema.column_typing.personal import are_personal
 from linserve.schema.column_typing.profile import ColumnProfile, Content, are_whole
 from linserve.schema.dates import are_date_numbers, is_date
 from linserve.schema.roles import CATEGORY, EMPTY, ID, NESTED, NUMBER, ROW_NUMBER, Role
+from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN
 
 _PERSONAL = Role("ignored", "It holds names or addresses, which a model should not store.")
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
@@ -139,8 +140,9 @@ def number_with_unit(column: ColumnProfile) -> None:
                 "invalid_number",
                 column.name,
                 column.numerals.first_row(column.numerals.forms == Form.WORD),
-                "is text, in a column of numbers with a unit after them. Remove the unit, or list "
-                "the column in `categorical` or `ignore`.",
+                "is text, in a column of numbers with a unit after them. Remove the unit.",
+                AS_CATEGORY,
+                IGNORE_COLUMN,
             )
 
 
