@@ -61,7 +61,7 @@ class CategoryEncoding(Record):
     def lookup(self, column: Category) -> Indices:
         """The term of each of the column's levels."""
         indices, unknown = self.indices, self.unknown_index
-        return np.array([indices.get(level, unknown) for level in column.levels], dtype=np.int32)
+        return np.array([indices.get(level, unknown) for level in column.levels], dtype=np.int16)
 
 
 class Categorical(FeatureKind[CategoryEncoding]):
