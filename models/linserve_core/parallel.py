@@ -58,6 +58,8 @@ one_blas_thread = _OneBlasThread()
 
 
 def parallel_sum(work: Callable[[Item], Floats], items: Sequence[Item]) -> Floats:
+    if len(items) == 1:
+        return work(items[0])
     sums = in_lanes(lambda some: reduce(operator.iadd, map(work, some)), items)
     return reduce(operator.iadd, sums)
 

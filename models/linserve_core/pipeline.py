@@ -25,10 +25,9 @@ from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Label
 from linserve_core.selection.penalties import choose_penalty
 from linserve_core.selection.tuning import NOT_TUNED, check_tunable, tuning_splits, with_decision
-from linserve_core.solvers.design import Design
+from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.lda import fit_lda
 from linserve_core.solvers.objective import Penalty
-from linserve_core.solvers.preparation import prepare
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Fit, Solution
 from linserve_core.solvers.sufficient_statistics import SufficientStatistics

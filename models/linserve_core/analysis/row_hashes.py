@@ -32,7 +32,6 @@ _BITS_PER_ROW, _FEWEST_BITS, _MOST_BITS = 32, 8, 18
 _MOST_CHANCE, _DEVIATIONS = 0.5, 3
 
 
-@dataclass(frozen=True)
 class _RowHashes(Statistic[MemoryDataset, list[Hashes]]):
     encoder: Encoder
 

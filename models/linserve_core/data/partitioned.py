@@ -70,7 +70,6 @@ class _Summary:
         )
 
 
-@dataclass(frozen=True)
 class _Survey(Statistic[MemoryDataset, _Summary]):
     share_sampled: float
 

@@ -56,7 +56,6 @@ class _Columns:
         return type(self)({i: own + other.extremes[i] for i, own in self.extremes.items()})
 
 
-@dataclass(frozen=True)
 class _ColumnExtremes(Statistic[MemoryDataset, _Columns]):
     indices: Sequence[int]
 

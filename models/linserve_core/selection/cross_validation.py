@@ -54,8 +54,7 @@ class Scores:
         )
 
 
-@dataclass(frozen=True)
-class _OfScoredRows:
+class _OfScoredRows(Statistic[MemoryDataset, list[Result]]):
     model: Model
     rates: Floats | None
 
@@ -63,12 +62,12 @@ class _OfScoredRows:
         return part if self.rates is None else part.subsample(self.rates[part.labels.codes])
 
 
-class _Predictions(_OfScoredRows, Statistic[MemoryDataset, list[Outcomes]]):
+class _Predictions(_OfScoredRows[Outcomes]):
     def of(self, part: MemoryDataset) -> list[Outcomes]:
         return [Outcomes.of_model(self.model, self.scored(part), "training")]
 
 
-class _LogOdds(_OfScoredRows, Statistic[MemoryDataset, list[Scores]]):
+class _LogOdds(_OfScoredRows[Scores]):
     def of(self, part: MemoryDataset) -> list[Scores]:
         part = self.scored(part)
         log_odds = np.full((len(part), len(part.classes)), np.nan)

@@ -1,6 +1,6 @@
 """Choosing `auto` penalties: the least out-of-fold loss, along a path from strong to weak."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,11 +14,10 @@ from linserve_core.options import FitOptions
 from linserve_core.prediction.scorer import Scorer
 from linserve_core.records import Floats
 from linserve_core.selection.cross_validation import cross_validate
-from linserve_core.solvers.design import Design
+from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.preparation import prepare
 from linserve_core.solvers.regression import link_and_losses
 
 _MOST_STEPS = 30
@@ -83,7 +82,6 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
     )
 
 
-@dataclass(frozen=True)
 class _HeldOutLoss(Statistic[MemoryDataset, float]):
     encoder: Encoder
     weights: Floats

@@ -1,10 +1,11 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.dense import DenseMatrix
@@ -47,48 +48,40 @@ class Blocks:
     def __init__(self, encoder: Encoder, dataset: MemoryDataset, is_unscaled: bool = False) -> None:
         self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
         self._coded, self._runs = encoder.coder(dataset.features), block_rows(dataset)
-        self._only_block = self.of(self._runs[0]) if len(self._runs) == 1 else None
+        self._only_block = self.take(self._runs[0]) if len(self._runs) == 1 else None
 
-    def __iter__(self) -> Iterator[Block]:
-        return map(self.of, self._runs) if self._only_block is None else iter([self._only_block])
+    def __len__(self) -> int:
+        return len(self._runs)
 
-    def sum(self, of_block: Callable[[Block], Floats]) -> Floats:
-        if self._only_block is not None:
-            return of_block(self._only_block)
-        return parallel_sum(lambda rows: of_block(self.of(rows)), self._runs)
+    def __getitem__(self, index: int) -> Block:
+        rows = self._runs[index]
+        return self.take(rows) if self._only_block is None else self._only_block
 
-    def of(self, rows: slice | Indices) -> Block:
+    def take(self, rows: slice | Indices) -> Block:
         matrix = self._encoder.transform(self._coded(rows), is_unscaled=self._is_unscaled)
         classes, weights = self._dataset.labels.codes, self._dataset.weights
         return Block(matrix, classes[rows], None if weights is None else weights[rows])
 
 
-class BlockSum(ABC):
-    """A named statistic of encoded rows, which a `Design` adds up over them all."""
-
-    @abstractmethod
-    def of_blocks(self, blocks: Blocks) -> Floats: ...
-
-
-class ParallelSum(BlockSum):
-    """One that each block works out for itself, on any core."""
+class BlockSum(Statistic[Blocks, Floats]):
+    """A statistic of encoded rows that each block works out for itself, on any core."""
 
     @abstractmethod
     def of_block(self, block: Block) -> Floats: ...
 
-    def of_blocks(self, blocks: Blocks) -> Floats:
-        return blocks.sum(self.of_block)
+    def of(self, blocks: Blocks, /) -> Floats:
+        return parallel_sum(lambda index: self.of_block(blocks[index]), range(len(blocks)))
 
 
-class GramSum(BlockSum):
+class GramSum(Statistic[Blocks, Floats]):
     """Xᵀ·W·X, which can be so large that the blocks must add to one in turn."""
 
     @abstractmethod
     def operands(self, block: Block) -> tuple[Matrix, Floats | None]:
         """X, and the diagonal of W."""
 
-    def of_blocks(self, blocks: Blocks) -> Floats:
-        operands = map(self.operands, blocks)
+    def of(self, blocks: Blocks, /) -> Floats:
+        operands = (self.operands(blocks[index]) for index in range(len(blocks)))
         matrix, row_weights = next(operands)
         total = matrix.gram(row_weights)
         for matrix, row_weights in operands:

@@ -1,20 +1,19 @@
 """A loss and its derivatives at some weights, as sums over blocks of rows."""
 
-from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
 
+from linserve_core.data.statistic import Statistic
 from linserve_core.matrices.base import Matrix
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, GramSum, ParallelSum
+from linserve_core.solvers.blocks import Block, Blocks, BlockSum, GramSum
 from linserve_core.solvers.losses import Curvature, Loss
 
 _CELLS_AT_ONCE = 2**18
 
 
-@dataclass(frozen=True)
-class AtWeights:
+class AtWeights(Statistic[Blocks, Floats]):
     """What every such statistic is sent."""
 
     loss: Loss
@@ -26,13 +25,13 @@ class AtWeights:
         return curvature if block.weights is None else curvature.scaled(block.weights)
 
 
-class LossValue(AtWeights, ParallelSum):
+class LossValue(AtWeights, BlockSum):
     def of_block(self, block: Block) -> Floats:
         losses, _ = self.loss.values_and_slopes(block.matrix.times(self.weights), block.classes)
         return np.array(block.weighted(losses).sum())
 
 
-class LossAndGradient(AtWeights, ParallelSum):
+class LossAndGradient(AtWeights, BlockSum):
     """The value, and then the gradient, term after term."""
 
     def of_block(self, block: Block) -> Floats:
@@ -42,13 +41,12 @@ class LossAndGradient(AtWeights, ParallelSum):
         return np.concatenate([[block.weighted(losses).sum()], gradient.ravel()])
 
 
-class HessianDiagonal(AtWeights, ParallelSum):
+class HessianDiagonal(AtWeights, BlockSum):
     def of_block(self, block: Block) -> Floats:
         return block.matrix.squared().transposed_times(self.curvature(block).diagonal())
 
 
-@dataclass(frozen=True)
-class HessianProduct(AtWeights, ParallelSum):
+class HessianProduct(AtWeights, BlockSum):
     """The Hessian times a direction, for problems too wide to form it."""
 
     direction: Floats
@@ -66,8 +64,7 @@ class MeanHessian(AtWeights, GramSum):
         return block.matrix.in_single_precision(), np.maximum(curvatures, 0)
 
 
-@dataclass(frozen=True)
-class Hessian(AtWeights, ParallelSum):
+class Hessian(AtWeights, BlockSum):
     """In the `free` terms' weights, score after score. A rough one is in single precision."""
 
     free: Mask

@@ -2,29 +2,38 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+import numpy as np
 
 from linserve_core.data.columns import CELLS_PER_BLOCK
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.labels import label_text
+from linserve_core.data.smote import oversample
 from linserve_core.data.statistic import Statistic
+from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder
+from linserve_core.limits import MAX_COEFFICIENTS, MAX_TERMS, check_limit
+from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Indices
-from linserve_core.solvers.blocks import Block, Blocks, BlockSum, block_rows
+from linserve_core.solvers.blocks import Block, Blocks, block_rows
 from linserve_core.solvers.subsample import subsample
 from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 _SAME_SPREAD = 0.1
+_ALREADY_BALANCED = Notice(
+    code="already_balanced",
+    message="SMOTE had already balanced the classes, so `class_weight` changed nothing.",
+)
 
 
-@dataclass(frozen=True)
 class _Encoded(Statistic[MemoryDataset, Floats]):
     encoder: Encoder
     is_unscaled: bool
-    statistic: BlockSum
+    statistic: Statistic[Blocks, Floats]
 
     def of(self, part: MemoryDataset) -> Floats:
-        return self.statistic.of_blocks(Blocks(self.encoder, part, self.is_unscaled))
+        return self.statistic.of(Blocks(self.encoder, part, self.is_unscaled))
 
 
 class Design:
@@ -48,9 +57,9 @@ class Design:
         held = rows.in_memory
         self._held = None if held is None else Blocks(encoder, held, self.is_unscaled)
 
-    def sum(self, statistic: BlockSum) -> Floats:
+    def sum(self, statistic: Statistic[Blocks, Floats]) -> Floats:
         if self._held:
-            return statistic.of_blocks(self._held)
+            return statistic.of(self._held)
         return self.rows.aggregate(_Encoded(self.encoder, self.is_unscaled, statistic))
 
     def batches(self, order: Indices, size: int) -> Iterator[Block]:
@@ -58,7 +67,7 @@ class Design:
         assert self._held
         at_once = size * max(CELLS_PER_BLOCK // (size * self.width), 1)
         for start in range(0, len(order), at_once):
-            yield from self._held.of(order[start : start + at_once]).split(size)
+            yield from self._held.take(order[start : start + at_once]).split(size)
 
     def subsampled(self, share: float) -> "Design":
         return Design(self.encoder, subsample(self.rows, self.encoder, share))
@@ -76,3 +85,27 @@ class Design:
     def is_bare_matrix(self) -> bool:
         """Whether the blocks hold unscaled numbers, and no other terms or weights."""
         return self.is_unscaled and len(self.encoder.kinds) == 1 and not self.rows.is_weighted
+
+
+def prepare(
+    rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None = None
+) -> tuple[Design, list[Notice]]:
+    """Learns an encoder from the rows, and gives them as a design, rebalanced if asked."""
+    # Learnt first, so that the scales and the average row are those of the real rows.
+    encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
+    remedy = "Leave some columns out with `ignore` or `features`."
+    check_limit(encoder.width - 1, MAX_TERMS, "terms (numbers and levels)", remedy)
+    n_coefficients = (encoder.width - 1) * len(rows.classes)
+    check_limit(n_coefficients, MAX_COEFFICIENTS, "coefficients (terms × classes)", remedy)
+
+    notices = encoder.notices()
+    if options.resample:
+        assert rows.in_memory
+        rows, of_smote = oversample(rows.in_memory, encoder.numbers.encoded, options.seed or 0)
+        notices += of_smote + [_ALREADY_BALANCED] * (options.class_weight == "balanced")
+    if isinstance(options.class_weight, dict):
+        by_class = [options.class_weight[label_text(label)] for label in rows.classes]
+        rows = rows.with_class_weights(np.array(by_class))
+    elif options.class_weight:
+        rows = rows.with_class_weights(rows.class_totals.mean() / rows.class_totals)
+    return Design(encoder, rows, earlier and earlier.on(encoder)), notices

@@ -1,6 +1,6 @@
 """Firth's correction (Bias reduction of maximum likelihood estimates, 1993)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -8,7 +8,7 @@ from scipy import linalg
 
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
@@ -23,7 +23,6 @@ _WEAK_L2 = 1e-4
 _SAME_MINIMUM = 1e-9
 
 
-@dataclass(frozen=True)
 class _Leverages(AtWeights):
     whitening: list[Floats]
 
@@ -34,7 +33,7 @@ class _Leverages(AtWeights):
         return variances, variances * lengths
 
 
-class _Pull(_Leverages, ParallelSum):
+class _Pull(_Leverages, BlockSum):
     """The correction's gradient."""
 
     def of_block(self, block: Block) -> Floats:
@@ -43,7 +42,7 @@ class _Pull(_Leverages, ParallelSum):
         return block.matrix.transposed_times(self.leverages(block)[1][:, None] * excess)
 
 
-class _Information(_Leverages, ParallelSum):
+class _Information(_Leverages, BlockSum):
     def of_block(self, block: Block) -> Floats:
         variances, leverages = self.leverages(block)
         unweighted = self.loss.curvature(block.matrix.times(self.weights), block.classes)

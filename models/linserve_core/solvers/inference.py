@@ -1,11 +1,9 @@
 """What can be said of a maximum-likelihood fit: whether it exists, and how sure it is."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.newton import newton_step
@@ -18,8 +16,7 @@ _RUNAWAY_STEP = 0.1
 _RUNAWAY_SHARE = 1e-3
 
 
-@dataclass(frozen=True)
-class _Gains(AtWeights, ParallelSum):
+class _Gains(AtWeights, BlockSum):
     """What a Newton step gains on all the rows, and on those that it moves far."""
 
     step: Floats

@@ -1,6 +1,5 @@
 """Linear discriminant analysis: normal classes that share one covariance."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -9,7 +8,7 @@ from scipy import linalg
 from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.blocks import Block, ParallelSum
+from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
@@ -106,8 +105,7 @@ def _observations(design: Design) -> float:
     return max(design.total_weight, design.n_rows)
 
 
-@dataclass(frozen=True)
-class _FourthPowers(ParallelSum):
+class _FourthPowers(BlockSum):
     """Of the rows' distances from their class's mean."""
 
     means: Floats

@@ -1,29 +1,25 @@
 """The class means of a design's rows, and their scatter about them."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import linalg
 
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.dense import StandardisedMatrix
 from linserve_core.records import Floats
-from linserve_core.solvers.blocks import Block, GramSum, ParallelSum
+from linserve_core.solvers.blocks import Block, BlockSum, GramSum
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.sufficient_statistics import Moments
 
 _LEAST_LEFT = 1e-5
 
 
-@dataclass(frozen=True)
-class _ClassSums(ParallelSum):
+class _ClassSums(BlockSum):
     n_classes: int
 
     def of_block(self, block: Block) -> Floats:
         return block.matrix.transposed_times(block.weighted(np.eye(self.n_classes)[block.classes]))
 
 
-@dataclass(frozen=True)
 class _Scatter(GramSum):
     means: Floats
 
@@ -31,8 +27,7 @@ class _Scatter(GramSum):
         return block.matrix.centred(self.means, block.classes), block.weights
 
 
-@dataclass(frozen=True)
-class _PlainProducts(ParallelSum):
+class _PlainProducts(BlockSum):
     """Each class's sums of the unscaled numbers, and below those, the numbers' products."""
 
     n_classes: int

@@ -1,7 +1,5 @@
 """Which terms the data can give a weight of their own."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import linalg
 
@@ -48,7 +46,6 @@ def check_full_matrix(design: Design, what: str) -> None:
     )
 
 
-@dataclass(frozen=True)
 class _Products(GramSum):
     terms: Mask
 
@@ -63,7 +60,7 @@ def _independent_terms(design: Design, summed: Mask, candidates: Mask) -> Mask:
     sample, few = design.rows.sample, _FEW_ROWS + _ROWS_PER_TERM * size
     if len(design.rows) > _ROWS_PER_TERM * few and len(sample) >= few and not design.earlier:
         some = np.arange(0, len(sample), len(sample) // few)
-        gram = _Products(summed).of_blocks(Blocks(design.encoder, sample.subset(some)))
+        gram = _Products(summed).of(Blocks(design.encoder, sample.subset(some)))
         # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
         squares = gram.diagonal()[wanted & design.encoder.has_role("amount")[summed]]
         is_typical = (squares > _LEAST_SPREAD * len(some)).all()

@@ -1,7 +1,5 @@
 """A sample of many rows that stands for them all."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from linserve_core.data.dataset import Dataset
@@ -33,7 +31,6 @@ def subsample(rows: Dataset, encoder: Encoder, share: float) -> MemoryDataset:
     return MemoryDataset.joined(parts)
 
 
-@dataclass(frozen=True)
 class _Subsample(Statistic[MemoryDataset, list[MemoryDataset]]):
     encoder: Encoder
     by_class: Floats

@@ -64,8 +64,7 @@ def test_old_terms_map_to_new_ones_exactly(seed, n_levels):
     )
 
     def terms(encoder):
-        (block,) = Blocks(encoder, first)
-        return block.matrix.toarray()
+        return Blocks(encoder, first)[0].matrix.toarray()
 
     np.testing.assert_allclose(terms(old) @ new.term_map(old).T, terms(new), atol=1e-9)
     whole = learn_encoder(dataset.features, dataset.weights)
