@@ -135,8 +135,7 @@ class Model(Record):
         """The index in `classes` of each row's prediction."""
         positive = self.positive_index
         if positive is None or self.threshold is None:
-            likeliest: Indices = probabilities.argmax(axis=1)
-            return likeliest
+            return probabilities.argmax(axis=1)
         if positive:
             return (probabilities[:, 1] >= self.threshold).astype(np.intp)
         return (probabilities[:, 0] < self.threshold).astype(np.intp)

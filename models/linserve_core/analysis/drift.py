@@ -190,8 +190,7 @@ def _bins(edges: Floats, values: Floats) -> Indices:
 
 def _shares(bins: Indices, weights: Floats | None, size: int) -> Floats:
     totals = np.bincount(bins, weights, size)
-    shares: Floats = totals / totals.sum()
-    return shares
+    return totals / totals.sum()
 
 
 def _shift(then: Floats, n_then: float, now: Floats, n_now: float) -> Shift:

@@ -66,8 +66,7 @@ class LearntRows:
 
     def matches(self, hashes: Hashes) -> Mask:
         nearest = np.searchsorted(self.hashes, hashes) % len(self.hashes)
-        is_match: Mask = self.hashes[nearest] == hashes
-        return is_match
+        return self.hashes[nearest] == hashes
 
     def recognise(self, features: Features) -> Mask | None:
         """Which rows were learnt: none if no more match than by chance, and None if most would.
@@ -88,8 +87,7 @@ def are_repeated(first: Hashes, second: Hashes, groups: Indices | None) -> Mask:
     """The rows that two models both see as the copy of another, in another group."""
     _, kinds = np.unique(first.astype(np.uint64) << 32 | second, return_inverse=True)
     counted = kinds if groups is None else np.unique(np.column_stack([kinds, groups]), axis=0)[:, 0]
-    repeated: Mask = np.bincount(counted)[kinds] > 1
-    return repeated
+    return np.bincount(counted)[kinds] > 1
 
 
 def row_hashes(encoder: Encoder, features: Features) -> Hashes:

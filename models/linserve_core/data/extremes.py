@@ -104,8 +104,7 @@ class Extremes:
     def _look_like_codes(self, peeled: Indices, rest: Indices) -> Mask:
         texts = map(label_text, self.values[peeled].tolist())
         is_usual = np.array([bool(_USUAL_CODES.fullmatch(text)) for text in texts])
-        like_codes: Mask = is_usual | self._are_only_negatives(peeled, rest)
-        return like_codes
+        return is_usual | self._are_only_negatives(peeled, rest)
 
     def _are_only_negatives(self, peeled: Indices, rest: Indices) -> Mask:
         return (self.values[peeled] < 0) & bool(self.values[rest].min() >= 0)

@@ -55,8 +55,7 @@ def are_placeholders(groups: Indices, classes: Indices) -> Mask:
     is_large = sizes > max(_LARGE_SHARE * len(groups), _TIMES_USUAL_SIZE * float(np.median(sizes)))
     for group in np.flatnonzero(is_large):
         is_large[group] = np.ptp(classes[codes == group]) > 0
-    of_rows: Mask = is_large[codes]
-    return of_rows
+    return is_large[codes]
 
 
 def id_notice(column: str) -> Notice:

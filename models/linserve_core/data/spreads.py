@@ -91,8 +91,7 @@ def _down_columns(operation: np.ufunc, numbers: Floats) -> Floats:
     if numbers.flags.c_contiguous and width and (whole := n_rows - n_rows % abreast):
         folded = operation.reduce(numbers[:whole].reshape(-1, abreast * width))
         numbers = np.vstack([folded.reshape(abreast, width), numbers[whole:]])
-    result: Floats = operation.reduce(numbers)
-    return result
+    return operation.reduce(numbers)
 
 
 def _moments(

@@ -121,8 +121,7 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
     def _scores(self, weights: Floats, rows: Coded) -> Floats:
         # A matrix product rounds a row differently according to its place in the batch, which
         # would break ties between equal rows. One dot product per row doesn't.
-        scores: Floats = np.vecdot(self.transform(rows).toarray()[:, None, :], weights)
-        return scores
+        return np.vecdot(self.transform(rows).toarray()[:, None, :], weights)
 
     @cached_property
     def _by_column(self) -> tuple[Indices, Indices, Floats]:

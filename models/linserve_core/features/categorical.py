@@ -152,8 +152,7 @@ class Categorical(FeatureKind[CategoryEncoding]):
 
 
 def _looked_up(tables: Floats, starts: Indices, ones: Floats, rows: Coded) -> Floats:
-    scores: Floats = np.vecdot(tables.take(rows.levels + starts, axis=1), ones).T
-    return scores
+    return np.vecdot(tables.take(rows.levels + starts, axis=1), ones).T
 
 
 def _encoding(name: str, totals: LevelTotals) -> CategoryEncoding:

@@ -21,10 +21,10 @@ class DenseMatrix(Matrix):
 
     def times(self, weights: Floats) -> Floats:
         # Laid out score after score, which makes a sum over a row's scores several times quicker.
-        return np.transpose(weights.T @ self._stored.T)
+        return (weights.T @ self._stored.T).T
 
     def transposed_times(self, values: Floats) -> Floats:
-        return np.transpose(values.T @ self._stored)
+        return (values.T @ self._stored).T
 
     def add_gram(self, total: Floats, row_weights: Floats | None) -> None:
         array = weighted = self.array
@@ -38,7 +38,7 @@ class DenseMatrix(Matrix):
         total += array.T @ weighted
 
     def toarray(self) -> Floats:
-        return np.asarray(self.array)
+        return self.array
 
     def squared(self) -> Matrix:
         return DenseMatrix(self.array**2)

@@ -17,17 +17,17 @@ class SparseMatrix(Matrix):
         self.array, self.width = array, array.shape[1]
 
     def times(self, weights: Floats) -> Floats:
-        return np.asarray(self.array @ weights)
+        return self.array @ weights
 
     def transposed_times(self, values: Floats) -> Floats:
-        return np.asarray(self.array.T @ values)
+        return self.array.T @ values
 
     def add_gram(self, total: Floats, row_weights: Floats | None) -> None:
         weighted = self.array if row_weights is None else self.array * row_weights[:, None]
         total += (self.array.T @ weighted).toarray()
 
     def toarray(self) -> Floats:
-        return np.asarray(self.array.toarray())
+        return self.array.toarray()
 
     def squared(self) -> Matrix:
         return SparseMatrix(self.array**2)

@@ -61,8 +61,7 @@ def student_quantile(freedom: int) -> float:
 def accuracy_influences(confusion: Floats) -> Floats:
     """How far a row in each cell of the confusion matrix moves the accuracy."""
     total = confusion.sum()
-    influences: Floats = (np.eye(len(confusion)) - confusion.trace() / total) / total
-    return influences
+    return (np.eye(len(confusion)) - confusion.trace() / total) / total
 
 
 def f1_influences(confusion: Floats, indices: list[int]) -> Floats:
@@ -71,8 +70,7 @@ def f1_influences(confusion: Floats, indices: list[int]) -> Floats:
     is_counted = np.isin(np.arange(len(sizes)), indices) & (sizes > 0)
     rates = is_counted / np.where(is_counted, sizes, 1) / max(is_counted.sum(), 1)
     losses = rates * 2 * confusion.diagonal() / np.where(is_counted, sizes, 1)
-    influences: Floats = np.diag(2 * rates) - losses - losses[:, None]
-    return influences
+    return np.diag(2 * rates) - losses - losses[:, None]
 
 
 def design_effects(outcomes: Outcomes) -> DesignEffects:
@@ -151,8 +149,7 @@ def auc_interval(outcomes: Outcomes, scores: ScoreFigures) -> Interval | None:
 
 def _class_shares(confusion: Floats) -> Floats:
     """Of the actual classes, and of the predicted."""
-    shares: Floats = np.array([confusion.sum(axis=1), confusion.sum(axis=0)]) / confusion.sum()
-    return shares
+    return np.array([confusion.sum(axis=1), confusion.sum(axis=0)]) / confusion.sum()
 
 
 def _trials(share: float, spread: float, otherwise: float) -> float:

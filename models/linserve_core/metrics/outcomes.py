@@ -116,8 +116,7 @@ class Outcomes:
     @cached_property
     def of_actual(self) -> Floats:
         """The probability that each row gave to its own class."""
-        own: Floats = self.probabilities[np.arange(len(self)), self.actual]
-        return own
+        return self.probabilities[np.arange(len(self)), self.actual]
 
     @property
     def log_losses(self) -> Floats:

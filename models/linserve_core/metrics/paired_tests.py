@@ -51,8 +51,7 @@ class Evaluation:
         return cls(metrics, influences, unseen, outcomes.weights, outcomes.groups)
 
     def figure(self, criterion: Criterion) -> float | None:
-        value: float | None = getattr(self.metrics, criterion)
-        return value
+        return getattr(self.metrics, criterion)
 
 
 def _unseen_in_mean(counts: Indices) -> float:

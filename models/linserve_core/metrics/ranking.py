@@ -88,8 +88,7 @@ class Ranking:
         )
 
     def _precision(self) -> Floats:
-        precision: Floats = self._true / (self._true + self._false)
-        return precision
+        return self._true / (self._true + self._false)
 
     def _thinned(self, most_points: int) -> Indices:
         """Evenly spaced along the ROC curve, so a rare class's steep start keeps its detail."""

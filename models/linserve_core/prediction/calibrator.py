@@ -44,8 +44,7 @@ class Isotonic(Record):
 
     def corrected(self, log_odds: Floats) -> Floats:
         probabilities = np.interp(log_odds, self.log_odds, self.probabilities)
-        corrected: Floats = np.log(probabilities) - np.log1p(-probabilities)
-        return corrected
+        return np.log(probabilities) - np.log1p(-probabilities)
 
 
 class Calibrator(Record):

@@ -12,8 +12,7 @@ _BOTH_SIDES = np.array([-1.0, 1.0])
 
 
 def log_sigmoid(scores: Floats) -> Floats:
-    result: Floats = np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
-    return result
+    return np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
 
 
 def log_softmax(scores: Floats) -> Floats:

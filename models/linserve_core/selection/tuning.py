@@ -86,4 +86,4 @@ def with_decision(
 
 
 def _prior_log_odds(fit: Fit) -> Floats:
-    return np.ravel(links.class_log_odds(np.log(fit.class_totals)[None], "softmax"))
+    return links.class_log_odds(np.log(fit.class_totals)[None], "softmax")[0]

@@ -103,8 +103,7 @@ class FirthObjective(Objective):
         return hessian[np.ix_(self.free, self.free)]
 
     def _factor(self, point: Floats) -> Floats:
-        factor: Floats = linalg.cholesky(super().hessian(point), lower=True)
-        return factor
+        return linalg.cholesky(super().hessian(point), lower=True)
 
     def _whitening(self, factor: Floats) -> list[Floats]:
         whitening = np.zeros((self.design.width, len(factor)))

@@ -73,8 +73,7 @@ def minimise_without_hessian(objective: Objective, start: Floats, good_enough: f
 
     def as_point(parts: Floats) -> Floats:
         above, below = parts.reshape(2, -1)
-        point: Floats = (above - below) * scale
-        return point
+        return (above - below) * scale
 
     def value_and_gradient(parts: Floats) -> tuple[float, Floats]:
         point = as_point(parts)

@@ -14,8 +14,7 @@ _MAX_CONJUGATE_GRADIENTS = 500
 
 def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:
     factor, scale = _factorise(matrix)
-    solution: Floats = linalg.cho_solve((factor, False), right * scale) * scale
-    return solution
+    return linalg.cho_solve((factor, False), right * scale) * scale
 
 
 def invert_semidefinite(matrix: Floats) -> Floats:

@@ -177,8 +177,7 @@ class SufficientStatistics(EarlierRows):
     def products(self) -> Floats:
         """Xᵀ·X under some positive row weights, which is enough to tell the terms' rank."""
         if moments := self.moments:
-            products: Floats = moments.scatter + (moments.means.T * moments.totals) @ moments.means
-            return products
+            return moments.scatter + (moments.means.T * moments.totals) @ moments.means
         width = self.encoder.width
         hessians = (loss.expansion.hessian for loss in self.losses)
         by_score = (own.reshape(2 * (len(own) // width, width)) for own in hessians)

@@ -45,8 +45,7 @@ class Services:
 
 
 def services(request: Request) -> Services:
-    found: Services = request.scope["app"].state["services"]
-    return found
+    return request.scope["app"].state["services"]
 
 
 def query_options(request: Request, schema: type[Options]) -> Options:

@@ -9,5 +9,4 @@ def header(scope: Scope, name: bytes) -> str:
     if known is None:
         # Reversed, so that of a repeated header the first counts, as it does in Starlette.
         known = scope["linserve.headers"] = dict(reversed(scope["headers"]))
-    value: bytes = known.get(name, b"")
-    return value.decode("latin-1")
+    return known.get(name, b"").decode("latin-1")

@@ -99,8 +99,7 @@ class Numerals:
     @cached_property
     def is_number(self) -> Mask:
         # Against the members themselves, numpy would first widen every form to 64 bits.
-        is_number: Mask = (self.forms == Form.NUMBER.value) | (self.forms == Form.PADDED.value)
-        return is_number
+        return (self.forms == Form.NUMBER.value) | (self.forms == Form.PADDED.value)
 
     def at(self, values: Floats, rows: slice) -> Floats:
         """Spreads a number for each value over these rows."""

@@ -122,5 +122,4 @@ def _plain_decimals(text: pa.ChunkedArray) -> Floats | None:
 
 
 def _mask(booleans: pa.Array) -> Mask:
-    mask: Mask = booleans.to_numpy(zero_copy_only=False)
-    return mask
+    return booleans.to_numpy(zero_copy_only=False)

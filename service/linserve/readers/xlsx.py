@@ -138,5 +138,4 @@ def _plain(value: Any) -> Value:
         return value.value
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
         return str(value)
-    plain: Value = int(value) if isinstance(value, float) and value.is_integer() else value
-    return plain
+    return int(value) if isinstance(value, float) and value.is_integer() else value

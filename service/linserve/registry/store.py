@@ -50,8 +50,7 @@ def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:
 
 def live_number(connection: sa.Connection, name: str) -> int | None:
     query = sa.select(models.c.live_version).where(models.c.name == name)
-    number: int | None = connection.scalar(query)
-    return number
+    return connection.scalar(query)
 
 
 def add_version(connection: sa.Connection, name: str, summary: Summary, **columns: Any) -> int:

@@ -140,8 +140,7 @@ def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
     if labelled.table.reading.is_sheet and not isinstance(classes[0], str):
         values = _typed(values)
     found = [known.find(value_text(value)) for value in values]
-    actual: Indices = np.array([-1 if text is None else indices[text] for text in found])[codes]
-    return actual
+    return np.array([-1 if text is None else indices[text] for text in found])[codes]
 
 
 def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
@@ -167,8 +166,7 @@ def _unlabelled(table: Table, cells: Cells, is_whole: bool) -> Mask:
     is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
     others = _typed([values[index] for index in np.flatnonzero(~is_missing)])
     are_typed = is_whole and len(set(others)) > 1 and not isinstance(others[0], str)
-    unlabelled: Mask = (is_missing if are_typed else is_void)[codes]
-    return unlabelled
+    return (is_missing if are_typed else is_void)[codes]
 
 
 def _typed(values: list[Value]) -> list[Value]:
