@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from pydantic import Field
-
-from linserve_core.records import Label, Record
+from linserve_core.records import OPTIONAL, Label, Record
 
 LONGEST_QUOTE = 60
 MOST_LISTED = 10
-# Leaves a field out of the JSON where it says nothing.
-OPTIONAL = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Remedy(Record):

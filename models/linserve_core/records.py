@@ -1,6 +1,7 @@
 """The base of everything that is stored or sent, and the types that its fields share."""
 
 import math
+import operator
 from typing import Annotated, Any
 
 import numpy as np
@@ -21,6 +22,10 @@ Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Label = StrictBool | StrictInt | StrictStr
 Interval = Annotated[list[float], Field(min_length=2, max_length=2)]
+# The default of a field that is left out of the JSON where it says nothing.
+OPTIONAL: Any = Field(default=None, exclude_if=lambda value: value is None)
+OPTIONAL_FLAG: Any = Field(default=False, exclude_if=operator.not_)
+OPTIONAL_LIST: Any = Field(default=[], validate_default=True, exclude_if=operator.not_)
 
 # Every interval is at 95%: this many standard errors to each side.
 Z_95 = 1.959963984540054

@@ -3,8 +3,8 @@
 from http import HTTPStatus
 from typing import Self
 
-from linserve_core.errors import OPTIONAL, LinserveError, Remedy
-from linserve_core.records import Record
+from linserve_core.errors import LinserveError, Remedy
+from linserve_core.records import OPTIONAL, Record
 
 _LONGEST_COLUMN = 200
 # Any other refusal is of input that was understood but can't be used: 422.

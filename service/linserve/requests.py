@@ -35,7 +35,7 @@ from linserve_core.options import (
     refuse_option,
     refuse_unknown_options,
 )
-from linserve_core.records import Label, Record
+from linserve_core.records import OPTIONAL, Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
@@ -49,7 +49,7 @@ _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
 
 
 class NoOptions(Record):
-    pass
+    """The options of a call that takes none."""
 
 
 class VersionOption(Record):
@@ -80,7 +80,7 @@ class ImportOptions(Record):
 
 
 class PreviewOptions(ReadOptions):
-    pass
+    """The options of listing a table's columns."""
 
 
 class PromoteOptions(Record):
@@ -101,23 +101,19 @@ class LearnOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
 
 
 class SourceOption(Record):
-    source: Annotated[str, Field(min_length=1)] | None = Field(
-        default=None, exclude_if=lambda source: source is None
-    )
+    source: Annotated[str, Field(min_length=1)] | None = OPTIONAL
     """In place of rows: a Parquet or CSV file, or a folder of them, of any size, as a path under
     the server's LINSERVE_SOURCE_ROOT."""
 
 
 class LikeOption(Record):
-    like: Literal["live"] | VersionNumber | None = Field(
-        default=None, exclude_if=lambda like: like is None
-    )
+    like: Literal["live"] | VersionNumber | None = OPTIONAL
     """Start from the options and column types of the live version, or of the one with this number.
     Other options override those, and lists of columns add to them."""
 
 
 class TrainOptions(SourceOption, PromoteOptions, LearnOptions, LikeOption):
-    pass
+    """The options of training."""
 
 
 class UpdateOptions(ReadOptions, ImportOptions, WeightsOption, TargetOption):
@@ -149,7 +145,7 @@ class CandidatesOption(Record):
 
 
 class CompareOptions(LearnOptions, CandidatesOption):
-    pass
+    """The options of comparing candidates."""
 
 
 class ThresholdOptions(VersionOption):
@@ -159,11 +155,11 @@ class ThresholdOptions(VersionOption):
 
 
 class TransformOptions(ReadOptions, IdOption, VersionOption):
-    pass
+    """The options of projecting rows."""
 
 
 class ScoreOptions(TransformOptions, ThresholdOptions):
-    pass
+    """The options of scoring rows."""
 
 
 class ExplainOptions(ScoreOptions):
@@ -173,11 +169,11 @@ class ExplainOptions(ScoreOptions):
 
 
 class DriftOptions(ReadOptions, WeightsOption, VersionOption):
-    pass
+    """The options of measuring drift."""
 
 
 class MetricsOptions(ReadOptions, WeightsOption, TargetOption, ThresholdOptions):
-    pass
+    """The options of measuring a version on labelled rows."""
 
 
 RowOptions = TypeVar("RowOptions", bound=ReadOptions)

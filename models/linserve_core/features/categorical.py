@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from linserve_core.checks import Rule, add_up, are_distinct
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name, level_term
@@ -19,7 +19,7 @@ from linserve_core.features.expression import Expression
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.matrices.sparse import OneHotMatrix
 from linserve_core.options import FitOptions
-from linserve_core.records import Floats, Indices, Record
+from linserve_core.records import OPTIONAL_FLAG, Floats, Indices, Record
 
 
 class CategoryEncoding(Record):
@@ -29,7 +29,7 @@ class CategoryEncoding(Record):
     levels: list[str]
     pooled: list[str]
     """In format 1, rare levels that share one term, which follows those of `levels`."""
-    pools_the_rest: bool = Field(default=False, exclude_if=lambda pools: not pools)
+    pools_the_rest: bool = OPTIONAL_FLAG
     """Whether every other level, rare or never seen, shares that term, so that none is named."""
     shares: list[float]
     """Each term's share of the training rows."""

@@ -7,7 +7,6 @@ from itertools import accumulate, compress, groupby, pairwise
 from typing import Any, Self, cast
 
 import numpy as np
-from pydantic import Field
 
 from linserve_core.checks import Rule
 from linserve_core.data.columns import Features
@@ -22,9 +21,6 @@ from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.split import side_by_side
 from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Indices, Mask, Record
-
-# The default of any further kind, which then adds no key to a model that has none of it.
-OPTIONAL: Any = Field(default=[], validate_default=True, exclude_if=lambda kind: not kind)
 
 
 class Encoder(Record):

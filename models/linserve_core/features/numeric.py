@@ -25,7 +25,15 @@ from linserve_core.features.expression import Expression
 from linserve_core.limits import MAX_MAGNITUDE, MAX_SCALE
 from linserve_core.matrices.dense import DenseMatrix, StandardisedMatrix
 from linserve_core.options import FitOptions
-from linserve_core.records import Floats, Indices, Interval, Record
+from linserve_core.records import (
+    OPTIONAL,
+    OPTIONAL_FLAG,
+    OPTIONAL_LIST,
+    Floats,
+    Indices,
+    Interval,
+    Record,
+)
 
 # Far past where any probability saturates, and far short of overflow.
 _LARGEST_STANDARDISED = 1e150
@@ -47,7 +55,7 @@ class NumberEncoding(Record):
     """How one number, or one element of a vector, is scaled and filled."""
 
     name: str
-    element: int | None = Field(default=None, exclude_if=lambda element: element is None)
+    element: int | None = OPTIONAL
     """Its index in its column, if that is a vector."""
 
     centre: float
@@ -58,10 +66,10 @@ class NumberEncoding(Record):
     """The population standard deviation after filling blanks; 0 for a constant column."""
     has_blanks: bool
     blank_share: float
-    sentinels: list[Sentinel] = Field(default_factory=list, exclude_if=lambda own: not own)
-    range: Interval | None = Field(default=None, exclude_if=lambda ends: ends is None)
+    sentinels: list[Sentinel] = OPTIONAL_LIST
+    range: Interval | None = OPTIONAL
     """The least and greatest values learnt, rounded outwards."""
-    capped: bool = Field(default=False, exclude_if=lambda capped: not capped)
+    capped: bool = OPTIONAL_FLAG
     """Whether a value beyond `range` counts as its nearer end."""
 
     @property

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from linserve_core.errors import Notice
 from linserve_core.metrics.curves import Curves
-from linserve_core.records import Interval, Label, Record
+from linserve_core.records import OPTIONAL, Interval, Label, Record
 
 EvaluatedOn = Literal["cross_validation", "holdout", "training", "posted"]
 
@@ -145,5 +145,5 @@ class Metrics(Headline):
 class VersionMetrics(Metrics):
     """How well a version does, on all the rows that it and its parents were judged on."""
 
-    batch: Metrics | None = Field(default=None, exclude_if=lambda batch: batch is None)
+    batch: Metrics | None = OPTIONAL
     """For an update, its parent's metrics on the latest batch alone, before that was learnt."""

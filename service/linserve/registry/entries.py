@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from linserve_core.errors import Notice
 from linserve_core.metrics.results import Difference, Headline
 from linserve_core.options import Criterion, Kind
-from linserve_core.records import Label, Record
+from linserve_core.records import OPTIONAL_LIST, Label, Record
 
 Action = Literal["train", "promote", "rollback"]
 
@@ -66,7 +64,7 @@ class Promotion(Record):
     """That of the version that was live."""
     difference: Difference | None = None
     """The first less the second."""
-    breaks: list[Notice] = Field(default_factory=list, exclude_if=lambda breaks: not breaks)
+    breaks: list[Notice] = OPTIONAL_LIST
     """What callers of the version that it replaced would notice, if anything."""
 
 

@@ -3,10 +3,8 @@
 from functools import cached_property
 from typing import Literal
 
-from pydantic import Field
-
 from linserve.readers.table import Reading
-from linserve_core.records import Record
+from linserve_core.records import OPTIONAL, Record
 
 ColumnType = Literal["number", "category", "vector", "ignored"]
 
@@ -18,9 +16,9 @@ class Column(Record):
     """The column's name; `x0`, `x1`, … for bare lists."""
     type: ColumnType
     """A number, a category, a vector of numbers, or left out."""
-    reason: str | None = Field(default=None, exclude_if=lambda reason: reason is None)
+    reason: str | None = OPTIONAL
     """Why it was left out, or why digits were taken as a category."""
-    unit: str | None = Field(default=None, exclude_if=lambda unit: unit is None)
+    unit: str | None = OPTIONAL
     """The currency or percent sign that its numbers had."""
 
 

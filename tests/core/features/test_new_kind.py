@@ -35,7 +35,8 @@ def client(tmp_path_factory, frame):
     (core / "features/squares.py").write_text(file, "utf-8")
     encoder, last = core / "features/encoder.py", "    categories: Categorical\n"
     source = encoder.read_text("utf-8").replace(last, last + line)
-    encoder.write_text(f"from linserve_core.features.squares import Squares\n{source}", "utf-8")
+    imports = "from .squares import Squares\nfrom ..records import OPTIONAL_LIST\n"
+    encoder.write_text(imports + source, "utf-8")
     frame.to_csv(folder / "rows.csv", index=False)
     path = os.pathsep.join([str(folder), os.environ.get("PYTHONPATH", "")])
     with running(folder / "data", PYTHONPATH=path, LINSERVE_SOURCE_ROOT=str(folder)) as server:
