@@ -38,7 +38,7 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
 
 
 def test_the_links_lead_somewhere():
-    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
+    for page in [*PAGES, ROOT / "CHANGELOG.md", ROOT / "CONTRIBUTING.md"]:
         for path, anchor in re.findall(r"]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
             target = page.parent / path if path else page
             assert target.stat().st_size, (page.name, path)
