@@ -1,7 +1,7 @@
 """What the pipeline asks of training rows, whether they are in memory or in partitions."""
 
 from collections.abc import Callable
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeVar
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.splits import Splits
@@ -60,3 +60,6 @@ class Dataset(Protocol):
 
     def scoring_rates(self, splits: Splits | None) -> Floats | None:
         """If too many rows are set aside to score them all, each class's chance of being scored."""
+
+
+AnyDataset = TypeVar("AnyDataset", bound=Dataset)

@@ -7,11 +7,11 @@ import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
-from linserve_core.data.dataset import Dataset
+from linserve_core.data.dataset import AnyDataset, Dataset
 from linserve_core.data.extremes import LEAST_STRETCH, Extremes
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
@@ -21,8 +21,6 @@ from linserve_core.features.numeric import NumberEncoding
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
 from linserve_core.records import Indices, Mask
-
-AnyDataset = TypeVar("AnyDataset", bound=Dataset)
 
 _ROWS_SCREENED = 1_000
 _WIDE_GAP, _UNEVEN_GAPS, _SHARE_TRIMMED = 0.4, 4, 0.04

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Generic
 
 from linserve.readers.options import ColumnOptions
 from linserve.readers.table import DecimalMark, Table
@@ -17,6 +18,7 @@ from linserve.schema.times import read_times
 from linserve.schema.vectors import read_vector
 from linserve.schema.weights import weigh
 from linserve_core.data.columns import Features
+from linserve_core.data.dataset import AnyDataset
 from linserve_core.data.grouping import RepeatingId
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import Notice, counted, notices_for, quote
@@ -25,15 +27,15 @@ from linserve_core.records import Indices, Label
 
 
 @dataclass(frozen=True)
-class TrainingSet:
-    """Posted rows, typed and ready to fit."""
+class TrainingSet(Generic[AnyDataset]):
+    """Rows that were posted or read from a source, typed and ready to fit."""
 
-    dataset: MemoryDataset
-    row_numbers: Indices
-    """Of the rows that were kept, among those sent."""
+    dataset: AnyDataset
     layout: Layout
     notices: list[Notice]
-    ids: RepeatingId | None
+    ids: RepeatingId | None = None
+    row_numbers: Indices | None = None
+    """Of the posted rows that were kept, among those sent."""
 
 
 def training_set(
@@ -42,7 +44,7 @@ def training_set(
     decimal: DecimalMark | None,
     classes: list[Label] | None,
     inherited: Inherited,
-) -> TrainingSet:
+) -> TrainingSet[MemoryDataset]:
     """Types posted rows. Those not to be learnt from are left out first, so as to sway no role."""
     labelled = split_labels(sent, inherited.target(options, sent))
     overrides = Overrides(sent, options, labelled.target, inherited)
@@ -75,7 +77,7 @@ def training_set(
     if column := find_repeating_id(table, candidates):
         ids = RepeatingId(column, read_groups(table.column(column)))
     dataset = MemoryDataset(features, labels, weights, groups, times)
-    return TrainingSet(dataset, table.row_numbers, roles.layout(labelled, numbers), notices, ids)
+    return TrainingSet(dataset, roles.layout(labelled, numbers), notices, ids, table.row_numbers)
 
 
 def read_features(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any, Protocol
 
@@ -12,8 +12,7 @@ import pyarrow as pa
 from linserve.errors import missing_extra
 from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited
-from linserve.schema.infer import blank_notices
-from linserve.schema.layout import Layout
+from linserve.schema.infer import TrainingSet, blank_notices
 from linserve.schema.target import NAME_TARGET
 from linserve.settings import Settings
 from linserve.sources.files import find_files
@@ -32,6 +31,7 @@ from linserve_core.options import refuse_option
 from linserve_core.records import Indices
 
 Progress = Callable[[float], None]
+Source = TrainingSet[PartitionedDataset]
 
 # Each would count one partition's rows.
 _OF_LEFT_OUT = ("unlabelled_rows", "weightless_rows")
@@ -45,15 +45,6 @@ class Runner(Parts, Protocol):
     def load(
         self, recipe: Recipe, partitions: list[Partition], progress: Progress
     ) -> SourceSummary: ...
-
-
-@dataclass(frozen=True)
-class Source:
-    """A source's rows, typed and ready to fit."""
-
-    rows: PartitionedDataset
-    layout: Layout
-    notices: list[Notice]
 
 
 @contextmanager
@@ -172,7 +163,9 @@ def _described(
     if n_left_out:
         message = f"Left out {counted(n_left_out, 'row')} in all: unlabelled, weightless or stray."
         notices.append(Notice(code="unlabelled_rows", message=message, column=layout.target))
-    return Source(rows, layout, [*notices, *roles.notices, *blank_notices(summary.blanks), *others])
+    return TrainingSet(
+        rows, layout, [*notices, *roles.notices, *blank_notices(summary.blanks), *others]
+    )
 
 
 def _approximated(n_typed: int, rows: PartitionedDataset) -> list[Notice]:

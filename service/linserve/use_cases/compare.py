@@ -48,7 +48,7 @@ class _Typed:
     """The table, typed by one choice of features."""
 
     features: dict[str, Any]
-    data: TrainingSet
+    data: TrainingSet[MemoryDataset]
     notices: list[Notice]
 
     @classmethod

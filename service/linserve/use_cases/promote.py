@@ -11,11 +11,12 @@ from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import StoredFiles
 from linserve_core.analysis.row_hashes import Hashes, are_repeated, row_hashes
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError, counted, quote, quote_some
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.paired_tests import Evaluation, difference
 from linserve_core.options import CRITERION_NAMES, Criterion
-from linserve_core.records import Floats, Indices, Mask
+from linserve_core.records import Floats, Mask
 
 _FEWEST_ROWS = 20
 _FEWEST_ROWS_IN_CLASS = 5
@@ -57,8 +58,7 @@ def score_champion(
 def decide(
     champion: Champion | Promotion,
     artifact: Artifact,
-    hashes: Hashes,
-    groups: Indices | None,
+    rows: MemoryDataset,
     challenger: Outcomes,
     criterion: Criterion,
 ) -> Promotion:
@@ -76,7 +76,8 @@ def decide(
     if challenger.groups is not None:
         is_seen = np.isin(challenger.groups, challenger.groups[is_seen])
     # A row's copy in another fold has taught it to the challenger.
-    is_seen |= are_repeated(champion.hashes, hashes, groups)[challenger.rows]
+    hashes = row_hashes(artifact.model.encoder, rows.features)
+    is_seen |= are_repeated(champion.hashes, hashes, rows.groups)[challenger.rows]
     own = challenger.take(~is_seen)
     counts = np.sort(np.bincount(own.actual, minlength=2))
     if len(own) < _FEWEST_ROWS or counts[-2] < _FEWEST_ROWS_IN_CLASS:
