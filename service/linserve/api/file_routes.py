@@ -3,7 +3,6 @@
 import asyncio
 from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import Any
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -13,7 +12,6 @@ from linserve.api.context import Name, query_options, services
 from linserve.api.openapi import FILE, query_of
 from linserve.errors import missing_extra
 from linserve.export_formats import EXPORT_FORMATS
-from linserve.jobs.pool import Task
 from linserve.registry import store
 from linserve.registry.store import Stored
 from linserve.requests import ExportOptions, ReportOptions
@@ -35,8 +33,8 @@ async def report(name: Name, request: Request) -> Response:
     options, found = query_options(request, ReportOptions), services(request)
     stored = await found.catalog.get(name, options.version)
     kept = await found.database.read(store.kept, name, stored.identity.version, "points")
-    points = kept.get("points")
-    page = await _draw(request, "linserve.report.page:render", (stored.bare(), points, options))
+    argument = stored.bare(), kept.get("points"), options
+    page = await found.renderers.call("linserve.report.page:render", argument)
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
 
 
@@ -61,17 +59,11 @@ async def export(name: Name, request: Request) -> Response:
     elif format.extra is None:
         content = await asyncio.to_thread(resolve_name(format.writer), stored, None)
     elif find_spec(format.extra):
-        content = await _draw(request, format.writer, stored.bare())
+        content = await found.renderers.call(format.writer, stored.bare())
     else:
         raise missing_extra(format.title, format.extra)
     headers = _saved_as("attachment", stored, options.format)
     return Response(content, headers=headers, media_type=format.media_type)
-
-
-async def _draw(request: Request, function: str, argument: object) -> Any:
-    pool = services(request).renderers
-    with pool.reserve(0):
-        return await pool.run(Task(function, argument))
 
 
 def _saved_as(disposition: str, stored: Stored, suffix: str) -> dict[str, str]:
