@@ -39,7 +39,9 @@ class ApiFlag(click.Option):
         forms = [form for form in schema.get("anyOf", [schema]) if form["type"] != "null"]
         types = {form["type"] for form in forms}
         words = [word for form in forms for word in form.get("enum", [form.get("const")]) if word]
-        self.switch_values = [*_TRUTH_VALUES, *words] if "boolean" in types else []
+        # A label may be a boolean too, but it may be anything else.
+        is_switch = "boolean" in types and len(forms) == 1 + bool(words)
+        self.switch_values = [*_TRUTH_VALUES, *words] if is_switch else []
         metavar = next((own.upper() for own in ("integer", "number") if {own} == types), "TEXT")
         help = " ".join(schema["description"].split())
         if self.switch_values:

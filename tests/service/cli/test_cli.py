@@ -121,6 +121,12 @@ def test_a_switch_takes_a_value_but_never_the_file(run, server, model, words, ex
     assert json.loads(run(*first, *words))["options"]["standardize"] is expected
 
 
+def test_a_label_is_a_flags_value_though_it_could_be_a_boolean(run, model, tmp_path):
+    (path := tmp_path / "rows.csv").write_text(CUSTOMERS.read_text().replace(",Yes", ",gone"))
+    shown = run("train", model.name, path, "--target", "Churn", "--positive", "gone", "--json")
+    assert json.loads(shown)["options"]["positive"] == "gone"
+
+
 def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
     rows = CUSTOMERS.read_text().replace("Months", "Months in").splitlines()
     cells = rows[3].split(",")
