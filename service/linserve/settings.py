@@ -1,11 +1,12 @@
 """Settings, read from the environment."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import platformdirs
 from pydantic import Field, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from linserve_core.errors import LinserveError
 
@@ -13,8 +14,17 @@ Megabytes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Secret = Annotated[str | None, Field(repr=False)]
 
 
-class Settings(BaseSettings, env_prefix="LINSERVE_", frozen=True):
+class Settings(BaseSettings):
     """The server's settings. Each is the variable of the same name in capitals, after LINSERVE_."""
+
+    model_config = SettingsConfigDict(
+        frozen=True,
+        # Or a stray linserve_admin_key could undo the real one.
+        case_sensitive=True,
+        env_prefix="LINSERVE_",
+        alias_generator=lambda name: f"LINSERVE_{name.upper()}",
+        validate_by_name=True,
+    )
 
     data_dir: Path = Field(default_factory=lambda: platformdirs.user_data_path("linserve", False))
     database_url: Secret = None
@@ -40,7 +50,7 @@ class Settings(BaseSettings, env_prefix="LINSERVE_", frozen=True):
     @classmethod
     def _absolute(cls, path: Any) -> Any:
         is_local = path and "://" not in str(path)
-        return type(path)(Path(path).expanduser().absolute()) if is_local else path
+        return type(path)(Path(os.path.expanduser(path)).absolute()) if is_local else path
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -49,7 +59,7 @@ class Settings(BaseSettings, env_prefix="LINSERVE_", frozen=True):
             settings = cls()
         except ValidationError as error:
             fault = error.errors()[0]
-            detail = fault["msg"].replace("Input", f"LINSERVE_{fault['loc'][0]}".upper())
+            detail = fault["msg"].replace("Input", str(fault["loc"][0]))
             raise LinserveError("invalid_setting", f"{detail}.") from None
         if len(set(settings.keys)) < len(settings.keys):
             raise LinserveError("invalid_setting", "Two LINSERVE_…_KEY settings are the same key.")

@@ -33,3 +33,11 @@ def test_paths_are_made_absolute_and_urls_are_left(read):
 def test_a_bad_value_is_refused_by_its_variables_name(read, name, text):
     with pytest.raises(LinserveError, match=f"^LINSERVE_{name} should be"):
         read(**{name: text})
+
+
+def test_a_variable_in_another_case_undoes_no_key(read, monkeypatch):
+    monkeypatch.setenv("LINSERVE_ADMIN_KEY", "s3cret")
+    for name in ("linserve_admin_key", "LINSERVE_admin_key", "admin_key"):
+        monkeypatch.setenv(name, "")
+    assert read().admin_key == "s3cret"
+    assert Settings(admin_key="given").admin_key == "given"
