@@ -54,5 +54,5 @@ def stray_notice(
         f"{start}: {listed}. Beside the other classes, so few look like a slip or a row of totals. "
         "Correct them."
     )
-    remedy = Remedy(goal="list every label to learn", option="classes")
+    remedy = Remedy(goal="keep them, by listing every label to learn", option="classes")
     return Notice(code="stray_labels", message=message, column=column).offering(remedy)

@@ -3,7 +3,7 @@
 from linserve.readers.numerals import Form, read_numeral
 from linserve.readers.spelling import header_key
 from linserve.registry.artifact import Artifact
-from linserve_core.errors import Notice, notices_for, quote, quote_some
+from linserve_core.errors import Notice, Remedy, notices_for, quote, quote_some
 
 _CODE = "breaks_callers"
 
@@ -46,8 +46,9 @@ def breaking_changes(old: Artifact, number: int, new: Artifact) -> list[Notice]:
             added_columns(old, new),
             lambda name: (
                 f"This version needs {quote(name)}, and {replaced} did not. Callers without it "
-                "are refused. If that is a slip, roll back and train with `like`."
+                "are refused. If that is a slip, roll back."
             ),
+            Remedy(goal="train with an earlier version's columns", option="like"),
         ),
         *notices_for(
             _CODE,

@@ -1,12 +1,12 @@
 """What each column of a training table is used for, and how the user is told of it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from linserve.schema.layout import Column, ColumnType, Layout
 from linserve.schema.numbers import Numbers
 from linserve.schema.target import Labelled
-from linserve_core.errors import AS_CATEGORY, AS_NUMBERS, Notice, notices_for, quote
+from linserve_core.errors import AS_NUMBERS, Notice, Remedy, notices_for, quote
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Role:
     """Above 0 if the column could be echoed beside the scores; the highest is."""
     size: int | None = None
     """How many elements a vector has."""
+    remedies: Sequence[Remedy] = field(default=(), compare=False)
+    """For a column that was left out, the way to learn from it, if that would work."""
 
 
 NUMBER, CATEGORY = Role("number"), Role("category")
@@ -71,13 +73,13 @@ class ColumnRoles:
     def notices(self) -> list[Notice]:
         """Warnings of the inferred roles that the user may want to override."""
         inferred = self.inferred
-        return notices_for(
+        left_out = notices_for(
             "ignored_column",
             [name for name, role in inferred.items() if role.type == "ignored"],
             lambda name: f"{quote(name)} was left out. {inferred[name].reason}",
-            AS_CATEGORY,
-            AS_NUMBERS,
-        ) + notices_for(
+        )
+        offers = [n.offering(*inferred[n.column].remedies) if n.column else n for n in left_out]
+        return offers + notices_for(
             "codes_as_category",
             [name for name, role in inferred.items() if role.type == "category" and role.reason],
             lambda name: f"{quote(name)} was learnt as a category. {inferred[name].reason}",

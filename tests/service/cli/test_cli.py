@@ -142,6 +142,16 @@ def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
         assert "To learn the column as a category, use --categorical CustomerID." in shown
 
 
+def test_a_column_that_is_left_out_is_offered_only_a_remedy_that_works(run, model, tmp_path):
+    lines = [f"{n},2024-01-{n % 9 + 1:02},,N{n}x,{n % 7},{n % 2}" for n in range(120)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["row,day,empty,code,x,y", *lines]))
+    command = ["train", model.name, path, "--target", "y", "--folds", "0"]
+    flags = re.findall(r"To learn the [\w ]+, use (--[^.]+)\.", " ".join(run(*command).split()))
+    assert flags == ["--numeric row", "--categorical day"]
+    version = json.loads(run(*command, *" ".join(flags).split(), "--json"))
+    assert [own["name"] for own in version["inputs"]] == ["row", "day", "x"]
+
+
 def test_a_remedy_that_is_a_request_is_worded_as_a_command(run, model):
     assert "run `linserve models`." in run("metrics", model.name, exit_code=1)
     model.train(CUSTOMERS.read_bytes(), target="Churn", promote=False)

@@ -1,5 +1,7 @@
 """Giving each column its role: the one that the options state, or else the rules' verdict."""
 
+from dataclasses import replace
+
 from linserve.readers.cells import ListCells
 from linserve.readers.table import Table
 from linserve.schema.column_typing import rules
@@ -7,13 +9,19 @@ from linserve.schema.column_typing.names import is_named_as_id, may_be_id
 from linserve.schema.column_typing.overrides import Overrides
 from linserve.schema.column_typing.profile import ColumnProfile
 from linserve.schema.roles import EMPTY, ID, NESTED, NUMBER, ColumnRoles, Role
-from linserve_core.errors import LinserveError, Remedy, quote
+from linserve_core.errors import AS_CATEGORY, AS_NUMBERS, LinserveError, Remedy, quote
 
 
 def infer_role(column: ColumnProfile) -> Role:
     """The verdict of the first rule that has one."""
     own_rules, default = rules.RULES[column.content]
-    return next(filter(None, (rule(column) for rule in own_rules)), default)
+    role = next(filter(None, (rule(column) for rule in own_rules)), default)
+    if role.type != "ignored" or role in (EMPTY, NESTED):
+        return role
+    if column.content != "text":
+        return replace(role, remedies=[AS_NUMBERS])
+    # Levels of one row each would all be pooled.
+    return role if column.is_all_distinct else replace(role, remedies=[AS_CATEGORY])
 
 
 def assign_roles(sent: Table, table: Table, overrides: Overrides) -> ColumnRoles:
