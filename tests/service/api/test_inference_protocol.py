@@ -264,3 +264,12 @@ def test_the_client_raises_our_sentence_and_other_sites_are_refused(server, clie
         "/v2/models/tensors/infer", json={"inputs": [ONE]}, headers=foreign
     )
     assert (response.status_code, list(response.json())) == (403, ["error"])
+
+
+def test_json_may_start_with_a_byte_order_mark(server, numeric):
+    body = json.dumps({"inputs": [ONE]})
+    plain, marked = (
+        ok(server.client.post("/v2/models/tensors/infer", content=body.encode(encoding)))
+        for encoding in ("utf-8", "utf-8-sig")
+    )
+    assert marked == plain

@@ -4,6 +4,7 @@ import base64
 import math
 import struct
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -102,7 +103,7 @@ def _parse(text: bytes) -> Any:
     check_json_size(text)
     try:
         # Triton's client writes a blank as a bare NaN, which orjson and simdjson refuse.
-        return from_json(text, allow_inf_nan=True, cache_strings="keys")
+        return from_json(text.removeprefix(BOM_UTF8), allow_inf_nan=True, cache_strings="keys")
     except ValueError:
         _refuse("The body is not valid JSON. If it has binary data, send its JSON's length too.")
 
