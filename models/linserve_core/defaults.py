@@ -65,7 +65,7 @@ def _refuse(options: FitOptions, names: Sequence[str], reason: str) -> None:
     """A value that asks for nothing, such as an `l2` of 0 with LDA, holds and is let through."""
     for name in names:
         if getattr(options, name) not in (None, "auto" if name == "solver" else 0):
-            refuse_option(f"`{name}` {reason}.", name)
+            refuse_option(f"`{name}` {reason}.")
 
 
 def _of_regression(options: FitOptions) -> dict[str, object]:

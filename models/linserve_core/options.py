@@ -1,5 +1,6 @@
 """The options of fitting and of evaluation, declared once for Python, JSON and OpenAPI."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NoReturn, TypeVar
 
@@ -123,8 +124,10 @@ class EvaluationOptions(Record):
     is still fitted on all the rows."""
 
 
-def refuse_option(cause: str, option: str | None = None) -> NoReturn:
-    raise LinserveError("invalid_option", cause, option=option)
+def refuse_option(cause: str) -> NoReturn:
+    """The option at fault is the first that the sentence sets in backticks."""
+    named = re.search(r"`(\w+)`", cause)
+    raise LinserveError("invalid_option", cause, option=named[1] if named else None)
 
 
 def refuse_unknown_options(given: Sequence[str], known: Sequence[str]) -> None:
@@ -153,7 +156,7 @@ def parse_options(schema: type[Options], given: Mapping[str, Any], *, strict: bo
         name = faults[0]["loc"][0]
         # A union reports one fault for each of its members.
         needs = dict.fromkeys(_need(fault) for fault in faults if fault["loc"][0] == name)
-        refuse_option(f"`{name}` should {', or '.join(needs)}.", str(name))
+        refuse_option(f"`{name}` should {', or '.join(needs)}.")
 
 
 def _need(fault: ErrorDetails) -> str:

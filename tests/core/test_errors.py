@@ -3,6 +3,7 @@ import pickle
 import pytest
 
 from linserve.errors import Problem
+from linserve_core import fit
 from linserve_core.errors import IGNORE_COLUMN, LinserveError, Notice, Remedy
 
 ERROR = LinserveError("invalid_number", "It is text.", "Bill", 3, remedies=[IGNORE_COLUMN])
@@ -40,3 +41,14 @@ def test_a_notice_keeps_its_cause_in_step_with_its_message():
 def test_a_notice_without_remedies_is_stored_as_it_always_was():
     stored = {"code": "leakage", "message": "List it in `ignore`.", "column": None}
     assert Notice.model_validate(stored, strict=True).prefixed("").offering().model_dump() == stored
+
+
+@pytest.mark.parametrize(
+    "option",
+    [{"l2": -1}, {"positive": "c"}, {"shrinkage": 0.5}, {"threshold": {"cost": 1}}, {"epochs": 5}],
+    ids=str,
+)
+def test_a_refused_option_is_named_as_data(option):
+    with pytest.raises(LinserveError) as refusal:
+        fit([[1], [2], [3], [4]], list("abab"), **option)
+    assert [refusal.value.option] == list(option)

@@ -135,4 +135,5 @@ def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
         "invalid_option",
         f"`{option}` names {quote(wanted)}, which is not a class. "
         f"The classes are {quote_some(classes)}.",
+        option=option,
     )

@@ -80,7 +80,7 @@ def _check_options(options: TrainOptions) -> None:
     for option, what in needs_memory.items():
         if what:
             refuse_option(
-                f"With a `source`, `{option}` can't {what}: that needs every row in memory. Leave "
+                f"`{option}` can't {what} with a `source`: that needs every row in memory. Leave "
                 "it out, or post the rows."
             )
 
