@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, Self, cast, overload
+from typing import Any, Self, overload
 
 from linserve.client import responses
 from linserve.client.connection import DEFAULT_URL, Connection, Progress, model_path
@@ -117,7 +117,7 @@ class Client:
             **options: Those of `train`; `candidates`, such as `[{"l2": 10}, {"kind": "lda"}]`; and
                 `rank_by`, the figure that picks the best.
         """
-        return cast(responses.Comparison, self._post("/compare", rows, options))
+        return self._post("/compare", rows, options)
 
     def predict(self, name: str, rows: Rows, **options: Any) -> responses.Predictions:
         """Predicts each row's class. Many rows go in batches, which one version answers.
@@ -127,22 +127,22 @@ class Client:
             rows: Rows with the model's columns.
             **options: Such as `version`, `threshold`, `id_column` and `progress`.
         """
-        return cast(responses.Predictions, self._score_json(name, "predict", rows, options))
+        return self._score_json(name, "predict", rows, options)
 
     def predict_proba(self, name: str, rows: Rows, **options: Any) -> responses.Probabilities:
         """Gives each row's class and its probability of each of `classes`. See `predict`."""
-        return cast(responses.Probabilities, self._score_json(name, "predict_proba", rows, options))
+        return self._score_json(name, "predict_proba", rows, options)
 
     def explain(self, name: str, rows: Rows, **options: Any) -> responses.Explanations:
         """Gives each column's contribution to each row's score.
 
         The parameters are those of `predict`, and `class_`, the class whose score is explained.
         """
-        return cast(responses.Explanations, self._score_json(name, "explain", rows, options))
+        return self._score_json(name, "explain", rows, options)
 
     def transform(self, name: str, rows: Rows, **options: Any) -> responses.Projections:
         """Projects rows onto an LDA model's discriminants. See `predict`; there is no threshold."""
-        return cast(responses.Projections, self._score_json(name, "transform", rows, options))
+        return self._score_json(name, "transform", rows, options)
 
     def predict_csv(self, name: str, rows: Rows, **options: Any) -> CsvScores:
         """Gives the predictions and probabilities as CSV that is safe to open in a spreadsheet.
@@ -166,8 +166,7 @@ class Client:
             **options: Such as `version` and `threshold`; with rows, also `target` and `weights`.
         """
         path = model_path(name, "metrics")
-        answer = self._get(path, **options) if rows is None else self._post(path, rows, options)
-        return cast(responses.Metrics, answer)
+        return self._get(path, **options) if rows is None else self._post(path, rows, options)
 
     def drift(self, name: str, rows: Rows, **options: Any) -> responses.Drift:
         """Measures how far each column, and the score, have moved from the training rows.
@@ -177,7 +176,7 @@ class Client:
             rows: Recent rows, which need no labels.
             **options: Such as `version` and `weights`.
         """
-        return cast(responses.Drift, self._post(model_path(name, "drift"), rows, options))
+        return self._post(model_path(name, "drift"), rows, options)
 
     def match(self, name: str, rows: Rows, **options: Any) -> responses.Match:
         """Pairs each treated row with a control of a like propensity score.
@@ -187,7 +186,7 @@ class Client:
             rows: Labelled rows, treated and not.
             **options: Such as `outcome`, the column whose difference is wanted, and `caliper`.
         """
-        return cast(responses.Match, self._post(model_path(name, "match"), rows, options))
+        return self._post(model_path(name, "match"), rows, options)
 
     def models(self) -> list[responses.Entry]:
         """Lists the models, each with the main figures of one version."""
@@ -199,20 +198,16 @@ class Client:
 
     def version(self, name: str, version: int | None = None) -> responses.Version:
         """Describes a `version` of the model `name` in full. Default: the live one."""
-        return cast(responses.Version, self._get(model_path(name), version=version))
+        return self._get(model_path(name), version=version)
 
     def promote(self, name: str, version: int) -> responses.Version:
         """Makes this `version` of the model `name` live, and returns it."""
-        answer = self._connection.send_for_json(
-            "PUT", model_path(name, "live"), json={"version": version}
-        )
-        return cast(responses.Version, answer)
+        path = model_path(name, "live")
+        return self._connection.send_for_json("PUT", path, json={"version": version})
 
     def rollback(self, name: str) -> responses.Version:
         """Makes the version of the model `name` that was live before live again, and returns it."""
-        return cast(
-            responses.Version, self._connection.send_for_json("POST", model_path(name, "rollback"))
-        )
+        return self._connection.send_for_json("POST", model_path(name, "rollback"))
 
     def delete(self, name: str) -> None:
         """Deletes the model `name`, with every version."""
@@ -261,7 +256,7 @@ class Client:
         if (promotion := version["promotion"]) and not promotion["promoted"]:
             number, reason = version["version"], promotion["reason"]
             _LOG.warning("Version %d of %r is stored, but not live. %s", number, name, reason)
-        return cast(responses.Version, version)
+        return version
 
     def _score(
         self, name: str, action: str, rows: Rows, options: dict[str, Any], form: type[Scores]
