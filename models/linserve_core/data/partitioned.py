@@ -1,4 +1,4 @@
-"""Rows that are too many for memory: in parts, which were dealt into buckets as they were read.
+"""Rows that are too many for memory: in parts, which were put into buckets as they were read.
 
 A bucket's rows share a fold for the metrics and a fold for tuning. So any split is a choice of
 buckets, and no row has to move.
@@ -15,7 +15,7 @@ import numpy as np
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
-from linserve_core.data.splits import Splits
+from linserve_core.data.splits import TUNING_FOLDS, Splits
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Indices, Label, Mask
@@ -81,7 +81,7 @@ class _Survey(Statistic[MemoryDataset, _Summary]):
 
 @dataclass(frozen=True)
 class PartitionedDataset:
-    """A `Dataset` of some of the buckets, numbered as fold + `n_folds` × tuning fold."""
+    """A `Dataset` of some buckets. Their numbers, modulo the count of folds, are their folds."""
 
     parts: Parts
     steps: Sequence[Step]
@@ -161,12 +161,12 @@ class PartitionedDataset:
         return replace(self, class_weights=by_class)
 
     def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
-        """These options have already had their say, when the rows were dealt."""
+        """These options have already had their say, when the rows were read."""
         folds = np.array(list(self.summaries)) % self.n_folds
         return self._usable(folds, [HELD_OUT] if share else np.unique(folds).tolist())
 
     def tuning_splits(self, seed: int) -> Splits:
-        folds = np.array(list(self.summaries)) // self.n_folds
+        folds = np.array(list(self.summaries)) % TUNING_FOLDS
         return self._usable(folds, np.unique(folds).tolist())
 
     def take(self, units: Indices) -> "PartitionedDataset":

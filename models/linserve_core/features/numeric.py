@@ -175,7 +175,7 @@ class Numeric(FeatureKind[NumberEncoding]):
 
     def can_stay_unscaled(self, numbers: Floats) -> bool:
         """Whether rows like these have nothing to fill, and would lose few digits as they are."""
-        if not self or self._flags:
+        if not numbers.size or self._flags:
             return False
         centres, scales = np.array([(n.centre, n.scale) for n in self]).T
         # Judged on typical rows, since one far value inflates the deviation.

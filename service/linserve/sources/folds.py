@@ -1,6 +1,7 @@
 """Giving a source's rows their folds, a table at a time.
 
-A row gets a fold for the metrics and, by another draw, one for any tuning. The pair is its bucket.
+A row's bucket gives both its fold for the metrics and its fold for any tuning. Five folds or more
+can serve for both. Fewer are each cut in five, by another draw.
 """
 
 from collections.abc import Iterator
@@ -24,7 +25,7 @@ from linserve_core.data.splits import TUNING_FOLDS
 from linserve_core.errors import LinserveError
 from linserve_core.records import Floats, Indices
 
-_MOST_ATTEMPTS = 6
+_MOST_ATTEMPTS = 12
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class FoldAssigner:
 
     @property
     def n_buckets(self) -> int:
-        return self.n_folds * (TUNING_FOLDS if self.options.tuned else 1)
+        return self.n_folds * (
+            TUNING_FOLDS if self.options.tuned and self.n_folds < TUNING_FOLDS else 1
+        )
 
     def grouped(self, dataset: MemoryDataset, table: Table, part: int) -> MemoryDataset:
         """A hash is the one name for a group that every partition agrees on."""
@@ -74,7 +77,7 @@ class FoldAssigner:
             buckets += np.where(next(draws) < self.options.holdout, HELD_OUT, HELD_OUT + 1)
         elif self.n_folds > 1:
             buckets += (next(draws) * self.n_folds).astype(np.intp)
-        if self.options.tuned:
+        if self.n_buckets > self.n_folds:
             buckets += (next(draws) * TUNING_FOLDS).astype(np.intp) * self.n_folds
         return buckets
 
@@ -100,7 +103,7 @@ class FoldAssigner:
             folds = splits.fold_of_unit
             buckets += np.where(folds == 0, HELD_OUT, HELD_OUT + 1) if share else folds
         # With the same seed, these would be the same folds.
-        if self.options.tuned and (splits := dataset.tuning_splits(self._seed ^ 1)):
+        if self.n_buckets > self.n_folds and (splits := dataset.tuning_splits(self._seed ^ 1)):
             buckets += splits.fold_of_unit * self.n_folds
         return replace(
             self, group_buckets=dict(zip(groups.tolist(), buckets.tolist(), strict=True))
@@ -118,8 +121,8 @@ class FoldAssigner:
     def again(self) -> "FoldAssigner":
         if self.group_buckets or self.attempt + 1 == _MOST_ATTEMPTS:
             raise _cannot_split(
-                "a class's rows keep falling in one fold. It may have one `group_by` group, or "
-                "too few rows for this many files"
+                "a class's rows keep falling in one fold. They may be of one group, or too few "
+                "for this many files"
             )
         return replace(self, attempt=self.attempt + 1)
 

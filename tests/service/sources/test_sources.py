@@ -96,7 +96,7 @@ def rare(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "split", [{"folds": 0}, {"folds": 2}, {"folds": None, "holdout": 0.3}], ids=str
+    "split", [{"folds": 0}, {"folds": 2}, {"folds": 5}, {"folds": None, "holdout": 0.3}], ids=str
 )
 @pytest.mark.parametrize("most_scored", [250_000, 1_500])
 def test_calibration_and_a_threshold_are_learnt(tmp_path, rare, monkeypatch, split, most_scored):
