@@ -20,19 +20,17 @@ class Contributions:
     values: Floats
     """Rows × columns. With the baseline, a row's add up to its score."""
 
-    def in_order(self, columns: Sequence[str]) -> "Contributions":
-        indices = {name: index for index, name in enumerate(self.columns)}
-        values = self.values[:, [indices[name] for name in columns]]
-        return Contributions(list(columns), self.baselines, values)
 
-
-def contributions(model: Model, features: Features, explained: Indices) -> Contributions:
+def contributions(
+    model: Model, features: Features, explained: Indices, column_order: Sequence[str] = ()
+) -> Contributions:
     """Explains the score of one class for each row: the one whose index is in `explained`."""
     encoder = model.encoder
     weights = (
         np.vstack([-model.weights, model.weights]) if model.link == "sigmoid" else model.weights
     )
-    columns = list(dict.fromkeys(column for kind in encoder.kinds for column in kind.columns))
+    own_order = (column for kind in encoder.kinds for column in kind.columns)
+    columns = list(dict.fromkeys([*column_order, *own_order]))
     indices = {column: index for index, column in enumerate(columns)}
     # Starting from 0 turns the −0.0 of a dropped column into 0.0.
     values, coded = np.zeros((len(features), len(columns))), encoder.coder(features)

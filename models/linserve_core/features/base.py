@@ -4,14 +4,14 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import ClassVar, Generic, Literal, NamedTuple, Self, TypeVar
+from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, RootModel
 
 from linserve_core.checks import Rule
 from linserve_core.data.dataset import Dataset
-from linserve_core.errors import Notice
+from linserve_core.errors import LinserveError, Notice
 from linserve_core.features.expression import Expression
 from linserve_core.matrices.base import Matrix
 from linserve_core.options import FitOptions
@@ -24,7 +24,7 @@ class Term(NamedTuple):
     """What one weight multiplies: (a value − centre) / scale."""
 
     column: str
-    """The one whose contribution it is a part of."""
+    """The contribution that it is a part of: a column's, or another, such as a pair's."""
     name: str
     role: Literal["intercept", "amount", "flag", "level"]
     """A flag is 0 or 1. So are a column's levels, of which each row has exactly one."""
@@ -40,6 +40,7 @@ class Coded:
     """Rows whose levels have been looked up, which is what every kind makes its terms of."""
 
     numbers: Floats
+    """As they were sent. `Numeric.amounts` deals with blanks, sentinels and far values."""
     levels: Indices
     """Rows × categories: each level's term within its category; one past the last if unseen."""
 
@@ -55,8 +56,6 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
     """
 
     model_config = ConfigDict(frozen=True, defer_build=True)
-    is_dense: ClassVar[bool] = True
-    """Whether `transform` gives a dense matrix."""
 
     @classmethod
     @abstractmethod
@@ -80,8 +79,13 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
         """What an import must satisfy to be scored safely. `columns` names each coded number."""
 
     def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
-        """With more rows than the `n_rows`, of that `weight`, that it learnt. Here, unchanged."""
-        return self
+        """With more rows than the `n_rows`, of that `weight`, that it learnt.
+
+        A kind must say how, since an update rescales the numbers and may renumber the levels.
+        """
+        raise LinserveError(
+            "cannot_update", "Its features can't be updated. Train on all the rows."
+        )
 
     def term_map(self, older: Self) -> Iterable[tuple[int, int, float]]:
         """Each (own term, older term, factor): its values, unscaled, as sums of an older one's."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from pydantic import model_validator
@@ -66,8 +66,6 @@ class CategoryEncoding(Record):
 
 class Categorical(FeatureKind[CategoryEncoding]):
     """One-hot encoding. A level never seen scores as the average training row does."""
-
-    is_dense: ClassVar[bool] = False
 
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:

@@ -82,7 +82,9 @@ class Encoder(Record):
 
     @cached_property
     def is_dense(self) -> Mask:
-        return np.concatenate([np.full(len(kind.terms), kind.is_dense) for kind in self.kinds])
+        none = Coded(np.empty((0, len(self.numbers))), np.empty((0, len(self.categories)), int))
+        matrices = (kind.transform(none) for kind in self.kinds)
+        return np.concatenate([np.full(matrix.width, matrix.is_dense) for matrix in matrices])
 
     @cached_property
     def factors(self) -> list[slice]:

@@ -106,11 +106,7 @@ class Numeric(FeatureKind[NumberEncoding]):
 
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
-        return cls.of(dataset.column_totals().numbers)
-
-    @classmethod
-    def of(cls, totals: NumberTotals) -> Self:
-        return cls(_encodings(totals))
+        return cls(number_encodings(dataset.column_totals().numbers))
 
     def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
         sentinels = {
@@ -121,7 +117,7 @@ class Numeric(FeatureKind[NumberEncoding]):
         spreads = Spreads(weight, *np.reshape(list(map(_spread, self)), (-1, 6)).T)
         capped = {index for index, number in enumerate(self) if number.capped}
         learnt = NumberTotals([n.name for n in self], self.vector_sizes, spreads, sentinels, capped)
-        return self.of(learnt + dataset.column_totals().numbers)
+        return type(self)(number_encodings(learnt + dataset.column_totals().numbers))
 
     @cached_property
     def spans(self) -> dict[str, slice]:
@@ -169,6 +165,22 @@ class Numeric(FeatureKind[NumberEncoding]):
         terms[:, 1 : 1 + len(centres)] = standardised
         return terms
 
+    def amounts(self, rows: Coded) -> Floats:
+        """For other kinds to build on: the numbers capped, filled and standardised."""
+        return self.encoded(rows.numbers)[:, 1 : 1 + len(self)]
+
+    def amounts_expression(self) -> Expression:
+        numbers = Expression("numbers", np.arange(len(self)))
+        is_missing = Expression("is_blank", numbers)
+        # Each round takes one sentinel of every number that has another left.
+        for own in zip_longest(*(number.sentinels for number in self)):
+            values = [sentinel.value if sentinel else np.nan for sentinel in own]
+            is_missing = Expression("or", is_missing, Expression("equal", numbers, values))
+        centres, multipliers = self._scaling
+        capped = numbers if self._caps is None else numbers.clip(*self._caps)
+        filled = is_missing.where(self._means, (capped - centres) * multipliers)
+        return filled.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
+
     def unscaled(self, rows: Coded) -> StandardisedMatrix:
         """As `transform`, without a copy, for training rows that `can_stay_unscaled`."""
         return StandardisedMatrix(rows.numbers, *self._scaling)
@@ -201,20 +213,10 @@ class Numeric(FeatureKind[NumberEncoding]):
                 yield 1 + index, term, self[index].mean - older[index].mean
 
     def expressions(self, weights: Floats) -> Iterator[Expression]:
-        if not self:
-            return
         ends = np.cumsum([1, len(self), len(self._with_blanks)])
         _, of_amounts, of_blanks, of_sentinels = np.vsplit(weights.T, ends)
-        numbers = Expression("numbers", np.arange(len(self)))
-        is_missing = Expression("is_blank", numbers)
-        # Each round takes one sentinel of every number that has another left.
-        for own in zip_longest(*(number.sentinels for number in self)):
-            values = [sentinel.value if sentinel else np.nan for sentinel in own]
-            is_missing = Expression("or", is_missing, Expression("equal", numbers, values))
-        centres, multipliers = self._scaling
-        capped = numbers if self._caps is None else numbers.clip(*self._caps)
-        filled = is_missing.where(self._means, (capped - centres) * multipliers)
-        yield filled.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED) @ of_amounts
+        if len(of_amounts):
+            yield self.amounts_expression() @ of_amounts
         if len(of_blanks):
             is_blank = Expression("is_blank", Expression("numbers", self._with_blanks))
             yield is_blank.where(1.0, 0.0) @ of_blanks
@@ -282,7 +284,7 @@ class Numeric(FeatureKind[NumberEncoding]):
         return np.array([n.ends if n.capped else (-np.inf, np.inf) for n in self]).T
 
 
-def _encodings(totals: NumberTotals) -> list[NumberEncoding]:
+def number_encodings(totals: NumberTotals) -> list[NumberEncoding]:
     spreads = totals.spreads
     means, scales = spreads.means, spreads.scales
     # A true median is within one deviation of the mean; that of an unlucky sample may not be.

@@ -12,7 +12,7 @@ from linserve_core.data.labels import Labels
 from linserve_core.data.totals import NumberTotals
 from linserve_core.errors import Notice, quote_some
 from linserve_core.features.encoder import Encoder
-from linserve_core.features.numeric import Numeric
+from linserve_core.features.numeric import number_encodings
 from linserve_core.prediction.calibrator import Calibrator, Isotonic, Platt
 from linserve_core.records import Floats, Label, Mask
 from linserve_core.selection.cross_validation import Scores
@@ -86,7 +86,7 @@ def _platt(scores: Floats, against: Floats, in_favour: Floats) -> Platt:
     features = Features(["score"], np.tile(scores, 2)[:, None])
     labels = Labels([False, True], np.repeat([0, 1], len(scores)))
     dataset = MemoryDataset(features, labels, np.concatenate([against, in_favour]))
-    encoder = Encoder(numbers=Numeric.of(NumberTotals.of(features, None)), categories=[])
+    encoder = Encoder(numbers=number_encodings(NumberTotals.of(features, None)), categories=[])
     design = Design(encoder, dataset)
     objective = Objective(design, BinomialLoss(1), Penalty(), design.encoder.varying_terms())
     intercept, slope = objective.as_weights(minimise(objective).point)[:, 0]

@@ -80,12 +80,15 @@ def _scores(
 
     @cache
     def lowered(expression: Expression) -> Node:
-        operands = [lowered(o) if isinstance(o, Expression) else o for o in expression.operands]
         if expression.operator == "numbers":
-            return graph("Gather", numbers, *operands, axis=1)
+            return graph("Gather", numbers, *expression.operands, axis=1)
         if expression.operator == "look_up":
             category, table = expression.operands
             return graph("Gather", table, lookups[encoder.categories[category].name].term, axis=0)
+        operands = (
+            lowered(o) if isinstance(o, Expression) else np.asarray(o, np.float64)
+            for o in expression.operands
+        )
         return graph(_OPERATORS[expression.operator], *operands)
 
     return lowered(encoder.expression(model.weights))

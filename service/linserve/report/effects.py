@@ -13,7 +13,7 @@ _MOST_TERMS = 15
 
 def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) -> Chart | None:
     """`of_class` is without the intercept."""
-    scales = {number.name: number.scale for number in encoder.numbers if number.element is None}
+    scales = {term.name: term.scale for term in encoder.terms}
     effects = [
         (c.term, [scales.get(c.term, 1) * end for end in (c.estimate, *(c.interval or ()))])
         for c in of_class

@@ -59,6 +59,6 @@ def explain(predictor: Predictor, stored: Stored, upload: Upload[ExplainOptions]
     scores = predictor.predict(stored, rows, options.threshold)
     assert scores.predicted is not None
     explained = scores.predicted if index is None else np.full(n_rows, index)
-    parts = contributions(model, rows.features, explained).in_order(columns)
+    parts = contributions(model, rows.features, explained, columns)
     probabilities = scores.values[np.arange(n_rows), explained]
     return Reasons(rows, scores.predicted, explained, probabilities, parts)

@@ -52,7 +52,7 @@ def model(client, request):
 def test_it_trains_and_cross_validates_as_the_textbook_quadratic(model, frame, is_source):
     rows = {"source": "rows.csv"} if is_source else {"rows": frame.to_dict("records")}
     version = model.train({**rows, "target": "y", "l2": 0})
-    frame = frame.assign(square=((frame.age - frame.age.mean()) / frame.age.std(ddof=0)) ** 2)
+    frame = frame.assign(square=(frame.age / frame.age.std(ddof=0)) ** 2)
     oracle = smf.logit("y ~ age + square + plan", frame).fit(disp=0)
     (square,) = [own for own in version["coefficients"] if own["term"] == "age²"]
     assert square["estimate"] == pytest.approx(oracle.params["square"])
@@ -73,6 +73,7 @@ def test_it_explains_and_exports(model, frame, client):
     parts = [{c["column"]: c["contribution"] for c in own["contributions"]} for own in explained]
     totals = np.array([sum(own.values()) for own in parts]) + explained[0]["baseline"]
     assert 1 / (1 + np.exp(-totals)) == pytest.approx(np.array(scored)[:21, 1])
+    # A blank takes the mean, where the square is about 0, and 1 below its own mean.
     assert parts[-1] == pytest.approx({"age": -estimates(version)["age²"], "plan": 0})
 
     probabilities = run_onnx(model.get("export", format="onnx").content, rows)[2]
@@ -83,8 +84,13 @@ def test_it_explains_and_exports(model, frame, client):
     assert list(export["model"]["encoder"]) == ["numbers", "categories", "squares"]
     ok(twin.post("import", json.dumps(export), "text/plain"))
     assert twin.score({"rows": rows})["probabilities"] == scored
-    export["model"]["encoder"]["squares"][0]["index"] = 5
+    export["model"]["encoder"]["squares"][0]["name"] = "other"
     problem(twin.post("import", json.dumps(export), "text/plain"), 422, "invalid_export")
+
+
+def test_it_is_not_thrown_by_a_code_for_a_blank(model, frame):
+    coded = frame.assign(age=frame.age.where(frame.index % 20 > 0, -999))
+    assert model.train({"rows": coded.to_dict("records"), "target": "y"})["metrics"]["auc"] > 0.8
 
 
 def test_a_model_without_it_is_exported_as_before(model, frame):
