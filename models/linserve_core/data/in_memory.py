@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from linserve_core.data.columns import Features
 from linserve_core.data.labels import Labels
-from linserve_core.data.splits import TUNING_FOLDS, Splits, cross_validation, holdout
+from linserve_core.data.splits import TUNING_FOLDS, Splits, holdout, k_folds
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import LinserveError, counted
@@ -131,10 +131,10 @@ class MemoryDataset:
         return self.groups is not None and not self.are_groups_inferred
 
     def splits(self, n_folds: int, share: float | None, seed: int) -> Splits:
-        return holdout(self, share, seed) if share else cross_validation(self, n_folds, seed)
+        return holdout(self, share, seed) if share else k_folds(self, n_folds, seed)
 
     def tuning_splits(self, seed: int) -> Splits:
-        return cross_validation(self, TUNING_FOLDS, seed)
+        return k_folds(self, TUNING_FOLDS, seed)
 
     def why_no_split(self) -> str:
         """Completes "Rows can't be set aside, because …"."""

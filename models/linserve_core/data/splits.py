@@ -71,7 +71,7 @@ class Splittable(Protocol):
     def times(self) -> Floats | None: ...
 
 
-def cross_validation(dataset: Splittable, wanted: int, seed: int) -> Splits:
+def k_folds(dataset: Splittable, wanted: int, seed: int) -> Splits:
     """Up to `wanted` folds, stratified or in order of time; none if the rows are too few."""
     if dataset.times is not None:
         # As scikit-learn's TimeSeriesSplit cuts them, where no two times are the same.

@@ -7,9 +7,10 @@ import math
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linserve_core.data.dataset import AnyDataset, Dataset
 from linserve_core.data.extremes import LEAST_STRETCH, Extremes
@@ -46,25 +47,19 @@ class _Treatment:
         return replace(dataset, features=features)
 
 
-@dataclass(frozen=True)
-class _Columns:
-    extremes: dict[int, Extremes]
+class _ColumnExtremes(Statistic[MemoryDataset, NDArray[Any]]):
+    """An array of each column's `Extremes`, so that they add up column by column."""
 
-    def __add__(self, other: Self) -> Self:
-        return type(self)({i: own + other.extremes[i] for i, own in self.extremes.items()})
-
-
-class _ColumnExtremes(Statistic[MemoryDataset, _Columns]):
     indices: Sequence[int]
 
-    def of(self, part: MemoryDataset) -> _Columns:
+    def of(self, part: MemoryDataset) -> NDArray[Any]:
         # Whole weights count copies. Any other says how much a row matters, and it is still one.
         counts = None if part.weights is None else np.where(part.weights % 1, 1, part.weights)
         numbers = part.features.amounts().numbers
         lanes = in_lanes(
             lambda some: {i: Extremes.of(numbers[:, i], counts) for i in some}, self.indices
         )
-        return _Columns(dict(ChainMap(*lanes)))
+        return np.array([own for _, own in sorted(ChainMap(*lanes).items())], dtype=object)
 
 
 def treat_far_values(
@@ -84,7 +79,7 @@ def treat_far_values(
 
     sentinels, caps, messages = dict(known), {}, {}
     columns = rows.aggregate(_ColumnExtremes(indices))
-    for index, extremes in sorted(columns.extremes.items()):
+    for index, extremes in zip(indices, columns, strict=True):
         inner = tail = None
         if earlier and (number := before[index]).blank_share < 1:
             inner, tail = number.ends, _tail_index(number)

@@ -1,12 +1,12 @@
 """Gradient descent on the mean loss, from zero: over all the rows, or in shuffled mini-batches."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from linserve_core.errors import LinserveError
 from linserve_core.limits import MAX_DESCENT_STEPS, check_limit
+from linserve_core.options import FitOptions
 from linserve_core.records import Floats
 from linserve_core.solvers.objective import Objective
 
@@ -16,22 +16,13 @@ _RISE_OF_MINI_BATCHES = 1.5
 _EPOCHS_JUDGED = 2
 
 
-@dataclass(frozen=True)
-class Descent:
-    learning_rate: float
-    epochs: int
-    batch_size: int | None
-    standardize: bool
-    seed: int
-
-
 class _Axes:
     """Descent takes another path on other axes, so it must move on those that the user expects.
 
     There, each term is the encoder's term · stretch + offset.
     """
 
-    def __init__(self, objective: Objective, standardize: bool) -> None:
+    def __init__(self, objective: Objective, standardize: bool | None) -> None:
         encoder = objective.design.encoder
         stretch, offset = encoder.scales, encoder.centres
         if standardize:
@@ -71,23 +62,25 @@ class _Shrinker:
         return shrunk
 
 
-def descend(objective: Objective, l1: float, descent: Descent) -> tuple[Floats, list[float]]:
+def descend(objective: Objective, l1: float, options: FitOptions) -> tuple[Floats, list[float]]:
     """Runs the epochs. Gives the last point, and the objective at the start and after each."""
-    design, size = objective.design, descent.batch_size
+    assert options.epochs
+    assert options.learning_rate
+    design, size = objective.design, options.batch_size
     if size is not None and size >= design.n_rows:
         size = None
-    n_steps = descent.epochs * math.ceil(design.n_rows / (size or design.n_rows))
+    n_steps = options.epochs * math.ceil(design.n_rows / (size or design.n_rows))
     remedy = "Lower `epochs` or raise `batch_size`, or leave `solver` out."
     check_limit(n_steps, MAX_DESCENT_STEPS, "steps (epochs × batches)", remedy)
 
-    axes, random = _Axes(objective, descent.standardize), np.random.RandomState(descent.seed)
-    rate = descent.learning_rate / design.total_weight
+    axes, random = _Axes(objective, options.standardize), np.random.RandomState(options.seed)
+    rate = options.learning_rate / design.total_weight
     position = np.zeros_like(objective.start)
     value, gradient = objective.value_and_gradient(position)
     values = [value]
     with np.errstate(all="ignore"):
         shrink = _Shrinker(np.where(objective.l1 > 0, rate * l1, 0), keeps_debts=size is not None)
-        while len(values) <= descent.epochs and math.isfinite(value):
+        while len(values) <= options.epochs and math.isfinite(value):
             for batch in (
                 design.batches(random.permutation(design.n_rows), size) if size else [None]
             ):
@@ -100,16 +93,16 @@ def descend(objective: Objective, l1: float, descent: Descent) -> tuple[Floats, 
             values.append(value)
     allowed = values[0] * (_RISE_OF_MINI_BATCHES if size else _RISE_OF_FULL_BATCHES)
     if not all(last <= allowed for last in values[-_EPOCHS_JUDGED:]):
-        raise _diverged(descent, values[0] / design.total_weight, value / design.total_weight)
+        raise _diverged(options, values[0] / design.total_weight, value / design.total_weight)
     return axes.point(position), values
 
 
-def _diverged(descent: Descent, first: float, last: float) -> LinserveError:
+def _diverged(options: FitOptions, first: float, last: float) -> LinserveError:
     ending = f"went to {last:.3g}" if math.isfinite(last) else "overflowed"
-    scaling = "" if descent.standardize else ", set `standardize` to true"
+    scaling = "" if options.standardize else ", set `standardize` to true"
     return LinserveError(
         "diverged",
         f"Gradient descent diverged: from {first:.3g}, the mean loss "
         f"{'swung up and down' if last <= first else ending}. Lower `learning_rate` from "
-        f"{descent.learning_rate:g}{scaling}, or leave `solver` out.",
+        f"{options.learning_rate:g}{scaling}, or leave `solver` out.",
     )

@@ -12,7 +12,7 @@ from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
-from linserve_core.solvers.descent import Descent, descend
+from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import runs_away, std_errors
@@ -148,8 +148,7 @@ def _fit(
         if options.firth
         else Objective(design, loss, penalty, free, earlier)
     )
-    descent = _descent(options)
-    descended = descent and descend(objective, penalty.l1, descent)
+    descended = descend(objective, penalty.l1, options) if options.learning_rate else None
     # With no penalty, or a loss that isn't convex, where a fit ends can depend on where it began.
     is_start_safe = penalty.l2 >= _FIRM_L2 and penalty.standardize and is_worth_sampling(objective)
     first = objective.as_vector(start.T) if start is not None and is_start_safe else None
@@ -170,7 +169,9 @@ def _fit(
         log_likelihood = -likelihood.value_and_gradient(point)[0]
     else:
         log_likelihood = objective.penalty(point) - values[-1]
-    is_maximum = not (penalty or options.focal_gamma or descent or separated) and minimum.converged
+    is_maximum = (
+        not (penalty or options.focal_gamma or descended or separated) and minimum.converged
+    )
     has_std_errors = is_likelihood and is_maximum and not likelihood.is_wide
     return _Fit(
         weights=objective.as_weights(point).T,
@@ -190,13 +191,6 @@ def _centre_levels(weights: Floats, encoder: Encoder) -> None:
         mean = weights[:, levels].mean(axis=1)
         weights[:, levels] -= mean[:, None]
         weights[:, 0] += mean
-
-
-def _descent(options: FitOptions) -> Descent | None:
-    if options.learning_rate is None or options.epochs is None:
-        return None
-    standardize, seed = bool(options.standardize), options.seed or 0
-    return Descent(options.learning_rate, options.epochs, options.batch_size, standardize, seed)
 
 
 def _troubles(fits: list[_Fit], options: FitOptions, total_weight: float) -> list[Notice]:

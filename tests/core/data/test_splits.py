@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 from linserve_core import LinserveError
-from linserve_core.data.splits import cross_validation, holdout
+from linserve_core.data.splits import holdout, k_folds
 from tests.core.judging import dataset_of, validated
 
 seeds = st.integers(0, 10_000)
@@ -19,7 +19,7 @@ def rows_of(y, **about_rows):
 def test_folds_share_out_every_class_evenly(seed, counts, n_folds):
     assume(sorted(counts)[-2] > 1)
     y = np.repeat(range(len(counts)), counts)
-    folds = [held for _, held in cross_validation(rows_of(y), n_folds, seed)]
+    folds = [held for _, held in k_folds(rows_of(y), n_folds, seed)]
     assert len(folds) == min(n_folds, sorted(counts)[-2])
     assert sorted(np.concatenate(folds)) == list(range(len(y)))
     sizes = [np.bincount(y[rows], minlength=len(counts)) for rows in folds]
@@ -38,7 +38,7 @@ def test_no_group_is_split_and_no_fit_sees_the_future(seed, by_group, by_time, i
     groups, times = rng.integers(0, 80, 150), rng.integers(0, 12, 150).astype(float)
     y = rng.choice(3, 150, p=[0.7, 0.25, 0.05])
     dataset = rows_of(y, groups=groups if by_group else None, times=times if by_time else None)
-    splits = list(holdout(dataset, 0.3, seed) if is_holdout else cross_validation(dataset, 5, seed))
+    splits = list(holdout(dataset, 0.3, seed) if is_holdout else k_folds(dataset, 5, seed))
     assert len(splits) >= (1 if is_holdout else 4)
     for fitted, held in splits:
         assert not set(fitted) & set(held)
@@ -50,13 +50,13 @@ def test_no_group_is_split_and_no_fit_sees_the_future(seed, by_group, by_time, i
 def test_the_groups_of_a_rare_class_are_spread_over_the_folds():
     groups = np.arange(400) // 4
     y = np.isin(np.arange(400), [0, 4, 8, 12, 16])
-    for _, held in cross_validation(rows_of(y, groups=groups), 5, 0):
+    for _, held in k_folds(rows_of(y, groups=groups), 5, 0):
         assert (len(held), y[held].sum()) == (80, 1)
 
 
 def test_folds_in_time_are_those_of_scikit_learn_whatever_the_order_of_the_rows():
     times = np.random.default_rng(0).permutation(103)
-    splits = cross_validation(rows_of(times % 2, times=times.astype(float)), 4, 0)
+    splits = k_folds(rows_of(times % 2, times=times.astype(float)), 4, 0)
     for ours, expected in zip(splits, TimeSeriesSplit(4).split(times), strict=True):
         assert [sorted(times[rows]) for rows in ours] == [rows.tolist() for rows in expected]
 
