@@ -64,10 +64,8 @@ def _without_strays(
     if not is_stray.any():
         return dataset, []
     rows = np.flatnonzero(is_stray[dataset.labels.codes])
-    labels, locations = (
-        list(compress(dataset.classes, is_stray)),
-        [f"row {row + 1}" for row in rows[:MOST_LISTED]],
-    )
+    labels = list(compress(dataset.classes, is_stray))
+    locations = [f"row {row + 1}" for row in rows[:MOST_LISTED]]
     notice = stray_notice(labels, len(rows), locations, None, is_wanted=wanted is not None)
     return dataset.take(np.delete(np.arange(len(dataset)), rows)), [notice]
 

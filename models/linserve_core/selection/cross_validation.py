@@ -46,12 +46,8 @@ class Scores:
         return cls(*map(np.concatenate, zip(*fields, strict=True)))
 
     def of_class(self, index: int) -> tuple[Floats, Mask, Floats]:
-        is_known = ~np.isnan(self.log_odds[:, index])
-        return (
-            self.log_odds[is_known, index],
-            self.actual[is_known] == index,
-            self.weights[is_known],
-        )
+        known = ~np.isnan(self.log_odds[:, index])
+        return self.log_odds[known, index], self.actual[known] == index, self.weights[known]
 
 
 class _OfScoredRows(Statistic[MemoryDataset, list[Result]]):

@@ -66,10 +66,8 @@ def _l2_path(design: Design, options: FitOptions) -> Floats:
 
 def _l1_path(design: Design, options: FitOptions) -> Floats:
     """From about the least penalty that keeps every coefficient at 0."""
-    free, sizes = (
-        design.encoder.varying_terms(),
-        design.encoder.penalty_sizes(bool(options.standardize)),
-    )
+    free = design.encoder.varying_terms()
+    sizes = design.encoder.penalty_sizes(bool(options.standardize))
     pull = 0.0
     for loss in link_and_losses(len(design.class_totals), options)[1]:
         objective = Objective(design, loss, Penalty(), free)

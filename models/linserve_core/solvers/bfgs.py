@@ -79,12 +79,8 @@ def refine(
         else:
             break
         inverse = _updated(inverse, length * step, trial_gradient - gradient)
-        point, value, gradient, previous = (
-            point + length * step,
-            trial_value,
-            trial_gradient,
-            decrement,
-        )
+        point, previous = point + length * step, decrement
+        value, gradient = trial_value, trial_gradient
         values.append(value)
     return Minimum(point, gradient, False, values)
 

@@ -8,16 +8,12 @@ from scipy import linalg
 from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.model import Discriminants
 from linserve_core.records import Floats, Mask
+from linserve_core.solvers import rank
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
 from linserve_core.solvers.moments import moments
-from linserve_core.solvers.rank import (
-    check_full_matrix,
-    estimable_terms,
-    redundant_numbers,
-)
 from linserve_core.solvers.solution import Solution
 
 # Enough to make a singular covariance invertible, and too little to matter elsewhere.
@@ -40,7 +36,7 @@ def fit_lda(
     design: Design, shrinkage: float | Literal["auto"], priors: Floats | None, *, standardize: bool
 ) -> Solution:
     """Fits LDA in closed form. `priors` default to the classes' shares of the rows."""
-    check_full_matrix(design, "LDA")
+    rank.check_full_matrix(design, "LDA")
     counts, total = design.class_totals, design.total_weight
     priors = counts / total if priors is None else priors / priors.sum()
     degrees_of_freedom = design.n_rows - len(counts)
@@ -56,7 +52,9 @@ def fit_lda(
             "a shrinkage can't be estimated without the old rows. Train with one above 0.",
         )
     unshrunk = not shrinkage and not too_wide
-    free, notices = estimable_terms(design) if unshrunk else (free, redundant_numbers(design))
+    free, notices = (
+        rank.estimable_terms(design) if unshrunk else (free, rank.redundant_numbers(design))
+    )
     free[0] = False
 
     own = moments(design)

@@ -34,10 +34,8 @@ class _PlainProducts(BlockSum):
 
     def of_block(self, block: Block) -> Floats:
         assert isinstance(block.matrix, StandardisedMatrix)
-        numbers, is_member = (
-            block.matrix.numbers,
-            block.classes == np.arange(self.n_classes)[:, None],
-        )
+        numbers = block.matrix.numbers
+        is_member = block.classes == np.arange(self.n_classes)[:, None]
         return np.vstack([is_member @ numbers, numbers.T @ numbers])
 
 

@@ -7,14 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from linserve_core.records import Floats, Mask
+from linserve_core.solvers import derivatives
 from linserve_core.solvers.blocks import Block
-from linserve_core.solvers.derivatives import (
-    Hessian,
-    HessianDiagonal,
-    HessianProduct,
-    LossAndGradient,
-    MeanHessian,
-)
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import FocalLoss, Loss
@@ -103,7 +97,7 @@ class Objective:
         return float(self._l2 @ point**2 / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        sums = self.design.sum(LossAndGradient(self.loss, self.as_weights(point)))
+        sums = self.design.sum(derivatives.LossAndGradient(self.loss, self.as_weights(point)))
         value, gradient = self._value_and_slopes(sums)
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
@@ -112,14 +106,16 @@ class Objective:
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
         """From a batch of rows that stands for them all."""
-        sums = LossAndGradient(self.loss, self.as_weights(point)).of_block(batch)
+        sums = derivatives.LossAndGradient(self.loss, self.as_weights(point)).of_block(batch)
         return (
             self._value_and_slopes(sums)[1] * (self.design.n_rows / len(batch)) + self._l2 * point
         )
 
     def hessian(self, point: Floats) -> Floats:
         weights = self.as_weights(point)
-        hessian = self.design.sum(Hessian(self.loss, weights, self.free, self._is_rough))
+        hessian = self.design.sum(
+            derivatives.Hessian(self.loss, weights, self.free, self._is_rough)
+        )
         hessian = hessian.astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
@@ -127,7 +123,7 @@ class Objective:
         return hessian + self._earlier.hessian(self._centred(point)) if self._earlier else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
-        diagonal = self.design.sum(HessianDiagonal(self.loss, self.as_weights(point)))
+        diagonal = self.design.sum(derivatives.HessianDiagonal(self.loss, self.as_weights(point)))
         of_earlier = self._earlier.hessian_diagonal(self._centred(point)) if self._earlier else 0
         return self.as_vector(diagonal) + self._l2 + of_earlier
 
@@ -142,7 +138,7 @@ class Objective:
         if not (is_dense and is_worth_it and self._l2.any() and not self._earlier):
             diagonal = np.maximum(self.hessian_diagonal(point), TINY)
             return lambda residual: residual / diagonal
-        mean = design.sum(MeanHessian(self.loss, self.as_weights(point)))
+        mean = design.sum(derivatives.MeanHessian(self.loss, self.as_weights(point)))
         mean = mean[np.ix_(self.free, self.free)]
         mean[np.diag_indices(size)] += self._l2[:size] + _ROUGHNESS * mean.diagonal()
         inverse = invert_semidefinite(mean)
@@ -150,7 +146,7 @@ class Objective:
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         weights, change = self.as_weights(point), self.as_weights(direction)
-        product = self.design.sum(HessianProduct(self.loss, weights, change))
+        product = self.design.sum(derivatives.HessianProduct(self.loss, weights, change))
         of_earlier = (
             self._earlier.hessian_times(self._centred(point), direction) if self._earlier else 0
         )

@@ -7,17 +7,9 @@ from typing import Any, TypeVar
 from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from linserve.api import examples
+from linserve.api import examples, schemas
 from linserve.api.context import Name, fits_on_loop, json_response, query_options, services
 from linserve.api.openapi import query_of, upload_of
-from linserve.api.schemas import (
-    Explanations,
-    LabelledRowsBody,
-    Predictions,
-    Probabilities,
-    Projections,
-    RowsBody,
-)
 from linserve.api.score_responses import reasons_response, scores_response, wants_csv
 from linserve.api.uploads import receive_upload
 from linserve.registry import store
@@ -51,18 +43,22 @@ def _documented(schema: type[Record], options: type[Record] = ScoreOptions) -> d
         "response_model": schema,
         "response_description": "JSON, or with `Accept: text/csv`, a line for each row.",
         "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-        "openapi_extra": upload_of(RowsBody, options, examples.SCORE),
+        "openapi_extra": upload_of(schemas.RowsBody, options, examples.SCORE),
     }
 
 
-@router.post("/models/{name}/predict", summary="Predict classes", **_documented(Predictions))
+@router.post(
+    "/models/{name}/predict", summary="Predict classes", **_documented(schemas.Predictions)
+)
 async def predict(name: Name, request: Request) -> Response:
     """Columns may come in any order, and extra ones are passed over."""
     return await _predict(name, request, None)
 
 
 @router.post(
-    "/models/{name}/predict_proba", summary="Predict probabilities", **_documented(Probabilities)
+    "/models/{name}/predict_proba",
+    summary="Predict probabilities",
+    **_documented(schemas.Probabilities),
 )
 async def predict_proba(name: Name, request: Request) -> Response:
     """The predictions, and each class's probability."""
@@ -72,7 +68,7 @@ async def predict_proba(name: Name, request: Request) -> Response:
 @router.post(
     "/models/{name}/explain",
     summary="Explain the scores",
-    **_documented(Explanations, ExplainOptions),
+    **_documented(schemas.Explanations, ExplainOptions),
 )
 async def explain(name: Name, request: Request) -> Response:
     """Each column's contribution to each row's score, against the average training row. With the
@@ -103,7 +99,7 @@ async def training_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/metrics",
     summary="Measure on new labelled rows",
     response_model=evaluate.PostedMetrics,
-    openapi_extra=upload_of(LabelledRowsBody, MetricsOptions, examples.METRICS),
+    openapi_extra=upload_of(schemas.LabelledRowsBody, MetricsOptions, examples.METRICS),
 )
 async def posted_metrics(name: Name, request: Request) -> Response:
     """The labels are found in the column that the model was trained on. Rows that it has learnt are
@@ -123,7 +119,7 @@ async def posted_metrics(name: Name, request: Request) -> Response:
     "/models/{name}/drift",
     summary="Measure drift from the training rows",
     response_model=Drift,
-    openapi_extra=upload_of(RowsBody, DriftOptions, examples.SCORE),
+    openapi_extra=upload_of(schemas.RowsBody, DriftOptions, examples.SCORE),
 )
 async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
@@ -134,7 +130,7 @@ async def measure_drift(name: Name, request: Request) -> Response:
     "/models/{name}/match",
     summary="Match treated rows with controls",
     response_model=Match,
-    openapi_extra=upload_of(LabelledRowsBody, MatchOptions, examples.METRICS),
+    openapi_extra=upload_of(schemas.LabelledRowsBody, MatchOptions, examples.METRICS),
 )
 async def match_rows(name: Name, request: Request) -> Response:
     """For a two-class model of who was treated. Each treated row, the highest score first, takes
@@ -145,7 +141,7 @@ async def match_rows(name: Name, request: Request) -> Response:
 @router.post(
     "/models/{name}/transform",
     summary="Project on LDA's discriminants",
-    **_documented(Projections, TransformOptions),
+    **_documented(schemas.Projections, TransformOptions),
 )
 async def transform(name: Name, request: Request) -> Response:
     """For LDA models only."""

@@ -12,6 +12,7 @@ import anyio
 from fastapi import APIRouter, Header, Request, Response
 from starlette.requests import ClientDisconnect
 
+from linserve import requests
 from linserve.api import examples
 from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.job_routes import job_response
@@ -20,13 +21,6 @@ from linserve.api.schemas import Job, LabelledRowsBody, RowsBody
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
 from linserve.registry.job_records import JobSummary
-from linserve.requests import (
-    CompareOptions,
-    ImportOptions,
-    PreviewOptions,
-    TrainOptions,
-    UpdateOptions,
-)
 from linserve.use_cases.comparison import Comparison
 from linserve.use_cases.describe import Version
 from linserve.use_cases.preview import Preview, preview
@@ -57,20 +51,20 @@ _post_version = partial(
 @_post_version(
     "/models/{name}/train",
     summary="Train a new version",
-    openapi_extra=upload_of(LabelledRowsBody, TrainOptions, examples.TRAIN),
+    openapi_extra=upload_of(LabelledRowsBody, requests.TrainOptions, examples.TRAIN),
 )
 async def train(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
-    return await _make_version(name, request, TrainOptions, idempotency_key)
+    return await _make_version(name, request, requests.TrainOptions, idempotency_key)
 
 
 @_post_version(
     "/models/{name}/update",
     summary="Learn a new batch, as a new version",
-    openapi_extra=upload_of(LabelledRowsBody, UpdateOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRowsBody, requests.UpdateOptions, examples.METRICS),
 )
 async def update(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
@@ -78,33 +72,35 @@ async def update(
     """Needs none of the old rows. The batch is scored before it is learnt, and joins the rows
     behind the metrics. Updates that come together are applied one after the other."""
     # Looked up first, so that a wrong name or number costs no upload.
-    await services(request).catalog.get(name, query_options(request, UpdateOptions).version)
-    return await _make_version(name, request, UpdateOptions, idempotency_key)
+    await services(request).catalog.get(
+        name, query_options(request, requests.UpdateOptions).version
+    )
+    return await _make_version(name, request, requests.UpdateOptions, idempotency_key)
 
 
 @_post_version(
     "/models/{name}/import",
     summary="Import a JSON export as a new version",
-    openapi_extra=query_of(ImportOptions) | export_body(),
+    openapi_extra=query_of(requests.ImportOptions) | export_body(),
 )
 async def import_version(
     name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
 ) -> Response:
     """It scores exactly as it did on the server that exported it. Every part of the file is
     checked, and a pickle is never opened."""
-    return await _make_version(name, request, ImportOptions, idempotency_key)
+    return await _make_version(name, request, requests.ImportOptions, idempotency_key)
 
 
 @router.post(
     "/compare",
     summary="Compare candidates",
     response_model=Comparison,
-    openapi_extra=upload_of(LabelledRowsBody, CompareOptions, examples.COMPARE),
+    openapi_extra=upload_of(LabelledRowsBody, requests.CompareOptions, examples.COMPARE),
 )
 async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
     tell them apart. Only `target` is needed. Nothing is stored."""
-    upload = await receive_upload(request, CompareOptions)
+    upload = await receive_upload(request, requests.CompareOptions)
     pool, function = services(request).trainer.pool, "linserve.use_cases.compare:compare"
     comparison = await _while_connected(request, pool.call(function, upload, len(upload.body)))
     return json_response(comparison)
@@ -114,11 +110,11 @@ async def compare(request: Request) -> Response:
     "/preview",
     summary="List a table's columns",
     response_model=Preview,
-    openapi_extra=upload_of(RowsBody, PreviewOptions, examples.SCORE),
+    openapi_extra=upload_of(RowsBody, requests.PreviewOptions, examples.SCORE),
 )
 async def preview_table(request: Request) -> Response:
     """For picking a target. Nothing is stored."""
-    upload = await receive_upload(request, PreviewOptions)
+    upload = await receive_upload(request, requests.PreviewOptions)
     return json_response(await anyio.to_thread.run_sync(preview, upload))
 
 

@@ -9,13 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from linserve.readers import delimited
 from linserve.readers.cells import Cells, ValueCells
-from linserve.readers.delimited import (
-    detect_encoding,
-    find_layout,
-    read_delimited,
-    words_beyond_ascii,
-)
 from linserve.readers.formats import detect_format, refuse_inapplicable
 from linserve.readers.options import ReadOptions
 from linserve.readers.parquet import parquet_tables, row_group_sizes
@@ -47,7 +42,7 @@ class _Lines:
     def tables(self, file: Any, _: object) -> Iterator[Table]:
         body = self.header_bytes + file.read_at(self.end - self.start, self.start)
         try:
-            table = read_delimited(body, self.options, self.headers, self.lines_skipped)
+            table = delimited.read_delimited(body, self.options, self.headers, self.lines_skipped)
         except LinserveError as error:
             if not (self.header_bytes and error.code == "unreadable_file" and error.row):
                 raise
@@ -144,7 +139,7 @@ def _below_header(whole: _Lines, start: bytes) -> _Lines:
             "unreadable_file", "A file this large can't be UTF-16. Save it as UTF-8."
         )
     start = start[: start.rfind(line_end_of(start)) + 1] or start
-    options, headers, n_lines = find_layout(start, whole.options, whole.headers)
+    options, headers, n_lines = delimited.find_layout(start, whole.options, whole.headers)
     header_bytes = b"".join(start.splitlines(keepends=True)[:n_lines])
     return _Lines(len(header_bytes), whole.end, options, headers, header_bytes)
 
@@ -160,7 +155,7 @@ def _cut(whole: Partition, each: Map) -> list[Partition]:
     indices = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
     # One partition's few words could pass for another encoding than the file's.
     words = b" ".join([lines.header_bytes, *(own for _, own in scans)])
-    encoding = lines.options.encoding or detect_encoding(words)
+    encoding = lines.options.encoding or delimited.detect_encoding(words)
     lines = replace(lines, options=lines.options.model_copy(update={"encoding": encoding}))
     parts = [
         replace(lines, start=start, end=end, lines_skipped=n_lines)
@@ -176,5 +171,5 @@ def _scan(source: SourceFile, line_end: bytes, size: int, start: int) -> tuple[L
     with blaming(source), source.open() as file:
         run = file.read_at(min(size, source.size - start), start)
     # The run's ends may lie inside a character.
-    words = words_beyond_ascii(run[run.find(line_end) + 1 : run.rfind(line_end) + 1])
+    words = delimited.words_beyond_ascii(run[run.find(line_end) + 1 : run.rfind(line_end) + 1])
     return scan(run, line_end), words[:_BYTES_OF_WORDS].rpartition(b" ")[0]

@@ -9,14 +9,7 @@ import orjson
 from fastapi import Response
 from numpy.typing import NDArray
 
-from linserve.api.v2.schemas import (
-    Datatype,
-    InferenceRequest,
-    ModelMetadata,
-    Tensor,
-    TensorMetadata,
-    WantedOutput,
-)
+from linserve.api.v2 import schemas
 from linserve.api.v2.tensors import JSON_LENGTH, as_binary, label_datatype
 from linserve.readers.cells import Cells, NumberCells, cells_from_values
 from linserve.readers.limits import check_shape
@@ -33,18 +26,18 @@ from linserve_core.options import parse_options, refuse_option
 from linserve_core.records import Label
 
 # Each with its content type.
-Outputs = list[tuple[WantedOutput, str | None]]
+Outputs = list[tuple[schemas.WantedOutput, str | None]]
 # Its elements, their datatype and its parameters.
-_Output = tuple[NDArray[Any], Datatype, dict[str, Any]]
+_Output = tuple[NDArray[Any], schemas.Datatype, dict[str, Any]]
 
-_BOTH = [WantedOutput(name="predict"), WantedOutput(name="predict_proba")]
+_BOTH = [schemas.WantedOutput(name="predict"), schemas.WantedOutput(name="predict_proba")]
 # The clients write whatever is in a BYTES tensor as text, even a blank.
 _BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 # Triton's other extensions. To pass them over would give something other than what was asked for.
 _NOT_SUPPORTED = ("classification", "shared_memory_region")
 
 
-def read_threshold(request: InferenceRequest) -> float | None:
+def read_threshold(request: schemas.InferenceRequest) -> float | None:
     """The request's own threshold, if it has one."""
     given = request.parameter("threshold")
     if given is None:
@@ -52,7 +45,7 @@ def read_threshold(request: InferenceRequest) -> float | None:
     return parse_options(ScoreOptions, {"threshold": given}, strict=True).threshold
 
 
-def read_outputs(request: InferenceRequest) -> Outputs:
+def read_outputs(request: schemas.InferenceRequest) -> Outputs:
     """Which outputs to give, and as which content type.
 
     Settled before the rows are scored, so that no observer sees a request that is then refused.
@@ -70,7 +63,7 @@ def read_outputs(request: InferenceRequest) -> Outputs:
 
 
 def read_rows(
-    artifact: Artifact, request: InferenceRequest, arrays: list[NDArray[Any]]
+    artifact: Artifact, request: schemas.InferenceRequest, arrays: list[NDArray[Any]]
 ) -> InputRows:
     """The rows in one [N, D] tensor, or in a tensor for each column."""
     features = artifact.layout.features
@@ -108,7 +101,7 @@ def read_rows(
 
 
 def respond(
-    stored: Stored, request: InferenceRequest, wanted_outputs: Outputs, scores: Scores
+    stored: Stored, request: schemas.InferenceRequest, wanted_outputs: Outputs, scores: Scores
 ) -> Response:
     """The scores as tensors: in the JSON, or after it in binary."""
     outputs, binary = [], []
@@ -140,12 +133,12 @@ def respond(
     )
 
 
-def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
+def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
     """The tensors that a version takes and gives. `numbers` are all its model's versions."""
     layout, classes = stored.artifact.layout, stored.artifact.model.classes
     sizes = stored.artifact.model.encoder.vector_sizes
     inputs = [
-        TensorMetadata(
+        schemas.TensorMetadata(
             name=c.name,
             datatype="BYTES" if c.type == "category" else "FP64",
             shape=[-1, sizes.get(c.name, 1)],
@@ -156,14 +149,14 @@ def metadata(stored: Stored, numbers: list[int]) -> ModelMetadata:
     if not sizes and all(
         (t.name, t.datatype) == (f"x{index}", "FP64") for index, t in enumerate(inputs)
     ):
-        inputs = [TensorMetadata(name="input", datatype="FP64", shape=[-1, len(inputs)])]
-    return ModelMetadata(
+        inputs = [schemas.TensorMetadata(name="input", datatype="FP64", shape=[-1, len(inputs)])]
+    return schemas.ModelMetadata(
         name=stored.identity.model,
         versions=list(map(str, numbers)),
         inputs=inputs,
         outputs=[
-            TensorMetadata(name="predict", datatype=label_datatype(classes), shape=[-1, 1]),
-            TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]),
+            schemas.TensorMetadata(name="predict", datatype=label_datatype(classes), shape=[-1, 1]),
+            schemas.TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]),
         ],
     )
 
@@ -192,7 +185,7 @@ def _json(value: object) -> str:
     return orjson.dumps(value).decode()
 
 
-def _column(tensor: Tensor, array: NDArray[Any], *, is_vector: bool) -> NDArray[Any]:
+def _column(tensor: schemas.Tensor, array: NDArray[Any], *, is_vector: bool) -> NDArray[Any]:
     """A vector is a row of the tensor, unless a frame has sent it whole, as one element."""
     width = math.prod(array.shape[1:])
     if is_vector and (width, tensor.content_type) != (1, "pd_json"):

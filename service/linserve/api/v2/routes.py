@@ -13,16 +13,7 @@ from linserve.api.bodies import Body
 from linserve.api.context import Name, fits_on_loop, query_options, services
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
-from linserve.api.v2 import inference
-from linserve.api.v2.schemas import (
-    InferenceRequest,
-    InferenceResponse,
-    Live,
-    ModelMetadata,
-    ModelReady,
-    Ready,
-    ServerMetadata,
-)
+from linserve.api.v2 import inference, schemas
 from linserve.api.v2.tensors import JSON_LENGTH, read_request, unpacked
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
@@ -49,35 +40,35 @@ router = APIRouter(
 
 
 @router.get("/health/live", summary="Is the process alive?")
-async def v2_live() -> Live:
+async def v2_live() -> schemas.Live:
     """Needs no key."""
-    return Live()
+    return schemas.Live()
 
 
 @router.get("/health/ready", summary="Can it reach its database?")
-async def v2_ready(request: Request) -> Ready:
+async def v2_ready(request: Request) -> schemas.Ready:
     """Needs no key."""
     await services(request).catalog.check_reachable()
-    return Ready()
+    return schemas.Ready()
 
 
 @router.get("", summary="Describe the server", dependencies=[Depends(KEY)])
-async def v2_server() -> ServerMetadata:
+async def v2_server() -> schemas.ServerMetadata:
     """Its name, release and extensions."""
     release = importlib.metadata.version("linserve")
-    return ServerMetadata(version=release, extensions=["binary_tensor_data"])
+    return schemas.ServerMetadata(version=release, extensions=["binary_tensor_data"])
 
 
-async def v2_metadata(name: Name, request: Request) -> ModelMetadata:
+async def v2_metadata(name: Name, request: Request) -> schemas.ModelMetadata:
     """The tensors that it takes and gives."""
     stored = await _stored(name, request)
     return inference.metadata(stored, services(request).catalog.numbers_of(name))
 
 
-async def v2_model_ready(name: Name, request: Request) -> ModelReady:
+async def v2_model_ready(name: Name, request: Request) -> schemas.ModelReady:
     """Loads it, if it wasn't loaded."""
     await _stored(name, request)
-    return ModelReady(name=name)
+    return schemas.ModelReady(name=name)
 
 
 async def v2_infer(name: Name, request: Request) -> Response:
@@ -123,9 +114,9 @@ def _add_model_routes(path: str, suffix: str, parameters: list[dict[str, Any]]) 
         methods=["POST"],
         name=f"v2_infer{suffix}",
         summary="Score tensors",
-        response_model=InferenceResponse,
+        response_model=schemas.InferenceResponse,
         responses={200: {"content": {"application/octet-stream": {"schema": FILE}}}},
-        openapi_extra=json_body_of(InferenceRequest, examples.INFER) | extra,
+        openapi_extra=json_body_of(schemas.InferenceRequest, examples.INFER) | extra,
     )
 
 
