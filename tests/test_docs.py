@@ -15,6 +15,7 @@ from tests.servers import TOOLS, environment, running
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("curl") and "CI" not in os.environ, reason="needs curl")
 def test_the_examples_run_and_give_what_is_shown(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")

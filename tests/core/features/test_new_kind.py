@@ -15,6 +15,8 @@ from tests.datasets import ROOT
 from tests.onnx_runs import run_onnx
 from tests.servers import running
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def frame():

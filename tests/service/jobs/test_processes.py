@@ -34,6 +34,7 @@ def test_it_listens_on_loopback_and_models_survive_a_kill(tmp_path):
     assert_allclose([p for _, p in scores["probabilities"]], B_P)
 
 
+@pytest.mark.slow
 def test_beyond_loopback_a_key_is_generated_kept_and_never_logged(tmp_path):
     data_dir = tmp_path / "data"
     assert "There is no key" in linserve(data_dir, "key").stderr

@@ -148,6 +148,7 @@ def test_other_refusals_store_nothing(model, server):
     assert model.numbers() == [1, 2]
 
 
+@pytest.mark.slow
 def test_updates_at_once_on_two_servers_lose_no_batch(server, model):
     rows = mixed_rows(2, 900)
     start(model, rows[:100], kind="lda")
