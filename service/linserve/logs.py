@@ -21,13 +21,11 @@ def log(message: str, level: str = "info", **fields: Any) -> None:
     """Written directly: through `logging`, a line would take as long as the rest of a request."""
     fields = {**(request_fields.get() or {}), **fields}
     if _IS_TERMINAL:
-        line = " ".join(
-            [message, *(f"{name}={value!r}" for name, value in fields.items())]
-        ).encode()
+        words = [message, *(f"{name}={value!r}" for name, value in fields.items())]
+        line = " ".join(words).encode()
     else:
-        line = orjson.dumps(
-            {"time": datetime.now(UTC), "level": level, "message": message, **fields}
-        )
+        start = {"time": datetime.now(UTC), "level": level, "message": message}
+        line = orjson.dumps(start | fields)
     # A full disk or a closed pipe is no reason to fail a request.
     with suppress(OSError):
         os.write(_STDERR, line + b"\n")

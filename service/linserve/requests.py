@@ -221,9 +221,7 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     ):
         refuse_option(f"Scoring takes no `{labelled.pop()}`. Remove it, or post to …/metrics.")
     refuse_unknown_options(list(document), [*TABLE_KEYS, *option_names(schema)])
-    in_body = {
-        k: value for k, value in document.items() if k not in TABLE_KEYS and value is not None
-    }
+    in_body = {k: own for k, own in document.items() if k not in TABLE_KEYS and own is not None}
     in_query = options.model_dump(exclude_unset=True)
     if "version" in in_body:
         refuse_option("`version` goes in the query string, as ?version=2.")

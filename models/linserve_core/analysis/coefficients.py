@@ -60,9 +60,8 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
         estimates = weights * encoder.multipliers
     estimates[:, 0] -= weights @ (encoder.centres * encoder.multipliers)
     errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
-    shown = [
-        (index, encoder.terms[index].name) for index in [0, *_shown_terms(model, column_order)]
-    ]
+    indices = [0, *_shown_terms(model, column_order)]
+    shown = [(index, encoder.terms[index].name) for index in indices]
     labels = model.classes if model.positive is None else [model.positive]
     return [
         _coefficient(label, term, float(estimates[score, index]), float(errors[score, index]))

@@ -26,9 +26,8 @@ def contributions(
 ) -> Contributions:
     """Explains the score of one class for each row: the one whose index is in `explained`."""
     encoder = model.encoder
-    weights = (
-        np.vstack([-model.weights, model.weights]) if model.link == "sigmoid" else model.weights
-    )
+    is_binary = model.link == "sigmoid"
+    weights = np.vstack([-model.weights, model.weights]) if is_binary else model.weights
     own_order = (column for kind in encoder.kinds for column in kind.columns)
     columns = list(dict.fromkeys([*column_order, *own_order]))
     indices = {column: index for index, column in enumerate(columns)}

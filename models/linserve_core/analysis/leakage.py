@@ -79,9 +79,8 @@ def _some_of_each_class(dataset: MemoryDataset) -> Indices:
 def _could_be_luck(labels: Labels, features: Features) -> bool:
     """Whether, among this many columns of noise, one might well line the classes up."""
     n_columns = len(features.number_names) + len(features.categories)
-    return n_columns * len(labels) > _LUCK * min(
-        math.comb(len(labels), labels.counts.max()), 10**18
-    )
+    n_orders = min(math.comb(len(labels), labels.counts.max()), 10**18)
+    return n_columns * len(labels) > _LUCK * n_orders
 
 
 class _Judge:

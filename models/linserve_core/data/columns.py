@@ -48,9 +48,7 @@ class Features:
         """A matrix of numbers, or a pandas frame, whose categorical and text columns are levels."""
         names, categories = list(map(str, getattr(X, "columns", []))), []
         if len(set(names)) == len(names) and hasattr(X, "select_dtypes"):
-            categories = [
-                _category(str(n), column) for n, column in X.items() if _has_levels(column)
-            ]
+            categories = [_category(str(n), own) for n, own in X.items() if _has_levels(own)]
         if categories:
             is_number = ~np.isin(names, [category.name for category in categories])
             X, names = X.loc[:, is_number], list(compress(names, is_number))
@@ -77,9 +75,7 @@ class Features:
 
     @classmethod
     def joined(cls, parts: Sequence["Features"]) -> "Features":
-        categories = [
-            _joined(own) for own in zip(*(part.categories for part in parts), strict=True)
-        ]
+        categories = list(map(_joined, zip(*(part.categories for part in parts), strict=True)))
         numbers = np.concatenate([part.numbers for part in parts])
         return replace(parts[0], numbers=numbers, categories=categories)
 
@@ -97,11 +93,8 @@ class Features:
     def blank_counts(self) -> dict[str, int]:
         """Of each number or vector that has any."""
         spans = self.number_spans
-        firsts = (
-            self.numbers[:, [span.start for span in spans.values()]]
-            if self.vectors
-            else self.numbers
-        )
+        starts = [span.start for span in spans.values()]
+        firsts = self.numbers[:, starts] if self.vectors else self.numbers
         counts = np.isnan(firsts).sum(axis=0).tolist()
         return {name: count for name, count in zip(spans, counts, strict=True) if count}
 

@@ -122,9 +122,8 @@ class MemoryDataset:
 
     @property
     def is_counted(self) -> bool:
-        return not self.is_grouped_by_user and (
-            self.weights is None or not (self.weights % 1).any()
-        )
+        are_whole = self.weights is None or not (self.weights % 1).any()
+        return are_whole and not self.is_grouped_by_user
 
     @property
     def is_grouped_by_user(self) -> bool:

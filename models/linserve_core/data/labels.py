@@ -85,9 +85,8 @@ class Labels:
             )
         if n_classes >= _FEWEST_CLASSES_TO_DOUBT and n_classes > len(self) / 2:
             raise too_many_values(n_classes, len(self))
-        check_limit(
-            n_classes, MAX_CLASSES, "classes", "If the target holds measurements, group them."
-        )
+        remedy = "If the target holds measurements, group them."
+        check_limit(n_classes, MAX_CLASSES, "classes", remedy)
 
 
 def too_many_values(n_values: int, n_rows: int, column: str | None = None) -> LinserveError:
@@ -126,9 +125,7 @@ def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
     """The class spelt so, or else the only one spelt so apart from case, spaces or a final .0."""
     texts = [label_text(label) for label in classes]
     for key in (str, lambda text: text.strip().casefold().removesuffix(".0")):
-        indices = [
-            index for index, text in enumerate(texts) if key(text) == key(label_text(wanted))
-        ]
+        indices = [i for i, text in enumerate(texts) if key(text) == key(label_text(wanted))]
         if len(indices) == 1:
             return indices[0]
     raise LinserveError(

@@ -145,9 +145,8 @@ class PartitionedDataset:
         return None
 
     def aggregate(self, statistic: Statistic[MemoryDataset, Total]) -> Total:
-        total = self.parts.sum(
-            Request([*self.steps, self._as_seen], statistic, set(self.summaries))
-        )
+        request = Request([*self.steps, self._as_seen], statistic, set(self.summaries))
+        total = self.parts.sum(request)
         assert total is not None
         return total
 

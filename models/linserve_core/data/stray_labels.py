@@ -44,12 +44,10 @@ def stray_notice(
     shown = ["…" if looks_private(str(label)) else label for label in labels]
     start = f"Left out {counted(n_rows, 'row')} labelled {quote_some(shown)}"
     if is_wanted:
-        return Notice(
-            code="stray_labels", message=f"{start}, which `classes` lacks.", column=column
-        )
-    listed = ", ".join(locations[:MOST_LISTED]) + ", …" * (
-        n_rows > min(len(locations), MOST_LISTED)
-    )
+        message = f"{start}, which `classes` lacks."
+        return Notice(code="stray_labels", message=message, column=column)
+    first = locations[:MOST_LISTED]
+    listed = ", ".join(first) + ", …" * (n_rows > len(first))
     message = (
         f"{start}: {listed}. Beside the other classes, so few look like a slip or a row of totals. "
         "Correct them."

@@ -83,9 +83,7 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
 
         A kind must say how, since an update rescales the numbers and may renumber the levels.
         """
-        raise LinserveError(
-            "cannot_update", "Its features can't be updated. Train on all the rows."
-        )
+        raise LinserveError("cannot_update", "Its features can't be updated. Train it afresh.")
 
     def term_map(self, older: Self) -> Iterable[tuple[int, int, float]]:
         """Each (own term, older term, factor): its values, unscaled, as sums of an older one's."""

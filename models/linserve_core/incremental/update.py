@@ -115,15 +115,10 @@ def warn_if_rough(earlier: SufficientStatistics, model: Model) -> list[Notice]:
 def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) -> EarlierLoss:
     """Over every term, since one that is constant or redundant now may not stay so."""
     objective = Objective(design, loss, Penalty(), np.ones(design.width, dtype=bool))
+    is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
     curved = objective
-    if len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN and (
-        rough := sampled(objective)
-    ):
-        curved = (
-            Objective(rough.design, loss, Penalty(), objective.free)
-            if rough.design.shows_every_spread()
-            else objective
-        )
+    if is_costly and (rough := sampled(objective)) and rough.design.shows_every_spread():
+        curved = Objective(rough.design, loss, Penalty(), objective.free)
     own = Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
     return EarlierLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
 

@@ -73,9 +73,8 @@ def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
     index = outcomes.positive_index
     if index is None:
         return None
-    tally = Tally.exact(
-        outcomes.probabilities[:, index], outcomes.actual == index, outcomes.weights
-    )
+    is_positive = outcomes.actual == index
+    tally = Tally.exact(outcomes.probabilities[:, index], is_positive, outcomes.weights)
     return ThresholdCounts(tally=tally.compacted(), effects=intervals.design_effects(outcomes))
 
 

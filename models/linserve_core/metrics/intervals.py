@@ -117,9 +117,8 @@ def f1_interval(
     chance = float(np.mean(2 * (actual * predicted)[sizes > 0] / sizes[sizes > 0]))
     if len(indices) > 1:
         spread = float(np.vdot(confusion, f1_influences(confusion, indices) ** 2)) * effects.f1
-        return _widened(
-            f1, _trials(f1, spread, confusion.sum() / effects.f1), chance, effects.folds
-        )
+        trials = _trials(f1, spread, confusion.sum() / effects.f1)
+        return _widened(f1, trials, chance, effects.folds)
     # F1 is 2J / (1 + J), where J is a plain share: the true positives among them and the errors.
     right = confusion[indices[0], indices[0]]
     trials = right + confusion[0, 1] + confusion[1, 0]

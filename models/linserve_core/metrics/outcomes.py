@@ -72,9 +72,8 @@ class Outcomes:
 
     def take(self, is_kept: Mask) -> "Outcomes":
         folds = np.split(is_kept, np.cumsum(self.fold_sizes)[:-1]) if self.fold_sizes else []
-        return self.select(
-            np.flatnonzero(is_kept), [int(fold.sum()) for fold in folds if fold.any()]
-        )
+        sizes = [int(fold.sum()) for fold in folds if fold.any()]
+        return self.select(np.flatnonzero(is_kept), sizes)
 
     def select(self, rows: Indices, fold_sizes: Sequence[int]) -> "Outcomes":
         return replace(

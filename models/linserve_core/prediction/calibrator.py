@@ -59,7 +59,5 @@ class Calibrator(Record):
 
     def probabilities(self, class_log_odds: Floats) -> Floats:
         own = class_log_odds[:, -len(self.curves) :].T
-        corrected = [
-            curve.corrected(column) for curve, column in zip(self.curves, own, strict=True)
-        ]
+        corrected = [curve.corrected(odds) for curve, odds in zip(self.curves, own, strict=True)]
         return links.probabilities(np.column_stack(corrected), self.link)

@@ -54,9 +54,8 @@ def fit_calibrator(
         message=f"No fold could score an unseen row of {quote_some(never_unseen)}, so calibration "
         "used the training rows there, and may be overconfident.",
     )
-    return Calibrator(curves=curves), [of_flat] * bool(flat) + [of_never_unseen] * bool(
-        never_unseen
-    )
+    notices = [of_flat] * bool(flat) + [of_never_unseen] * bool(never_unseen)
+    return Calibrator(curves=curves), notices
 
 
 def _curve(method: Method, scores: Floats, is_own: Mask, weights: Floats) -> Platt | Isotonic:

@@ -75,9 +75,8 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
         pull = max(pull, float((np.abs(slopes) * sizes[:, None])[1:].max(initial=0)))
     decades = _L1_DECADES if design.n_rows > design.width else _L1_DECADES_WHEN_WIDE
     decades += int(np.log10(sizes.max() / sizes.min()))
-    return (pull or 1) * np.logspace(
-        0, -decades, min(decades * _L1_STEPS_PER_DECADE + 1, _MOST_STEPS)
-    )
+    n_steps = min(decades * _L1_STEPS_PER_DECADE + 1, _MOST_STEPS)
+    return (pull or 1) * np.logspace(0, -decades, n_steps)
 
 
 class _HeldOutLoss(Statistic[MemoryDataset, float]):

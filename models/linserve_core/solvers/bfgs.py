@@ -45,9 +45,8 @@ def sampled(objective: Objective) -> Objective | None:
         return None
     n_rows = objective.design.n_rows
     # With more scores there are more weights, but each row also says more about them.
-    share = (
-        _SAMPLED_ROWS_PER_TERM * math.sqrt(len(objective.start) * objective.design.width) / n_rows
-    )
+    size = math.sqrt(len(objective.start) * objective.design.width)
+    share = _SAMPLED_ROWS_PER_TERM * size / n_rows
     design = objective.design.subsampled(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
     return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
 

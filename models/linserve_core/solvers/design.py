@@ -51,9 +51,8 @@ class Design:
         self.n_rows = len(rows) + (earlier.n_rows if earlier else 0)
         self.width = encoder.width
         is_large = len(rows) > len(rows.sample) or len(block_rows(rows.sample)) > 1
-        self.is_unscaled = is_large and encoder.numbers.can_stay_unscaled(
-            rows.sample.features.numbers
-        )
+        numbers = rows.sample.features.numbers
+        self.is_unscaled = is_large and encoder.numbers.can_stay_unscaled(numbers)
         held = rows.in_memory
         self._held = None if held is None else Blocks(encoder, held, self.is_unscaled)
 

@@ -69,9 +69,8 @@ class Objective:
         self._l2 = penalty.l2 * self.as_vector(factors) ** 2
         self.l1 = penalty.l1 * self.as_vector(factors)
 
-        least_l2 = (
-            penalty.l2 * factors[1:].min(initial=1) ** 2 * design.n_rows / design.total_weight
-        )
+        weakest = penalty.l2 * factors[1:].min(initial=1) ** 2
+        least_l2 = weakest * design.n_rows / design.total_weight
         # A penalty keeps those products few, so they also win with few rows or many classes.
         has_cheaper_products = (least_l2 >= _WELL_CONDITIONED_L2 and not penalty.l1) and (
             start.size > max(design.n_rows, _FEW_WEIGHTS) or self._n_scores > _FEW_SCORES
@@ -107,9 +106,8 @@ class Objective:
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
         """From a batch of rows that stands for them all."""
         sums = derivatives.LossAndGradient(self.loss, self.as_weights(point)).of_block(batch)
-        return (
-            self._value_and_slopes(sums)[1] * (self.design.n_rows / len(batch)) + self._l2 * point
-        )
+        _, slopes = self._value_and_slopes(sums)
+        return slopes * (self.design.n_rows / len(batch)) + self._l2 * point
 
     def hessian(self, point: Floats) -> Floats:
         weights = self.as_weights(point)

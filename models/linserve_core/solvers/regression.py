@@ -169,10 +169,8 @@ def _fit(
         log_likelihood = -likelihood.value_and_gradient(point)[0]
     else:
         log_likelihood = objective.penalty(point) - values[-1]
-    is_maximum = (
-        not (penalty or options.focal_gamma or descended or separated) and minimum.converged
-    )
-    has_std_errors = is_likelihood and is_maximum and not likelihood.is_wide
+    is_plain = not (penalty or options.focal_gamma or descended or separated)
+    has_std_errors = is_likelihood and is_plain and minimum.converged and not likelihood.is_wide
     return _Fit(
         weights=objective.as_weights(point).T,
         values=values,

@@ -19,9 +19,8 @@ def subsample(rows: Dataset, encoder: Encoder, share: float) -> MemoryDataset:
     """
     totals, n_rows, of_each = rows.class_totals, len(rows), float(_ROWS_KEPT_OF_EACH)
     if rows.in_memory is None:
-        most = _CELLS_FROM_PARTITIONS / (
-            len(encoder.numbers) + len(encoder.categories) + len(totals)
-        )
+        width = len(encoder.numbers) + len(encoder.categories) + len(totals)
+        most = _CELLS_FROM_PARTITIONS / width
         share = min(share, most / n_rows)
         of_each = min(of_each, most / (len(encoder.categories.terms) + len(totals)))
     # Half the places go evenly to the rows, and half evenly to the classes.

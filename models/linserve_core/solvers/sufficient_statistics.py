@@ -92,9 +92,8 @@ class EarlierLoss:
         return cls(expansion, total_weight, value, gradient, float(gradient @ point))
 
     def restricted(self, free: Mask) -> Self:
-        return replace(
-            self, expansion=self.expansion.restricted(free), gradient=self.gradient[free]
-        )
+        expansion = self.expansion.restricted(free)
+        return replace(self, expansion=expansion, gradient=self.gradient[free])
 
     def mapped(self, terms: sparse.csr_array) -> Self:
         each = sparse.block_diag([terms] * (len(self.gradient) // terms.shape[1]), format="csr")

@@ -84,9 +84,7 @@ class AccessControl:
         """Digests are compared, so that the time taken says nothing even of a key's length."""
         scheme, _, key = header(scope, b"authorization").partition(" ")
         sent = _digest(key.strip().encode("latin-1"))
-        roles = [
-            role for role, digest in self._digests.items() if hmac.compare_digest(sent, digest)
-        ]
+        roles = [role for role, own in self._digests.items() if hmac.compare_digest(sent, own)]
         return roles[0] if roles and scheme.lower() == "bearer" else None
 
 

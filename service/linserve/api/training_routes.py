@@ -72,9 +72,8 @@ async def update(
     """Needs none of the old rows. The batch is scored before it is learnt, and joins the rows
     behind the metrics. Updates that come together are applied one after the other."""
     # Looked up first, so that a wrong name or number costs no upload.
-    await services(request).catalog.get(
-        name, query_options(request, requests.UpdateOptions).version
-    )
+    version = query_options(request, requests.UpdateOptions).version
+    await services(request).catalog.get(name, version)
     return await _make_version(name, request, requests.UpdateOptions, idempotency_key)
 
 

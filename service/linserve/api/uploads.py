@@ -32,9 +32,8 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
     try:
         form = await parser.parse()
     except (MultiPartException, FormParserError, LookupError):
-        raise LinserveError(
-            "malformed_body", f"The multipart body can't be read. {advice}"
-        ) from None
+        cause = f"The multipart body can't be read. {advice}"
+        raise LinserveError("malformed_body", cause) from None
     try:
         fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
         if fields:
@@ -49,9 +48,8 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
             await asyncio.sleep(0)
     finally:
         await form.close()
-    return Upload(
-        await joined(pieces), _media_type(file.content_type), file.filename or "", options
-    )
+    body = await joined(pieces)
+    return Upload(body, _media_type(file.content_type), file.filename or "", options)
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:

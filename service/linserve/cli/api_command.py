@@ -112,9 +112,8 @@ def _exit_codes() -> Iterator[None]:
     except ServerError as error:
         if error.code in ("unauthorized", "forbidden"):
             fail(BAD_KEY, worded(vars(error)))
-        is_transient = error.status == 429 or (
-            error.status >= 500 and error.code != "extra_missing"
-        )
+        is_failing = error.status >= 500 and error.code != "extra_missing"
+        is_transient = is_failing or error.status == 429
         fail(FAILING if is_transient else REFUSED, worded(vars(error)))
     except BrokenPipeError:
         # As when the scores are piped to head. Python would complain again as it exits.

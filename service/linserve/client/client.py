@@ -243,9 +243,8 @@ class Client:
 
     def _post(self, path: str, rows: Rows, options: dict[str, Any]) -> Any:
         with _opened(rows) as opened:
-            return self._connection.send_for_json(
-                "POST", path, **request_arguments(opened, options)
-            )
+            request = request_arguments(opened, options)
+            return self._connection.send_for_json("POST", path, **request)
 
     def _make_version(
         self, name: str, action: str, rows: Any, options: dict[str, Any], progress: Progress | None

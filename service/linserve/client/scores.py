@@ -129,9 +129,7 @@ class BatchScorer:
 
 def _check_same_reading(before: dict[str, str], batch: Any, response: httpx.Response) -> None:
     """Refuses batches that the server read with different decimal marks or encodings."""
-    found = {
-        option: response.headers.get(f"Linserve-{option}") for option in ("decimal", "encoding")
-    }
+    found = {name: response.headers.get(f"Linserve-{name}") for name in ("decimal", "encoding")}
     if found["encoding"] and batch.stream.getvalue().isascii():
         del found["encoding"]
     for option, own in found.items():

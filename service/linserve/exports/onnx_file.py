@@ -54,9 +54,7 @@ def write(stored: Stored, _: object) -> bytes:
     file = graph.model(stored.identity.model)
     file.model_version = stored.identity.version
     about = {"classes": model.classes, "columns": columns, "threshold": model.threshold}
-    helper.set_model_props(
-        file, {key: orjson.dumps(value).decode() for key, value in about.items()}
-    )
+    helper.set_model_props(file, {key: orjson.dumps(own).decode() for key, own in about.items()})
     return bytes(file.SerializeToString())
 
 

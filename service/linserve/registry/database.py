@@ -143,9 +143,7 @@ async def _in_time(running: asyncio.Future[Result]) -> Result:
 
 def _is_current(connection: sa.Connection) -> bool:
     try:
-        return bool(
-            connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION
-        )
+        return connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION
     except sa.exc.DBAPIError:
         return False
     finally:

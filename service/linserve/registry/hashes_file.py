@@ -13,11 +13,9 @@ def dump_hashes(learnt: LearntRows | None, own: Encoder) -> KeptFiles:
     """The hashes as stored, with their encoder unless it is the version's `own`."""
     if learnt is None or len(learnt.hashes) > MOST_ROWS_HASHED:
         return {}
-    encoder = (
-        None
-        if learnt.encoder is own
-        else _naming_no_pooled_level(learnt.encoder).model_dump_json().encode()
-    )
+    encoder = None
+    if learnt.encoder is not own:
+        encoder = _naming_no_pooled_level(learnt.encoder).model_dump_json().encode()
     return {"row_hashes": learnt.hashes.tobytes(), "hash_encoder": encoder}
 
 

@@ -176,6 +176,5 @@ def _summary(row: sa.RowMapping, now: float) -> JobSummary:
     fields = {name: row[name] for name in JobSummary.model_fields}
     if row["status"] in UNFINISHED and now - row["last_heard"] > _SILENCE_TO_FAIL:
         return JobSummary(**fields | {"status": "failed", "error": Problem.of(lost())})
-    return JobSummary(
-        **fields | {"error": row["error"] and Problem.model_validate_json(row["error"])}
-    )
+    error = row["error"] and Problem.model_validate_json(row["error"])
+    return JobSummary(**fields | {"error": error})

@@ -94,9 +94,8 @@ def _breaks(connection: sa.Connection, name: str, artifact: Artifact) -> list[No
 
 def _move(connection: sa.Connection, name: str, number: int, action: Action) -> None:
     store.touch(connection, name, live_version=number)
-    last = connection.scalar(
-        sa.select(sa.func.max(releases.c.number)).where(releases.c.model == name)
-    )
+    latest = sa.select(sa.func.max(releases.c.number)).where(releases.c.model == name)
+    last = connection.scalar(latest)
     release = Release(version=number, action=action, at=timestamp(clock(connection)))
     connection.execute(
         sa.insert(releases).values(model=name, number=(last or 0) + 1, **dict(release))

@@ -43,9 +43,8 @@ class Stored:
 def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:
     """Changes a model's row and its stamp, by which other processes notice any change to it."""
     stamp = secrets.randbelow(2**31 - 1) + 1
-    connection.execute(
-        sa.update(models).where(models.c.name == name).values(stamp=stamp, **changes)
-    )
+    update = sa.update(models).where(models.c.name == name)
+    connection.execute(update.values(stamp=stamp, **changes))
 
 
 def live_number(connection: sa.Connection, name: str) -> int | None:

@@ -63,11 +63,8 @@ def chart(
     content = _GROUP_IDS.sub("", file.getvalue().partition("<svg")[2].partition(">")[2])
     # Matplotlib has escaped the text.
     opening = Markup('<svg role="img" aria-label="{}" viewBox="0 0 {:g} {:g}">')
-    return Chart(
-        title,
-        caption,
-        opening.format(title, *(_POINTS_PER_INCH * side for side in size)) + Markup(content),
-    )
+    width, height = (_POINTS_PER_INCH * side for side in size)
+    return Chart(title, caption, opening.format(title, width, height) + Markup(content))
 
 
 def legend(axes: Axes, marks: Sequence[Artist], labels: Iterable[Label]) -> None:

@@ -110,11 +110,8 @@ def on_cluster(address: str) -> Iterator[Cluster]:
         asyncio.run(asyncio.wait_for(_greet(address), _SECONDS_TO_CONNECT))
         client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
-        log(
-            "The Dask scheduler failed.",
-            "error",
-            cause=str(error).partition("\n")[0] or "no answer",
-        )
+        cause = str(error).partition("\n")[0] or "no answer"
+        log("The Dask scheduler failed.", "error", cause=cause)
         raise _unavailable("can't be reached at LINSERVE_DASK_ADDRESS") from None
     # Dask leaves tasks of its own to fail unheard, which asyncio would log as errors.
     client.loop.asyncio_loop.set_exception_handler(lambda *_: None)

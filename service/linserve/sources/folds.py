@@ -105,9 +105,8 @@ class FoldAssigner:
         # With the same seed, these would be the same folds.
         if self.n_buckets > self.n_folds and (splits := dataset.tuning_splits(self._seed ^ 1)):
             buckets += splits.fold_of_unit * self.n_folds
-        return replace(
-            self, group_buckets=dict(zip(groups.tolist(), buckets.tolist(), strict=True))
-        )
+        assigned = dict(zip(groups.tolist(), buckets.tolist(), strict=True))
+        return replace(self, group_buckets=assigned)
 
     def has_unusable_folds(self, rows: PartitionedDataset) -> bool:
         """Whether rows that could be set aside would not be, as when a fold has all of a class."""

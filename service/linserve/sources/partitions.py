@@ -113,11 +113,8 @@ def _of_file(options: ReadOptions, target: str, source: SourceFile) -> list[Part
         if source.name.lower().endswith(PARQUET_SUFFIXES) or format == "parquet":
             return [Partition(source, groups) for groups in _grouped(row_group_sizes(file))]
         whole = _Lines(0, source.size, options, [target])
-        return [
-            Partition(
-                source, _below_header(whole, start) if source.size > _BYTES_OF_TEXT else whole
-            )
-        ]
+        is_large = source.size > _BYTES_OF_TEXT
+        return [Partition(source, _below_header(whole, start) if is_large else whole)]
 
 
 def _grouped(sizes: list[tuple[int, int]]) -> Iterator[_RowGroups]:
@@ -149,9 +146,8 @@ def _cut(whole: Partition, each: Map) -> list[Partition]:
     if not (isinstance(lines, _Lines) and lines.header_bytes):
         return [whole]
     starts = range(lines.start, lines.end, _BYTES_OF_TEXT)
-    scans = each(
-        partial(_scan, whole.file, line_end_of(lines.header_bytes), _BYTES_OF_TEXT), starts
-    )
+    line_end = line_end_of(lines.header_bytes)
+    scans = each(partial(_scan, whole.file, line_end, _BYTES_OF_TEXT), starts)
     indices = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
     # One partition's few words could pass for another encoding than the file's.
     words = b" ".join([lines.header_bytes, *(own for _, own in scans)])

@@ -68,9 +68,8 @@ class _Result:
 def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
     given, table = read_upload(upload, lambda o: [o.target] if o.target else [])
     shared = resolve_evaluation(given)
-    stated = _named_apart(
-        [_stated(n, own, shared) for n, own in enumerate(shared.candidates or [], 1)]
-    )
+    numbered = enumerate(shared.candidates or [], 1)
+    stated = _named_apart([_stated(number, own, shared) for number, own in numbered])
     typed = _first_typed(table, shared, stated)
     dataset, warnings = typed.data.dataset, list[Notice]()
     if shared.folds != 0:

@@ -41,9 +41,8 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
     elif _has_learnt_nothing(new.metrics, old.metrics):
         metrics, whose = new.metrics, "Its"
     elif batch and (lost := _lost_classes(batch, old.metrics)):
-        return _held_back(
-            number, f"Its parent found hardly any of this batch's {quote_some(lost)}."
-        )
+        evidence = f"Its parent found hardly any of this batch's {quote_some(lost)}."
+        return _held_back(number, evidence)
     else:
         return None
     figures = {"criterion": "auc", "figure": _auc(metrics)[1], "live_figure": _auc(old.metrics)[1]}

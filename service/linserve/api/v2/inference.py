@@ -128,9 +128,8 @@ def respond(
     if not binary:
         return Response(text, media_type="application/json")
     headers = {JSON_LENGTH: str(len(text))}
-    return Response(
-        b"".join([text, *binary]), headers=headers, media_type="application/octet-stream"
-    )
+    content = b"".join([text, *binary])
+    return Response(content, headers=headers, media_type="application/octet-stream")
 
 
 def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:

@@ -62,9 +62,8 @@ def read_request(
         request = InferenceRequest.model_validate(_parse(body[:end]), strict=True)
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
-        _refuse(
-            f"In the request, {'.'.join(map(str, fault['loc'])) or 'the body'}: {fault['msg']}."
-        )
+        where = ".".join(map(str, fault["loc"])) or "the body"
+        _refuse(f"In the request, {where}: {fault['msg']}.")
     check_cells(sum(math.prod(tensor.shape) for tensor in request.inputs))
 
     arrays, rest = [], memoryview(body)[end:]

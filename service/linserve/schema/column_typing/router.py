@@ -53,9 +53,7 @@ def _only_feature(
         left_out = [name for name in left_out if not may_be_id(name)]
     if len(left_out) != 1 or rules.personal(column := ColumnProfile(table, left_out[0])):
         return {}
-    kept = (
-        name for name in table.columns if (stated.get(name) or inferred[name]).type != "ignored"
-    )
+    kept = (n for n in table.columns if (stated.get(n) or inferred[n]).type != "ignored")
     if any(isinstance(c, ListCells) or len(c.distinct()[0]) > 1 for c in map(table.needed, kept)):
         return {}
     return {column.name: rules.as_feature(column)}
