@@ -155,14 +155,16 @@ class Numeric(FeatureKind[NumberEncoding]):
             terms[:, -len(indices) :] = numbers[:, indices] == codes
             standardised[self.sentinel_cells(numbers)] = np.nan
         standardised *= multipliers
-        blank_flags = slice(1 + len(centres), 1 + len(centres) + len(self._with_blanks))
-        if not is_ordinary(standardised):
+        end = 1 + len(centres)
+        blank_flags = slice(end, end + len(self._with_blanks))
+        if is_ordinary(standardised):
+            terms[:, 1:end] = standardised
+            if len(self._with_blanks):
+                terms[:, blank_flags] = 0
+        else:
             np.copyto(standardised, self._means, where=np.isnan(standardised))
-            standardised.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=standardised)
+            standardised.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED, out=terms[:, 1:end])
             terms[:, blank_flags] = np.isnan(numbers[:, self._with_blanks])
-        elif len(self._with_blanks):
-            terms[:, blank_flags] = 0
-        terms[:, 1 : 1 + len(centres)] = standardised
         return terms
 
     def amounts(self, rows: Coded) -> Floats:
