@@ -176,6 +176,16 @@ def _group_labels(dataset: MemoryDataset) -> set[tuple[int, type, Value]] | None
     return {(group, type(dataset.classes[code]), dataset.classes[code]) for group, code in pairs}
 
 
+def joined_pieces(pieces: list[MemoryDataset]) -> MemoryDataset:
+    """As one. Each keeps its own list of labels, since those are not yet spelt alike."""
+    labels, parts = [label for piece in pieces for label in piece.classes], []
+    for piece, start in zip(
+        pieces, np.cumsum([0, *(len(p.classes) for p in pieces)]), strict=False
+    ):
+        parts.append(replace(piece, labels=Labels(labels, piece.labels.codes + start)))
+    return replace(MemoryDataset.joined(parts), part=pieces[0].part) if pieces[1:] else pieces[0]
+
+
 def _piece(dataset: MemoryDataset, rows: Mask, part: int) -> MemoryDataset:
     """With only the levels that it has, since every pass looks them up."""
     piece = dataset if rows.all() else dataset.subset(np.flatnonzero(rows))

@@ -2,6 +2,7 @@
 
 import pickle
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from threading import Lock
@@ -10,13 +11,16 @@ from typing import IO, Any
 import pyarrow as pa
 
 from linserve.sources.partitions import Partition
-from linserve.sources.pieces import Recipe
+from linserve.sources.pieces import Recipe, joined_pieces
 from linserve.sources.summary import SourceSummary
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.partitioned import Request
 from linserve_core.data.statistic import Total, added
 from linserve_core.errors import LinserveError
 from linserve_core.parallel import in_lanes
+
+# Smaller pieces are joined, since each costs about a millisecond at every pass.
+_FEWEST_CELLS = 100_000
 
 
 class Spill:
@@ -33,17 +37,20 @@ class Spill:
         summary, self._pieces = SourceSummary(), []
         self._file.seek(0)
         self._file.truncate()
+        waiting: dict[int, list[MemoryDataset]] = defaultdict(list)
         for number, partition in enumerate(partitions):
             for typed in recipe.read(number, partition):
                 summary.include(typed.summary)
                 for bucket, piece in typed.pieces.items():
-                    self._pieces.append((bucket, self._file.tell()))
-                    with _needing_room():
-                        pickle.dump(piece, self._file, protocol=5)
-                        self._file.flush()
+                    waiting[bucket].append(piece)
+                    width = len(piece.features.number_names) + len(piece.features.categories)
+                    if width * sum(map(len, waiting[bucket])) >= _FEWEST_CELLS:
+                        self._write(bucket, waiting.pop(bucket))
                 # Arrow would keep what it has freed for itself.
                 pa.default_memory_pool().release_unused()
             progress((number + 1) / len(partitions))
+        for bucket, pieces in waiting.items():
+            self._write(bucket, pieces)
         pa.default_memory_pool().release_unused()
         return summary
 
@@ -54,6 +61,12 @@ class Spill:
         return added(
             in_lanes(of_lane, [at for bucket, at in self._pieces if bucket in request.buckets])
         )
+
+    def _write(self, bucket: int, pieces: list[MemoryDataset]) -> None:
+        self._pieces.append((bucket, self._file.tell()))
+        with _needing_room():
+            pickle.dump(joined_pieces(pieces), self._file, protocol=5)
+            self._file.flush()
 
     def _read(self, offset: int) -> MemoryDataset:
         with self._lock:

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from linserve.registry.artifact import load_artifact
 from linserve.requests import TrainOptions, Upload
 from linserve.settings import Settings
-from linserve.sources import files, first_rows, partitions
+from linserve.sources import files, first_rows, partitions, spill
 from linserve.sources.spill import Spill
 from linserve.use_cases import train as training
 from linserve_core.analysis.coefficients import coefficients as listed
@@ -47,6 +47,7 @@ class Here:
 def here(tmp_path, monkeypatch):
     monkeypatch.setattr(partitions, "_BYTES_OF_TEXT", 4_000)
     monkeypatch.setattr(partitions, "_CELLS_OF_PARQUET", 1_000)
+    monkeypatch.setattr(spill, "_FEWEST_CELLS", 300)
     monkeypatch.setattr(first_rows, "_ENOUGH_ROWS", 100)
     return Here(tmp_path)
 
@@ -83,6 +84,16 @@ def test_a_folder_gives_the_model_of_its_rows_posted(model, rows, options):
     assert own["n_rows"] == pytest.approx(expected["n_rows"], abs=8)
     assert own["auc"] == pytest.approx(expected["auc"], abs=0.05 if "holdout" in options else 0.01)
     assert warned(version) == warned(posted) | {("merged_spellings", "y")}
+
+
+def test_joining_small_pieces_changes_no_coefficient(here, monkeypatch):
+    uneven_folder(here.root / "uneven", 600)
+    fits = []
+    for fewest in (0, 10**9):
+        monkeypatch.setattr(spill, "_FEWEST_CELLS", fewest)
+        fits.append(here.train(source="uneven"))
+    assert terms(fits[0]) == pytest.approx(terms(fits[1]), abs=1e-9)
+    assert fits[0].metrics.confusion_matrix == fits[1].metrics.confusion_matrix
 
 
 @pytest.fixture
