@@ -134,9 +134,8 @@ def refuse_unknown_options(given: Sequence[str], known: Sequence[str]) -> None:
     for name in given:
         if name not in known:
             hint = did_you_mean(name, known) or f" It takes: {', '.join(known) or 'none'}."
-            raise LinserveError(
-                "unknown_option", f"{quote(name)} is not an option of this call.{hint}"
-            )
+            cause = f"{quote(name)} is not an option of this call.{hint}"
+            raise LinserveError("unknown_option", cause)
 
 
 def option_names(schema: type[Record]) -> list[str]:

@@ -110,11 +110,8 @@ class Objective:
         return slopes * (self.design.n_rows / len(batch)) + self._l2 * point
 
     def hessian(self, point: Floats) -> Floats:
-        weights = self.as_weights(point)
-        hessian = self.design.sum(
-            derivatives.Hessian(self.loss, weights, self.free, self._is_rough)
-        )
-        hessian = hessian.astype(np.float64, copy=False)
+        wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, self._is_rough)
+        hessian = self.design.sum(wanted).astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added

@@ -178,11 +178,10 @@ def _group_labels(dataset: MemoryDataset) -> set[tuple[int, type, Value]] | None
 
 def joined_pieces(pieces: list[MemoryDataset]) -> MemoryDataset:
     """As one. Each keeps its own list of labels, since those are not yet spelt alike."""
-    labels, parts = [label for piece in pieces for label in piece.classes], []
-    for piece, start in zip(
-        pieces, np.cumsum([0, *(len(p.classes) for p in pieces)]), strict=False
-    ):
-        parts.append(replace(piece, labels=Labels(labels, piece.labels.codes + start)))
+    labels, parts, start = [label for piece in pieces for label in piece.classes], [], 0
+    for piece in pieces:
+        parts.append(replace(piece, labels=Labels(labels, piece.labels.codes + np.int32(start))))
+        start += len(piece.classes)
     return replace(MemoryDataset.joined(parts), part=pieces[0].part) if pieces[1:] else pieces[0]
 
 
