@@ -83,7 +83,9 @@ class FeatureKind(RootModel[list[Feature]], Generic[Feature]):
 
         A kind must say how, since an update rescales the numbers and may renumber the levels.
         """
-        raise LinserveError("cannot_update", "Its features can't be updated. Train it afresh.")
+        if self:
+            raise LinserveError("cannot_update", "Its features can't be updated. Train it afresh.")
+        return self
 
     def term_map(self, older: Self) -> Iterable[tuple[int, int, float]]:
         """Each (own term, older term, factor): its values, unscaled, as sums of an older one's."""

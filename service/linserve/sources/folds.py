@@ -44,9 +44,8 @@ class FoldAssigner:
 
     @property
     def n_buckets(self) -> int:
-        return self.n_folds * (
-            TUNING_FOLDS if self.options.tuned and self.n_folds < TUNING_FOLDS else 1
-        )
+        are_too_few = self.options.tuned and self.n_folds < TUNING_FOLDS
+        return self.n_folds * (TUNING_FOLDS if are_too_few else 1)
 
     def grouped(self, dataset: MemoryDataset, table: Table, part: int) -> MemoryDataset:
         """A hash is the one name for a group that every partition agrees on."""

@@ -6,11 +6,13 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import scale
 
-from linserve_core import fit
+from linserve_core import LinserveError, fit
 from linserve_core.analysis.coefficients import coefficients
 from linserve_core.data.columns import Category, Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
+from linserve_core.features.base import FeatureKind
+from linserve_core.features.numeric import Numeric
 from linserve_core.limits import MAX_LEVELS
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
@@ -96,3 +98,12 @@ def test_rare_levels_of_a_large_category_share_a_term_with_new_ones(n_common, n_
     assert [code for code in range(n_common + n_rare) if f'"t{code}"' in stored] == [
         *range(n_common)
     ]
+
+
+def test_a_kind_that_does_not_say_how_is_updated_only_where_a_model_has_none_of_it():
+    class Silent(Numeric):
+        updated = FeatureKind.updated
+
+    assert len(Silent([]).updated(None, 4, 4)) == 0
+    with pytest.raises(LinserveError, match="can't be updated"):
+        Silent(list(fit([[1], [2], [3], [4]], list("abab")).encoder.numbers)).updated(None, 4, 4)
