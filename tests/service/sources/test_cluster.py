@@ -50,7 +50,7 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
                 wait_until(lambda: not watcher.who_has())
                 job = ok(spread.submit(body | {"folds": 3}))
                 # At the first sums, the rows are loaded and nearly all the fitting is to come.
-                wait_until(lambda: "_sum" in str(watcher.processing()))
+                wait_until(lambda: "_sum-" in str(watcher.processing()))
                 cluster.workers[0].kill()
                 # A job's record says "queued" until its first report.
                 assert ok(server.client.get(f"/jobs/{job['id']}"))["status"] in (
@@ -67,7 +67,7 @@ def test_a_cluster_gives_one_machines_fit_until_its_scheduler_is_gone(model, sou
                 "can't be reached"
                 in problem(spread.post("train", body), 503, "cluster_unavailable")["detail"]
             )
-            assert spread.numbers() == [1, 2, 3]
+            assert spread.numbers() == [1, 2, 3, 4]
             assert [event for event in server.events() if "exception" in event] == []
 
 
