@@ -10,10 +10,12 @@ import orjson
 from pydantic import Field
 
 from linserve.export_formats import EXPORT_FORMATS
+from linserve.readers.encodings import is_text_encoding
 from linserve.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.readers.options import (
     ColumnOptions,
+    Expected,
     FeatureOptions,
     IdOption,
     ReadOptions,
@@ -21,8 +23,9 @@ from linserve.readers.options import (
     WeightsOption,
 )
 from linserve.readers.spelling import grouped
-from linserve.readers.table import Table
+from linserve.readers.table import Format, Table
 from linserve_core.data.labels import label_text
+from linserve_core.errors import LinserveError, quote
 from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import (
     Criterion,
@@ -39,7 +42,7 @@ from linserve_core.records import OPTIONAL, Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
-ReadTable = Callable[[ReadOptions, Sequence[str]], Table]
+ReadTable = Callable[[ReadOptions, Expected], Table]
 Query = Sequence[tuple[str, str]]
 
 # Options that say nothing of the model, and so pass to no other version.
@@ -186,6 +189,8 @@ class Upload(Generic[Options]):
     filename: str
     options: Options
     """From the query string and any form fields. A JSON body may add more."""
+    charset: str | None = None
+    """From the content type."""
 
 
 def parse_query(schema: type[Options], query: Query) -> Options:
@@ -197,12 +202,10 @@ def parse_query(schema: type[Options], query: Query) -> Options:
     return parse_options(schema, given, strict=False)
 
 
-def read_upload(
-    upload: Upload[RowOptions],
-    wanted_columns: Callable[[RowOptions], Sequence[str]],
-) -> tuple[RowOptions, Table]:
+def read_upload(upload: Upload[RowOptions], expected: Expected) -> tuple[RowOptions, Table]:
+    """The options, to which a JSON body may add, and the rows."""
     options, read = open_upload(upload)
-    return options, read(options, wanted_columns(options))
+    return options, read(options, expected)
 
 
 def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
@@ -213,7 +216,7 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     if format != "json":
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
-        return options, partial(read_file, body, format)
+        return options, partial(_read_file, upload, format)
 
     document = parse_document(body)
     if issubclass(schema, TransformOptions) and (
@@ -236,6 +239,18 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
     return options, lambda *_: read_document(document)
+
+
+def _read_file(
+    upload: Upload[Any], format: Format, options: ReadOptions, expected: Expected
+) -> Table:
+    # The charset is of this body alone, so it is kept out of the options that a version stores.
+    if format == "csv" and upload.charset and not options.encoding:
+        if not is_text_encoding(upload.charset):
+            cause = f"The content type's charset, {quote(upload.charset)}, is no text encoding."
+            raise LinserveError("unsupported_format", cause)
+        options = options.model_copy(update={"encoding": upload.charset})
+    return read_file(upload.body, format, options, expected)
 
 
 def _refuse_rows_beside_source(options: Record) -> None:

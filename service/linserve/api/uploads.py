@@ -1,6 +1,7 @@
 """A request's rows and options: from a raw body, or a multipart one."""
 
 import asyncio
+import re
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -17,14 +18,15 @@ from linserve_core.options import Options, parse_options
 
 _BYTES_AT_ONCE = 2**18
 _LARGEST_OBJECT = 10_000
+_CHARSET = re.compile(r';\s*charset\s*=\s*"?([^\s";]+)')
 
 
 async def receive_upload(request: Request, schema: type[Options]) -> Upload[Options]:
     """A request's body, or the file in its form, with the options of its query and its form."""
     options = query_options(request, schema)  # First, so that a bad one costs no large body.
-    media_type = _media_type(header(request.scope, b"content-type"))
+    media_type, charset = _content_type(header(request.scope, b"content-type"))
     if media_type != "multipart/form-data":
-        return Upload(await Body(request).whole(), media_type, "", options)
+        return Upload(await Body(request).whole(), media_type, "", options, charset)
 
     advice = "Send one part that is a file, as curl -F file=@data.csv does."
     parser = MultiPartParser(request.headers, Body(request).chunks(), max_files=1)
@@ -49,7 +51,8 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
     finally:
         await form.close()
     body = await joined(pieces)
-    return Upload(body, _media_type(file.content_type), file.filename or "", options)
+    media_type, charset = _content_type(file.content_type)
+    return Upload(body, media_type, file.filename or "", options, charset)
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:
@@ -60,5 +63,8 @@ async def receive_object(request: Request, schema: type[Options]) -> Options:
     return parse_options(schema, parse_document(body), strict=True)
 
 
-def _media_type(content_type: str | None) -> str:
-    return (content_type or "").partition(";")[0].strip().lower()
+def _content_type(header: str | None) -> tuple[str, str | None]:
+    """Its media type and its charset."""
+    text = (header or "").lower()
+    charset = _CHARSET.search(text)
+    return text.partition(";")[0].strip(), charset[1] if charset else None

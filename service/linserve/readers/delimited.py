@@ -2,43 +2,40 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
 
-import chardet
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from linserve.readers.cells import Cells
 from linserve.readers.dialect import DELIMITERS, Dialect, find_dialect, fits_header
+from linserve.readers.encodings import as_utf8, detect_encoding
 from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
-from linserve.readers.options import ReadOptions
+from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.table import Reading, Table, sheet_table
 from linserve.readers.text_cells import TextCells, cells_from_text
-from linserve_core.errors import LinserveError, Remedy, counted
+from linserve_core.errors import LinserveError, counted
 from linserve_core.records import Indices
 
-_DETECTED_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
-_WORD_BEYOND_ASCII = re.compile(rb"[\x80-\xff][0-9@-\xff]{0,4000}")
-_WORDS_TO_DETECT_FROM = 20_000
 _CELLS_PER_BATCH = 500_000
 _LAST_BYTES = 2**16
 
 
 def read_delimited(
-    body: bytes, options: ReadOptions, wanted: Sequence[str], lines_skipped: int = 0
+    body: bytes, options: ReadOptions, expected: Expected, lines_skipped: int = 0
 ) -> Table:
     """Reads a CSV file or the like, detecting whatever the options leave open.
 
     For a part of a file, `lines_skipped` is how many lines lay between the header and these rows.
     """
-    encoding = options.encoding or detect_encoding(body)
-    data = _as_utf8(body, encoding)
-    dialect = find_dialect(data, options.delimiter, wanted)
+    of_training = expected.reading.encoding if expected.reading else None
+    encoding = options.encoding or detect_encoding(body, of_training)
+    data = as_utf8(body, encoding)
+    dialect = find_dialect(data, options.delimiter, expected.names)
     if len(dialect.headers) == 1:
         data = data.rstrip()  # Elsewhere an empty line is a blank cell, but not at the end.
     n_lines = _count_lines(data) - dialect.lines_before_rows
@@ -80,39 +77,10 @@ def find_layout(
 ) -> tuple[ReadOptions, list[str], int]:
     """The options with a file's delimiter, its headers, and the lines above its rows."""
     encoding = options.encoding or detect_encoding(start)
-    dialect = find_dialect(_as_utf8(start, encoding), options.delimiter, wanted)
+    dialect = find_dialect(as_utf8(start, encoding), options.delimiter, wanted)
     delimiter = next(name for name, own in DELIMITERS.items() if own == dialect.delimiter)
     options = options.model_copy(update={"delimiter": delimiter})
     return options, dialect.headers, dialect.lines_before_rows
-
-
-def words_beyond_ascii(text: bytes) -> bytes:
-    """The distinct words that show a text's encoding, as the rest could be in any."""
-    words = _WORD_BEYOND_ASCII.finditer(b"" if text.isascii() else text)
-    return b"".join(dict.fromkeys(word[0] + b" " for word in islice(words, _WORDS_TO_DETECT_FROM)))
-
-
-def detect_encoding(body: bytes) -> str:
-    """The likeliest of the encodings that are detected."""
-    # chardet weighs only its first 16 KB, where a table's ASCII drowns a few Chinese words.
-    sample = words_beyond_ascii(body)
-    found = chardet.detect(sample, include_encodings=_DETECTED_ENCODINGS, compat_names=False)
-    return found["encoding"] or "utf-8"
-
-
-def _as_utf8(body: bytes, encoding: str) -> bytes:
-    remedies = [Remedy(goal="read it as it is", option="encoding")]
-    try:
-        is_ready = encoding == "utf-8" and body.isascii()
-        data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
-    except UnicodeError as error:
-        index = getattr(error, "start", 0)
-        cause = f"The file is not {encoding} text at byte {index}. Save it as CSV in UTF-8."
-        raise LinserveError("unreadable_file", cause, remedies=remedies) from None
-    if b"\0" in data[:4]:
-        cause = f"The file is not {encoding} text. Save it as CSV in UTF-8."
-        raise LinserveError("unreadable_file", cause, remedies=remedies)
-    return data
 
 
 def _count_lines(data: bytes) -> int:

@@ -1,10 +1,9 @@
 """Telling a body's format, and handing a file to its reader."""
 
-from collections.abc import Sequence
 from pathlib import PurePath
 
 from linserve.readers.json_rows import read_json_lines
-from linserve.readers.options import FileOptions, ReadOptions
+from linserve.readers.options import Expected, FileOptions, ReadOptions
 from linserve.readers.table import Format, Table
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import refuse_option
@@ -87,19 +86,19 @@ def refuse_inapplicable(options: FileOptions, format: Format) -> None:
             refuse_option(f"`{name}` applies to {applies_to} files, and this is {format}.")
 
 
-def read_file(body: bytes, format: Format, options: ReadOptions, wanted: Sequence[str]) -> Table:
-    """Reads a file. `wanted` are columns that it should have; they tell its header from a title."""
+def read_file(body: bytes, format: Format, options: ReadOptions, expected: Expected) -> Table:
+    """Hands a file to the reader of its format."""
     if format == "jsonl":
         return read_json_lines(body)
     # Imported here so that a process that only scores JSON never loads Arrow.
     if format == "csv":
         from linserve.readers.delimited import read_delimited
 
-        return read_delimited(body, options, wanted)
+        return read_delimited(body, options, expected)
     if format == "xlsx":
         from linserve.readers.xlsx import read_xlsx
 
-        return read_xlsx(body, options.sheet, wanted)
+        return read_xlsx(body, options.sheet, expected.names)
     from linserve.readers.parquet import read_parquet
 
     return read_parquet(body)

@@ -1,39 +1,43 @@
 """The options that say how to read a table and what its columns are."""
 
-from typing import Literal
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, Self
 
-from linserve.readers.table import DecimalMark
+from pydantic import AfterValidator
+
+from linserve.readers.encodings import is_text_encoding
+from linserve.readers.table import DecimalMark, Reading
 from linserve_core.records import Record
 
-Encoding = Literal[
-    "utf-8",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "windows-1250",
-    "windows-1251",
-    "windows-1252",
-    "windows-1253",
-    "windows-1254",
-    "windows-1255",
-    "windows-1256",
-    "windows-1257",
-    "latin-1",
-    "mac-roman",
-    "gbk",
-    "gb18030",
-    "big5",
-    "cp932",
-    "cp949",
-]
+
+@dataclass(frozen=True)
+class Expected:
+    """What is known of a table before it is read, which settles what the file leaves open."""
+
+    names: Sequence[str] = ()
+    """The columns that it must have."""
+    reading: Reading | None = None
+    """For a model's rows, how its training table was read."""
+
+    @classmethod
+    def with_target(cls, target: str | None) -> Self:
+        """Of a table to train on."""
+        return cls([target] if target else [])
+
+
+def _text_encoding(name: str) -> str:
+    if not is_text_encoding(name):
+        raise ValueError("It should name a text encoding, such as utf-8, windows-1252 or shift_jis")
+    return name
 
 
 class FileOptions(Record):
     delimiter: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None
     """Delimited text: what separates the cells. Default: detected."""
-    encoding: Encoding | None = None
-    """Delimited text: the character encoding. Default: detected among UTF-8, UTF-16,
-    Windows-1252 and GBK."""
+    encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
+    """Delimited text: the character encoding, by any name that Python knows. Default: the
+    content type's `charset`, or else detected."""
     sheet: str | None = None
     """xlsx: the sheet's name. Default: the first visible sheet that has the columns needed."""
 

@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Literal
 
+from linserve.readers.options import Expected
 from linserve.readers.table import Reading
 from linserve_core.records import OPTIONAL, Record
 
@@ -40,3 +41,8 @@ class Layout(Record):
     def features(self) -> list[str]:
         """The columns that are learnt from, in order."""
         return [column.name for column in self.columns if column.type != "ignored"]
+
+    @property
+    def expected(self) -> Expected:
+        """Of a later table."""
+        return Expected(self.features, self.reading)

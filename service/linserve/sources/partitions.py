@@ -11,8 +11,9 @@ import numpy as np
 
 from linserve.readers import delimited
 from linserve.readers.cells import Cells, ValueCells
+from linserve.readers.encodings import cells_beyond_ascii, detect_encoding
 from linserve.readers.formats import detect_format, refuse_inapplicable
-from linserve.readers.options import ReadOptions
+from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.parquet import parquet_tables, row_group_sizes
 from linserve.readers.table import Table
 from linserve.sources.files import PARQUET_SUFFIXES, SourceFile
@@ -42,7 +43,9 @@ class _Lines:
     def tables(self, file: Any, _: object) -> Iterator[Table]:
         body = self.header_bytes + file.read_at(self.end - self.start, self.start)
         try:
-            table = delimited.read_delimited(body, self.options, self.headers, self.lines_skipped)
+            table = delimited.read_delimited(
+                body, self.options, Expected(self.headers), self.lines_skipped
+            )
         except LinserveError as error:
             if not (self.header_bytes and error.code == "unreadable_file" and error.row):
                 raise
@@ -150,8 +153,8 @@ def _cut(whole: Partition, each: Map) -> list[Partition]:
     scans = each(partial(_scan, whole.file, line_end, _BYTES_OF_TEXT), starts)
     indices = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
     # One partition's few words could pass for another encoding than the file's.
-    words = b" ".join([lines.header_bytes, *(own for _, own in scans)])
-    encoding = lines.options.encoding or delimited.detect_encoding(words)
+    words = b"".join([lines.header_bytes, *(own for _, own in scans)])
+    encoding = lines.options.encoding or detect_encoding(words)
     lines = replace(lines, options=lines.options.model_copy(update={"encoding": encoding}))
     parts = [
         replace(lines, start=start, end=end, lines_skipped=n_lines)
@@ -167,5 +170,5 @@ def _scan(source: SourceFile, line_end: bytes, size: int, start: int) -> tuple[L
     with blaming(source), source.open() as file:
         run = file.read_at(min(size, source.size - start), start)
     # The run's ends may lie inside a character.
-    words = delimited.words_beyond_ascii(run[run.find(line_end) + 1 : run.rfind(line_end) + 1])
-    return scan(run, line_end), words[:_BYTES_OF_WORDS].rpartition(b" ")[0]
+    words = cells_beyond_ascii(run[run.find(line_end) + 1 : run.rfind(line_end) + 1])
+    return scan(run, line_end), words[: words.find(b"\n", _BYTES_OF_WORDS) + 1 or None]

@@ -7,10 +7,10 @@ from typing import Any, get_args
 
 import orjson
 
-from linserve.readers.options import FeatureOptions
+from linserve.readers.options import Expected, FeatureOptions
 from linserve.readers.table import Table
 from linserve.registry.trained import Server
-from linserve.requests import CandidateOptions, CompareOptions, Upload, read_upload
+from linserve.requests import CandidateOptions, CompareOptions, Upload, open_upload
 from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import TrainingSet, training_set
 from linserve.use_cases.comparison import Candidate, Comparison, verdict
@@ -66,7 +66,9 @@ class _Result:
 
 
 def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
-    given, table = read_upload(upload, lambda o: [o.target] if o.target else [])
+    given, read = open_upload(upload)
+    table = read(given, Expected.with_target(given.target))
+    del read  # It may hold the parsed rows.
     shared = resolve_evaluation(given)
     numbered = enumerate(shared.candidates or [], 1)
     stated = _named_apart([_stated(number, own, shared) for number, own in numbered])

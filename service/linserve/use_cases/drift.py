@@ -37,7 +37,7 @@ def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
     if artifact.profile is None:
         detail = "This version was imported without the `profile` that drift needs. Train it again."
         raise LinserveError("damaged_artifact", detail)
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    options, table = read_upload(upload, artifact.layout.expected)
     check_probabilities(len(table), len(model.classes))
     table, weights = weigh_table(table, options.weights, len(table), options.decimal)
     rows = artifact.reader.scoring_set(table, options.decimal)

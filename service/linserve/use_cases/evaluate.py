@@ -45,7 +45,7 @@ class PostedMetrics(Metrics):
 
 def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles) -> PostedMetrics:
     """The metrics on posted rows, and apart, on those that the version has not learnt."""
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    options, table = read_upload(upload, artifact.layout.expected)
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
     outcomes, notices = Outcomes.of_model(model, posted.dataset, "posted"), posted.rows.notices

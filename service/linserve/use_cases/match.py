@@ -69,7 +69,7 @@ def match(stored: Stored, upload: Upload[MatchOptions]) -> Match:
             "not_two_classes",
             f"Matching needs a two-class model of who was treated. This has {len(model.classes)}.",
         )
-    options, table = read_upload(upload, lambda _: features)
+    options, table = read_upload(upload, artifact.layout.expected)
     outcome = _outcome_header(options, table, features, artifact.layout.target)
     rows = labelled_rows(artifact, table, options.target, None, options.decimal)
     is_treated = rows.dataset.labels.codes == model.positive_index

@@ -36,7 +36,7 @@ class Reasons:
 
 def read_rows(artifact: Artifact, upload: Upload[Options]) -> tuple[Options, ScoringSet]:
     """The rows of a body in any format, and the options, to which a JSON body may add."""
-    options, table = read_upload(upload, lambda _: artifact.layout.features)
+    options, table = read_upload(upload, artifact.layout.expected)
     return options, artifact.reader.input_rows(table, options.decimal, options.id_column)
 
 

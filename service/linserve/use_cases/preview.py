@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from linserve.readers.cells import NestedCells
+from linserve.readers.options import Expected
 from linserve.readers.table import Reading, Table
 from linserve.requests import PreviewOptions, Upload, read_upload
 from linserve.schema.target import keep_classes, learn_labels, split_labels
@@ -38,7 +39,7 @@ class Preview(Record):
 
 def preview(upload: Upload[PreviewOptions]) -> Preview:
     """Lists a table's columns, each with the classes that it would give as the target."""
-    _, table = read_upload(upload, lambda _: [])
+    _, table = read_upload(upload, Expected())
     columns = [PreviewColumn(name=name, classes=_classes(table, name)) for name in table.columns]
     return Preview(n_rows=len(table), columns=columns, input=table.reading)
 

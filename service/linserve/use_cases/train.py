@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import count
 from typing import Any
 
+from linserve.readers.options import Expected
 from linserve.readers.table import Table
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
@@ -57,7 +58,7 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
 
         with open_source(resolve_evaluation(given), inherited, server.settings(), progress) as data:
             return _learn(data, None, given, server)
-    table = read(given, [given.target] if given.target else [])
+    table = read(given, Expected.with_target(given.target))
     posted = training_set(table, given, given.decimal, given.classes, inherited)
     champion = _champion(table, posted, given, server) if given.promote == "if_better" else None
     del read, table  # They hold the cells, whose memory fitting needs.

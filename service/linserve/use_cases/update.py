@@ -60,7 +60,7 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
     if parent is None:
         raise LinserveError("no_live_version", "No version is live.", remedies=[NAME_VERSION])
     artifact, options, earlier = _opened(parent)
-    given, table = read_upload(upload, lambda _: artifact.layout.features)
+    given, table = read_upload(upload, artifact.layout.expected)
     weights = options.weights if given.weights is None else given.weights
     if weights is None and not math.isclose(earlier.weight, earlier.n_rows):
         raise LinserveError(

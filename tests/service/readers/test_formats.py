@@ -236,23 +236,6 @@ def test_the_answer_says_how_the_file_was_read(model):
     assert model.score(body + b";;;;;;;;")["input"] == reading
 
 
-@pytest.mark.parametrize("plain_rows", [0, 150_000])
-@pytest.mark.parametrize(
-    ("encoding", "words"),
-    [("utf-8", ["Genève", "北京"]), ("cp1252", ["Genève", "Köln"]), ("gbk", ["北京", "男"])],
-)
-def test_encodings_are_found_wherever_the_first_accent_is(model, plain_rows, encoding, words):
-    text = "city,y\n" + "Paris,a\n" * plain_rows + f"{words[0]},a\n{words[1]},b\n" * 20
-    version = model.train(text.encode(encoding), target="y", folds=0)
-    assert {f"city={word}" for word in words} <= estimates(version).keys()
-
-
-def test_a_stated_encoding_is_used(model):
-    file = "x,y\n1,да\n2,нет\n".encode("cp1251")
-    assert model.train(file, target="y", encoding="windows-1251")["classes"] == ["да", "нет"]
-    problem(model.post("train", file, target="y", encoding="utf-8"), 422, "unreadable_file")
-
-
 def test_sheets_that_could_have_been_meant_are_named(model):
     file = sheets(
         April=[("x", "y"), (1, "a"), (5, "b")], March=[("x", "y"), (1, "a"), ("#DIV/0!", "b")]

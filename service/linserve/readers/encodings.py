@@ -1,0 +1,81 @@
+"""A text file's bytes as UTF-8, whatever they were saved in."""
+
+import codecs
+import re
+from itertools import islice
+
+from linserve_core.errors import LinserveError, Remedy
+
+_UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"]
+_SUPERSETS = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr": "cp949"}
+# These are for host names and source code. Punycode also takes the square of a file's length.
+_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
+_LONGEST_NAME = 40
+
+# Not a pipe, which can be the second byte of a Chinese or Japanese character.
+_CELL_END = re.compile(rb'[,;\t\r\n"]')
+_FROM_BEYOND_ASCII = re.compile(rb'[\x80-\xff][^,;\t\r\n"]*')
+# A sign that stands alone, as in £5 or 20°, is no word of any language.
+_WORD = re.compile(rb"[\xc0-\xff]|[\x80-\xff][@-\xff]|[A-Za-z][\x80-\xff]")
+_CELLS_TO_DETECT_FROM, _BYTES_BEFORE = 20_000, 100
+_NAME_IT = Remedy(goal="read it as it is", option="encoding")
+
+
+def is_text_encoding(name: str) -> bool:
+    """Whether Python knows it as a way to save text."""
+    if len(name) > _LONGEST_NAME or not name.isprintable():
+        return False
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return codecs.lookup(name).name not in _NOT_FOR_FILES
+
+
+def cells_beyond_ascii(text: bytes) -> bytes:
+    """The distinct cells that show a table's encoding, one to a line. The rest could be in any."""
+    cells = []
+    ends = _FROM_BEYOND_ASCII.finditer(b"" if text.isascii() else text)
+    for end in islice(ends, _CELLS_TO_DETECT_FROM):
+        before = text[max(end.start() - _BYTES_BEFORE, 0) : end.start()]
+        cells.append(_CELL_END.split(before)[-1] + end[0] + b"\n")
+    return b"".join(cell for cell in dict.fromkeys(cells) if _WORD.search(cell))
+
+
+def detect_encoding(body: bytes, of_training: str | None = None) -> str:
+    """The likeliest encoding. A few rows to score show too little to overturn a model's own."""
+    if body.isascii():
+        return "utf-8"
+    # Imported here so that a process that only scores JSON never loads it.
+    import chardet
+
+    pages = [page for page in _CODE_PAGES if page == _code_page(of_training)] or _CODE_PAGES
+    found = chardet.detect(
+        cells_beyond_ascii(body),
+        include_encodings=_UNICODE + pages,
+        empty_input_encoding=pages[0],
+        no_match_encoding=pages[0],
+        compat_names=False,
+    )
+    return found["encoding"] or pages[0]
+
+
+def as_utf8(body: bytes, encoding: str) -> bytes:
+    """Without a byte-order mark. Bytes that are not in that encoding are refused."""
+    try:
+        is_ready = encoding == "utf-8" and body.isascii()
+        data = body if is_ready else body.decode(encoding).removeprefix("\ufeff").encode()
+    except UnicodeError as error:
+        where = f" at byte {getattr(error, 'start', 0)}"
+    else:
+        if b"\0" not in data[:4]:
+            return data
+        where = ""
+    cause = f"The file is not {encoding} text{where}. Save it as CSV in UTF-8."
+    raise LinserveError("unreadable_file", cause, remedies=[_NAME_IT])
+
+
+def _code_page(encoding: str | None) -> str | None:
+    name = codecs.lookup(encoding).name if encoding and is_text_encoding(encoding) else ""
+    return _SUPERSETS.get(name, name)
