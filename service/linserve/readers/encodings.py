@@ -8,6 +8,8 @@ from linserve_core.errors import LinserveError, Remedy
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"]
+# A word or two such as España score almost alike in Windows-1250, which is far rarer.
+_PRIORS = {"cp1252": 1.6}
 _SUPERSETS = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr": "cp949"}
 # These are for host names and source code. Punycode also takes the square of a file's length.
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
@@ -51,14 +53,16 @@ def detect_encoding(body: bytes, of_training: str | None = None) -> str:
     import chardet
 
     pages = [page for page in _CODE_PAGES if page == _code_page(of_training)] or _CODE_PAGES
-    found = chardet.detect(
+    found = chardet.detect_all(
         cells_beyond_ascii(body),
+        ignore_threshold=True,
         include_encodings=_UNICODE + pages,
         empty_input_encoding=pages[0],
         no_match_encoding=pages[0],
         compat_names=False,
     )
-    return found["encoding"] or pages[0]
+    best = max(found, key=lambda own: own["confidence"] * _PRIORS.get(own["encoding"] or "", 1))
+    return best["encoding"] or pages[0]
 
 
 def as_utf8(body: bytes, encoding: str) -> bytes:

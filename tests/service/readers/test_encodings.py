@@ -6,6 +6,7 @@ LABELS = [
     ("utf-8", ["Genève", "北京"]),
     ("utf-16", ["Genève", "北京"]),
     ("cp1252", ["résilié", "fidèle"]),
+    ("cp1252", ["España", "Málaga"]),
     ("cp1250", ["odešel", "zůstal"]),
     ("cp1250", ["odszedł", "został"]),
     ("cp1251", ["отказ", "одобрено"]),
