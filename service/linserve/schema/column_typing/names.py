@@ -21,6 +21,7 @@ _PERSON_ID_NAME = re.compile(
     r"|id|mrn|ssn|pid|uid|u?subjid|user ?name|(kunden|patienten) ?(nummer|nr)"
 )
 _PERSON_NAME = re.compile(r"patient|subject|participant|respondent|customer|client|user")
+_NO_NAME = re.compile(r"\(unnamed \d+\)|Unnamed: \d+")
 _INDEX_NAME = re.compile(r"\(unnamed 1\)|unnamed: 0(\.\d)?|row.?names?")
 # Names of identifiers, and now and then of something else.
 _MAYBE_ID_NAME = re.compile(
@@ -41,6 +42,11 @@ def name_words(name: str) -> list[str]:
 def is_index(name: str) -> bool:
     """Whether it is what pandas and R call the row labels that they write with a table."""
     return bool(_INDEX_NAME.fullmatch(name.lower()))
+
+
+def is_unnamed(name: str) -> bool:
+    """Whether its header was blank, here or when pandas read it."""
+    return bool(_NO_NAME.fullmatch(name))
 
 
 def is_named_as_id(name: str) -> bool:

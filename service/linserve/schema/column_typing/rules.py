@@ -24,12 +24,13 @@ _PERSONAL = Role("ignored", "It holds names or addresses, which a model should n
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
 _NAMED_CODES = Role("category", "Its name marks it as codes, not quantities.")
 _DATES = Role("ignored", "It holds dates. Derive a number from them, such as days since.")
+_NOTES = Role("ignored", "It has no name and few cells, like notes in the margin.")
 _NEARLY_IDS = Role("ignored", "Most rows have a value of their own, as with an ID or a name.")
 _DISTINCT_NAMES = Role("ignored", "Every row has a value of its own, as with a name.", id_rank=1)
 _DISTINCT_CODES = Role("ignored", "Every row has a value of its own, as with an ID.", id_rank=3)
 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
-_NEARLY_ALL = 0.8
+_NEARLY_ALL, _FEW_ROWS = 0.8, 0.1
 _FEWEST_MEASUREMENTS = 10
 _WORDS_IN_FREE_TEXT = 5
 
@@ -55,6 +56,12 @@ def partly_nested(column: ColumnProfile) -> None:
 def data_frame_index(column: ColumnProfile) -> Role | None:
     """The row labels that pandas and R write with a table."""
     return ROW_NUMBER if names.is_index(column.name) else None
+
+
+def margin_notes(column: ColumnProfile) -> Role | None:
+    """A few cells in a column with no name, which later tables won't have."""
+    has_few = column.n_filled <= max(1, _FEW_ROWS * len(column.table)) < len(column.table) / 2
+    return _NOTES if names.is_unnamed(column.name) and has_few else None
 
 
 def row_number(column: ColumnProfile) -> Role | None:
@@ -189,14 +196,23 @@ def as_feature(column: ColumnProfile) -> Role:
 RULES: dict[Content, tuple[list[Callable[[ColumnProfile], Role | None]], Role]] = {
     "blanks": ([], EMPTY),
     "nested": ([vector, partly_nested], NESTED),
-    "decimals": ([date_number], NUMBER),
+    "decimals": ([margin_notes, date_number], NUMBER),
     "integers": (
-        [data_frame_index, row_number, integer_id, named_codes, date_number, serial_number],
+        [
+            data_frame_index,
+            margin_notes,
+            row_number,
+            integer_id,
+            named_codes,
+            date_number,
+            serial_number,
+        ],
         NUMBER,
     ),
     "text": (
         [
             # What the name or the spelling settles.
+            margin_notes,
             date_text,
             text_id,
             named_codes,
