@@ -119,7 +119,8 @@ class BatchScorer:
         return scores
 
     def _header_line(self, start: File) -> int:
-        return int(parse_json(self._post(start, JsonScores.media_type))["input"]["header_line"])
+        reading = parse_json(self._post(start, JsonScores.media_type))["input"]
+        return int(reading.get("last_header_line") or reading["header_line"] or 0)
 
     def _post(self, batch: Any, accept: str, version: int = 0) -> httpx.Response:
         request = request_arguments(batch, self.options | ({"version": version} if version else {}))

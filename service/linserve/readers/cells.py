@@ -69,7 +69,7 @@ class NumberCells(Cells):
 
     def distinct(self) -> tuple[list[Value], Indices]:
         numbers, codes = np.unique(self._numbers, return_inverse=True)
-        return [_plain_number(number) for number in numbers.tolist()], codes
+        return list(map(plain_value, numbers.tolist())), codes
 
     @cached_property
     def numerals(self) -> Numerals:
@@ -166,7 +166,7 @@ def cells_from_values(values: Sequence[Any]) -> Cells:
         distinct = [value for value, _ in keys]
     else:
         distinct, codes = factorize(values)
-    return ValueCells([_plain_number(v) if type(v) is float else v for v in distinct], codes)
+    return ValueCells(list(map(plain_value, distinct)), codes)
 
 
 def _nested(values: Sequence[Any], *, is_throughout: bool) -> Cells:
@@ -211,11 +211,13 @@ def recode(codes: Indices, new_codes: Indices) -> Indices:
     return new_codes.astype(np.min_scalar_type(new_codes.max(initial=0)))[codes]
 
 
-def _plain_number(number: float) -> Value:
-    """1.0 is 1, in every format."""
-    if number != number:
+def plain_value(value: Value) -> Value:
+    """1.0 is 1, in every format, and NaN is a blank."""
+    if type(value) is not float:
+        return value
+    if value != value:
         return None
-    return int(number) if number.is_integer() and abs(number) <= LARGEST_EXACT_INTEGER else number
+    return int(value) if value.is_integer() and abs(value) <= LARGEST_EXACT_INTEGER else value
 
 
 def _as_numeral(value: Value) -> Numeral:

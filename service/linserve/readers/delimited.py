@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
@@ -11,12 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from linserve.readers import footer
 from linserve.readers.cells import Cells
-from linserve.readers.dialect import DELIMITERS, Dialect, find_dialect, fits_header
+from linserve.readers.dialect import Dialect, find_dialect, fits_header
 from linserve.readers.encodings import as_utf8, detect_encoding
+from linserve.readers.grid import grid_table
 from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
 from linserve.readers.options import Expected, ReadOptions
-from linserve.readers.table import Reading, Table, sheet_table
+from linserve.readers.table import Reading, Table
 from linserve.readers.text_cells import TextCells, cells_from_text
 from linserve_core.errors import LinserveError, counted
 from linserve_core.records import Indices
@@ -25,21 +27,34 @@ _CELLS_PER_BATCH = 500_000
 _LAST_BYTES = 2**16
 
 
-def read_delimited(
-    body: bytes, options: ReadOptions, expected: Expected, lines_skipped: int = 0
-) -> Table:
-    """Reads a CSV file or the like, detecting whatever the options leave open.
-
-    For a part of a file, `lines_skipped` is how many lines lay between the header and these rows.
-    """
+def read_delimited(body: bytes, options: ReadOptions, expected: Expected) -> Table:
+    """Reads a CSV file or the like, detecting whatever the options leave open."""
     of_training = expected.reading.encoding if expected.reading else None
     encoding = options.encoding or detect_encoding(body, of_training)
     data = as_utf8(body, encoding)
-    dialect = find_dialect(data, options.delimiter, expected.names)
-    if len(dialect.headers) == 1:
+    dialect = find_dialect(data, options, expected)
+    return read_rows(data, dialect, options.model_copy(update={"encoding": encoding}))
+
+
+def read_rows(
+    data: bytes,
+    dialect: Dialect,
+    options: ReadOptions,
+    lines_skipped: int = 0,
+    *,
+    continues: bool = False,
+) -> Table:
+    """Reads UTF-8 whose layout is known.
+
+    For a part of a file, `lines_skipped` is how many lines lay between the header and these rows.
+    """
+    width, start = len(dialect.header.names), dialect.bytes_before_rows
+    notes = b"" if continues else _notes(data, dialect)
+    data = data[: len(data) - len(notes)]
+    if width == 1 and not continues:
         data = data.rstrip()  # Elsewhere an empty line is a blank cell, but not at the end.
-    n_lines = _count_lines(data) - dialect.lines_before_rows
-    check_shape(n_lines, len(dialect.headers))
+    n_lines = _count_lines(data, start)
+    check_shape(n_lines, width)
     if len(data) > MAX_CELLS:
         check_cells(data.count(dialect.delimiter.encode()))
     if not n_lines:
@@ -49,45 +64,60 @@ def read_delimited(
             "-d removes its line ends.",
         )
 
-    dialect = replace(dialect, lines_before_rows=dialect.lines_before_rows + lines_skipped)
+    header_end = dialect.lines_before_rows
+    dialect = replace(dialect, lines_before_rows=header_end + lines_skipped)
     regular = _read_regular(data, dialect, n_lines)
     text, lines = regular or _read_row_by_row(data, dialect, lines_skipped)
     del data
     as_cells = TextCells.from_arrow if options.decimal else cells_from_text
     # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
     with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        reads = [threads.submit(as_cells, text.pop(0)) for _ in dialect.headers]
+        reads = [threads.submit(as_cells, text.pop(0)) for _ in range(width)]
     columns: list[Cells] = [read.result() for read in reads]
     # Arrow would keep the text's memory for itself, while fitting needs it.
     pa.default_memory_pool().release_unused()
     reading = Reading(
         format="csv",
-        encoding=encoding,
-        delimiter=dialect.delimiter if len(columns) > 1 else None,
+        encoding=options.encoding,
+        delimiter=dialect.delimiter if width > 1 else None,
         header_line=dialect.header_line,
+        last_header_line=header_end if len(dialect.header.rows) > 1 else None,
     )
-    table = sheet_table(dialect.headers, columns, lines, reading)
-    if lines_skipped:
-        table = replace(table, row_numbers=table.row_numbers + np.int64(lines_skipped))
-    return table
+    table = grid_table(dialect.header, columns, lines, reading)
+    if notes:
+        first_line = dialect.lines_before_rows + n_lines + 1
+        table.notices.append(footer.notes_notice(_count_lines(notes.rstrip(), 0), first_line))
+    row_numbers = (
+        table.row_numbers + np.int64(lines_skipped) if lines_skipped else table.row_numbers
+    )
+    return replace(table, row_numbers=row_numbers, continues=continues)
 
 
-def find_layout(
-    start: bytes, options: ReadOptions, wanted: Sequence[str]
-) -> tuple[ReadOptions, list[str], int]:
-    """The options with a file's delimiter, its headers, and the lines above its rows."""
-    encoding = options.encoding or detect_encoding(start)
-    dialect = find_dialect(as_utf8(start, encoding), options.delimiter, wanted)
-    delimiter = next(name for name, own in DELIMITERS.items() if own == dialect.delimiter)
-    options = options.model_copy(update={"delimiter": delimiter})
-    return options, dialect.headers, dialect.lines_before_rows
+def _notes(data: bytes, dialect: Dialect) -> bytes:
+    """The end of the file, from the first note beneath the table."""
+    start = max(dialect.bytes_before_rows, len(data) - _LAST_BYTES)
+    lines = data[start:].splitlines(keepends=True)[start > dialect.bytes_before_rows :]
+    lines = lines[-footer.ROWS_TO_SAMPLE :]
+    # With an odd number of quotes still to come, a line starts inside a cell.
+    n_quotes = sum(line.count(b'"') for line in lines)
+    while n_quotes % 2:
+        n_quotes -= lines.pop(0).count(b'"')
+    reader = csv.reader(
+        map(bytes.decode, lines), delimiter=dialect.delimiter, skipinitialspace=dialect.is_padded
+    )
+    rows, line_ends = [], [0]
+    for row in reader:
+        rows.append(row)
+        line_ends.append(reader.line_num)
+    n_notes = footer.count_notes(rows, len(dialect.header.names))
+    return b"".join(lines[line_ends[len(rows) - n_notes] :])
 
 
-def _count_lines(data: bytes) -> int:
-    ends = data.count(b"\n")
+def _count_lines(data: bytes, start: int) -> int:
+    ends = data.count(b"\n", start)
     if b"\r" in data:
-        ends += data.count(b"\r") - data.count(b"\r\n")
-    return ends + (not data.endswith((b"\n", b"\r")))
+        ends += data.count(b"\r", start) - data.count(b"\r\n", start)
+    return ends + (len(data) > start and not data.endswith((b"\n", b"\r")))
 
 
 def _read_regular(
@@ -100,7 +130,7 @@ def _read_regular(
     last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
     if dialect.is_padded or b"".join(last_line).count(b'"') % 2:
         return None
-    names = [str(index) for index in range(len(dialect.headers))]
+    names = [str(index) for index in range(len(dialect.header.names))]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data).slice(dialect.bytes_before_rows),
@@ -118,7 +148,7 @@ def _read_regular(
 def _read_row_by_row(
     data: bytes, dialect: Dialect, rows_before: int
 ) -> tuple[list[pa.ChunkedArray], Indices]:
-    chunks: list[list[pa.Array]] = [[] for _ in dialect.headers]
+    chunks: list[list[pa.Array]] = [[] for _ in dialect.header.names]
     lines = []
     numbered_rows = _numbered_rows(data, dialect, rows_before)
     while batch := list(islice(numbered_rows, _CELLS_PER_BATCH // len(chunks))):
@@ -139,14 +169,14 @@ def _numbered_rows(
         skipinitialspace=dialect.is_padded,
         strict=True,
     )
-    width = len(dialect.headers)
+    width = len(dialect.header.names)
     line, number = dialect.lines_before_rows + 1, rows_before
     try:
         for row in reader:
             has_value = any(map(str.strip, row))
             number += has_value
             if len(row) != width:
-                if has_value and not fits_header(row, dialect.headers):
+                if has_value and not fits_header(row, dialect.header.names):
                     raise _ragged(number, line, len(row), dialect)
                 row += [""] * (width - len(row))
             yield line, row
@@ -161,10 +191,11 @@ def _numbered_rows(
 
 
 def _ragged(number: int, line: int, n_cells: int, dialect: Dialect) -> LinserveError:
+    others = f"the header on line {dialect.header_line} has" if dialect.header_line else "most have"
     return LinserveError(
         "invalid_rows",
-        f"Row {number} (line {line} of the file) has {counted(n_cells, 'cell')}, but the header "
-        f"on line {dialect.header_line} has {len(dialect.headers)}. Put quotes around a value "
-        f"that holds the delimiter {dialect.delimiter!r}, and remove lines that aren't rows.",
+        f"Row {number} (line {line} of the file) has {counted(n_cells, 'cell')}, but {others} "
+        f"{len(dialect.header.names)}. Put quotes around a value that holds the delimiter "
+        f"{dialect.delimiter!r}, and remove lines that aren't rows.",
         row=number,
     )

@@ -2,19 +2,18 @@
 
 import csv
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
-from linserve.readers.header import ROWS_TO_SEARCH, find_header
+from linserve.readers.header import ROWS_TO_SAMPLE, Header, by_look_then_by_name, find_header
 from linserve.readers.limits import check_shape
+from linserve.readers.options import Expected, FileOptions
 from linserve_core.errors import LinserveError
 
 # In order of preference: a file that two of them fit has the later one inside its cells.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
 _SAMPLE_BYTES = 4 * 2**20
-_SAMPLE_ROWS = ROWS_TO_SEARCH + 20
 _SAMPLE_LINES = re.compile(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){1,2000}")
 _SEP_LINE = re.compile(r'"?sep=([\t;|, ])"?[\t;|,]*\s*', re.IGNORECASE)
 
@@ -29,63 +28,84 @@ class Dialect:
     delimiter: str
     is_padded: bool
     """Whether spaces may follow a delimiter, as in `a, "b"` or in columns lined up by spaces."""
-    headers: list[str]
-    header_line: int
+    header: Header
+    header_line: int | None
     lines_before_rows: int
     bytes_before_rows: int
-    fit: tuple[int, bool, float]
+    fit: tuple[float, ...]
     """How well this reads the sample; greater is better."""
 
 
-def find_dialect(data: bytes, delimiter_name: str | None, wanted: Sequence[str]) -> Dialect:
-    """The delimiter and header that best read the first lines, given the `wanted` column names."""
+def find_dialect(data: bytes, options: FileOptions, expected: Expected) -> Dialect:
+    """The delimiter and header that best read the first lines."""
     sample = _SAMPLE_LINES.match(data, 0, _SAMPLE_BYTES)
     raw_lines = sample[0].splitlines(keepends=True) if sample else []
     lines = [line.decode(errors="ignore") for line in raw_lines]
-    delimiters = [DELIMITERS[delimiter_name]] if delimiter_name else list(DELIMITERS.values())
-    if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
-        lines[0] = "\n"
-        delimiters = delimiters if delimiter_name else [stated[1]]
+    stated = DELIMITERS[options.delimiter] if options.delimiter else None
+    if lines and (sep_line := _SEP_LINE.fullmatch(lines[0])):
+        lines[0], stated = "\n", stated or sep_line[1]
     if not any(map(str.strip, lines)):
         raise LinserveError("no_rows", "The file is empty. Send a header row and the data.")
 
-    candidates = []
-    for delimiter in delimiters:
+    text = "".join(lines)
+    # Those that aren't there all give one column, so the first stands for them.
+    absent = [own for own in DELIMITERS.values() if own not in text]
+    ways = []
+    for delimiter in (
+        [stated] if stated else [d for d in DELIMITERS.values() if d not in absent[1:]]
+    ):
         is_space = delimiter == " "
         has_padded_quote = not is_space and b'"' in data and f'{delimiter} "'.encode() in data
-        for is_padded in [False, True] if is_space else [has_padded_quote]:
-            candidates.append(_try(raw_lines, lines, delimiter, is_padded, wanted))
-    best = max(candidates, key=lambda dialect: dialect.fit)
-    check_shape(1, len(best.headers))
-    return best
+        ways += [(delimiter, own) for own in ([False, True] if is_space else [has_padded_quote])]
+
+    def best(expected: Expected) -> Dialect:
+        tried = (_try(raw_lines, lines, *way, options.header, expected) for way in ways)
+        return max(tried, key=lambda dialect: dialect.fit)
+
+    dialect = by_look_then_by_name(best, expected)
+    check_shape(1, len(dialect.header.names))
+    return dialect
 
 
 def _try(
-    raw_lines: list[bytes], lines: list[str], delimiter: str, is_padded: bool, wanted: Sequence[str]
+    raw_lines: list[bytes],
+    lines: list[str],
+    delimiter: str,
+    is_padded: bool,
+    has_header: bool | None,
+    expected: Expected,
 ) -> Dialect:
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded)
     rows, line_ends = [], [0]
-    for row in islice(reader, _SAMPLE_ROWS):
+    for row in islice(reader, ROWS_TO_SAMPLE):
         rows.append(row)
         line_ends.append(reader.line_num)
-    header = find_header(rows, wanted)
-    body = [row for row in rows[header.row + 1 :] if any(map(str.strip, row))]
-    headers = rows[header.row]
-    end = line_ends[header.row + 1]
-    if _has_row_names(headers, body, delimiter, lines[end - 1]):
-        headers = ["", *headers]
-    agreement = sum(fits_header(row, headers) for row in body) / len(body) if body else 1
-    is_table = len(headers) > 1 and agreement >= 0.5
+    header = find_header(rows, has_header, expected)
+    body = [row for row in rows[header.rows.stop :] if any(map(str.strip, row))]
+    end = line_ends[header.rows.stop]
+    if header.rows and _has_row_names(header.names, body, delimiter, lines[end - 1]):
+        header = replace(header, names=["", *header.names])
+    agreement = sum(fits_header(row, header.names) for row in body) / len(body) if body else 1
+    is_table = len(header.names) > 1 and agreement >= 0.5
     # Spaces can split a wanted name out of a longer header, or out of a title.
-    matches = header.matches if is_table or delimiter != " " else 0
+    matches = header.count_matches(expected.names) if is_table or delimiter != " " else 0
+    # With a delimiter from inside the cells, the true header passes for a title.
+    n_titles = sum(any(map(str.strip, row)) for row in rows[: header.rows.start])
     return Dialect(
         delimiter=delimiter,
         is_padded=is_padded,
-        headers=headers,
-        header_line=line_ends[header.row] + 1,
+        header=header,
+        header_line=line_ends[header.rows.start] + 1 if header.rows else None,
         lines_before_rows=end,
         bytes_before_rows=sum(map(len, raw_lines[:end])),
-        fit=(matches, is_table, agreement),
+        fit=(
+            matches,
+            is_table,
+            bool(body),
+            bool(header.rows) or not n_titles,
+            agreement,
+            -n_titles,
+        ),
     )
 
 

@@ -1,10 +1,14 @@
 """Telling a body's format, and handing a file to its reader."""
 
+from dataclasses import replace
+from importlib import import_module
 from pathlib import PurePath
 
+from linserve.readers.header import are_positional
 from linserve.readers.json_rows import read_json_lines
 from linserve.readers.options import Expected, FileOptions, ReadOptions
 from linserve.readers.table import Format, Table
+from linserve.readers.workbook import read_workbook
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import refuse_option
 
@@ -48,7 +52,12 @@ _UNREADABLE = {
     b"\x1f\x8b": "compressed with gzip. Unpack it",
     b"%PDF-": "a PDF. Send the table as CSV or xlsx",
 }
-_OPTION_FORMATS: dict[str, Format] = {"delimiter": "csv", "encoding": "csv", "sheet": "xlsx"}
+_OPTION_FORMATS: dict[str, list[Format]] = {
+    "delimiter": ["csv"],
+    "encoding": ["csv"],
+    "header": ["csv", "xlsx"],
+    "sheet": ["xlsx"],
+}
 
 
 def detect_format(body: bytes, media_type: str, filename: str) -> Format:
@@ -82,8 +91,10 @@ def may_be_json(media_type: str, filename: str) -> bool:
 def refuse_inapplicable(options: FileOptions, format: Format) -> None:
     """Refuses an option that is for another format, rather than pass over it in silence."""
     for name, applies_to in _OPTION_FORMATS.items():
-        if getattr(options, name) is not None and format != applies_to:
-            refuse_option(f"`{name}` applies to {applies_to} files, and this is {format}.")
+        if getattr(options, name) is not None and format not in applies_to:
+            refuse_option(
+                f"`{name}` applies to {', '.join(applies_to)} files, and this is {format}."
+            )
 
 
 def read_file(body: bytes, format: Format, options: ReadOptions, expected: Expected) -> Table:
@@ -91,14 +102,17 @@ def read_file(body: bytes, format: Format, options: ReadOptions, expected: Expec
     if format == "jsonl":
         return read_json_lines(body)
     # Imported here so that a process that only scores JSON never loads Arrow.
+    if format == "parquet":
+        from linserve.readers.parquet import read_parquet
+
+        return read_parquet(body)
     if format == "csv":
         from linserve.readers.delimited import read_delimited
 
-        return read_delimited(body, options, expected)
-    if format == "xlsx":
-        from linserve.readers.xlsx import read_xlsx
-
-        return read_xlsx(body, options.sheet, expected.names)
-    from linserve.readers.parquet import read_parquet
-
-    return read_parquet(body)
+        table = read_delimited(body, options, expected)
+    else:
+        with import_module(f"linserve.readers.{format}").open_workbook(body) as book:
+            table = read_workbook(book, options, expected)
+    # Named columns are taken by their order only if that was asked for.
+    goes_in_order = options.header is False or are_positional(expected.names)
+    return replace(table, is_bare=goes_in_order and not table.reading.header_line)

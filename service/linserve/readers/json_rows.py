@@ -12,7 +12,14 @@ import orjson
 from linserve.readers.cells import cells_from_values
 from linserve.readers.limits import MAX_ROWS, check_cells, check_shape
 from linserve.readers.spelling import grouped, header_key
-from linserve.readers.table import Format, Reading, Table, column_name, numbered_table
+from linserve.readers.table import (
+    Format,
+    Reading,
+    Table,
+    column_name,
+    numbered_table,
+    positional_names,
+)
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
 from linserve_core.limits import check_limit
 
@@ -110,7 +117,7 @@ def _from_lists(rows: list[Any], columns: Any) -> Table:
             "Write null for a blank.",
             number,
         )
-    headers = [f"x{index}" for index in range(width)] if columns is None else map(str, columns)
+    headers = positional_names(width) if columns is None else map(str, columns)
     cells = [cells_from_values([row[index] for row in rows]) for index in range(width)]
     table = numbered_table(list(headers), cells, len(rows), Reading(format="json"))
     return replace(table, is_bare=columns is None)

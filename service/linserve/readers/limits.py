@@ -22,6 +22,16 @@ def check_cells(n_cells: int) -> None:
     check_limit(n_cells, MAX_CELLS, "cells", "Send fewer rows or columns.")
 
 
+def check_sheet_cells(n_cells: int) -> None:
+    """Refuses sheets that are too large, since they are laid out as whole rectangles."""
+    check_limit(
+        n_cells,
+        MAX_SHEET_CELLS,
+        "cells from A1 to the sheets' last filled rows and columns",
+        "Delete stray cells far from the table, and the other sheets, or save it as CSV.",
+    )
+
+
 def check_unpacked(n_bytes: int) -> None:
     """Refuses a compressed file that grows too large."""
     if n_bytes > MAX_UNPACKED_BYTES:

@@ -1,6 +1,6 @@
 """The options that say how to read a table and what its columns are."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -19,6 +19,8 @@ class Expected:
     """The columns that it must have."""
     reading: Reading | None = None
     """For a model's rows, how its training table was read."""
+    subheadings: Collection[str] = ()
+    """And what stood in that table's further rows of names."""
 
     @classmethod
     def with_target(cls, target: str | None) -> Self:
@@ -38,6 +40,9 @@ class FileOptions(Record):
     encoding: Annotated[str, AfterValidator(_text_encoding)] | None = None
     """Delimited text: the character encoding, by any name that Python knows. Default: the
     content type's `charset`, or else detected."""
+    header: bool | None = None
+    """Delimited text and workbooks: false if there is no row of names. The columns are then `x0`,
+    `x1`, …, and rows to score are taken in the model's order. Default: detected."""
     sheet: str | None = None
     """xlsx: the sheet's name. Default: the first visible sheet that has the columns needed."""
 

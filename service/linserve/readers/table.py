@@ -8,24 +8,25 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from linserve.readers.cells import Cells, NestedCells
-from linserve.readers.numerals import Form, read_numeral
 from linserve.readers.spelling import match_headers, tidy
 from linserve_core.errors import (
     LinserveError,
     Notice,
     Remedy,
-    counted,
     did_you_mean,
     notices_for,
     quote,
     quote_some,
 )
-from linserve_core.records import Indices, Mask, Record
+from linserve_core.records import OPTIONAL, Indices, Mask, Record
 
 Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
 DecimalMark = Literal[".", ","]
 
 UNNAMED = "(unnamed {})"
+
+_AS_NAMES = Remedy(goal="take its first row for the names", option="header", value=True)
+_IN_ORDER = Remedy(goal="take its columns in the model's order", option="header", value=False)
 
 
 class Reading(Record):
@@ -42,7 +43,10 @@ class Reading(Record):
     sheet: str | None = None
     """xlsx: the sheet."""
     header_line: int | None = None
-    """Delimited text and xlsx: the line, from 1, with the column names. Those above are titles."""
+    """Delimited text and xlsx: the line, from 1, with the column names. Those above are titles.
+    Null if there is none."""
+    last_header_line: int | None = OPTIONAL
+    """Where the header ends, if it has several rows."""
     empty_rows: int = 0
     """Delimited text and xlsx: how many rows with nothing in them were passed over."""
     left_out_rows: int = 0
@@ -74,7 +78,11 @@ class Table:
     labels: Cells | None = None
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
-    """Whether the rows were lists with no column names."""
+    """Whether its columns have no names, and so are taken by their order."""
+    subheadings: Sequence[str] = ()
+    """The cells of the header's further rows."""
+    sheets: list[str] | None = None
+    """All that are visible in its workbook."""
     continues: bool = False
     """Whether more rows follow in its file, so that its last ones can't be totals."""
     absences: dict[str, Mask] = field(default_factory=dict)
@@ -147,13 +155,23 @@ def column_name(header: str, index: int) -> str:
     return tidy(header) or UNNAMED.format(index + 1)
 
 
+def column_names(headers: Sequence[str]) -> list[str]:
+    """The name of each column."""
+    return [column_name(header, index) for index, header in enumerate(headers)]
+
+
+def positional_names(width: int) -> list[str]:
+    """For columns that have no names."""
+    return [f"x{index}" for index in range(width)]
+
+
 def numbered_table(
     headers: Sequence[str], columns: Sequence[Cells], n_rows: int, reading: Reading
 ) -> Table:
     """A table of these columns, with its rows numbered from 1."""
     if not n_rows:
         raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
-    names = [column_name(header, index) for index, header in enumerate(headers)]
+    names = column_names(headers)
     return Table(
         columns=dict(zip(names, columns, strict=True)),
         row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
@@ -162,45 +180,21 @@ def numbered_table(
     )
 
 
-def sheet_table(
-    headers: list[str], columns: list[Cells], lines: Indices, reading: Reading
-) -> Table:
-    """A grid from a sheet or a text file, without its empty rows and nameless empty columns."""
-    # In a table of one column, an empty row is a row whose cell is blank.
-    is_kept = np.full(len(lines), len(headers) == 1)
-    names, kept = [], []
-    for index, (header, cells) in enumerate(zip(headers, columns, strict=True)):
-        filled = ~cells.blanks()
-        is_kept |= filled
-        if header.strip() or filled.any():
-            names.append(column_name(header, index))
-            kept.append(cells)
-    rows = np.flatnonzero(is_kept)
-    if len(rows) < len(lines):
-        kept = [cells.take(rows) for cells in kept]
-    reading = reading.model_copy(update={"empty_rows": len(lines) - len(rows)})
-    table = numbered_table(names, kept, len(rows), reading)
-
-    gaps, notices = np.flatnonzero(~is_kept[: rows[-1]]), []
-    if len(gaps):
-        message = (
-            f"Passed over {counted(len(gaps), 'empty row')}, the first on line {lines[gaps[0]]}."
-        )
-        notices.append(Notice(code="empty_rows", message=message))
-    return replace(table, lines=lines[rows], gaps=gaps, notices=notices)
-
-
-def find_columns(table: Table, names: Sequence[str], named_by: str) -> dict[str, str]:
+def find_columns(
+    table: Table, names: Sequence[str], named_by: str, *, may_go_in_order: bool = False
+) -> dict[str, str]:
     """The table's own header for each name. `named_by` completes "the column that …"."""
     found = match_headers(list(dict.fromkeys(names)), table.columns)
     if missing := [name for name in names if name not in found]:
         unused = table.columns.keys() - found.values()
-        raise LinserveError(
-            "missing_column",
-            f"There is no column {quote_some(missing)}, which {named_by}."
-            + (did_you_mean(missing[0], unused) or _what_there_is(table)),
-            column=missing[0],
-        )
+        cause = f"There is no column {quote_some(missing)}, which {named_by}."
+        remedies = []
+        if table.reading.is_sheet and not table.reading.header_line:
+            cause += " The file seems to have no row of column names."
+            remedies = [_IN_ORDER if may_go_in_order else _AS_NAMES]
+        listed = f" The columns are {quote_some(list(table.columns))}." * bool(table.columns)
+        cause += did_you_mean(missing[0], unused) or listed
+        raise LinserveError("missing_column", cause, column=missing[0], remedies=remedies)
     return found
 
 
@@ -211,11 +205,3 @@ def respelt_headers(found: dict[str, str]) -> list[Notice]:
         [name for name, header in found.items() if name != header],
         lambda name: f"The column {quote(found[name])} was taken for {quote(name)}.",
     )
-
-
-def _what_there_is(table: Table) -> str:
-    headers = list(table.columns)
-    line = table.reading.header_line
-    if line and any(read_numeral(header).form == Form.NUMBER for header in headers):
-        return f" Line {line} looks like data: the file needs a row of column names above it."
-    return f" The columns are {quote_some(headers)}." if headers else ""

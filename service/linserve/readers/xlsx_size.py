@@ -10,8 +10,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 
-from linserve.readers.limits import MAX_SHEET_CELLS, check_unpacked
-from linserve_core.limits import check_limit
+from linserve.readers.limits import check_sheet_cells, check_unpacked
 
 _CHUNK_BYTES = 2**22
 _LONGEST_UNCOUNTED_STRING = 64
@@ -60,12 +59,7 @@ def _measure_sheet(archive: zipfile.ZipFile, name: str, long_strings: dict[int, 
             letters, numbers = zip(*cells, strict=True)
             last_column = max(last_column, *map(_column_number, set(letters)))
             last_row = max(last_row, *map(int, set(numbers)))
-        check_limit(
-            last_row * last_column,
-            MAX_SHEET_CELLS,
-            "cells from A1 to a sheet's last filled row and column",
-            "Delete stray cells far from the table, or save it as CSV.",
-        )
+        check_sheet_cells(last_row * last_column)
         if long_strings:
             uses = Counter(_SHARED_CELL.findall(xml))
             copied += sum(long_strings.get(int(number), 0) * n for number, n in uses.items())

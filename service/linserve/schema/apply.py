@@ -8,7 +8,14 @@ import numpy as np
 
 from linserve.readers.cells import Value
 from linserve.readers.spelling import Vocabulary, header_key, match_headers
-from linserve.readers.table import DecimalMark, Reading, Table, find_columns, respelt_headers
+from linserve.readers.table import (
+    DecimalMark,
+    Reading,
+    Table,
+    find_columns,
+    positional_names,
+    respelt_headers,
+)
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
 from linserve.schema.numbers import Learnt, read_numbers
@@ -80,6 +87,8 @@ class SchemaReader:
         for names in (features, self._layout.sent_order):
             if len(names) == width:
                 return names
+        if set(own := positional_names(width)) == {*self._layout.sent_order, self._layout.target}:
+            return own
         raise LinserveError(
             "invalid_rows",
             f"Each row has {counted(width, 'value')}, but the model needs "
@@ -97,7 +106,9 @@ class SchemaReader:
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
         """Types a table's feature columns, and warns of cells unlike those of training."""
         table = self.name_columns(table)
-        headers = find_columns(table, self._layout.features, "the model needs")
+        headers = find_columns(
+            table, self._layout.features, "the model needs", may_go_in_order=True
+        )
         for header in headers.values():
             if header in table.absences and table.absences[header].any():
                 fault = "is absent, and the model needs it. Write null for a blank."

@@ -5,7 +5,7 @@ from typing import Literal
 
 from linserve.readers.options import Expected
 from linserve.readers.table import Reading
-from linserve_core.records import OPTIONAL, Record
+from linserve_core.records import OPTIONAL, OPTIONAL_LIST, Record
 
 ColumnType = Literal["number", "category", "vector", "ignored"]
 
@@ -32,6 +32,8 @@ class Layout(Record):
     target: str | None
     id_column: str | None
     reading: Reading
+    subheadings: list[str] = OPTIONAL_LIST
+    """Cells from beneath its header, by which a short file's like rows are known."""
 
     def revised(self, **changes: object) -> "Layout":
         """A copy with changes. `model_copy` would keep the features that were cached."""
@@ -45,4 +47,4 @@ class Layout(Record):
     @property
     def expected(self) -> Expected:
         """Of a later table."""
-        return Expected(self.features, self.reading)
+        return Expected(self.features, self.reading, self.subheadings)

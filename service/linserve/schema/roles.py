@@ -8,6 +8,8 @@ from linserve.schema.numbers import Numbers
 from linserve.schema.target import Labelled
 from linserve_core.errors import AS_NUMBERS, Notice, Remedy, notices_for, quote
 
+_MOST_SUBHEADINGS = 1_000
+
 
 @dataclass(frozen=True)
 class Role:
@@ -67,6 +69,7 @@ class ColumnRoles:
             target=labelled.target,
             id_column=self.id_column,
             reading=labelled.table.reading.model_copy(update={"decimal": numbers.decimal}),
+            subheadings=list(labelled.table.subheadings[:_MOST_SUBHEADINGS]),
         )
 
     @property

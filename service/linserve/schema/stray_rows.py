@@ -1,19 +1,14 @@
 """Rows of a sheet that are not data: totals under it, and headers left by joining files."""
 
-import re
 from collections.abc import Callable
 
 import numpy as np
 
 from linserve.readers.cells import Cells
+from linserve.readers.footer import AVERAGE, TOTAL
 from linserve.readers.spelling import tidy
 from linserve.readers.table import UNNAMED, Table
 
-_TOTAL = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|totaal|合计|总计)( ?\(.*\))?:?", re.IGNORECASE
-)
-# On its own this may be a rating, so it counts only beside a total.
-_AVERAGE = re.compile(r"(average|mean|平均):?", re.IGNORECASE)
 _MOST_SUMMARY_ROWS = 4
 _FEWEST_ROWS_ABOVE, _ROWS_TO_SHOW_CLASSES = 2, 10
 _ROUNDING = 1e-3
@@ -32,7 +27,8 @@ def totals_rows(
             if not (opening := _summary_word(table, row, is_known)):
                 break
             openings[row] = opening
-    totals = (row for row, opening in openings.items() if _TOTAL.fullmatch(opening))
+    # On its own 'Average' may be a rating, so it counts only beside a total.
+    totals = (row for row, opening in openings.items() if TOTAL.fullmatch(opening))
     is_borne_out = any(
         _lacks_data(table, row, target, is_known) or _holds_sums(table, row, min(openings))
         for row in totals
@@ -56,7 +52,7 @@ def repeated_headers(table: Table, target: str | None) -> list[int]:
 def _summary_word(table: Table, row: int, is_known: IsKnown | None) -> str | None:
     for name, cells in table.columns.items():
         if text := _text_at(cells, row):
-            is_word = _TOTAL.fullmatch(text) or _AVERAGE.fullmatch(text)
+            is_word = TOTAL.fullmatch(text) or AVERAGE.fullmatch(text)
             return text if is_word and _is_new(table, name, row, is_known) else None
     return None
 

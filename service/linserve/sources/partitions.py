@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from linserve.readers import delimited
 from linserve.readers.cells import Cells, ValueCells
-from linserve.readers.encodings import cells_beyond_ascii, detect_encoding
+from linserve.readers.delimited import read_delimited, read_rows
+from linserve.readers.dialect import Dialect, find_dialect
+from linserve.readers.encodings import as_utf8, cells_beyond_ascii, detect_encoding
 from linserve.readers.formats import detect_format, refuse_inapplicable
 from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.parquet import parquet_tables, row_group_sizes
@@ -30,29 +31,48 @@ _LONGEST_RUN_WITHOUT_A_CUT = 4
 
 
 @dataclass(frozen=True)
+class _SmallFile:
+    """Delimited text that is read in one go, as if it had been posted."""
+
+    options: ReadOptions
+    target: str
+
+    def tables(self, file: Any, _: object) -> Iterator[Table]:
+        body = file.read_at(file.size(), 0)
+        yield _noting_ascii(read_delimited(body, self.options, Expected([self.target])), body)
+
+
+@dataclass(frozen=True)
 class _Lines:
-    """Some lines of delimited text, which are read beneath the file's header."""
+    """Some lines of a large file, which are read as its start showed it to be laid out."""
 
     start: int
     end: int
     options: ReadOptions
-    headers: Sequence[str]
-    header_bytes: bytes = b""
+    dialect: Dialect
+    header_bytes: bytes
+    line_end: bytes
     lines_skipped: int = 0
 
     def tables(self, file: Any, _: object) -> Iterator[Table]:
-        body = self.header_bytes + file.read_at(self.end - self.start, self.start)
+        body, continues = file.read_at(self.end - self.start, self.start), self.end < file.size()
         try:
-            table = delimited.read_delimited(
-                body, self.options, Expected(self.headers), self.lines_skipped
+            data = as_utf8(body, self.options.encoding or "utf-8")
+            table = read_rows(
+                data, self.dialect, self.options, self.lines_skipped, continues=continues
             )
         except LinserveError as error:
-            if not (self.header_bytes and error.code == "unreadable_file" and error.row):
+            if not (error.code == "unreadable_file" and error.row):
                 raise
             detail = f"{error} In a file this large, a stray quote further up can also cause this."
             raise LinserveError(error.code, detail, row=error.row) from None
-        reading = table.reading.model_copy(update={"encoding": "ascii"} if body.isascii() else {})
-        yield replace(table, reading=reading, continues=self.end < file.size())
+        yield _noting_ascii(table, body)
+
+
+def _noting_ascii(table: Table, body: bytes) -> Table:
+    """Such text can't disagree with another file's encoding."""
+    update = {"encoding": "ascii"} if body.isascii() else {}
+    return replace(table, reading=table.reading.model_copy(update=update))
 
 
 @dataclass(frozen=True)
@@ -71,7 +91,7 @@ class _RowGroups:
 @dataclass(frozen=True)
 class Partition:
     file: SourceFile
-    content: _Lines | _RowGroups
+    content: _SmallFile | _Lines | _RowGroups
 
     def tables(self, wanted: Collection[str] | None = None) -> Iterator[Table]:
         """None if it has no rows. Columns whose keys are not `wanted` may be left unread."""
@@ -115,9 +135,9 @@ def _of_file(options: ReadOptions, target: str, source: SourceFile) -> list[Part
         refuse_inapplicable(options, format)
         if source.name.lower().endswith(PARQUET_SUFFIXES) or format == "parquet":
             return [Partition(source, groups) for groups in _grouped(row_group_sizes(file))]
-        whole = _Lines(0, source.size, options, [target])
-        is_large = source.size > _BYTES_OF_TEXT
-        return [Partition(source, _below_header(whole, start) if is_large else whole)]
+        if source.size <= _BYTES_OF_TEXT:
+            return [Partition(source, _SmallFile(options, target))]
+        return [Partition(source, _below_header(start, source.size, options, target))]
 
 
 def _grouped(sizes: list[tuple[int, int]]) -> Iterator[_RowGroups]:
@@ -132,25 +152,27 @@ def _grouped(sizes: list[tuple[int, int]]) -> Iterator[_RowGroups]:
             first, cells = index, 0
 
 
-def _below_header(whole: _Lines, start: bytes) -> _Lines:
+def _below_header(start: bytes, size: int, options: ReadOptions, target: str) -> _Lines:
     """What the file's start shows is settled for all its partitions."""
     if b"\0" in start[:100]:
         raise LinserveError(
             "unreadable_file", "A file this large can't be UTF-16. Save it as UTF-8."
         )
-    start = start[: start.rfind(line_end_of(start)) + 1] or start
-    options, headers, n_lines = delimited.find_layout(start, whole.options, whole.headers)
-    header_bytes = b"".join(start.splitlines(keepends=True)[:n_lines])
-    return _Lines(len(header_bytes), whole.end, options, headers, header_bytes)
+    line_end = line_end_of(start)
+    start = start[: start.rfind(line_end) + 1] or start
+    text = as_utf8(start, options.encoding or detect_encoding(start))
+    dialect = find_dialect(text, options, Expected([target]))
+    header_bytes = b"".join(start.splitlines(keepends=True)[: dialect.lines_before_rows])
+    dialect = replace(dialect, bytes_before_rows=0)
+    return _Lines(len(header_bytes), size, options, dialect, header_bytes, line_end)
 
 
 def _cut(whole: Partition, each: Map) -> list[Partition]:
     lines = whole.content
-    if not (isinstance(lines, _Lines) and lines.header_bytes):
+    if not isinstance(lines, _Lines):
         return [whole]
     starts = range(lines.start, lines.end, _BYTES_OF_TEXT)
-    line_end = line_end_of(lines.header_bytes)
-    scans = each(partial(_scan, whole.file, line_end, _BYTES_OF_TEXT), starts)
+    scans = each(partial(_scan, whole.file, lines.line_end, _BYTES_OF_TEXT), starts)
     indices = [(lines.start, 0), *cuts(starts, [ends for ends, _ in scans]), (lines.end, 0)]
     # One partition's few words could pass for another encoding than the file's.
     words = b"".join([lines.header_bytes, *(own for _, own in scans)])

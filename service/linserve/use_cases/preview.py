@@ -35,13 +35,15 @@ class Preview(Record):
     """Its columns, in order."""
     input: Reading
     """How it was read."""
+    sheets: list[str] | None
+    """For a workbook, its visible sheets, in order. `input.sheet` is the one that was read."""
 
 
 def preview(upload: Upload[PreviewOptions]) -> Preview:
     """Lists a table's columns, each with the classes that it would give as the target."""
     _, table = read_upload(upload, Expected())
     columns = [PreviewColumn(name=name, classes=_classes(table, name)) for name in table.columns]
-    return Preview(n_rows=len(table), columns=columns, input=table.reading)
+    return Preview(n_rows=len(table), columns=columns, input=table.reading, sheets=table.sheets)
 
 
 def _classes(table: Table, name: str) -> list[Label] | None:

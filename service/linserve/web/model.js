@@ -14,6 +14,8 @@ const WARNINGS = {
   merged_spellings: "Some names or levels were spelt differently from training, and were matched.",
   totals_row: "The last rows look like totals, and were scored too.",
   empty_rows: "Empty rows were passed over.",
+  footer_notes: "Notes beneath the table were passed over.",
+  header_rows: "Several rows were taken for the header.",
   other_sheets: "The workbook has another sheet that could have been meant.",
 };
 

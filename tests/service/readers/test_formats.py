@@ -12,12 +12,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from linserve.readers.xlsx import read_xlsx
+from linserve.readers.formats import read_file
+from linserve.readers.options import Expected, ReadOptions
 from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, estimates, ok, problem, types, warned
+from tests.files import XLSX, sheets
 
 HEADER = ["ref", "joined", "spend", "rate", "visits", "city", "zip", "vip", "left"]
-XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def make_rows():
@@ -71,16 +72,6 @@ def records(rows):
     return json.loads(
         json.dumps([dict(zip(HEADER, row, strict=True)) for row in rows], default=str)
     )
-
-
-def sheets(**rows_by_name):
-    book, file = openpyxl.Workbook(write_only=True), io.BytesIO()
-    for name, rows in rows_by_name.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(file)
-    return file.getvalue()
 
 
 def parquet(rows, **casts):
@@ -256,7 +247,7 @@ def test_a_number_too_large_for_its_date_format_gets_its_line_named(number, look
     with pytest.raises(
         LinserveError, match=r"Line 4 of the sheet 'Sheet' .* Format it as a number"
     ):
-        read_xlsx(file.getvalue(), None, ["y"])
+        read_file(file.getvalue(), "xlsx", ReadOptions(), Expected())
 
 
 @pytest.mark.parametrize("way", ["xlsx", "parquet"])
