@@ -23,6 +23,12 @@ VERDICTS = [
     (rules.vector, "vector", column([[1, 2], [3, 4], None]), column([[1], [1, 2], [3, 4]])),
     (rules.vector, "vector", column([[0.5, 2], [3, 4], [1]]), column([[0.5], [1], [3, 4]])),
     (rules.data_frame_index, "row number", column([0, 0], "Unnamed: 0"), column([0, 0])),
+    (
+        rules.margin_notes,
+        "margin",
+        column(["see me", None, None], "(unnamed 3)"),
+        column(["a", "b", None], "(unnamed 3)"),
+    ),
     (rules.row_number, "row number", column(range(1, 9)), column(range(1, 9), "age")),
     (rules.row_number, "row number", column(range(1, 41, 2)), column(range(39, 0, -2))),
     (rules.row_number, "row number", column(range(500, 600)), column(range(500, 599))),
