@@ -1,6 +1,7 @@
 """Receiving a request's bytes, within the size limit and a limit on silence."""
 
 import asyncio
+import zlib
 from collections.abc import AsyncGenerator
 
 from fastapi import Request
@@ -8,11 +9,14 @@ from fastapi import Request
 from linserve.api.context import services
 from linserve.api.headers import header
 from linserve.api.problems import hung_up
+from linserve.readers.archives import decompress
 from linserve_core.errors import LinserveError
 
 _SECONDS_OF_SILENCE = 20
 # Copying a large body would hold up every other request.
 _CHUNKS_JOINED_IN_PLACE = 16
+_BYTES_AT_ONCE = 2**18
+_CODINGS, _OTHER_CODINGS = {"gzip", "x-gzip", "deflate"}, {"br", "zstd", "compress"}
 
 
 async def joined(chunks: list[bytes]) -> bytes:
@@ -23,7 +27,7 @@ async def joined(chunks: list[bytes]) -> bytes:
 
 
 class Body:
-    """A request's body, whole or in chunks.
+    """A request's body, whole or in chunks, with any Content-Encoding undone.
 
     It keeps the size limit itself, since Starlette's answers in plain text, and says neither the
     limit nor the remedy.
@@ -32,7 +36,8 @@ class Body:
     def __init__(self, request: Request) -> None:
         self._receive = request.receive
         self._max_mb = services(request).settings.max_body_mb
-        self._allowance = self._max_mb * 2**20
+        self.most_bytes = self._allowance = int(self._max_mb * 2**20)
+        self._coding = header(request.scope, b"content-encoding").lower()
         self._has_more, self._has_stalled = True, False
         if int(header(request.scope, b"content-length") or 0) > self._allowance:
             raise self._too_large()
@@ -41,9 +46,15 @@ class Body:
         parts = []
         while self._has_more:
             parts.append(await self._next())
-        return parts[0] if len(parts) == 1 else await joined(parts)
+        body = parts[0] if len(parts) == 1 else await joined(parts)
+        return await asyncio.to_thread(self._decoded, body) if self._coding and body else body
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
+        if self._coding:
+            body = await self.whole()
+            for start in range(0, len(body), _BYTES_AT_ONCE):
+                yield body[start : start + _BYTES_AT_ONCE]
+                await asyncio.sleep(0)
         while self._has_more:
             yield await self._next()
 
@@ -70,6 +81,21 @@ class Body:
         if self._allowance < 0:
             raise self._too_large()
         return chunk
+
+    def _decoded(self, body: bytes) -> bytes:
+        if self._coding in _OTHER_CODINGS:
+            cause = f"The Content-Encoding {self._coding} can't be read. Use gzip."
+            raise LinserveError("unsupported_format", cause)
+        # Some callers put their charset here.
+        if self._coding not in _CODINGS:
+            return body
+        try:
+            return decompress(body, self.most_bytes)
+        except (OSError, EOFError, zlib.error):
+            cause = (
+                "The body has a Content-Encoding, but is not one whole stream of gzip or deflate."
+            )
+            raise LinserveError("malformed_body", cause) from None
 
     def _give_up(self, task: asyncio.Task[object]) -> None:
         self._has_stalled = True

@@ -57,7 +57,8 @@ def _body(rows: type[Record], options: type[Record], example: object) -> dict[st
         "additionalProperties": False,
         "properties": {k: field for k, field in fields.items() if k not in _NOT_IN_JSON},
     }
-    file = FILE | {"description": "Delimited text, xlsx, Parquet, JSON Lines or JSON."}
+    formats = "Delimited text, xlsx, xls, ods, Parquet, JSON Lines or JSON, maybe in gzip or zip."
+    file = FILE | {"description": formats}
     form = {"type": "object", "required": ["file"], "properties": {"file": file}}
     content: dict[str, Any] = {
         "application/json": {"schema": json_schema, "example": example},

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import replace
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -11,6 +12,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from linserve.api.bodies import Body, joined
 from linserve.api.context import query_options
 from linserve.api.headers import header
+from linserve.readers.archives import is_archive, unpack
 from linserve.readers.json_rows import parse_document
 from linserve.requests import Upload, parse_query
 from linserve_core.errors import LinserveError
@@ -25,11 +27,25 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
     """A request's body, or the file in its form, with the options of its query and its form."""
     options = query_options(request, schema)  # First, so that a bad one costs no large body.
     media_type, charset = _content_type(header(request.scope, b"content-type"))
-    if media_type != "multipart/form-data":
-        return Upload(await Body(request).whole(), media_type, "", options, charset)
+    body = Body(request)
+    if media_type == "multipart/form-data":
+        upload = await _from_form(request, body, options)
+    else:
+        upload = Upload(await body.whole(), media_type, "", options, charset)
+    if is_archive(upload.body):
+        upload = await asyncio.to_thread(_unpacked, upload, body.most_bytes)
+    return upload
 
+
+def _unpacked(upload: Upload[Options], most_bytes: int) -> Upload[Options]:
+    body, filename = unpack(upload.body, upload.filename, most_bytes)
+    media_type = "" if "zip" in upload.media_type else upload.media_type
+    return replace(upload, body=body, filename=filename, media_type=media_type)
+
+
+async def _from_form(request: Request, body: Body, options: Options) -> Upload[Options]:
     advice = "Send one part that is a file, as curl -F file=@data.csv does."
-    parser = MultiPartParser(request.headers, Body(request).chunks(), max_files=1)
+    parser = MultiPartParser(request.headers, body.chunks(), max_files=1)
     parser.spool_max_size = 0  # Never spills, so that no row reaches the disk.
     try:
         form = await parser.parse()
@@ -39,7 +55,7 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
     try:
         fields = [(name, value) for name, value in form.multi_items() if isinstance(value, str)]
         if fields:
-            options = parse_query(schema, [*request.query_params.multi_items(), *fields])
+            options = parse_query(type(options), [*request.query_params.multi_items(), *fields])
         file = next((part for _, part in form.multi_items() if isinstance(part, UploadFile)), None)
         if file is None:
             raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
@@ -50,9 +66,8 @@ async def receive_upload(request: Request, schema: type[Options]) -> Upload[Opti
             await asyncio.sleep(0)
     finally:
         await form.close()
-    body = await joined(pieces)
     media_type, charset = _content_type(file.content_type)
-    return Upload(body, media_type, file.filename or "", options, charset)
+    return Upload(await joined(pieces), media_type, file.filename or "", options, charset)
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:

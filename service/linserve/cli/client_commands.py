@@ -15,7 +15,7 @@ from linserve.cli.api_command import EXIT_CODES, USAGE, ApiCommand, fail
 from linserve.client import Client
 from linserve.export_formats import EXPORT_FORMATS
 
-_ROWS = "CSV, xlsx, Parquet or JSON, or - for standard input."
+_ROWS = "CSV, a workbook, Parquet or JSON, or - for standard input."
 _NAME = click.Argument(["name"], help="The model's name.")
 _ANY_NAME = click.Argument(["name"], required=False, help="The model's name.")
 _FILE = click.Argument(["file"], help=_ROWS)

@@ -16,7 +16,7 @@ _BYTES_PER_CELL = 20
 _BYTES_TO_FIND_HEADER = 2**16
 # A quote opens a cell only at its start. The group is the closing one.
 _QUOTED_CELL = re.compile(rb'(?:^|[,;\t| ])"(?:[^"]|"")*+("?)')
-# UTF-16, xlsx, xls and gzip.
+# UTF-16, zip, xls and gzip.
 _NOT_LINES = (b"\xff\xfe", b"\xfe\xff", b"PK\x03\x04", b"\xd0\xcf", b"\x1f\x8b")
 _JSON_LINES = (".jsonl", ".ndjson")
 

@@ -1,5 +1,6 @@
 """Telling a body's format, and handing a file to its reader."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import PurePath
@@ -7,7 +8,8 @@ from pathlib import PurePath
 from linserve.readers.header import are_positional
 from linserve.readers.json_rows import read_json_lines
 from linserve.readers.options import Expected, FileOptions, ReadOptions
-from linserve.readers.table import Format, Table
+from linserve.readers.signatures import refuse_binary, signed_format
+from linserve.readers.table import WORKBOOKS, Format, Table
 from linserve.readers.workbook import read_workbook
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import refuse_option
@@ -16,6 +18,7 @@ MEDIA_TYPES: dict[Format, str] = {
     "json": "application/json",
     "csv": "text/csv",
     "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "ods": "application/vnd.oasis.opendocument.spreadsheet",
     "parquet": "application/vnd.apache.parquet",
     "jsonl": "application/x-ndjson",
 }
@@ -47,16 +50,11 @@ _SAYS_NOTHING = {
     "application/vnd.ms-excel",
     "text/plain",
 }
-_UNREADABLE = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password. Save it as plain .xlsx",
-    b"\x1f\x8b": "compressed with gzip. Unpack it",
-    b"%PDF-": "a PDF. Send the table as CSV or xlsx",
-}
-_OPTION_FORMATS: dict[str, list[Format]] = {
+_OPTION_FORMATS: dict[str, Sequence[Format]] = {
     "delimiter": ["csv"],
     "encoding": ["csv"],
-    "header": ["csv", "xlsx"],
-    "sheet": ["xlsx"],
+    "header": ["csv", *WORKBOOKS],
+    "sheet": WORKBOOKS,
 }
 
 
@@ -64,13 +62,8 @@ def detect_format(body: bytes, media_type: str, filename: str) -> Format:
     """A body's format: by its first bytes, which can't be mislabelled, then its name or type."""
     if not body:
         raise LinserveError("no_rows", "The body is empty. Send rows as JSON, or a file.")
-    if body.startswith(b"PK\x03\x04"):
-        return "xlsx"
-    if body.startswith(b"PAR1") and body.endswith(b"PAR1"):
-        return "parquet"
-    for signature, what in _UNREADABLE.items():
-        if body.startswith(signature):
-            raise LinserveError("unsupported_format", f"The file is {what} and send it again.")
+    if signed := signed_format(body):
+        return signed
     if named := _BY_SUFFIX.get(PurePath(filename).suffix.lower()) or _BY_MEDIA_TYPE.get(media_type):
         return named
     if media_type not in _SAYS_NOTHING and not filename:
@@ -109,6 +102,8 @@ def read_file(body: bytes, format: Format, options: ReadOptions, expected: Expec
     if format == "csv":
         from linserve.readers.delimited import read_delimited
 
+        if not options.encoding:
+            refuse_binary(body)
         table = read_delimited(body, options, expected)
     else:
         with import_module(f"linserve.readers.{format}").open_workbook(body) as book:

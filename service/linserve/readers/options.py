@@ -44,7 +44,8 @@ class FileOptions(Record):
     """Delimited text and workbooks: false if there is no row of names. The columns are then `x0`,
     `x1`, …, and rows to score are taken in the model's order. Default: detected."""
     sheet: str | None = None
-    """xlsx: the sheet's name. Default: the first visible sheet that has the columns needed."""
+    """Workbooks: the sheet's name. Default: the largest visible table with the columns needed, or
+    the first one like it."""
 
 
 class ReadOptions(FileOptions):

@@ -20,7 +20,8 @@ from linserve_core.errors import (
 )
 from linserve_core.records import OPTIONAL, Indices, Mask, Record
 
-Format = Literal["json", "jsonl", "csv", "xlsx", "parquet"]
+Format = Literal["json", "jsonl", "csv", "xlsx", "xls", "ods", "parquet"]
+WORKBOOKS: tuple[Format, ...] = "xlsx", "xls", "ods"
 DecimalMark = Literal[".", ","]
 
 UNNAMED = "(unnamed {})"
@@ -41,14 +42,14 @@ class Reading(Record):
     decimal: DecimalMark | None = None
     """The decimal mark of numbers written as text; null if none had one."""
     sheet: str | None = None
-    """xlsx: the sheet."""
+    """Workbooks: the sheet."""
     header_line: int | None = None
-    """Delimited text and xlsx: the line, from 1, with the column names. Those above are titles.
-    Null if there is none."""
+    """Delimited text and workbooks: the line, from 1, with the column names, or null if there is
+    none. Those above are titles."""
     last_header_line: int | None = OPTIONAL
     """Where the header ends, if it has several rows."""
     empty_rows: int = 0
-    """Delimited text and xlsx: how many rows with nothing in them were passed over."""
+    """Delimited text and workbooks: how many rows with nothing in them were passed over."""
     left_out_rows: int = 0
     """How many rows were left out: for having no label, a stray one or no weight, or as totals."""
 
@@ -59,7 +60,7 @@ class Reading(Record):
     @property
     def is_sheet(self) -> bool:
         """Whether 1 and "1" are the same: in text and spreadsheets, but not JSON or Parquet."""
-        return self.format in ("csv", "xlsx")
+        return self.format in ("csv", *WORKBOOKS)
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ def check_workbook_size(body: bytes) -> None:
         check_unpacked(unpacked)
         names = archive.namelist()
         # The reader would take other zipped formats too, which are not measured here.
-        if "xl/workbook.xml" not in names or {"content.xml", "xl/workbook.bin"} & set(names):
+        if "xl/workbook.xml" not in names or "content.xml" in names:
             raise zipfile.BadZipFile("not an xlsx workbook")
         long_strings = _long_strings(archive)
         for name in names:

@@ -9,6 +9,7 @@ import numpy as np
 from linserve.readers.cells import Value
 from linserve.readers.spelling import Vocabulary, header_key, match_headers
 from linserve.readers.table import (
+    WORKBOOKS,
     DecimalMark,
     Reading,
     Table,
@@ -130,7 +131,7 @@ class SchemaReader:
                 encoding,
                 table.column(headers[name]),
                 known,
-                may_hide_zeros=table.reading.format == "xlsx",
+                may_hide_zeros=table.reading.format in WORKBOOKS,
             )
             categories.append(category)
             notices += found

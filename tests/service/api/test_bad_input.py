@@ -112,7 +112,7 @@ def test_unknown_paths_methods_and_types(melon):
     problem(response, 405, "method_not_allowed")
     assert response.headers["allow"] == "GET, POST"
     problem(melon.post("train", b"<a/>", "application/xml"), 415, "unsupported_format")
-    problem(melon.post("train", b"\x1f\x8b\x08"), 415, "unsupported_format")
+    problem(melon.post("train", b"\x1f\x8b\x08"), 422, "unreadable_file")
     problem(melon.post("train", b"x", "multipart/form-data"), 400, "malformed_body")
     problem(melon.post("train", b"x", "multipart/form-data; boundary=b"), 400, "malformed_body")
     two_files = melon.client.post("/models/x/train", files={"a": b"x", "b": b"y"})

@@ -2,6 +2,7 @@
 
 import csv
 import datetime
+import gzip
 import io
 import json
 
@@ -16,7 +17,7 @@ from linserve.readers.formats import read_file
 from linserve.readers.options import Expected, ReadOptions
 from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, estimates, ok, problem, types, warned
-from tests.files import XLSX, sheets
+from tests.files import XLSX, as_ods, as_xls, sheets, zipped
 
 HEADER = ["ref", "joined", "spend", "rate", "visits", "city", "zip", "vip", "left"]
 
@@ -136,6 +137,13 @@ WAYS = {
         sheets(Cover=[["left"]], Data=[["Customers"], [], HEADER, *rows]),
         XLSX,
     ),
+    "xls": lambda rows: (as_xls([HEADER, *rows]), "application/vnd.ms-excel"),
+    "ods": lambda rows: (as_ods([HEADER, *rows]), "application/octet-stream"),
+    "gzip": lambda rows: (gzip.compress(delimited(rows)[0]), "application/gzip"),
+    "zip": lambda rows: (
+        zipped({"a/rows.csv": delimited(rows)[0], "README.txt": "", "__MACOSX/._rows.csv": ""}),
+        "application/zip",
+    ),
     "parquet": parquet,
     "parquet narrow": lambda rows: parquet(
         rows, rate=pa.float32(), visits=pa.int16(), city=pa.large_string()
@@ -198,6 +206,7 @@ def test_scores_the_same_together_and_alone(reference, write):
     [
         ("german excel", "Kunden.CSV", "application/vnd.ms-excel"),
         ("xlsx", "客户.xlsx", "application/octet-stream"),
+        ("gzip", "rows.csv.gz", "application/x-gzip"),
         ("parquet", "part-0", "application/octet-stream"),
         ("json lines", "rows.jsonl", "application/octet-stream"),
     ],
@@ -250,14 +259,14 @@ def test_a_number_too_large_for_its_date_format_gets_its_line_named(number, look
         read_file(file.getvalue(), "xlsx", ReadOptions(), Expected())
 
 
-@pytest.mark.parametrize("way", ["xlsx", "parquet"])
+@pytest.mark.parametrize("way", ["xlsx", "xls", "ods", "gzip", "zip", "parquet"])
 def test_a_damaged_binary_file_never_crashes(reference, way):
     body, media_type = WAYS[way](ROWS)
     model, rng = reference[0], np.random.default_rng(0)
     problem(model.post("predict", body[: len(body) // 2], media_type), 422, "unreadable_file")
     for index in rng.integers(4, len(body) - 4, 60):
         damaged = body[:index] + rng.bytes(4) + body[index + 4 :]
-        assert model.post("predict", damaged, media_type).status_code in (200, 413, 422)
+        assert model.post("predict", damaged, media_type).status_code in (200, 413, 415, 422)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from linserve.api.context import Name, fits_on_loop, query_options, services
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
 from linserve.api.v2 import inference, schemas
-from linserve.api.v2.tensors import JSON_LENGTH, read_request, unpacked
+from linserve.api.v2.tensors import JSON_LENGTH, read_request
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
 from linserve.schema.apply import InputRows
@@ -75,12 +75,10 @@ async def v2_infer(name: Name, request: Request) -> Response:
     """For clients of KServe, Triton and MLServer. Binary tensors are the quickest way to score in
     bulk: send the JSON's length as `Inference-Header-Content-Length`, and the data after it."""
     body, stored = await Body(request).whole(), await _stored(name, request)
-    encoding = header(request.scope, b"content-encoding").lower()
     json_length = header(request.scope, JSON_LENGTH.encode()) or None
 
     def decode() -> tuple[InputRows, float | None, Callable[[Scores], Response]]:
-        plain = unpacked(body, encoding, int(services(request).settings.max_body_mb * 2**20))
-        asked, arrays = read_request(plain, json_length)
+        asked, arrays = read_request(body, json_length)
         encode = partial(inference.respond, stored, asked, inference.read_outputs(asked))
         threshold = inference.read_threshold(asked)
         return inference.read_rows(stored.artifact, asked, arrays), threshold, encode
@@ -89,7 +87,7 @@ async def v2_infer(name: Name, request: Request) -> Response:
         rows, threshold, encode = decode()
         return encode(services(request).predictor.predict(stored, rows, threshold))
 
-    if encoding or not fits_on_loop(stored, len(body), is_bulk=json_length is not None):
+    if not fits_on_loop(stored, len(body), is_bulk=json_length is not None):
         return await to_thread.run_sync(answer)
     rows, threshold, encode = decode()
     return encode(await services(request).predictor.predict_batched(stored, rows, threshold))

@@ -3,10 +3,8 @@
 import base64
 import math
 import struct
-import zlib
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import reduce
 from operator import iadd
 from typing import Any, NoReturn
@@ -32,21 +30,6 @@ _DTYPES = {
     **{f"FP{8 * size}": f"<f{size}" for size in (2, 4, 8)},
 }
 _LENGTH_BYTES = 4
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
-
-
-def unpacked(body: bytes, encoding: str, most_bytes: int) -> bytes:
-    if encoding in ("", "identity"):
-        return body
-    stream, plain = zlib.decompressobj(_ZLIB_OR_GZIP), b""
-    with suppress(zlib.error):
-        plain = stream.decompress(body, most_bytes + 1)
-    if len(plain) > most_bytes:
-        raise LinserveError("body_too_large", "The body unpacks to more than LINSERVE_MAX_BODY_MB.")
-    # The checksum is at the end.
-    if not stream.eof or stream.unused_data:
-        _refuse("The body has a Content-Encoding, but is not one whole stream of gzip or deflate.")
-    return plain
 
 
 def read_request(
