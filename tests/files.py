@@ -8,6 +8,8 @@ import zipfile
 
 import numpy as np
 import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import xlwt
 
 XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -79,4 +81,11 @@ def zipped(members):
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in members.items():
             archive.writestr(name, content)
+    return file.getvalue()
+
+
+def as_parquet(rows):
+    names, *data = rows
+    columns = [pa.array(column) for column in zip(*data, strict=True)]
+    pq.write_table(pa.Table.from_arrays(columns, names), file := io.BytesIO())
     return file.getvalue()

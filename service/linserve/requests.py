@@ -13,6 +13,7 @@ from linserve.export_formats import EXPORT_FORMATS
 from linserve.readers.encodings import is_text_encoding
 from linserve.readers.formats import detect_format, read_file, refuse_inapplicable
 from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
+from linserve.readers.namesakes import settle_namesakes
 from linserve.readers.options import (
     ColumnOptions,
     Expected,
@@ -216,7 +217,7 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     if format != "json":
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
-        return options, partial(_read_file, upload, format)
+        return options, partial(_read, partial(_read_file, upload, format))
 
     document = parse_document(body)
     if issubclass(schema, TransformOptions) and (
@@ -238,7 +239,11 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     if document.keys() & TABLE_KEYS:
         _refuse_rows_beside_source(options)
         refuse_inapplicable(options, format)
-    return options, lambda *_: read_document(document)
+    return options, partial(_read, lambda *_: read_document(document))
+
+
+def _read(reader: ReadTable, options: ReadOptions, expected: Expected) -> Table:
+    return settle_namesakes(reader(options, expected), expected)
 
 
 def _read_file(

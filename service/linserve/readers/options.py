@@ -17,6 +17,8 @@ class Expected:
 
     names: Sequence[str] = ()
     """The columns that it must have."""
+    other_names: Sequence[str] = ()
+    """Those that it may have."""
     reading: Reading | None = None
     """For a model's rows, how its training table was read."""
     subheadings: Collection[str] = ()

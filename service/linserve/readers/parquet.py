@@ -16,9 +16,9 @@ from linserve.readers.cells import (
     NumberCells,
     cells_from_values,
 )
-from linserve.readers.limits import check_cells, check_shape, check_unpacked
+from linserve.readers.limits import MAX_UNPACKED_BYTES, check_cells, check_shape, check_unpacked
 from linserve.readers.spelling import header_key
-from linserve.readers.table import Reading, Table, column_name, numbered_table
+from linserve.readers.table import Reading, Table, column_names, numbered_table
 from linserve.readers.text_cells import TextCells
 from linserve_core.errors import LinserveError
 
@@ -66,33 +66,50 @@ def parquet_tables(
     """
     with _refusing_damage():
         plain = pq.ParquetFile(source)
+        fields = list(plain.schema_arrow)
         # The index goes first, as pandas puts it in CSV.
-        fields = sorted(plain.schema_arrow, key=lambda field: field.name != _UNNAMED_INDEX)
-        headers = ["" if field.name == _UNNAMED_INDEX else field.name for field in fields]
-        used = [
-            field
-            for index, field in enumerate(fields)
-            if wanted is None or header_key(column_name(headers[index], index)) in wanted
-        ]
-        flat = [field.name for field in used if _is_flat(field)]
-        lists = [field.name for field in used if _has_number_lists(field)]
-        names = list(dict.fromkeys(flat + lists))
+        order = sorted(range(len(fields)), key=lambda index: fields[index].name != _UNNAMED_INDEX)
+        headers = ["" if fields[i].name == _UNNAMED_INDEX else fields[i].name for i in order]
+        # Arrow reads columns by name, and so reads namesakes together.
+        used = {
+            fields[index].name
+            for index, name in zip(order, column_names(headers), strict=True)
+            if wanted is None or header_key(name) in wanted
+        }
+        used -= {own.name for own in fields if not (_is_flat(own) or _has_number_lists(own))}
+        indices = [index for index, own in enumerate(fields) if own.name in used]
+        indices.sort(key=lambda index: fields[index].name)
+        flat = {fields[index].name for index in indices if _is_flat(fields[index])}
+        delta_bytes = _delta_bytes(plain.metadata, groups)
         # Text is read as a dictionary, so that a long value repeated in every row is held once.
         file = pq.ParquetFile(
             source,
             metadata=plain.metadata,
-            read_dictionary=flat,
+            read_dictionary=list(flat - delta_bytes.keys()),
             buffer_size=_BUFFER_BYTES,
             pre_buffer=False,
         )
-        batches = file.iter_batches(
-            rows_at_once or _ROWS_PER_BATCH, row_groups=groups, columns=names
-        )
-        while groups and (taken := _take(islice(batches, rows_at_once and 1)))[0]:
-            n_rows, cells = taken
+        # Each value of a delta column may repeat all the bytes before it.
+        most_rows = MAX_UNPACKED_BYTES // max(sum(delta_bytes.get(name, 0) for name in flat), 1)
+        batch_rows = max(min(rows_at_once or _ROWS_PER_BATCH, most_rows), 1)
+        batches = file.iter_batches(batch_rows, row_groups=groups, columns=sorted(used))
+        at_once = rows_at_once and rows_at_once // batch_rows
+        while groups and (taken := _take(islice(batches, at_once)))[0]:
+            n_rows, cells = taken[0], dict(zip(indices, taken[1], strict=True))
             unread = NestedCells(n_rows, 0, is_throughout=True)
-            columns = [cells.get(field.name, unread) for field in fields]
+            columns = [cells.get(index, unread) for index in order]
             yield numbered_table(headers, columns, n_rows, Reading(format="parquet"))
+
+
+def _delta_bytes(metadata: pq.FileMetaData, groups: range) -> dict[str, int]:
+    """The largest chunk of each column of text that Arrow can't read as a dictionary."""
+    sizes: dict[str, int] = {}
+    for group in map(metadata.row_group, groups):
+        for chunk in map(group.column, range(group.num_columns)):
+            if {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"} & set(chunk.encodings):
+                size = chunk.total_uncompressed_size * ("DELTA_BYTE_ARRAY" in chunk.encodings)
+                sizes[chunk.path_in_schema] = max(sizes.get(chunk.path_in_schema, 0), size)
+    return sizes
 
 
 @contextmanager
@@ -124,16 +141,17 @@ def _is_flat(field: pa.Field) -> bool:
     return not (pa.types.is_nested(type) or is_bytes or is_opaque)
 
 
-def _take(batches: Iterator[pa.RecordBatch]) -> tuple[int, dict[str, Cells]]:
-    chunks: dict[str, list[pa.Array]] = {}
+def _take(batches: Iterator[pa.RecordBatch]) -> tuple[int, list[Cells]]:
+    columns: list[list[pa.Array]] = []
     n_rows, unpacked = 0, 0
     for batch in batches:
-        for name, chunk in dict(zip(batch.schema.names, batch.columns, strict=True)).items():
-            chunks.setdefault(name, []).append(_without_unused(chunk))
-            unpacked += chunks[name][-1].nbytes
+        columns = columns or [[] for _ in batch.columns]
+        for chunks, chunk in zip(columns, batch.columns, strict=True):
+            chunks.append(_without_unused(chunk))
+            unpacked += chunks[-1].nbytes
             check_unpacked(unpacked)
         n_rows += len(batch)
-    return n_rows, {name: _cells(pa.chunked_array(chunks.pop(name))) for name in list(chunks)}
+    return n_rows, [_cells(pa.chunked_array(columns.pop(0))) for _ in range(len(columns))]
 
 
 def _without_unused(chunk: pa.Array) -> pa.Array:
@@ -154,6 +172,13 @@ def _cells(column: pa.ChunkedArray) -> Cells:
         return ListCells(lengths, numbers, is_throughout=True)
     if pa.types.is_boolean(type) or pa.types.is_null(type):
         return cells_from_values(column.to_pylist())
+    if pa.types.is_timestamp(type) and type.tz:
+        # A machine may not know the zone.
+        try:
+            return TextCells.from_arrow(column.cast(pa.string()))
+        except pa.ArrowInvalid:
+            in_utc = column.cast(pa.timestamp(type.unit)).cast(pa.string())
+            return TextCells.from_arrow(pc.binary_join_element_wise(in_utc, "Z", ""))
     if pa.types.is_integer(type):
         low, high = pc.min_max(column).as_py().values()
         if low is not None and max(-low, high) >= LARGEST_EXACT_INTEGER:

@@ -75,7 +75,10 @@ class Table:
     """Each row's line in the file or sheet."""
     gaps: Indices | None = None
     """Where empty rows stood among the others, from 0."""
+    namesakes: dict[str, str] = field(default_factory=dict)
+    """For a column such as `age.1`, the name that it shared with an earlier one."""
     repeated_names: set[str] = field(default_factory=set)
+    """Those that could mean either of two columns."""
     labels: Cells | None = None
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
@@ -98,7 +101,8 @@ class Table:
         if name in self.repeated_names:
             raise LinserveError(
                 "duplicate_column",
-                f"More than one column is named {quote(name)}. Give each a name of its own.",
+                f"Two columns that differ are named {quote(name)}, where training had one. Give "
+                "each a name of its own.",
                 column=name,
             )
         return self.columns[name]
@@ -157,8 +161,16 @@ def column_name(header: str, index: int) -> str:
 
 
 def column_names(headers: Sequence[str]) -> list[str]:
-    """The name of each column."""
-    return [column_name(header, index) for index, header in enumerate(headers)]
+    """A name of its own for each column. As in pandas, a second `age` is `age.1`."""
+    names = [column_name(header, index) for index, header in enumerate(headers)]
+    taken, counts = set(names), Counter[str]()
+    for index, name in enumerate(names):
+        while counts[name] and names[index] in taken:
+            names[index] = f"{name}.{counts[name]}"
+            counts[name] += names[index] in taken
+        counts[name] += 1
+        taken.add(names[index])
+    return names
 
 
 def positional_names(width: int) -> list[str]:
@@ -173,11 +185,14 @@ def numbered_table(
     if not n_rows:
         raise LinserveError("no_rows", "There are no rows of data. Send at least one.")
     names = column_names(headers)
+    pairs = ((name, column_name(headers[index], index)) for index, name in enumerate(names))
+    namesakes = {name: sent for name, sent in pairs if name != sent}
     return Table(
         columns=dict(zip(names, columns, strict=True)),
         row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
         reading=reading,
-        repeated_names={name for name, count in Counter(names).items() if count > 1},
+        namesakes=namesakes,
+        repeated_names=set(namesakes.values()),
     )
 
 

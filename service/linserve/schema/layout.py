@@ -47,4 +47,4 @@ class Layout(Record):
     @property
     def expected(self) -> Expected:
         """Of a later table."""
-        return Expected(self.features, self.reading, self.subheadings)
+        return Expected(self.features, self.sent_order, self.reading, self.subheadings)

@@ -8,6 +8,8 @@ from itertools import islice
 import numpy as np
 
 from linserve.readers.cells import cells_from_values
+from linserve.readers.namesakes import settle_namesakes
+from linserve.readers.options import Expected
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Table, numbered_table
 from linserve.requests import TrainOptions
@@ -83,7 +85,8 @@ def _labelled_tables(
 ) -> Generator[tuple[Table, SourceFile], None, None]:
     for partition in partitions:
         with blaming(partition.file):
-            for table in partition.tables():
+            for sent in partition.tables():
+                table = settle_namesakes(sent, Expected())
                 if found := with_labels(table, options):
                     # Without the totals and repeated headers, which a join would hide.
                     kept = np.searchsorted(table.row_numbers, found[0].table.row_numbers)
@@ -99,5 +102,4 @@ def _joined(tables: list[Table]) -> Table:
         for name, cells in values.items():
             cells += table.columns[own[name]].listed() if name in own else [None] * len(table)
     columns = list(map(cells_from_values, values.values()))
-    joined = numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)
-    return replace(joined, repeated_names=tables[0].repeated_names)
+    return numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)

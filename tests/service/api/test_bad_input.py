@@ -56,7 +56,6 @@ def test_broken_json(melon, action, body, status, code, words):
         ({"labels": None, "target": "x9"}, "missing_column", "'x9'"),
         ({"rows": [[0], [1], [{"a": 1}], [1]]}, "invalid_cell", "row 3"),
         ({"rows": [[0], [1], [1e308], [1]]}, "invalid_number", "row 3"),
-        ({"rows": [[1, 2]] * 4, "columns": ["a", "a"]}, "duplicate_column", "'a'"),
         ({"rows": [[], [], [], []]}, "no_features", "No column"),
         ({"fold": 3}, "unknown_option", "Did you mean 'folds'"),
         ({"folds": 1}, "invalid_option", "2 or more"),

@@ -75,11 +75,12 @@ def records(rows):
     )
 
 
-def parquet(rows, **casts):
+def parquet(rows, encodings=None, **casts):
     columns = {name: pa.array([row[index] for row in rows]) for index, name in enumerate(HEADER)}
     columns |= {name: columns[name].cast(type) for name, type in casts.items()}
     file = io.BytesIO()
-    pq.write_table(pa.table(columns), file, row_group_size=25)
+    options = {"column_encoding": encodings, "use_dictionary": not encodings}
+    pq.write_table(pa.table(columns), file, row_group_size=25, **options)
     return file.getvalue(), "application/vnd.apache.parquet"
 
 
@@ -147,6 +148,10 @@ WAYS = {
     "parquet": parquet,
     "parquet narrow": lambda rows: parquet(
         rows, rate=pa.float32(), visits=pa.int16(), city=pa.large_string()
+    ),
+    "parquet with deltas": lambda rows: parquet(
+        rows,
+        {"zip": "DELTA_BYTE_ARRAY", "left": "DELTA_LENGTH_BYTE_ARRAY", "ref": "DELTA_BYTE_ARRAY"},
     ),
     "json lines": lambda rows: (
         "\r\n".join(map(json.dumps, records(rows))),
@@ -277,7 +282,6 @@ def test_a_damaged_binary_file_never_crashes(reference, way):
         ("x,y\n1,a\n\n2,5,b\n3,a\n", "invalid_rows", "Row 2 (line 4 of the file) has 3 cells"),
         ("x,z,y\n1,2,a\n2,2,b\n3,1", "invalid_rows", "Row 3 (line 4 of the file) has 2 cells"),
         ("x,y\n1,100,a\n2,300,b\n", "invalid_rows", "Put quotes"),
-        ("x,x,y\n1,2,a\n3,4,b\n", "duplicate_column", "'x'"),
         ("1,2,a\n3,4,b\n", "missing_column", "row of column names"),
         ("x,y", "no_rows", "--data-binary"),
         ("x,y\n,\n", "no_rows", "no rows"),
@@ -357,6 +361,16 @@ def test_parquet_leaves_out_the_pandas_index_and_lists(model):
         "tags": "ignored",
         "month": "ignored",
     }
+
+
+def test_a_time_zone_that_the_machine_lacks_still_orders_the_rows(model):
+    def train(zone):
+        at = pa.array(np.arange(60) * 7919 % 60 * 3600, pa.timestamp("s", zone))
+        table = pa.table({"at": at, "x": np.arange(60) % 7, "y": np.arange(60) % 3 > 0})
+        pq.write_table(table, file := io.BytesIO())
+        return model.train(file.getvalue(), target="y", order_by="at")["metrics"]
+
+    assert train("Mars/Olympus") == train("UTC")
 
 
 def test_a_line_break_inside_quotes_stays_in_its_cell(model):
