@@ -84,6 +84,14 @@ class NumberEncoding(Record):
         return low, high
 
     @property
+    def is_binary(self) -> bool:
+        """Whether it was always 0 or 1. No other numbers between those vary as much."""
+        filled = 1 - self.blank_share - sum(own.share for own in self.sentinels)
+        has_room = self.element is None and self.range in (None, [0, 1])
+        variance = filled * self.mean * (1 - self.mean)
+        return has_room and math.isclose(self.scale * self.scale, variance, rel_tol=1e-6)
+
+    @property
     def tail_length(self) -> float:
         """How many deviations lie between the mean and the further end."""
         low, high = self.ends

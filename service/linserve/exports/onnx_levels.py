@@ -88,7 +88,8 @@ def _joined(patterns: Iterable[str]) -> Iterator[str]:
 def _patterns(level: str, known: Vocabulary) -> list[str]:
     """Of the spellings that `known` reads as this level. Asking it keeps the two in step."""
     patterns = set()
-    for text in _spellings(tidy(level)):
+    words = [word for word, own in known.synonyms.items() if own == level]
+    for text in set().union(*map(_spellings, [tidy(level), *words])):
         any_case = "".join(map(_either_case, text))
         if any_case in patterns:
             continue

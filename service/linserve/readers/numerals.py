@@ -13,9 +13,23 @@ from numpy.typing import NDArray
 
 from linserve_core.records import Floats, Indices, Mask
 
-# How R, pandas, Excel, SQL, SAS and the UCI files write a missing number. "None" and "-" are not
-# among them, because they often mean zero.
-_MISSING = frozenset({"na", "n/a", "nan", "null", "#n/a", "<na>", "\\n", "?", "."})
+# In English, German, French and Spanish.
+EXCEL_ERRORS = {
+    "#n/a",
+    "#div/0!",
+    "#ref!",
+    "#value!",
+    "#name?",
+    "#num!",
+    "#null!",
+    "#spill!",
+    "#calc!",
+}
+EXCEL_ERRORS |= {"#nv", "#bezug!", "#wert!", "#zahl!", "#valeur!", "#nom?", "#nombre!"}
+EXCEL_ERRORS |= {"#n/d", "#¡div/0!", "#¡ref!", "#¡valor!", "#¿nombre?", "#¡num!"}
+# How R, pandas, SQL, SAS and the UCI files write a blank. "None" and "-" are not among them,
+# because they often mean zero.
+MISSING_WORDS = {"na", "n/a", "nan", "null", "<na>", "\\n", "?", "."} | EXCEL_ERRORS
 
 UNITS = ["", "%", "$", "€", "£", "¥", "₹", "₩", "₽", "₺", "₪", "₫", "₱", "฿", "zł", "Kč", "kr"]
 UNITS += ["R$", "A$", "C$", "NZ$", "HK$", "S$", "CHF"]
@@ -121,7 +135,7 @@ def read_numeral(text: str) -> Numeral:
         return Numeral(Form.BLANK)
     if len(text) > _LONGEST_NUMERAL:
         return Numeral(Form.WORD)
-    if text.lower() in _MISSING:
+    if text.lower() in MISSING_WORDS:
         return Numeral(Form.MISSING)
     if not text.isascii():
         # Normalising would turn 10² into 102, so raised and circled digits are no numbers.

@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import groupby
 from typing import TypeVar
 
+from linserve.readers.synonyms import synonyms
+
 Key = TypeVar("Key")
 
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\ufeff"))
@@ -89,6 +91,15 @@ class Vocabulary:
         """The known text that this is a spelling of, unless there is none or there are several."""
         if text in self._known:
             return text
+        found = self._respelt(text)
+        return self.synonyms.get(_case_kept_key(text).lower()) if found is None else found
+
+    @cached_property
+    def synonyms(self) -> dict[str, str]:
+        """The other words for a blank, a yes or a no that it knows."""
+        return synonyms(self._known)
+
+    def _respelt(self, text: str) -> str | None:
         if tidy(text) in self._known:
             return tidy(text)
         key = _case_kept_key(text)

@@ -19,7 +19,7 @@ from linserve.readers.table import (
 )
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
-from linserve.schema.numbers import Learnt, read_numbers
+from linserve.schema.numbers import Learnt, read_numbers, with_truth_as_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations
@@ -73,6 +73,7 @@ class SchemaReader:
             for n in encoder.numbers
             if n.element is None
         }
+        self._flags = [n.name for n in encoder.numbers if n.is_binary]
         self._vocabularies = [(c, Vocabulary(c.indices)) for c in encoder.categories]
 
     def name_columns(self, table: Table) -> Table:
@@ -116,6 +117,7 @@ class SchemaReader:
                 table.refuse("missing_column", header, int(table.absences[header].argmax()), fault)
 
         learnt = {headers[name]: own for name, own in self._learnt.items()}
+        table = with_truth_as_numbers(table, [headers[name] for name in self._flags])
         numbers = read_numbers(table, list(learnt), decimal, learnt)
         vectors = {
             name: read_vector(table, headers[name], size)

@@ -7,6 +7,7 @@ import numpy as np
 
 from linserve.readers import spelling
 from linserve.readers.cells import Cells, count_rows, factorize, recode, value_text
+from linserve.readers.numerals import EXCEL_ERRORS
 from linserve.readers.spelling import Vocabulary, grouped, plain_level, tidy
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.data.rare_levels import common_levels
@@ -42,7 +43,11 @@ def merged_texts(name: str, cells: Cells, *, verbatim: bool) -> tuple[list[str],
 def spell_levels(name: str, cells: Cells, *, verbatim: bool) -> tuple[list[str], list[Notice]]:
     """The level of each distinct value, as a model stores it."""
     levels, notices = merged_texts(name, cells, verbatim=verbatim)
-    return levels if verbatim else list(map(plain_level, levels)), notices
+    if verbatim:
+        return levels, notices
+    return [
+        BLANK_LEVEL if own.lower() in EXCEL_ERRORS else plain_level(own) for own in levels
+    ], notices
 
 
 def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category, list[Notice]]:

@@ -4,11 +4,13 @@ Whatever could be read in two ways, as 1,234 can, is refused and not guessed.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from linserve.readers.cells import Cells, ValueCells, value_text
 from linserve.readers.numerals import PERCENT, UNITS, Form, Numerals
+from linserve.readers.synonyms import TRUTH_VALUES
 from linserve.readers.table import DecimalMark, Reading, Table
 from linserve_core.data.columns import row_blocks
 from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN, Remedy
@@ -92,6 +94,18 @@ def read_numbers(
             matrix[rows, index] = numerals.at(values, rows)
     marks.discard(None)
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
+
+
+def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
+    """For columns that were learnt as 0 and 1, in which true or "no" is one of those."""
+    changed: dict[str, Cells] = {}
+    for name in names:
+        if ((cells := table.column(name)).numerals.forms == Form.WORD.value).any():
+            values, codes = cells.distinct()
+            truths = (TRUTH_VALUES.get(value_text(value).strip().lower()) for value in values)
+            pairs = zip(values, truths, strict=True)
+            changed[name] = ValueCells([v if t is None else int(t) for v, t in pairs], codes)
+    return replace(table, columns=table.columns | changed) if changed else table
 
 
 def _check_words(column: _NumberColumn) -> None:

@@ -243,7 +243,7 @@ def test_the_answer_says_how_the_file_was_read(model):
 
 def test_sheets_that_could_have_been_meant_are_named(model):
     file = sheets(
-        April=[("x", "y"), (1, "a"), (5, "b")], March=[("x", "y"), (1, "a"), ("#DIV/0!", "b")]
+        April=[("x", "y"), (1, "a"), (5, "b")], March=[("x", "y"), (1, "a"), ("one", "b")]
     )
     assert ("other_sheets", None) in warned(model.train(file, XLSX, target="y"))
     broken = model.post("train", file, XLSX, target="y", sheet="March")
