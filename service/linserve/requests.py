@@ -243,7 +243,8 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
 
 
 def _read(reader: ReadTable, options: ReadOptions, expected: Expected) -> Table:
-    return settle_namesakes(reader(options, expected), expected)
+    table = settle_namesakes(reader(options, expected), expected)
+    return table.adding_na_values(options.na_values)
 
 
 def _read_file(

@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 from linserve.exports.onnx_graph import OLDEST_OPSET, Graph, Node
 from linserve.exports.onnx_levels import LEVELS_OPSET, Lookup, look_up
 from linserve.registry.store import Stored
+from linserve.schema.na_values import na_numbers
 from linserve_core.features.expression import Expression
 from linserve_core.model import Model
 from linserve_core.prediction.calibrator import Isotonic, Platt
@@ -43,7 +44,12 @@ def write(stored: Stored, _: object) -> bytes:
         )
         for column, name in names.items()
     }
-    lookups = {name: look_up(graph, own, inputs[name]) for name, own in categories.items()}
+    na_values = stored.artifact.layout.reading.na_values or []
+    lookups = {n: look_up(graph, own, inputs[n], na_values) for n, own in categories.items()}
+    for number in model.encoder.numbers:
+        for code in na_numbers(na_values) if number.element is None else ():
+            own = inputs[number.name]
+            inputs[number.name] = graph("Where", graph("Equal", own, code), np.nan, own)
     probabilities = _probabilities(graph, model, _scores(graph, model, inputs, lookups))
     labels = _labels(graph, model, probabilities)
     graph.output("label", labels, _LABEL_TYPES[type(model.classes[0])])

@@ -7,13 +7,14 @@ locale for any letter beyond ASCII, and refuses an empty batch.
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, pairwise
 
 from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
 from linserve.readers.spelling import Vocabulary, tidy
+from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.features.categorical import CategoryEncoding
 
 # The first with RegexFullMatch.
@@ -32,16 +33,20 @@ class Lookup:
     is_unmatched: Node
 
 
-def look_up(graph: Graph, category: CategoryEncoding, cells: Node) -> Lookup:
-    codes = _codes(graph, category, graph("Reshape", cells, [-1]))
+def look_up(
+    graph: Graph, category: CategoryEncoding, cells: Node, na_values: Sequence[str] = ()
+) -> Lookup:
+    codes = _codes(graph, category, graph("Reshape", cells, [-1]), na_values)
     unmatched_term = category.unknown_index
     terms = [unmatched_term, *reversed(range(len(category.shares)))]
     return Lookup(graph("Gather", terms, codes), graph("Equal", codes, 0))
 
 
-def _codes(graph: Graph, category: CategoryEncoding, cells: Node) -> Node:
+def _codes(graph: Graph, category: CategoryEncoding, cells: Node, na_values: Sequence[str]) -> Node:
     """0 for no level, and then the terms from the last, so that the many pooled set one bit."""
     codes = {level: len(category.shares) - term for level, term in category.indices.items()}
+    if (blank := Vocabulary(codes).find(BLANK_LEVEL)) is not None:
+        codes |= dict.fromkeys(na_values, codes[blank])
     codes = codes or {"": 0}  # The operator needs a key, even if every level is pooled.
     exact = graph(
         "LabelEncoder",

@@ -56,6 +56,14 @@ class Cells(ABC):
         values, codes = self.distinct()
         return [values[code] for code in codes.tolist()]
 
+    def blanked(self, rows: Mask) -> "Cells":
+        """With a blank in each of these rows."""
+        values, codes = self.distinct()
+        used, codes = compact(np.where(rows, np.int32(len(values)), codes), len(values) + 1)
+        return ValueCells(
+            [values[code] if code < len(values) else None for code in used.tolist()], codes
+        )
+
     @abstractmethod
     def take(self, rows: Indices) -> "Cells":
         """These rows, with no trace of the values that only the others held."""
@@ -80,6 +88,9 @@ class NumberCells(Cells):
 
     def take(self, rows: Indices) -> Cells:
         return NumberCells(self._numbers[rows])
+
+    def blanked(self, rows: Mask) -> Cells:
+        return NumberCells(np.where(rows, np.nan, self._numbers))
 
 
 class ValueCells(Cells):

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from linserve.readers.encodings import is_text_encoding
 from linserve.readers.table import DecimalMark, Reading
@@ -36,6 +36,10 @@ def _text_encoding(name: str) -> str:
     return name
 
 
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | int | float) else value
+
+
 class FileOptions(Record):
     delimiter: Literal["comma", "semicolon", "tab", "pipe", "space"] | None = None
     """Delimited text: what separates the cells. Default: detected."""
@@ -53,6 +57,11 @@ class FileOptions(Record):
 class ReadOptions(FileOptions):
     decimal: DecimalMark | None = None
     """The decimal mark of numbers written as text. Default: detected."""
+    na_values: (
+        Annotated[list[str | int | float], Field(max_length=100), BeforeValidator(_listed)] | None
+    ) = None
+    """More words or numbers that mean a blank, in any column. A model remembers those of its
+    training."""
 
 
 class TargetOption(Record):

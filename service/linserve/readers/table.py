@@ -7,7 +7,7 @@ from typing import Literal, NoReturn
 
 import numpy as np
 
-from linserve.readers.cells import Cells, NestedCells
+from linserve.readers.cells import Cells, NestedCells, Value, value_text
 from linserve.readers.spelling import match_headers, tidy
 from linserve_core.errors import (
     LinserveError,
@@ -48,6 +48,8 @@ class Reading(Record):
     none. Those above are titles."""
     last_header_line: int | None = OPTIONAL
     """Where the header ends, if it has several rows."""
+    na_values: list[str] | None = OPTIONAL
+    """The further words and numbers that were taken for blanks."""
     empty_rows: int = 0
     """Delimited text and workbooks: how many rows with nothing in them were passed over."""
     left_out_rows: int = 0
@@ -138,6 +140,13 @@ class Table:
         n_left_out = self.reading.left_out_rows + len(self) - len(kept)
         reading = self.reading.model_copy(update={"left_out_rows": n_left_out})
         return replace(self.take(kept), reading=reading, notices=[*self.notices, notice])
+
+    def adding_na_values(self, more: Sequence[Value] | None) -> "Table":
+        """With these among its reading's `na_values`. The cells stay as they were sent."""
+        if not more:
+            return self
+        na_values = list(dict.fromkeys([*(self.reading.na_values or ()), *map(value_text, more)]))
+        return replace(self, reading=self.reading.model_copy(update={"na_values": na_values}))
 
     def locate(self, row: int) -> str:
         """Where a row is, in words that let its sender find it."""

@@ -46,6 +46,12 @@ class TextCells(Cells):
         used, codes = compact(self._codes[rows], len(self._values))
         return TextCells(self._values.take(used), codes)
 
+    def blanked(self, rows: Mask) -> Cells:
+        indices = pa.array(self._codes.astype(np.int32), mask=rows | self.blanks())
+        return self.from_arrow(
+            pa.chunked_array([pa.DictionaryArray.from_arrays(indices, self._values)])
+        )
+
     @cached_property
     def numerals(self) -> Numerals:
         """Plain numerals are read in bulk, to the same result as `read_numeral` gives the rest."""
@@ -88,6 +94,9 @@ class DecimalCells(Cells):
 
     def take(self, rows: Indices) -> Cells:
         return cells_from_text(self._text.take(rows))
+
+    def blanked(self, rows: Mask) -> Cells:
+        return cells_from_text(pc.if_else(rows, "", self._text))
 
     @cached_property
     def numerals(self) -> Numerals:

@@ -55,7 +55,8 @@ class Artifact(Record):
     @field_serializer("format")
     def _least_format(self, _: int) -> int:
         """2 only where a program that reads format 1 would score it wrongly."""
-        return max(kind.export_format for kind in self.model.encoder.kinds)
+        of_reading = 2 if self.layout.reading.na_values else 1
+        return max(of_reading, *(kind.export_format for kind in self.model.encoder.kinds))
 
     def summary(self) -> Summary:
         """What the lists show of it, stored apart so that they needn't open it."""

@@ -19,6 +19,7 @@ from linserve.readers.table import (
 )
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
+from linserve.schema.na_values import with_blanks
 from linserve.schema.numbers import Learnt, read_numbers, with_truth_as_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
@@ -107,7 +108,8 @@ class SchemaReader:
 
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:
         """Types a table's feature columns, and warns of cells unlike those of training."""
-        table = self.name_columns(table)
+        table = self.name_columns(table).adding_na_values(self._layout.reading.na_values)
+        table = with_blanks(table)
         headers = find_columns(
             table, self._layout.features, "the model needs", may_go_in_order=True
         )

@@ -46,7 +46,7 @@ def training_set(
     inherited: Inherited,
 ) -> TrainingSet[MemoryDataset]:
     """Types posted rows. Those not to be learnt from are left out first, so as to sway no role."""
-    labelled = split_labels(sent, inherited.target(options, sent))
+    labelled = split_labels(sent, inherited.target(options, sent), classes)
     overrides = Overrides(sent, options, labelled.target, inherited)
     about_rows = overrides.about_rows
     labelled, weights = weigh(labelled, options.weights, len(sent), decimal)

@@ -3,6 +3,7 @@
 Whatever could be read in two ways, as 1,234 can, is refused and not guessed.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,7 @@ from linserve_core.records import Floats, Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
+_PLACEHOLDER = re.compile(r"[\W_]{1,4}")
 _ARRAYS_IN_CACHE = 4
 _USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
 _POINT_CURRENCIES = [UNITS.index(unit) for unit in ("$", "£", "¥", "₹")]
@@ -109,13 +111,17 @@ def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
 
 
 def _check_words(column: _NumberColumn) -> None:
-    column.refuse_any(
-        column.numerals.forms == Form.WORD.value,
-        "is not a number, and the model needs one. Correct the cell or leave it blank."
-        if column.learnt
-        else "is not a number, in a column of numbers. Correct the cell or leave it blank.",
-        *(() if column.learnt else (AS_CATEGORY, IGNORE_COLUMN)),
-    )
+    if not (is_word := column.numerals.forms == Form.WORD.value).any():
+        return
+    row = column.numerals.first_row(is_word)
+    (text,), _ = column.table.column(column.name).take(np.array([row])).texts()
+    # Any other cell may be private, so it is not repeated.
+    mark = text.strip() if _PLACEHOLDER.fullmatch(text.strip()) else None
+    as_blank = Remedy(goal="read such cells as blanks", option="na_values", value=mark)
+    why = "and the model needs one" if column.learnt else "in a column of numbers"
+    fault = f"is not a number, {why}. Correct the cell or leave it blank."
+    remedies = [as_blank] if column.learnt else [as_blank, AS_CATEGORY, IGNORE_COLUMN]
+    column.table.refuse("invalid_number", column.name, row, fault, *remedies)
 
 
 def _values(column: _NumberColumn, mark: DecimalMark) -> Floats:

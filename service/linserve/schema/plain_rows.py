@@ -24,6 +24,7 @@ from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
 from linserve.schema.apply import InputRows
 from linserve.schema.layout import Layout
+from linserve.schema.na_values import na_numbers
 from linserve_core.analysis.expectations import Expectations
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.data.labels import label_text
@@ -70,6 +71,7 @@ class PlainReader:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
         self._expected = Expectations(encoder)
+        self._na_numbers = na_numbers(layout.reading.na_values)
         self._indices = [category.indices for category in encoder.categories]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
@@ -160,6 +162,8 @@ class PlainReader:
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
     ) -> InputRows | None:
+        if self._na_numbers and np.isin(numbers, self._na_numbers).any():
+            return None
         if not self._expected.are_all_in_range(numbers):
             if self._expected.out_of_range(numbers):
                 return None

@@ -1,15 +1,16 @@
 """The target column: which rows have a label to learn from, and what the classes are."""
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from linserve.readers.cells import Cells, NestedCells, Value, factorize, value_text
-from linserve.readers.numerals import Form, read_numeral
+from linserve.readers.numerals import EXCEL_ERRORS, Form, read_numeral
 from linserve.readers.spelling import Vocabulary, plain_level, tidy
-from linserve.readers.table import Table, find_columns, respelt_headers
+from linserve.readers.synonyms import is_missing_word
+from linserve.readers.table import Reading, Table, find_columns, respelt_headers
 from linserve.schema.levels import merged_texts
+from linserve.schema.na_values import na_rows, with_blanks
 from linserve.schema.stray_rows import IsKnown, repeated_headers, totals_rows
 from linserve_core.data.labels import Labels, label_text, too_many_values
 from linserve_core.data.stray_labels import are_stray, stray_notice
@@ -25,12 +26,13 @@ from linserve_core.errors import (
 from linserve_core.limits import MAX_CLASSES
 from linserve_core.records import Floats, Indices, Label, Mask
 
-# Blanks, Excel's errors, and the nulls of databases and pandas.
-_NEVER_A_LABEL = re.compile(r"|#(N/A|DIV/0!|REF!|VALUE!|NAME\?|NUM!|NULL!)|NULL|\\N|<NA>|NaN|nan")
+# How databases and pandas write a blank in a text file.
+_NULLS = {"NULL", "\\N", "<NA>", "NaN", "nan"}
 _FAR_TOO_MANY_CLASSES = 10 * MAX_CLASSES
 _MANY_INTEGER_CLASSES = 20
 _LONGEST_INTEGER = 18
 NAME_TARGET = Remedy(goal="name the column of labels", option="target")
+_AS_CLASS = Remedy(goal="learn such a word as one of the classes", option="classes")
 
 
 @dataclass(frozen=True)
@@ -53,11 +55,17 @@ class Labelled:
 
 
 def split_labels(
-    table: Table, target: str | None, *, is_whole: bool = True, is_known: IsKnown | None = None
+    table: Table,
+    target: str | None,
+    classes: list[Label] | None = None,
+    *,
+    is_whole: bool = True,
+    is_known: IsKnown | None = None,
 ) -> Labelled:
     """Parts the labels from the table, leaving out totals, repeated headers and unlabelled rows.
 
-    `is_whole` is false for a partition, since only a whole table can show whether NA is a class.
+    `classes` are a model's, or the option's. Without them only a whole table can show whether NA is
+    a class, so `is_whole` is false for a partition.
     """
     if table.labels is not None and target is not None:
         raise LinserveError("invalid_labels", "Name a `target` or send `labels`, not both.")
@@ -78,16 +86,20 @@ def split_labels(
 
     totals, headers = totals_rows(table, target, is_known), repeated_headers(table, target)
     kept = np.delete(np.arange(len(table)), totals + headers)
-    unlabelled = _unlabelled(table, cells.take(kept), is_whole) if len(kept) else np.zeros(0, bool)
     for code, rows, what in [
         ("totals_row", totals, "of totals"),
         ("repeated_header", headers, "repeating the header"),
-        ("unlabelled_rows", kept[unlabelled].tolist(), "with no label"),
     ]:
         if rows:
             message = f"Left out {counted(len(rows), 'row')} {what}, from {table.locate(rows[0])}."
-            column = target if code == "unlabelled_rows" else None
-            notices.append(Notice(code=code, message=message, column=column))
+            notices.append(Notice(code=code, message=message))
+    unlabelled, words = _unlabelled(table.reading, cells.take(kept), classes, is_whole=is_whole)
+    if n_unlabelled := int(unlabelled.sum()):
+        but = f" but {quote_some(words)}" * bool(words)
+        first = table.locate(kept[unlabelled.argmax()])
+        message = f"Left out {counted(n_unlabelled, 'row')} with no label{but}, from {first}."
+        notice = Notice(code="unlabelled_rows", message=message, column=target)
+        notices.append(notice.offering(*[_AS_CLASS] * (bool(words) and is_known is None)))
     kept = kept[~unlabelled]
     if not len(kept):
         raise LinserveError("no_rows", "No row has a label. Check the target.", column=target)
@@ -97,7 +109,7 @@ def split_labels(
     table = replace(table, columns=columns, labels=None, reading=reading, notices=notices)
     if reading.left_out_rows:
         table, cells = table.take(kept), cells.take(kept)
-    return Labelled(table, target, cells)
+    return Labelled(with_blanks(table), target, cells)
 
 
 def learn_labels(labelled: Labelled, *, verbatim: bool) -> tuple[Labels, list[Notice]]:
@@ -154,19 +166,29 @@ def match_labels(labelled: Labelled, classes: list[Label]) -> Indices:
     return actual
 
 
-def _unlabelled(table: Table, cells: Cells, is_whole: bool) -> Mask:
-    """Beside numbers or booleans NA is a missing label; beside other words it is a class."""
-    if not table.reading.is_sheet:
-        return cells.blanks()
+def _unlabelled(
+    reading: Reading, cells: Cells, classes: list[Label] | None, *, is_whole: bool
+) -> tuple[Mask, list[str]]:
+    """The rows with a blank label or a word for one, and those words."""
     values, codes = cells.distinct()
-    if len(values) > _FAR_TOO_MANY_CLASSES:
-        return cells.blanks()
-    texts = [value_text(value).strip() for value in values]
-    is_void = np.array([bool(_NEVER_A_LABEL.fullmatch(text)) for text in texts])
-    is_missing = is_void | [read_numeral(text).form == Form.MISSING for text in texts]
-    others = _typed([values[index] for index in np.flatnonzero(~is_missing)])
-    are_typed = is_whole and len(set(others)) > 1 and not isinstance(others[0], str)
-    return (is_missing if are_typed else is_void)[codes]
+    if not 0 < len(values) <= _FAR_TOO_MANY_CLASSES:
+        return cells.blanks(), []
+    texts = [tidy(value_text(value)) for value in values]
+    void = {
+        text
+        for text in texts
+        if text.lower() in EXCEL_ERRORS or (reading.is_sheet and text in _NULLS)
+    }
+    known = list(map(label_text, classes or ()))
+    words = {text for text in texts if is_missing_word(text, [*texts, *known])}
+    if reading.na_values:
+        words |= {texts[code] for code in np.unique(codes[na_rows(cells, reading.na_values)])}
+    if classes is not None:
+        words -= {text for text in words if text.casefold() in map(str.casefold, known)}
+    elif not is_whole or len({text.casefold() for text in texts if text and text not in words}) < 2:
+        # A word that is one of only two labels is meant as a class.
+        words = void
+    return np.array([not text or text in words for text in texts])[codes], sorted(words)
 
 
 def _typed(values: list[Value]) -> list[Value]:

@@ -16,6 +16,7 @@ from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited, Overrides
 from linserve.schema.column_typing.router import assign_roles
 from linserve.schema.groups import find_repeating_id, id_columns
+from linserve.schema.na_values import with_blanks
 from linserve.schema.numbers import read_numbers
 from linserve.schema.target import split_labels
 from linserve.sources.files import SourceFile
@@ -36,12 +37,14 @@ def type_first_rows(
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first
     with nullcontext() if found[1:] else blaming(file):
-        labelled = split_labels(table, options.target)
+        labelled = split_labels(table, options.target, options.classes)
         overrides = Overrides(table, options, labelled.target, inherited)
         roles = assign_roles(table, labelled.table, overrides)
     # The decimal mark is the first file's, since the others may be in another dialect.
     with blaming(file):
-        numbers = read_numbers(first, roles.names_of("number"), options.decimal, learnt={})
+        numbers = read_numbers(
+            with_blanks(first), roles.names_of("number"), options.decimal, learnt={}
+        )
     may_group = options.sets_rows_aside and not options.group_by
     ids = id_columns(labelled.table, roles, overrides.id_column) if may_group else {}
     assigner = FoldAssigner(options, _repeating_id(ids, labelled.table, partitions[len(found) :]))
@@ -86,7 +89,7 @@ def _labelled_tables(
     for partition in partitions:
         with blaming(partition.file):
             for sent in partition.tables():
-                table = settle_namesakes(sent, Expected())
+                table = settle_namesakes(sent, Expected()).adding_na_values(options.na_values)
                 if found := with_labels(table, options):
                     # Without the totals and repeated headers, which a join would hide.
                     kept = np.searchsorted(table.row_numbers, found[0].table.row_numbers)

@@ -87,6 +87,7 @@ class Recipe:
         with blaming(partition.file):
             for part, table in enumerate(partition.tables(wanted), number * _TABLES_PER_PARTITION):
                 table = settle_namesakes(table, self.layout.expected)
+                table = table.adding_na_values(options.na_values)
                 typed = self._typed(partition.file.name, table, part)
                 typed.summary.notices = {
                     key: notice.prefixed(about(partition.file, ""))
@@ -145,7 +146,7 @@ class Recipe:
 def with_labels(sent: Table, options: TrainOptions) -> tuple[Labelled, Floats | None] | None:
     """The rows with a label and a weight, or None, since one partition may well have none."""
     try:
-        labelled = split_labels(sent, options.target, is_whole=False)
+        labelled = split_labels(sent, options.target, options.classes, is_whole=False)
         return weigh(labelled, options.weights, len(sent), options.decimal)
     except LinserveError as error:
         if error.code == "no_rows" or (error.code == "invalid_weights" and error.row is None):

@@ -121,7 +121,7 @@ class Spellings:
         codes = cells.distinct()[1]
         reading = reading.model_copy(update={"format": "csv" if summary.is_sheet else "parquet"})
         table = Table({}, np.arange(1, len(codes) + 1), reading, labels=cells)
-        labelled = replace(split_labels(table, None), target=target)
+        labelled = replace(split_labels(table, None, wanted), target=target)
         labelled = _without_strays(labelled, summary, wanted, target in verbatim)
         try:
             labels, notices = learn_labels(labelled, verbatim=target in verbatim)

@@ -75,6 +75,7 @@ def labelled_rows(
 ) -> LabelledBatch:
     """Reads labelled rows by a version's schema, for evaluating, updating or matching."""
     classes, reader = artifact.model.classes, artifact.reader
+    sent = sent.adding_na_values(artifact.layout.reading.na_values)
     if target is None and sent.labels is None:
         target = artifact.layout.target
     labels = Vocabulary(set(map(label_text, classes)))
@@ -83,7 +84,7 @@ def labelled_rows(
         is_target = header_key(header) == header_key(target or "")
         return labels.find(text) is not None if is_target else reader.knows_level(header, text)
 
-    labelled = split_labels(sent, target, is_known=is_known)
+    labelled = split_labels(sent, target, classes, is_known=is_known)
     check_probabilities(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
     if "classes" in artifact.options:

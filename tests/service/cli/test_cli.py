@@ -136,8 +136,8 @@ def test_a_remedy_is_worded_as_a_flag_that_works(run, model, tmp_path):
     refusal = run(*command, exit_code=1)
     assert "`" not in refusal
     flags = re.findall(r"To [\w ]+, use (--[^.]+)\.", refusal)
-    assert flags == ["--categorical 'Months in'", "--ignore 'Months in'"]
-    for remedy in flags:
+    assert flags == ["--na-values", "--categorical 'Months in'", "--ignore 'Months in'"]
+    for remedy in ["--na-values many", *flags[1:]]:
         shown = run(*command, *shlex.split(remedy))
         assert "To learn the column as a category, use --categorical CustomerID." in shown
 

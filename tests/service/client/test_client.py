@@ -212,7 +212,7 @@ def test_a_refusal_has_its_option_and_its_remedies_as_data(client, model):
     with pytest.raises(linserve.ServerError) as caught:
         client.train(model.name, [*ROWS, ROWS[0] | {"age": "old"}], target="y")
     error = pickle.loads(pickle.dumps(caught.value))
-    assert [remedy["option"] for remedy in error.remedies] == ["categorical", "ignore"]
+    assert [remedy["option"] for remedy in error.remedies] == ["na_values", "categorical", "ignore"]
     assert (error.column, "`" in error.cause) == ("age", False)
     assert str(error).startswith(error.cause)
     assert str(error).endswith("list it in `ignore`.")
