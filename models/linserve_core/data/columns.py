@@ -26,6 +26,8 @@ class Category:
     name: str
     levels: Sequence[str]
     codes: Indices
+    order: Sequence[str] = ()
+    """The levels as the user ordered them, if they did. The first is then the reference."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,7 @@ class Features:
         return len(self.numbers)
 
     def take(self, rows: Indices) -> "Features":
-        categories = [Category(c.name, c.levels, c.codes[rows]) for c in self.categories]
+        categories = [Category(c.name, c.levels, c.codes[rows], c.order) for c in self.categories]
         return replace(self, numbers=self.numbers[rows], categories=categories)
 
     @property
@@ -154,7 +156,7 @@ def _joined(parts: Sequence[Category]) -> Category:
         used, own = np.unique(part.codes, return_inverse=True)
         renumbered = [indices.setdefault(part.levels[code], len(indices)) for code in used.tolist()]
         codes.append(np.array(renumbered, dtype=np.int32)[own])
-    return Category(parts[0].name, list(indices), np.concatenate(codes))
+    return Category(parts[0].name, list(indices), np.concatenate(codes), parts[0].order)
 
 
 def _has_levels(column: Any) -> bool:
@@ -171,4 +173,7 @@ def _category(name: str, column: Any) -> Category:
     texts = [*map(label_text, levels.tolist()), BLANK_LEVEL]
     # A blank's code of −1 wraps round to the last level.
     distinct, merged = np.unique(texts, return_inverse=True)
-    return Category(name, distinct.tolist(), merged.astype(np.min_scalar_type(len(texts)))[codes])
+    order = list(map(label_text, column.cat.categories)) if column.dtype.name == "category" else []
+    return Category(
+        name, distinct.tolist(), merged.astype(np.min_scalar_type(len(texts)))[codes], order
+    )

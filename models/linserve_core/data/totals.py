@@ -53,6 +53,7 @@ class LevelTotals:
     n_rows: dict[str, float]
     pooled: float = 0
     """The weight of rows whose levels were pooled, and are no longer known."""
+    order: Sequence[str] = ()
 
     @classmethod
     def of(cls, column: Category, weights: Floats | None) -> Self:
@@ -61,13 +62,16 @@ class LevelTotals:
             return _added(zip(column.levels, totals, strict=True))
 
         n_rows = tally(None)
-        return cls(n_rows if weights is None else tally(weights), n_rows)
+        # pandas sorts the levels of its own accord, with capitals first.
+        order = () if list(column.order) == sorted(column.order) else column.order
+        return cls(n_rows if weights is None else tally(weights), n_rows, order=order)
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
             _added([*self.weights.items(), *other.weights.items()]),
             _added([*self.n_rows.items(), *other.n_rows.items()]),
             self.pooled + other.pooled,
+            self.order or other.order,
         )
 
 

@@ -155,7 +155,8 @@ def _looked_up(tables: Floats, starts: Indices, ones: Floats, rows: Coded) -> Fl
 
 def _encoding(name: str, totals: LevelTotals) -> CategoryEncoding:
     common = common_levels(totals.n_rows, is_pooled=bool(totals.pooled))
-    levels, kept = sorted(common, key=_level_order), set(common)
+    ranks, kept = {level: rank for rank, level in enumerate(totals.order)}, set(common)
+    levels = sorted(common, key=lambda level: (ranks.get(level, len(ranks)), _level_order(level)))
     rest = totals.pooled + sum(own for level, own in totals.weights.items() if level not in kept)
     sizes = [totals.weights[level] for level in levels] + [rest] * bool(rest)
     total = sum(sizes)
@@ -174,6 +175,9 @@ def _learnt_from(category: CategoryEncoding, n_rows: int, weight: float) -> Leve
         {level: share * weight for level, share in shares},
         {level: share * n_rows for level, share in shares},
         category.shares[-1] * weight * category.has_other,
+        order=()
+        if category.levels == sorted(category.levels, key=_level_order)
+        else category.levels,
     )
 
 

@@ -41,13 +41,18 @@ def as_parquet(table: Any) -> File:
     import pyarrow as pa
     import pyarrow.parquet
 
-    # A slice of a category would bring every level of the whole with it.
-    columns = [
-        own.cast(own.type.value_type) if pa.types.is_dictionary(own.type) else own
-        for own in table.columns
-    ]
+    fields, columns = list(table.schema), list(table.columns)
+    for index, field in enumerate(fields):
+        if pa.types.is_dictionary(field.type):
+            # A slice of a category would bring every level of the whole with it, and Parquet keeps
+            # the order only of levels that are text.
+            own = columns[index].combine_chunks()
+            used = own.dictionary.take(own.indices.unique().drop_null().sort()).to_pylist()
+            levels = {"linserve:levels": "\0".join(map(str, used))}
+            columns[index] = own.cast(field.type.value_type)
+            fields[index] = pa.field(field.name, field.type.value_type, metadata=levels)
     stream = io.BytesIO()
-    pyarrow.parquet.write_table(pa.Table.from_arrays(columns, table.column_names), stream)
+    pyarrow.parquet.write_table(pa.Table.from_arrays(columns, schema=pa.schema(fields)), stream)
     return File("rows.parquet", stream)
 
 

@@ -1,7 +1,9 @@
 """Parquet files, whole or some row groups at a time."""
 
+import base64
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 
 import pyarrow as pa
@@ -17,10 +19,11 @@ from linserve.readers.cells import (
     cells_from_values,
 )
 from linserve.readers.limits import MAX_UNPACKED_BYTES, check_cells, check_shape, check_unpacked
-from linserve.readers.spelling import header_key
+from linserve.readers.spelling import header_key, tidy
 from linserve.readers.table import Reading, Table, column_names, numbered_table
 from linserve.readers.text_cells import TextCells
 from linserve_core.errors import LinserveError
+from linserve_core.limits import MAX_LEVELS
 
 _ROWS_PER_BATCH = 8192
 # With a buffer, a large row group is read a page at a time.
@@ -93,12 +96,35 @@ def parquet_tables(
         most_rows = MAX_UNPACKED_BYTES // max(sum(delta_bytes.get(name, 0) for name in flat), 1)
         batch_rows = max(min(rows_at_once or _ROWS_PER_BATCH, most_rows), 1)
         batches = file.iter_batches(batch_rows, row_groups=groups, columns=sorted(used))
+        categories = _categories(file, flat, groups)
         at_once = rows_at_once and rows_at_once // batch_rows
         while groups and (taken := _take(islice(batches, at_once)))[0]:
             n_rows, cells = taken[0], dict(zip(indices, taken[1], strict=True))
             unread = NestedCells(n_rows, 0, is_throughout=True)
             columns = [cells.get(index, unread) for index in order]
-            yield numbered_table(headers, columns, n_rows, Reading(format="parquet"))
+            table = numbered_table(headers, columns, n_rows, Reading(format="parquet"))
+            yield replace(table, categories=categories)
+
+
+def _categories(file: pq.ParquetFile, names: set[str], groups: range) -> dict[str, list[str]]:
+    """Arrow gives back a category of numbers as plain numbers, but the schema that it stored tells.
+
+    The file keeps their order only for text, so linserve's client writes it beside the field.
+    """
+    if not (groups and (stored := (file.metadata.metadata or {}).get(b"ARROW:schema"))):
+        return {}
+    found = {}
+    for field in pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))):
+        if field.name not in names:
+            continue
+        if listed := (field.metadata or {}).get(b"linserve:levels"):
+            found[tidy(field.name)] = listed.decode().split("\0")
+        elif pa.types.is_dictionary(field.type):
+            batches = file.iter_batches(1, row_groups=groups, columns=[field.name])
+            first = next((batch.column(0) for batch in batches), None)
+            levels = first.dictionary if isinstance(first, pa.DictionaryArray) else pa.array([])
+            found[tidy(field.name)] = list(map(str, levels[:MAX_LEVELS].to_pylist()))
+    return found
 
 
 def _delta_bytes(metadata: pq.FileMetaData, groups: range) -> dict[str, int]:

@@ -87,6 +87,8 @@ class Table:
     """Whether its columns have no names, and so are taken by their order."""
     subheadings: Sequence[str] = ()
     """The cells of the header's further rows."""
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    """The columns that the file marks as categories, each with its levels in order, if known."""
     sheets: list[str] | None = None
     """All that are visible in its workbook."""
     continues: bool = False

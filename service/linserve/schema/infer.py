@@ -10,7 +10,7 @@ from linserve.schema.column_typing.overrides import Inherited, Overrides
 from linserve.schema.column_typing.router import assign_roles
 from linserve.schema.groups import find_repeating_id, group_by_cells, id_columns, read_groups
 from linserve.schema.layout import Layout
-from linserve.schema.levels import learn_category
+from linserve.schema.levels import learn_category, level_order
 from linserve.schema.numbers import Numbers, read_numbers
 from linserve.schema.roles import ColumnRoles
 from linserve.schema.target import keep_classes, learn_labels, split_labels
@@ -70,7 +70,7 @@ def training_set(
     for name in roles.names_of("category"):
         is_verbatim = name in overrides.verbatim
         category, merges = learn_category(name, table.column(name), verbatim=is_verbatim)
-        categories.append(category)
+        categories.append(replace(category, order=level_order(table, name)))
         notices += merges
     features = replace(features, categories=categories)
     candidates = id_columns(table, roles, overrides.id_column) if groups is None else {}

@@ -9,6 +9,7 @@ from linserve.readers import spelling
 from linserve.readers.cells import Cells, count_rows, factorize, recode, value_text
 from linserve.readers.numerals import EXCEL_ERRORS
 from linserve.readers.spelling import Vocabulary, grouped, plain_level, tidy
+from linserve.readers.table import Table
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.errors import MOST_LISTED, Notice, Remedy, counted, quote, quote_some
@@ -55,6 +56,11 @@ def learn_category(name: str, cells: Cells, *, verbatim: bool) -> tuple[Category
     spelt, notices = spell_levels(name, cells, verbatim=verbatim)
     levels, indices = factorize(spelt)
     return Category(name, levels, recode(cells.distinct()[1], indices)), notices
+
+
+def level_order(table: Table, name: str) -> list[str]:
+    """The order that the file gives a column's levels, if any, spelt as a model stores them."""
+    return [plain_level(tidy(level)) for level in table.categories.get(name, ())]
 
 
 def match_category(

@@ -105,4 +105,5 @@ def _joined(tables: list[Table]) -> Table:
         for name, cells in values.items():
             cells += table.columns[own[name]].listed() if name in own else [None] * len(table)
     columns = list(map(cells_from_values, values.values()))
-    return numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)
+    joined = numbered_table(names, columns, sum(map(len, tables)), tables[0].reading)
+    return replace(joined, categories=tables[0].categories)

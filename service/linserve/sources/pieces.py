@@ -14,6 +14,7 @@ from linserve.readers.table import Reading, Table, find_columns
 from linserve.requests import TrainOptions
 from linserve.schema.infer import read_features
 from linserve.schema.layout import Layout
+from linserve.schema.levels import level_order
 from linserve.schema.roles import ColumnRoles, Role
 from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
@@ -107,7 +108,10 @@ class Recipe:
         is_alike = table.reading.has_dialect_of(layout.reading)
         decimal = self.options.decimal or (layout.reading.decimal if is_alike else None)
         features, numbers = read_features(own, self.roles, decimal)
-        categories = [Category(n, *own.column(n).texts()) for n in self.roles.names_of("category")]
+        categories = [
+            Category(n, *own.column(n).texts(), level_order(table, headers[n]))
+            for n in self.roles.names_of("category")
+        ]
 
         refuse_far_too_many(labelled)
         values, codes = labelled.cells.distinct()
@@ -194,5 +198,7 @@ def _piece(dataset: MemoryDataset, rows: Mask, part: int) -> MemoryDataset:
     categories = []
     for column in piece.features.categories:
         used, codes = compact(column.codes, len(column.levels))
-        categories.append(Category(column.name, [column.levels[c] for c in used.tolist()], codes))
+        categories.append(
+            replace(column, levels=[column.levels[c] for c in used.tolist()], codes=codes)
+        )
     return replace(piece, features=replace(piece.features, categories=categories), part=part)

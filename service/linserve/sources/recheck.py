@@ -52,6 +52,8 @@ def provisional_roles(table: Table, inferred: dict[str, Role]) -> dict[str, Prov
     for name, role in inferred.items():
         column = ColumnProfile(table, name)
         is_sparse = role.type == "ignored" and column.n_filled < _CELLS_TO_BE_SURE
+        if column.is_marked_as_category and role == CATEGORY:
+            continue
         if role in (NUMBER, CATEGORY) or (is_sparse and role != NESTED):
             is_distinct = role == NUMBER and column.distinct_integers is not None
             found[name] = ProvisionalRole(role, column.n_filled, is_distinct)

@@ -67,6 +67,11 @@ class ColumnProfile:
         return self.table.column(self.name).numerals
 
     @property
+    def is_marked_as_category(self) -> bool:
+        """Whether its file says so, as Parquet does of a pandas category."""
+        return self.name in self.table.categories
+
+    @property
     def lists(self) -> ListCells | None:
         """The cells, if there are lists of numbers among them."""
         return self.cells if isinstance(self.cells, ListCells) else None
@@ -128,7 +133,7 @@ class ColumnProfile:
         count_rows = self.numerals.count_rows
         numbers, words = self.numerals.is_number, self.numerals.forms == Form.WORD.value
         has_more = numbers.sum() > words.sum() or count_rows(numbers) >= count_rows(words)
-        return bool(has_more) and not self.has_padded_codes
+        return bool(has_more) and not (self.has_padded_codes or self.is_marked_as_category)
 
     @cached_property
     def texts(self) -> list[str]:

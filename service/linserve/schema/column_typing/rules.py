@@ -89,6 +89,11 @@ def named_codes(column: ColumnProfile) -> Role | None:
     return _NAMED_CODES if column.content == "integers" else CATEGORY
 
 
+def marked_category(column: ColumnProfile) -> Role | None:
+    """Numbers that their file marks as a category."""
+    return CATEGORY if column.is_marked_as_category else None
+
+
 def date_number(column: ColumnProfile) -> Role | None:
     """A spreadsheet's day numbers, Unix times, or dates such as 20240131."""
     return _DATES if are_date_numbers(names.name_words(column.name), column.numbers) else None
@@ -135,7 +140,7 @@ def number_with_typos(column: ColumnProfile) -> Role | None:
 
 def number_with_unit(column: ColumnProfile) -> None:
     """Refuses measurements such as '12 kg', which would otherwise pass for levels or IDs."""
-    if column.n_texts <= _FEWEST_MEASUREMENTS:
+    if column.n_texts <= _FEWEST_MEASUREMENTS or column.is_marked_as_category:
         return
     sample = column.text_sample
     units = Counter(found[1] for found in map(_NUMBER_WITH_UNIT.fullmatch, sample) if found)
@@ -196,13 +201,14 @@ def as_feature(column: ColumnProfile) -> Role:
 RULES: dict[Content, tuple[list[Callable[[ColumnProfile], Role | None]], Role]] = {
     "blanks": ([], EMPTY),
     "nested": ([vector, partly_nested], NESTED),
-    "decimals": ([margin_notes, date_number], NUMBER),
+    "decimals": ([margin_notes, marked_category, date_number], NUMBER),
     "integers": (
         [
             data_frame_index,
             margin_notes,
             row_number,
             integer_id,
+            marked_category,
             named_codes,
             date_number,
             serial_number,

@@ -14,6 +14,11 @@ def column(values, name="c"):
     return ColumnProfile.of(name, cells_from_values(list(values)))
 
 
+def marked(profile):
+    profile.table.categories[profile.name] = []
+    return profile
+
+
 def texts(pattern, count, times=1, name="c"):
     return column([pattern.format(number) for number in range(count)] * times, name)
 
@@ -36,6 +41,7 @@ VERDICTS = [
     (rules.integer_id, "an ID", column([101, 350, 720], "ref"), column([11, 350, 720], "ref")),
     (rules.named_codes, "name marks", column([1, 2], "store_id"), column([1, 2], "stores")),
     (rules.named_codes, "category", column("ab", "store_id"), column("ab", "store")),
+    (rules.marked_category, "category", marked(column([1, 2])), column([1, 2])),
     (rules.date_number, "dates", column([20240131, 20231201]), column([20241331, 20231201])),
     (rules.date_number, "dates", column([45300], "order_date"), column([45300], "spend_to_date")),
     (
