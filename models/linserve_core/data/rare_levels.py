@@ -4,7 +4,7 @@ import heapq
 import re
 from collections.abc import Mapping
 
-from linserve_core.limits import MAX_LEVELS
+from linserve_core.limits import FEW_LEVELS
 
 # It is just short of three, since an update gets its parent's counts back from shares.
 _FEWEST_ROWS = 3 - 1e-9
@@ -16,15 +16,17 @@ def looks_private(text: str) -> bool:
     return bool(_PRIVATE.search(text[:40]))
 
 
-def common_levels(n_rows: Mapping[str, float], *, is_pooled: bool = False) -> list[str]:
-    """The levels that get a term, from each one's count of rows.
+def common_levels(
+    n_rows: Mapping[str, float], most: int = FEW_LEVELS, *, is_pooled: bool = False
+) -> list[str]:
+    """The levels that get a term, up to the `most` commonest, from each one's count of rows.
 
     A level of a row or two is kept only among few levels, and if it doesn't look private.
     """
-    keeps_rare = len(n_rows) <= MAX_LEVELS and not is_pooled
+    keeps_rare = len(n_rows) <= FEW_LEVELS and not is_pooled
     kept = (
         level
         for level, count in n_rows.items()
         if count >= _FEWEST_ROWS or (keeps_rare and not looks_private(level))
     )
-    return heapq.nsmallest(MAX_LEVELS, kept, key=lambda level: (-n_rows[level], level))
+    return heapq.nsmallest(most, kept, key=lambda level: (-n_rows[level], level))

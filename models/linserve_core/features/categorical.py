@@ -12,14 +12,16 @@ from linserve_core.checks import Rule, add_up, are_distinct
 from linserve_core.data.columns import BLANK_LEVEL, Category, level_name, level_term
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.rare_levels import common_levels
-from linserve_core.data.totals import LevelTotals
+from linserve_core.data.totals import ColumnTotals, LevelTotals
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.base import Coded, FeatureKind, Term
 from linserve_core.features.expression import Expression
-from linserve_core.limits import MAX_LEVELS
+from linserve_core.limits import FEW_LEVELS, MAX_LEVELS
 from linserve_core.matrices.sparse import OneHotMatrix
 from linserve_core.options import FitOptions
 from linserve_core.records import OPTIONAL_FLAG, Floats, Indices, Record
+
+_WEIGHTS_IN_FULL_MATRIX = 1_000
 
 
 class CategoryEncoding(Record):
@@ -69,12 +71,19 @@ class Categorical(FeatureKind[CategoryEncoding]):
 
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
-        return cls([_encoding(*own) for own in dataset.column_totals().categories.items()])
+        totals = dataset.column_totals()
+        # Fits with no ridge penalty need a full matrix of the terms, or many more steps.
+        room = MAX_LEVELS if options.l2 and not options.l1 else _WEIGHTS_IN_FULL_MATRIX
+        most = _most_levels(totals, room, len(dataset.classes))
+        return cls([_encoding(name, own, most) for name, own in totals.categories.items()])
 
     def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
-        totals = dataset.column_totals().categories
+        batch = dataset.column_totals()
+        totals = {c.name: _learnt_from(c, n_rows, weight) + batch.categories[c.name] for c in self}
+        both = ColumnTotals(batch.numbers, totals)
+        most = _most_levels(both, _WEIGHTS_IN_FULL_MATRIX, len(dataset.classes))
         return type(self)(
-            [_encoding(c.name, _learnt_from(c, n_rows, weight) + totals[c.name]) for c in self]
+            [_encoding(c.name, totals[c.name], max(most, len(c.levels))) for c in self]
         )
 
     @cached_property
@@ -132,7 +141,7 @@ class Categorical(FeatureKind[CategoryEncoding]):
                 len(c.levels) <= MAX_LEVELS
                 and are_distinct(c.levels + c.pooled)
                 and not (c.pooled and c.pools_the_rest),
-                f"a category has up to {MAX_LEVELS} `levels`, none twice, and one way of pooling",
+                f"a category has up to {MAX_LEVELS:,} `levels`, none twice, and one way of pooling",
             )
             yield add_up(c.shares), "a category's `shares` must add up to 1"
 
@@ -153,8 +162,16 @@ def _looked_up(tables: Floats, starts: Indices, ones: Floats, rows: Coded) -> Fl
     return np.vecdot(tables.take(rows.levels + starts, axis=1), ones).T
 
 
-def _encoding(name: str, totals: LevelTotals) -> CategoryEncoding:
-    common = common_levels(totals.n_rows, is_pooled=bool(totals.pooled))
+def _most_levels(totals: ColumnTotals, n_weights: int, n_classes: int) -> int:
+    """The large categories share the weights that the other columns leave."""
+    sizes = [len(own.n_rows) for own in totals.categories.values()]
+    room = n_weights // (1 if n_classes == 2 else n_classes) - 2 * len(totals.numbers.names)
+    room -= sum(size for size in sizes if size <= FEW_LEVELS)
+    return max(FEW_LEVELS, room // max(sum(size > FEW_LEVELS for size in sizes), 1))
+
+
+def _encoding(name: str, totals: LevelTotals, most: int) -> CategoryEncoding:
+    common = common_levels(totals.n_rows, most, is_pooled=bool(totals.pooled))
     ranks, kept = {level: rank for rank, level in enumerate(totals.order)}, set(common)
     levels = sorted(common, key=lambda level: (ranks.get(level, len(ranks)), _level_order(level)))
     rest = totals.pooled + sum(own for level, own in totals.weights.items() if level not in kept)

@@ -138,7 +138,7 @@ class Encoder(Record):
 
         def coded(rows: slice | Indices) -> Coded:
             numbers = features.numbers[rows]
-            # A category has at most 101 terms.
+            # A category's terms are far fewer than this holds.
             levels = np.empty((len(numbers), len(lookups)), dtype=np.int16)
             for index, (terms, codes) in enumerate(lookups):
                 levels[:, index] = terms.take(codes[rows])

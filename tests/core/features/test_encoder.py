@@ -13,7 +13,6 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
 from linserve_core.features.base import FeatureKind
 from linserve_core.features.numeric import Numeric
-from linserve_core.limits import MAX_LEVELS
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
 
@@ -81,7 +80,7 @@ def towns(counts, first=0):
     return Features([], np.empty((len(codes), 0)), [column])
 
 
-@pytest.mark.parametrize(("n_common", "n_rare", "rare"), [(MAX_LEVELS, 50, 3), (40, 70, 2)])
+@pytest.mark.parametrize(("n_common", "n_rare", "rare"), [(150, 50, 2), (40, 70, 2)])
 def test_rare_levels_of_a_large_category_share_a_term_with_new_ones(n_common, n_rare, rare):
     features = towns([4] * n_common + [rare] * n_rare)
     codes = features.categories[0].codes

@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from tests.calls import estimates, ok, problem, warned
 from tests.onnx_runs import run_onnx
@@ -102,3 +105,31 @@ def test_no_sentence_or_address_of_one_row_is_stored_among_few_levels_or_for_its
     assert "title=nurse" in estimates(ok(model.get(version=1)))
     for version in (1, 2):
         assert "Secret" not in model.get("export", format="json", version=version).text
+
+
+def towns(n_levels, n_rows):
+    random = np.random.default_rng(0)
+    codes, effects = random.integers(n_levels, size=n_rows), random.normal(0, 2, n_levels)
+    labels = effects[codes] + random.logistic(size=n_rows) > 0
+    return [{"town": f"T{c}", "y": y} for c, y in zip(codes.tolist(), labels.tolist(), strict=True)]
+
+
+def test_thousands_of_levels_keep_their_coefficients(model):
+    rows = towns(1_500, 30_000)
+    model.train({"rows": rows, "target": "y", "folds": 0})
+    cells, labels = [[row["town"]] for row in rows], [row["y"] for row in rows]
+    peer = make_pipeline(OneHotEncoder(), LogisticRegression(tol=1e-10, max_iter=1_000))
+    expected = peer.fit(cells, labels).predict_proba(cells[:200])
+    assert_allclose(model.score({"rows": rows[:200]})["probabilities"], expected, atol=1e-4)
+    graph = model.get("export", format="onnx").content
+    assert_allclose(run_onnx(graph, rows[:200])[2], expected, atol=1e-4)
+    assert len(ok(model.post("update", {"rows": rows[:50]}))["coefficients"]) == 1_501
+    assert ok(model.post("drift", {"rows": rows[:500]}))["columns"][0]["level"] == "stable"
+
+
+def test_a_fit_that_needs_a_full_matrix_pools_what_would_not_fit(model):
+    version = model.train({"rows": towns(1_300, 13_000), "target": "y", "kind": "lda", "folds": 0})
+    assert (len(version["coefficients"]), ("pooled_levels", "town") in warned(version)) == (
+        1_002,
+        True,
+    )

@@ -4,7 +4,7 @@ import re
 
 from linserve.schema.column_typing import names
 from linserve.schema.column_typing.profile import DistinctIntegers
-from linserve_core.limits import MAX_LEVELS
+from linserve_core.limits import FEW_LEVELS
 
 FEWEST_IDS, FEWEST_REPEATED_IDS = 8, 20
 
@@ -47,4 +47,4 @@ def are_text_ids(name: str, texts: list[str], n_distinct: int, n_rows: int) -> b
 
 def are_too_many_levels(n_distinct: int, n_rows: int) -> bool:
     """Whether values are too many, or repeat too seldom, to be a category's levels."""
-    return n_distinct > min(MAX_LEVELS, n_rows / 2)
+    return n_distinct > min(FEW_LEVELS, n_rows / 2)
