@@ -6,7 +6,7 @@ import pytest
 
 import linserve
 import linserve_core
-from tests.calls import estimates
+from tests.calls import estimates, types
 
 RNG = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -35,3 +35,13 @@ def test_the_client_and_fit_keep_the_order_of_the_levels(server, model):
         assert list(estimates(client.update(model.name, FRAME[:9].astype(object)))) == terms
     fitted = linserve_core.fit(FRAME[["region", "size"]], FRAME["y"])
     assert [term.name for term in fitted.encoder.terms] == terms
+
+
+def test_codes_are_told_from_amounts_by_their_names(model):
+    codes = ["zip_code", "Postcode", "PLZ", "countyFIPS", "naics2", "MCC", "region_code", "邮编"]
+    amounts = ["zip_population", "lines_of_code", "income_by_zip", "music"]
+    rows = [
+        dict.fromkeys(codes + amounts, 10_001 + n % 6 * 977) | {"y": n % 6 % 2} for n in range(60)
+    ]
+    version = model.train({"rows": rows, "target": "y"})
+    assert types(version) == dict.fromkeys(codes, "category") | dict.fromkeys(amounts, "number")

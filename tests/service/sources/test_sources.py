@@ -252,7 +252,7 @@ def test_a_fault_names_its_file_and_its_row_there(here):
 def test_later_rows_overturn_what_the_first_suggested(here):
     frame = pd.DataFrame(mixed_rows(0, 1200)).sort_values("y", ignore_index=True)
     frame = frame.assign(seq=frame.index).sample(frac=1, random_state=0, ignore_index=True)
-    frame["zip"] = np.where(frame.index < 600, "12345", np.resize(["01234", "12345"], 1200))
+    frame["shop"] = np.where(frame.index < 600, "12345", np.resize(["01234", "12345"], 1200))
     frame["rare"] = [*"abcdefghi", *[""] * 591, *np.resize(list("abc"), 600)]
     (here.root / "t.csv").write_text(body := frame.to_csv(index=False))
     streamed, posted = here.train(source="t.csv"), here.train(body.encode())

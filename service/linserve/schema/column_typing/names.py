@@ -30,6 +30,27 @@ _MAYBE_ID_NAME = re.compile(
     r"|(.* )?(acct|account|card|case|claim|client|contract|cust|customer|employee|invoice|loan"
     r"|member|order|patient|phone|policy|record|ref|reference|row|serial|ticket) (no|nr|num|number)"
 )
+_CODE_NAME = re.compile(
+    r"(.* )?(code|cd|zip|zcta|plz|postleitzahl|cep|postal|tract|geoid|sic|nace|isic|isco|mcc|icd"
+    r"|cpt|drg|(zip|post|postal|pin|area|country|region)(code|cd)|\w*(fips|naics))"
+    r"( id| no| number)?|code postal|codigo postal|.*(邮编|邮政编码|代码|郵便番号|コード)"
+)
+_OF_AMOUNTS = {
+    "of",
+    "to",
+    "by",
+    "per",
+    "in",
+    "n",
+    "num",
+    "count",
+    "avg",
+    "mean",
+    "total",
+    "has",
+    "is",
+    "same",
+}
 _QUANTITY_WORDS = {"age", "year", "salary", "income", "price", "amount", "revenue", "cost", "sales"}
 _QUANTITY_WORDS |= {"balance", "population", "score", "weight", "height"}
 
@@ -54,6 +75,12 @@ def is_named_as_id(name: str) -> bool:
     words = name_words(name)
     has_id_word = not _ID_WORDS.isdisjoint(words[:1] + words[-1:])
     return has_id_word or bool(_ID_NAME.fullmatch(name.lower()))
+
+
+def is_named_as_code(name: str) -> bool:
+    """Whether it names a scheme of codes, as `zip` or `NAICS` does, and not an amount by one."""
+    words = name_words(name)
+    return bool(_CODE_NAME.fullmatch(" ".join(words) or name)) and _OF_AMOUNTS.isdisjoint(words)
 
 
 def is_named_as_person_id(name: str) -> bool:

@@ -83,8 +83,12 @@ def integer_id(column: ColumnProfile) -> Role | None:
 
 
 def named_codes(column: ColumnProfile) -> Role | None:
-    """The IDs of a few things, such as stores, are levels. Of digits, that needs saying."""
-    if not names.is_named_as_id(column.name):
+    """Postcodes and the like, and the IDs of a few things, are levels. Of digits, say so."""
+    # Among text, such as 94105-1234, only what would otherwise be refused as a faulty number.
+    is_code = names.is_named_as_code(column.name) and (
+        column.content == "integers" or (column.is_mostly_numbers and not column.is_mostly_distinct)
+    )
+    if not (is_code or names.is_named_as_id(column.name)):
         return None
     return _NAMED_CODES if column.content == "integers" else CATEGORY
 

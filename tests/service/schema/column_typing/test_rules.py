@@ -40,6 +40,7 @@ VERDICTS = [
     (rules.integer_id, "an ID", column(range(8), "user_id"), column([1, 2] * 4, "user_id")),
     (rules.integer_id, "an ID", column([101, 350, 720], "ref"), column([11, 350, 720], "ref")),
     (rules.named_codes, "name marks", column([1, 2], "store_id"), column([1, 2], "stores")),
+    (rules.named_codes, "name marks", column([1, 2], "ZIP"), column([1, 2], "miles_to_zip")),
     (rules.named_codes, "category", column("ab", "store_id"), column("ab", "store")),
     (rules.marked_category, "category", marked(column([1, 2])), column([1, 2])),
     (rules.date_number, "dates", column([20240131, 20231201]), column([20241331, 20231201])),
