@@ -5,6 +5,7 @@ from itertools import count
 from typing import Any
 
 from linserve.readers.options import Expected
+from linserve.readers.synonyms import TRUTH_VALUES
 from linserve.readers.table import Table
 from linserve.registry.artifact import Artifact
 from linserve.registry.entries import Promotion
@@ -23,6 +24,7 @@ from linserve_core.analysis.row_hashes import LearntRows
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.labels import label_text
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import Notice, Remedy, quote
 from linserve_core.features.far_values import treat_far_values
@@ -81,7 +83,10 @@ def plan_validation(dataset: Dataset, options: LearnOptions) -> Validation:
 def warn_of_majority_positive(rows: Dataset, given: LearnOptions) -> list[Notice]:
     classes, totals = rows.classes, rows.class_totals
     share = totals[-1] / totals.sum()
-    if given.positive is not None or len(classes) != 2 or share < _LARGE_MAJORITY:
+    # Of yes and no, or 1 and 0, the yes is meant. Between other words, the alphabet chose.
+    is_meant = all(label_text(label).lower() in TRUTH_VALUES for label in classes)
+    is_fine = share < _LARGE_MAJORITY if is_meant else share <= 0.5
+    if given.positive is not None or len(classes) != 2 or is_fine:
         return []
     common = quote(classes[1])
     message = f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows."

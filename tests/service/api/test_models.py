@@ -133,6 +133,17 @@ def test_a_positive_class_that_is_the_large_majority_is_doubted(model):
     assert warned(model.train(body, positive="fraud")) == set()
 
 
+@pytest.mark.parametrize(
+    ("labels", "is_doubted"), [(["fraud", "legit"], True), (["No", "Yes"], False)]
+)
+def test_a_slight_majority_is_doubted_if_only_the_alphabet_chose_it(model, labels, is_doubted):
+    version = model.train(
+        {"rows": [[n % 7] for n in range(100)], "labels": labels[:1] * 45 + labels[1:] * 55}
+    )
+    assert version["positive"] == labels[1]
+    assert (("positive_is_majority", None) in warned(version)) == is_doubted
+
+
 def test_posted_metrics_find_the_target_and_match_training_rows(model):
     trained = model.train(WATERMELON | {"folds": 0})["metrics"]
     for body in [{"rows": RECORDS}, {"rows": MELON_X.tolist(), "labels": MELON_Y}]:
