@@ -26,7 +26,7 @@ from linserve.readers.options import (
 from linserve.readers.spelling import grouped
 from linserve.readers.table import Format, Table
 from linserve_core.data.labels import label_text
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, did_you_mean, quote
 from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import (
     Criterion,
@@ -220,11 +220,20 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
         return options, partial(_read, partial(_read_file, upload, format))
 
     document = parse_document(body)
+    known = [*TABLE_KEYS, *option_names(schema)]
+    unknown = [key for key in document if key not in known]
+    is_for_source = "source" in document or getattr(options, "source", None)
+    if not is_for_source and "rows" not in document and unknown:
+        raise LinserveError(
+            "unknown_option",
+            f"The body has {quote(unknown[0])} and no `rows`.{did_you_mean(unknown[0], ['rows'])} "
+            'Send a list of rows, even of one, as {"rows": [{"age": 41}]}.',
+        )
     if issubclass(schema, TransformOptions) and (
         labelled := document.keys() & {"target", "labels"}
     ):
         refuse_option(f"Scoring takes no `{labelled.pop()}`. Remove it, or post to …/metrics.")
-    refuse_unknown_options(list(document), [*TABLE_KEYS, *option_names(schema)])
+    refuse_unknown_options(list(document), known)
     in_body = {k: own for k, own in document.items() if k not in TABLE_KEYS and own is not None}
     in_query = options.model_dump(exclude_unset=True)
     if "version" in in_body:

@@ -116,3 +116,8 @@ def test_unknown_paths_methods_and_types(melon):
     problem(melon.post("train", b"x", "multipart/form-data; boundary=b"), 400, "malformed_body")
     two_files = melon.client.post("/models/x/train", files={"a": b"x", "b": b"y"})
     problem(two_files, 400, "malformed_body")
+
+
+@pytest.mark.parametrize("body", [{"density": 0.5, "sugar": 0.2}, {"density": [0.5], "target": 1}])
+def test_a_row_that_is_not_in_a_list_is_told_the_shape(melon, body):
+    assert '{"rows": [{' in problem(melon.post("predict", body), 422, "unknown_option")["detail"]
