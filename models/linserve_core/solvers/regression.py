@@ -32,10 +32,9 @@ _SEPARATION = Notice(
     message="Some combination of the columns tells a class from the rest without error, at least "
     "in part of the data, so no finite coefficients are best. Their sizes are arbitrary, and the "
     "closer the fit, the more overconfident its probabilities.",
-).offering(
-    Remedy(goal="keep them finite", option="l2", value=1),
-    Remedy(goal="keep standard errors too", option="firth", value=True),
 )
+_PENALISE = Remedy(goal="keep them finite", option="l2", value=1)
+_USE_FIRTH = Remedy(goal="keep standard errors too", option="firth", value=True)
 _NOT_CONVERGED = Notice(
     code="not_converged",
     message="The solver stopped before it reached the best coefficients. Remove columns that "
@@ -192,7 +191,9 @@ def _centre_levels(weights: Floats, encoder: Encoder) -> None:
 
 
 def _troubles(fits: list[_Fit], options: FitOptions, total_weight: float) -> list[Notice]:
-    separation = [_SEPARATION] if any(fit.separated for fit in fits) else []
+    suits_firth = options.solver == "auto" and not options.focal_gamma and len(fits[0].weights) == 1
+    remedies = [_PENALISE, _USE_FIRTH] if suits_firth else [_PENALISE]
+    separation = [_SEPARATION.offering(*remedies)] if any(fit.separated for fit in fits) else []
     if options.solver not in _CLOSE_ENOUGH:
         return separation or ([] if all(fit.converged for fit in fits) else [_NOT_CONVERGED])
     last, least = np.sum([(fit.values[-1], fit.least_value) for fit in fits], 0) / total_weight

@@ -218,7 +218,11 @@ def find_columns(
         remedies = []
         if table.reading.is_sheet and not table.reading.header_line:
             cause += " The file seems to have no row of column names."
-            remedies = [_IN_ORDER if may_go_in_order else _AS_NAMES]
+            first_row = table.take(np.arange(1)).columns.values()
+            if match_headers(missing, [tidy(cells.texts()[0][0]) for cells in first_row]):
+                remedies = [_AS_NAMES]
+            elif may_go_in_order and len(table.columns) == len(names):
+                remedies = [_IN_ORDER]
         listed = f" The columns are {quote_some(list(table.columns))}." * bool(table.columns)
         cause += did_you_mean(missing[0], unused) or listed
         raise LinserveError("missing_column", cause, column=missing[0], remedies=remedies)

@@ -39,7 +39,8 @@ def assign_roles(sent: Table, table: Table, overrides: Overrides) -> ColumnRoles
         raise LinserveError(
             "no_features",
             f"No column is left to learn from. {reasons} Add columns.",
-            remedies=[Remedy(goal="learn from some of these anyway", option="features")],
+            remedies=[Remedy(goal="learn from some of these anyway", option="features")]
+            * any(role.remedies for role in inferred.values()),
         )
     return ColumnRoles(roles, inferred, overrides.id_column or _likeliest_id(table, roles))
 
