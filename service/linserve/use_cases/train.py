@@ -85,12 +85,12 @@ def warn_of_majority_positive(rows: Dataset, given: LearnOptions) -> list[Notice
     share = totals[-1] / totals.sum()
     # Of yes and no, or 1 and 0, the yes is meant. Between other words, the alphabet chose.
     is_meant = all(label_text(label).lower() in TRUTH_VALUES for label in classes)
-    is_fine = share < _LARGE_MAJORITY if is_meant else share <= 0.5
+    is_fine = share < (_LARGE_MAJORITY if is_meant else 0.5)
     if given.positive is not None or len(classes) != 2 or is_fine:
         return []
     common = quote(classes[1])
     message = f"Precision, recall and F1 describe {common}, which is {share:.0%} of the rows."
-    remedy = Remedy(goal="detect the rarer class", option="positive", value=classes[0])
+    remedy = Remedy(goal="detect the other class", option="positive", value=classes[0])
     return [Notice(code="positive_is_majority", message=message).offering(remedy)]
 
 

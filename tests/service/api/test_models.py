@@ -136,10 +136,8 @@ def test_a_positive_class_that_is_the_large_majority_is_doubted(model):
 @pytest.mark.parametrize(
     ("labels", "is_doubted"), [(["fraud", "legit"], True), (["No", "Yes"], False)]
 )
-def test_a_slight_majority_is_doubted_if_only_the_alphabet_chose_it(model, labels, is_doubted):
-    version = model.train(
-        {"rows": [[n % 7] for n in range(100)], "labels": labels[:1] * 45 + labels[1:] * 55}
-    )
+def test_half_of_the_rows_is_doubted_if_only_the_alphabet_chose_it(model, labels, is_doubted):
+    version = model.train({"rows": [[n % 7] for n in range(100)], "labels": labels * 50})
     assert version["positive"] == labels[1]
     assert (("positive_is_majority", None) in warned(version)) == is_doubted
 

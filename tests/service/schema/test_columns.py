@@ -189,7 +189,8 @@ def test_case_that_carries_meaning_is_kept(model):
     body = table(gene=["AA", "Aa", "aa", "AA"] * 50, gas=["Co", "CO"] * 100, y=["A", "a"] * 100)
     version = model.train(body, verbatim="gas")
     assert version["classes"] == ["A", "a"]
-    assert warned(version) == {("similar_spellings", "y"), ("leakage", "gas")}
+    assert warned(version) >= {("similar_spellings", "y"), ("leakage", "gas")}
+    assert "merged_spellings" not in dict(warned(version))
     assert {"gene=AA", "gene=Aa", "gene=aa", "gas=Co", "gas=CO"} <= estimates(version).keys()
     assert model.score({"rows": [[0, "AA", "Co"], [0, "AA", "CO"]]})["predictions"] == ["A", "a"]
 
