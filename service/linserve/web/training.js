@@ -38,7 +38,7 @@ function form(file, { columns, n_rows }, takenNames, status) {
     positiveField.hidden = values.length !== 2;
   };
   name.oninput = () => (promoteField.hidden = !takenNames.includes(name.value));
-  name.value = file.name.replace(/\.[^.]*$/, "").replace(/[^\p{L}\p{M}\p{N}_.-]+/gu, "-").replace(/^[_.-]+|-+$/g, "").slice(0, 64);
+  name.value = file.name.replace(/\.[^.]*(\.gz|\.zip)?$/, "").replace(/[^\p{L}\p{M}\p{N}_.-]+/gu, "-").replace(/^[_.-]+|-+$/g, "").slice(0, 64);
   target.onchange();
   name.oninput();
 
