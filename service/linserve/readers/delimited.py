@@ -5,7 +5,7 @@ import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import islice
+from itertools import accumulate, islice
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from linserve.readers.cells import Cells
 from linserve.readers.dialect import Dialect, find_dialect, fits_header
 from linserve.readers.encodings import as_utf8, detect_encoding
 from linserve.readers.grid import grid_table
+from linserve.readers.header import ROWS_TO_SAMPLE
 from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
 from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.table import Reading, Table
@@ -97,11 +98,10 @@ def _notes(data: bytes, dialect: Dialect) -> bytes:
     """The end of the file, from the first note beneath the table."""
     start = max(dialect.bytes_before_rows, len(data) - _LAST_BYTES)
     lines = data[start:].splitlines(keepends=True)[start > dialect.bytes_before_rows :]
-    lines = lines[-footer.ROWS_TO_SAMPLE :]
+    lines = lines[-ROWS_TO_SAMPLE:]
     # With an odd number of quotes still to come, a line starts inside a cell.
-    n_quotes = sum(line.count(b'"') for line in lines)
-    while n_quotes % 2:
-        n_quotes -= lines.pop(0).count(b'"')
+    to_come = list(accumulate(line.count(b'"') for line in reversed(lines)))[::-1]
+    lines = lines[next((index for index, count in enumerate(to_come) if not count % 2), 0) :]
     reader = csv.reader(
         map(bytes.decode, lines), delimiter=dialect.delimiter, skipinitialspace=dialect.is_padded
     )

@@ -6,16 +6,14 @@ from collections.abc import Sequence
 from linserve.readers.row_likeness import BLANK, NUMBER, cell_kind
 from linserve_core.errors import Notice, counted
 
-ROWS_TO_SAMPLE = 100
-
 TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|totaal|合计|总计)( ?\(.*\))?:?", re.IGNORECASE
 )
 AVERAGE = re.compile(r"(average|mean|平均):?", re.IGNORECASE)
 
 _MOST_NOTES = 50
-# A footnote's mark, a heading such as "Source:", or five words.
-_PROSE = re.compile(r"[(\[#*©†].* |[^\d:]+(:( |$)|：)|(\S+\s+){4}\S")
+# A footnote's mark, a heading such as "Source:", or seven words.
+_PROSE = re.compile(r"[(\[#*©†].* |[^\d:]+(:( |$)|：)|(\S+\s+){6}\S")
 
 
 def count_notes(rows: Sequence[Sequence[str]], width: int) -> int:
@@ -63,15 +61,17 @@ def _is_note(
     row: Sequence[str], kinds: list[str], columns: list[set[str]], *, follows_gap: bool
 ) -> bool:
     index, text = next((i, cell.strip()) for i, cell in enumerate(row) if cell.strip())
-    seen = columns[index] if index < len(columns) else set()
+    if index >= len(columns) or any(columns[:index]):
+        return follows_gap and " " in text and NUMBER not in kinds
+    seen = columns[index]
     holds_prose = any(len(own.split()) > 2 or _PROSE.match(own) for own in seen)
     is_prose = bool(_PROSE.match(text)) and not holds_prose
     if len(columns) == 1:
         return is_prose and (follows_gap or seen == {NUMBER})
-    if follows_gap and (" " in text or is_prose or len(row) < len(columns)):
-        return True
-    may_be_data = not follows_gap and NUMBER in kinds and (len(row) == len(columns) or not is_prose)
-    return (is_prose or seen == {NUMBER}) and not may_be_data
+    if any(own == NUMBER and NUMBER in above for own, above in zip(kinds, columns, strict=False)):
+        return is_prose and (follows_gap or len(row) != len(columns))
+    stands_apart = follows_gap and (" " in text or len(row) < len(columns))
+    return is_prose or stands_apart or seen == {NUMBER}
 
 
 def _is_filled(row: Sequence[str]) -> bool:

@@ -1,6 +1,7 @@
 """Finding a file's column names: beneath any titles, over several rows, or not there at all."""
 
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, takewhile, zip_longest
@@ -26,8 +27,8 @@ class Header:
     names: list[str]
     rows: range
     """Empty if there is no header. The data follow it in either case."""
-    subheadings: Sequence[str] = ()
-    """The cells of its rows after the first, such as units or a survey's questions."""
+    subheadings: Sequence[int] = ()
+    """Hashes of the cells of its rows after the first, such as units or a survey's questions."""
 
     def count_matches(self, wanted: Sequence[str]) -> int:
         """How many of these columns it has."""
@@ -65,7 +66,9 @@ def find_header(rows: Sequence[Sequence[str]], stated: bool | None, expected: Ex
     if (named := top.row_naming(expected.names, more_than=n_matches)) is not None:
         return top.header_at(named, expected)
     # A row or two to score may not show that they have no header, but the model's names do.
-    is_doubtful = index is not None and top.likeness(index).surprise < _SOME_SURPRISE
+    had_none = expected.reading and expected.reading.is_sheet and not expected.reading.header_line
+    most_surprise = _SURPRISE_AT_NAMES if had_none else _SOME_SURPRISE
+    is_doubtful = index is not None and top.likeness(index).surprise < most_surprise
     if is_doubtful and not (stated or n_matches) and are_positional(expected.names):
         return top.header_at(None, expected)
     return header
@@ -134,9 +137,9 @@ class _Top:
         for row in more:
             pairs = zip_longest(names, self.rows[row][: len(names)], fillvalue="")
             names = [name if name.strip() else other for name, other in pairs]
-        cells = (tidy(cell) for row in more for cell in self.rows[row])
+        hashes = (own for row in more for own in _hashes(self.rows[row]))
         rows = range(self._numbers[index], self._numbers[index + len(more)] + 1)
-        return Header(names, rows, list(filter(None, dict.fromkeys(cells))))
+        return Header(names, rows, list(dict.fromkeys(hashes)))
 
     def _starts_data(self, index: int) -> bool:
         rows = range(index, min(index + _ROWS_TO_START_DATA, len(self.rows)))
@@ -154,6 +157,13 @@ class _Top:
         own = self.likeness(index)
         if own.n_familiar:
             return False
-        cells = list(filter(None, map(tidy, self.rows[index])))
-        is_as_in_training = 2 * sum(cell in expected.subheadings for cell in cells) > len(cells)
-        return is_as_in_training or (own.surprise > _SURPRISE_AT_NAMES and self._width > 1)
+        if expected.reading is None:
+            return own.surprise > _SURPRISE_AT_NAMES and self._width > 1
+        # However odd a row to score is, it must get its score, or all the others would shift.
+        hashes = _hashes(self.rows[index])
+        return 2 * sum(own in expected.subheadings for own in hashes) > len(hashes)
+
+
+def _hashes(row: Sequence[str]) -> list[int]:
+    """Too short to give a cell away, should an odd row of data have been taken for names."""
+    return [zlib.crc32(cell.encode()) % 2**24 for cell in map(tidy, row) if cell]

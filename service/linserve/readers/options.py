@@ -21,8 +21,8 @@ class Expected:
     """Those that it may have."""
     reading: Reading | None = None
     """For a model's rows, how its training table was read."""
-    subheadings: Collection[str] = ()
-    """And what stood in that table's further rows of names."""
+    subheadings: Collection[int] = ()
+    """And hashes of what stood in that table's further rows of names."""
 
     @classmethod
     def with_target(cls, target: str | None) -> Self:

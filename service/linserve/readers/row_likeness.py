@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from linserve.readers.numerals import Form, read_numeral
 
@@ -17,7 +17,7 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]{1,20}(\.[0-9]{1,20})?")
 _COLUMNS_AT_EACH_END = 30
 _MOSTLY_NUMBERS = 0.8
 _YEARS = range(1900, 2101)
-_LONG_RUN, _ROWS_TO_COMPARE = 10, 5
+_LONG_RUN, _ROWS_TO_COMPARE, _TIMES_LARGER = 8, 5, 100
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,10 @@ class RowLikeness:
 
 
 def cell_kind(cell: str) -> str:
-    """BLANK, NUMBER, or else the word itself."""
+    """BLANK, NUMBER, or else the word in lower case."""
     text = cell.strip()
     form = Form.NUMBER if _PLAIN_NUMBER.fullmatch(text) else read_numeral(text).form
-    return text if form == Form.WORD else NUMBER if form > Form.MISSING else BLANK
+    return text.casefold() if form == Form.WORD else NUMBER if form > Form.MISSING else BLANK
 
 
 def row_likenesses(rows: Sequence[Sequence[str]]) -> Iterator[RowLikeness]:
@@ -62,10 +62,10 @@ def row_likenesses(rows: Sequence[Sequence[str]]) -> Iterator[RowLikeness]:
         # Joined files repeat their header, and a ticked box may hold its column's name.
         is_sorted = cells[index + 1 : index + 3] == [row, row]
         are_familiar = [
-            not is_numbered
+            not is_numbered and not _is_outsize(cells, index, place)
             if kind == NUMBER
             else kind != BLANK and (is_sorted or copies[row] < column[kind] < _count_filled(column))
-            for kind, column in zip(own, columns, strict=True)
+            for place, (kind, column) in enumerate(zip(own, columns, strict=True))
         ]
         names = {c for c, k, f in zip(row, own, are_familiar, strict=True) if k != BLANK and not f}
         yield RowLikeness(
@@ -90,6 +90,16 @@ def _surprise(kinds: list[str], beneath: list[Counter[str]]) -> float:
             has_clash |= clashes
     # Blanks come together in data too, so they count only beside other signs.
     return sum(of_words) + of_blanks * (has_clash or sum(own > 1 for own in of_words) > 1)
+
+
+def _is_outsize(cells: list[tuple[str, ...]], index: int, place: int) -> bool:
+    """Whether a number dwarfs all those beneath it, as a gene's does its measurements."""
+    size, n_compared = abs(read_numeral(cells[index][place]).with_point), 0
+    for row in islice(cells, index + 1, None):
+        if (other := abs(read_numeral(row[place]).with_point)) * _TIMES_LARGER >= size:
+            return False
+        n_compared += other > 0
+    return n_compared > _ROWS_TO_COMPARE
 
 
 def _count_filled(column: Counter[str]) -> int:

@@ -85,8 +85,8 @@ class Table:
     """Labels that were sent apart from the rows."""
     is_bare: bool = False
     """Whether its columns have no names, and so are taken by their order."""
-    subheadings: Sequence[str] = ()
-    """The cells of the header's further rows."""
+    subheadings: Sequence[int] = ()
+    """Hashes of the cells of the header's further rows."""
     categories: dict[str, list[str]] = field(default_factory=dict)
     """The columns that the file marks as categories, each with its levels in order, if known."""
     sheets: list[str] | None = None

@@ -64,7 +64,7 @@ def read_workbook(book: Workbook, options: FileOptions, expected: Expected) -> T
     chosen = by_look_then_by_name(partial(_choose, sheets, options.header), expected)
     header, start = chosen.header, chosen.header.rows.stop
     rows = _rows(chosen.sheet, chosen.sheet.n_rows)[start:]
-    n_notes = footer.count_notes(_texts(rows[-footer.ROWS_TO_SAMPLE :]), len(header.names))
+    n_notes = footer.count_notes(_texts(rows[-ROWS_TO_SAMPLE:]), len(header.names))
     del rows[len(rows) - n_notes :]
     columns = [cells_from_values([row[i] for row in rows]) for i in range(len(header.names))]
     reading = Reading(

@@ -32,8 +32,8 @@ class Layout(Record):
     target: str | None
     id_column: str | None
     reading: Reading
-    subheadings: list[str] = OPTIONAL_LIST
-    """Cells from beneath its header, by which a short file's like rows are known."""
+    subheadings: list[int] = OPTIONAL_LIST
+    """Hashes of the cells in its header's further rows, by which such rows are known again."""
 
     def revised(self, **changes: object) -> "Layout":
         """A copy with changes. `model_copy` would keep the features that were cached."""

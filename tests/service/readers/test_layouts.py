@@ -30,6 +30,7 @@ NOTES = [
     [[], ["(60 rows affected)"]],
     [["Source: the billing system"], ["* Provisional"]],
     [[], [], ["Generated on", "2024-05-01"], ["Confidential"], []],
+    [[], ['Of 5" pipes only']],
     [["Notes"], ['The column "left" is as of May,\nand may change.']],
 ]
 
@@ -106,6 +107,8 @@ def test_notes_beneath_are_passed_over_and_reported(model, plain, save, notes):
         [["name", "age", "a", "b"], ["Ann Lee", 3, 1, 1], ["Mary Ann de la Cruz", 4, "", ""]],
         [["text", "n"], ["Is my card on its way?", 1], ["Note: it never came, and I am cross", ""]],
         [["plan"], ["pro"], [], ["(none)"]],
+        [["name", "age", "a", "b"], ["Ann Lee", 3, 1, 1], ["Maria de la Cruz Lopez", "", "", ""]],
+        [["plan", "age", "a", "b"], ["pro", 3, 1, 1], ["", "n.a.", "", ""]],
         [["x", "text"], [1, "a"], [2, "one\n\nSource: inside a cell"]],
     ],
 )
@@ -152,6 +155,7 @@ def test_a_file_with_no_header_loses_no_row(model, plain, save, target):
         [2019, 2020, 2022, 2023],
         [2020, 2021, 2022, "class"],
         ["a", 7, "b", "y"],
+        [71570, 67200, 19560, "y"],
     ],
 )
 def test_numbers_may_be_names(names):
@@ -223,3 +227,14 @@ def test_a_note_beside_one_row_is_not_learnt(model, plain):
     version = model.train(body, target="left")
     assert types(version)["(unnamed 5)"] == "ignored"
     assert version["coefficients"] == plain[1]["coefficients"]
+
+
+@pytest.mark.parametrize("first", [[None, None, "gold"], [None, None, "basic"]])
+def test_an_odd_first_row_to_score_gets_its_score(plain, first):
+    rows = [[*NAMES[:3], "region"], [*first, "west"], *[[30, 50, "pro", "north"]] * 60]
+    assert len(plain[0].score(as_csv(rows))["predictions"]) == 61
+
+
+def test_no_cell_of_a_further_header_row_is_stored(model):
+    model.train(as_csv([NAMES, ["secret", "secret", "", ""], *ROWS]), target="left")
+    assert "secret" not in model.get("export", format="json").text
