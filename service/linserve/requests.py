@@ -49,6 +49,8 @@ Query = Sequence[tuple[str, str]]
 # Options that say nothing of the model, and so pass to no other version.
 OF_ONE_REQUEST = {"like", "source", "promote", "promote_by"}
 
+# Of UTF-8 and UTF-16, which are then detected. That of UTF-32 starts alike.
+_BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
 
 
@@ -226,7 +228,7 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     if not is_for_source and "rows" not in document and unknown:
         raise LinserveError(
             "unknown_option",
-            f"The body has {quote(unknown[0])} and no `rows`.{did_you_mean(unknown[0], ['rows'])} "
+            f"The body has {quote(unknown[0])} and no `rows`.{did_you_mean(unknown[0], known)} "
             'Send a list of rows, even of one, as {"rows": [{"age": 41}]}.',
         )
     if issubclass(schema, TransformOptions) and (
@@ -260,8 +262,10 @@ def _read_file(
     upload: Upload[Any], format: Format, options: ReadOptions, expected: Expected
 ) -> Table:
     # The charset is of this body alone, so it is kept out of the options that a version stores.
-    if format == "csv" and upload.charset and not options.encoding:
-        if not is_text_encoding(upload.charset):
+    # Libraries add one of their own accord, so a byte-order mark outweighs it.
+    is_open = format == "csv" and not (options.encoding or _BYTE_ORDER_MARK.match(upload.body))
+    if is_open and upload.charset not in (None, "binary"):
+        if not is_text_encoding(upload.charset or ""):
             cause = f"The content type's charset, {quote(upload.charset)}, is no text encoding."
             raise LinserveError("unsupported_format", cause)
         options = options.model_copy(update={"encoding": upload.charset})

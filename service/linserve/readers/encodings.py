@@ -10,7 +10,6 @@ _UNICODE = ["utf-8", "utf-8-sig", "utf-16"]
 _CODE_PAGES = ["cp1252", "cp1250", "cp1251", "gb18030", "big5hkscs", "cp932", "cp949"]
 # A word or two such as España score almost alike in Windows-1250, which is far rarer.
 _PRIORS = {"cp1252": 1.6}
-_SUPERSETS = {"gbk": "gb18030", "big5": "big5hkscs", "shift_jis": "cp932", "euc_kr": "cp949"}
 # These are for host names and source code. Punycode also takes the square of a file's length.
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape"}
 _LONGEST_NAME = 40
@@ -18,8 +17,8 @@ _LONGEST_NAME = 40
 # Not a pipe, which can be the second byte of a Chinese or Japanese character.
 _CELL_END = re.compile(rb'[,;\t\r\n"]')
 _FROM_BEYOND_ASCII = re.compile(rb'[\x80-\xff][^,;\t\r\n"]*')
-# A sign that stands alone, as in £5 or 20°, is no word of any language.
-_WORD = re.compile(rb"[\xc0-\xff]|[\x80-\xff][@-\xff]|[A-Za-z][\x80-\xff]")
+# A byte that stands alone, as in £5 or 18 à 25, shows no language.
+_WORD = re.compile(rb"[\x80-\xff][@-\xff]|[A-Za-z][\x80-\xff]")
 _CELLS_TO_DETECT_FROM, _BYTES_BEFORE = 20_000, 100
 _NAME_IT = Remedy(goal="read it as it is", option="encoding")
 
@@ -52,17 +51,18 @@ def detect_encoding(body: bytes, of_training: str | None = None) -> str:
     # Imported here so that a process that only scores JSON never loads it.
     import chardet
 
-    pages = [page for page in _CODE_PAGES if page == _code_page(of_training)] or _CODE_PAGES
+    own = of_training if _is_code_page(of_training) else None
+    if not (cells := cells_beyond_ascii(body)):
+        return own or "cp1252"
     found = chardet.detect_all(
-        cells_beyond_ascii(body),
+        cells,
         ignore_threshold=True,
-        include_encodings=_UNICODE + pages,
-        empty_input_encoding=pages[0],
-        no_match_encoding=pages[0],
+        include_encodings=_UNICODE if own else _UNICODE + _CODE_PAGES,
+        no_match_encoding=None,
         compat_names=False,
     )
-    best = max(found, key=lambda own: own["confidence"] * _PRIORS.get(own["encoding"] or "", 1))
-    return best["encoding"] or pages[0]
+    best = max(found, key=lambda each: each["confidence"] * _PRIORS.get(each["encoding"] or "", 1))
+    return best["encoding"] or own or "cp1252"
 
 
 def as_utf8(body: bytes, encoding: str) -> bytes:
@@ -80,6 +80,9 @@ def as_utf8(body: bytes, encoding: str) -> bytes:
     raise LinserveError("unreadable_file", cause, remedies=[_NAME_IT])
 
 
-def _code_page(encoding: str | None) -> str | None:
-    name = codecs.lookup(encoding).name if encoding and is_text_encoding(encoding) else ""
-    return _SUPERSETS.get(name, name)
+def _is_code_page(name: str | None) -> bool:
+    return bool(
+        name
+        and is_text_encoding(name)
+        and not codecs.lookup(name).name.startswith(("utf", "ascii"))
+    )

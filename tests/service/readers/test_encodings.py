@@ -6,6 +6,7 @@ LABELS = [
     ("utf-8", ["Genève", "北京"]),
     ("utf-16", ["Genève", "北京"]),
     ("cp1252", ["résilié", "fidèle"]),
+    ("cp1252", ["18 à 25", "Ø 12"]),
     ("cp1252", ["España", "Málaga"]),
     ("cp1250", ["odešel", "zůstal"]),
     ("cp1250", ["odszedł", "został"]),
@@ -76,3 +77,14 @@ def test_bytes_that_are_not_in_the_named_encoding_are_refused(model):
         "train", table(["да", "нет"]).encode("cp1251"), target="y", encoding="utf-8"
     )
     assert "at byte 6" in problem(refused, 422, "unreadable_file")["detail"]
+
+
+def test_a_byte_order_mark_outweighs_the_charset(model):
+    body = table(["да", "нет"]).encode("utf-8-sig")
+    assert model.train(body, "text/csv; charset=latin-1", target="y")["classes"] == ["да", "нет"]
+
+
+def test_a_code_page_that_was_named_is_remembered(model):
+    body = table(["ναι", "όχι"]).encode("cp1253")
+    model.train(body, target="y", encoding="cp1253")
+    assert ok(model.post("metrics", body))["n_rows"] == 4
