@@ -11,17 +11,18 @@ const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax
 
 export function trainingForm(takenNames) {
   const [place, status] = [h("div"), statusArea()];
-  const zone = dropZone("Drop a CSV, Excel, Parquet or JSON file here", (file) => {
-    status.run("Reading", async () => {
-      place.replaceChildren();
-      place.append(form(file, await ask("preview", { file }), takenNames, status));
-      place.querySelector("select").focus();
-    });
+  const read = (file, sheet) => status.run("Reading", async () => {
+    place.replaceChildren();
+    place.append(form(file, await ask("preview", { file, query: { sheet: sheet ?? "" } }), takenNames, status, read));
+    place.querySelector("[name=target]").focus();
   });
+  const zone = dropZone("Drop a CSV, Excel, Parquet or JSON file here", read);
   return h("section", {}, h("h2", {}, "Train a model"), zone, place, status);
 }
 
-function form(file, { columns, n_rows }, takenNames, status) {
+function form(file, { columns, n_rows, sheets, input }, takenNames, status, read) {
+  const sheet = sheets?.length > 1 && select({ name: "sheet", onchange: () => read(file, sheet.value) }, sheets);
+  if (sheet) sheet.value = input.sheet;
   const describe = ({ name, classes }) => (classes ? `${name} (${classes.length} classes)` : name);
   const target = select({ name: "target", required: true }, [["", "Choose…"], ...columns.map((c) => [c.name, describe(c)])]);
   const positive = select({ name: "positive" }, []);
@@ -62,7 +63,7 @@ function form(file, { columns, n_rows }, takenNames, status) {
 
   const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); }, onchange: status.clear },
     quiet(`${file.name} has ${count(n_rows)} rows and ${count(columns.length)} columns.`),
-    h("div", { class: "fields" }, field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), promoteField),
+    h("div", { class: "fields" }, sheet && field("Sheet", sheet), field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), promoteField),
     h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" }, more)),
     actions(submit("Train"), button("Compare kinds", compare)));
   return element;
