@@ -63,7 +63,8 @@ class LevelTotals:
 
         n_rows = tally(None)
         # pandas sorts the levels of its own accord, with capitals first.
-        order = () if list(column.order) == sorted(column.order) else column.order
+        has_words = any(level[:1].isalpha() for level in column.order)
+        order = () if has_words and list(column.order) == sorted(column.order) else column.order
         return cls(n_rows if weights is None else tally(weights), n_rows, order=order)
 
     def __add__(self, other: Self) -> Self:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import zipfile
 import zlib
 from pathlib import PurePosixPath
@@ -14,7 +15,7 @@ ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, V
 
 # Published beside a table, to describe it.
 _ABOUT_THE_DATA = {".md", ".names", ".pdf", ".doc", ".docx", ".html", ".rtf", ".png", ".jpg"}
-_NOT_DATA = ("readme", "license", "licence", "index", ".")
+_NOT_DATA = re.compile(r"\..*|index|(readme|licen[cs]e)(\.txt)?")
 
 
 def is_archive(body: bytes) -> bool:
@@ -59,8 +60,7 @@ def _only_table(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     tables = [
         member
         for member, path in zip(files, paths, strict=True)
-        if path.suffix not in _ABOUT_THE_DATA
-        and not (files[1:] and path.name.startswith(_NOT_DATA))
+        if path.suffix not in _ABOUT_THE_DATA and not (files[1:] and _NOT_DATA.fullmatch(path.name))
     ]
     if len(tables) != 1:
         names = quote_some([member.filename for member in tables or files]) or "nothing"

@@ -9,20 +9,8 @@ _PAIRS = [("true", "false"), ("yes", "no"), ("y", "n"), ("t", "f"), ("1", "0")]
 TRUTH_VALUES = {word: word == pair[0] for pair in _PAIRS for word in pair}
 
 _ANSWERS = {"no", "ok", "ng", "ko", "si", "sí", "ja"}
-_REGIONS = {
-    "emea",
-    "apac",
-    "apj",
-    "latam",
-    "amer",
-    "anz",
-    "mea",
-    "row",
-    "eu",
-    "eur",
-    "europe",
-    "asia",
-}
+_REGIONS = {"emea", "apac", "apj", "latam", "amer", "anz", "mea", "eu", "eur", "sa"}
+_REGIONS |= {"africa", "asia", "europe", "oceania"}
 
 
 def synonyms(levels: Collection[str]) -> dict[str, str]:
@@ -37,8 +25,8 @@ def synonyms(levels: Collection[str]) -> dict[str, str]:
 
 def is_missing_word(text: str, beside: Collection[str]) -> bool:
     """Whether it is a word such as NA, unless the others show that to be a place."""
-    if text.lower() != "na":
-        return text.lower() in MISSING_WORDS
+    if text not in ("NA", "na"):
+        return text.lower() in MISSING_WORDS and text != "Na"  # Which is sodium.
     others = {own.lower() for own in beside} - MISSING_WORDS - {BLANK_LEVEL}
     are_codes = len(others) > 1 and all(len(own) == 2 and own.isalpha() for own in others)
     return not (are_codes and not others <= _ANSWERS) and others.isdisjoint(_REGIONS)

@@ -20,6 +20,7 @@ from linserve_core.records import Floats, Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
+_OF_SEX = re.compile(r"sex|gender|male|wom[ae]n|geschlecht", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[\W_]{1,4}")
 _ARRAYS_IN_CACHE = 4
 _USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
@@ -103,10 +104,12 @@ def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
     changed: dict[str, Cells] = {}
     for name in names:
         if ((cells := table.column(name)).numerals.forms == Form.WORD.value).any():
+            # In such a column F is more likely female than false.
+            words = TRUTH_VALUES.keys() - ({"f"} if _OF_SEX.search(name) else set())
             values, codes = cells.distinct()
-            truths = (TRUTH_VALUES.get(value_text(value).strip().lower()) for value in values)
-            pairs = zip(values, truths, strict=True)
-            changed[name] = ValueCells([v if t is None else int(t) for v, t in pairs], codes)
+            pairs = ((value, value_text(value).strip().lower()) for value in values)
+            read = [int(TRUTH_VALUES[text]) if text in words else value for value, text in pairs]
+            changed[name] = ValueCells(read, codes)
     return replace(table, columns=table.columns | changed) if changed else table
 
 

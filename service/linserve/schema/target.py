@@ -99,7 +99,7 @@ def split_labels(
         first = table.locate(kept[unlabelled.argmax()])
         message = f"Left out {counted(n_unlabelled, 'row')} with no label{but}, from {first}."
         notice = Notice(code="unlabelled_rows", message=message, column=target)
-        notices.append(notice.offering(*[_AS_CLASS] * (bool(words) and is_known is None)))
+        notices.append(notice.offering(_AS_CLASS) if words and is_known is None else notice)
     kept = kept[~unlabelled]
     if not len(kept):
         raise LinserveError("no_rows", "No row has a label. Check the target.", column=target)
@@ -174,11 +174,6 @@ def _unlabelled(
     if not 0 < len(values) <= _FAR_TOO_MANY_CLASSES:
         return cells.blanks(), []
     texts = [tidy(value_text(value)) for value in values]
-    void = {
-        text
-        for text in texts
-        if text.lower() in EXCEL_ERRORS or (reading.is_sheet and text in _NULLS)
-    }
     known = list(map(label_text, classes or ()))
     words = {text for text in texts if is_missing_word(text, [*texts, *known])}
     if reading.na_values:
@@ -186,8 +181,9 @@ def _unlabelled(
     if classes is not None:
         words -= {text for text in words if text.casefold() in map(str.casefold, known)}
     elif not is_whole or len({text.casefold() for text in texts if text and text not in words}) < 2:
-        # A word that is one of only two labels is meant as a class.
-        words = void
+        # A word that may be one of only two labels is a class, unless a program wrote it.
+        nulls = _NULLS if reading.is_sheet else set()
+        words = {text for text in texts if text in nulls or text.lower() in EXCEL_ERRORS}
     return np.array([not text or text in words for text in texts])[codes], sorted(words)
 
 

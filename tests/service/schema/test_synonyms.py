@@ -47,10 +47,16 @@ def test_yes_and_no_carry_from_training_to_scoring(model, trained):
         (["EMEA", "NA"], "", None),
         (["DE", "NA", "ZA"], "", None),
         (["a", "None"], "", None),
+        (["K", "Na"], "", None),
     ],
 )
 def test_a_word_stands_for_a_level_only_where_that_is_plain(levels, text, found):
     assert Vocabulary(levels).find(text) == found
+
+
+def test_f_is_not_false_where_it_may_be_female(model):
+    model.train("female,y\n0,a\n1,b\n", target="y")
+    problem(model.post("predict", "female\nF\n"), 422, "invalid_number")
 
 
 def test_true_is_no_amount(model):

@@ -31,11 +31,12 @@ _MAYBE_ID_NAME = re.compile(
     r"|member|order|patient|phone|policy|record|ref|reference|row|serial|ticket) (no|nr|num|number)"
 )
 _CODE_NAME = re.compile(
-    r"(.* )?(code|cd|zip|zcta|plz|postleitzahl|cep|postal|tract|geoid|sic|nace|isic|isco|mcc|icd"
-    r"|cpt|drg|(zip|post|postal|pin|area|country|region)(code|cd)|\w*(fips|naics))"
+    r"(.* )?(code|\w+ cd|zip|zcta|plz|postleitzahl|cep|postal|tract|geoid|sic|nace|isic|isco|mcc"
+    r"|icd|cpt|drg|(zip|post|postal|pin|area|country|region)(code|cd)|\w*(fips|naics))"
     r"( id| no| number)?|code postal|codigo postal|.*(邮编|邮政编码|代码|郵便番号|コード)"
 )
 _OF_AMOUNTS = {
+    "lines",
     "of",
     "to",
     "by",
