@@ -1,7 +1,7 @@
 """What a kind of feature must do, so that everything else can work on any mix of kinds."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
@@ -26,8 +26,9 @@ class Term(NamedTuple):
     column: str
     """The contribution that it is a part of: a column's, or another, such as a pair's."""
     name: str
-    role: Literal["intercept", "amount", "flag", "level"]
-    """A flag is 0 or 1. So are a column's levels, of which each row has exactly one."""
+    role: Literal["intercept", "amount", "flag", "level", "product", "node", "ngram"]
+    """A flag is 0 or 1. So are a column's levels, of which each row has exactly one. The nodes of a
+    curve and the n-grams of a text mean little singly, and have a penalty of their own."""
     mean: float
     """Of the term, over the training rows."""
     centre: float = 0
@@ -43,9 +44,14 @@ class Coded:
     """As they were sent. `Numeric.amounts` deals with blanks, sentinels and far values."""
     levels: Indices
     """Rows × categories: each level's term within its category; one past the last if unseen."""
+    texts: Sequence[Sequence[str]] = ()
+    """For each text column, each row's."""
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    def take(self, rows: slice) -> "Coded":
+        return Coded(self.numbers[rows], self.levels[rows], [own[rows] for own in self.texts])
 
 
 class FeatureKind(RootModel[list[Feature]], Generic[Feature]):

@@ -12,6 +12,8 @@ Operator = Literal[
     "add",  # Of any number of operands.
     "subtract",
     "multiply",
+    "divide",
+    "floor",
     "least",
     "greatest",
     "is_blank",

@@ -30,6 +30,10 @@ class Matrix(ABC):
         self.add_gram(total, row_weights)
         return total
 
+    def grams(self, row_weights: Floats) -> Floats:
+        """One for each column of weights."""
+        return np.array([self.gram(own) for own in row_weights.T])
+
     @abstractmethod
     def toarray(self) -> Floats: ...
 

@@ -24,7 +24,7 @@ class Scorer:
             return self._of_block(rows)
         result = np.empty((len(rows), self._n_scores))
         for some in blocks:
-            result[some] = self._of_block(Coded(rows.numbers[some], rows.levels[some]))
+            result[some] = self._of_block(rows.take(some))
         return result
 
     def _of_block(self, rows: Coded) -> Floats:

@@ -21,6 +21,8 @@ _OPERATORS = {
     "add": "Sum",
     "subtract": "Sub",
     "multiply": "Mul",
+    "divide": "Div",
+    "floor": "Floor",
     "least": "Min",
     "greatest": "Max",
     "is_blank": "IsNaN",
