@@ -1,5 +1,6 @@
 """The base of everything that is stored or sent, and the types that its fields share."""
 
+import base64
 import math
 import operator
 from typing import Annotated, Any
@@ -27,6 +28,8 @@ OPTIONAL: Any = Field(default=None, exclude_if=lambda value: value is None)
 OPTIONAL_FLAG: Any = Field(default=False, exclude_if=operator.not_)
 OPTIONAL_LIST: Any = Field(default=[], validate_default=True, exclude_if=operator.not_)
 
+_FEWEST_PACKED = 50_000
+
 # Every interval is at 95%: this many standard errors to each side.
 Z_95 = 1.959963984540054
 
@@ -46,7 +49,20 @@ class Record(BaseModel):
     )
 
 
+def _dumped(array: Floats) -> Any:
+    """Many numbers of single precision are packed, in a fifth of the space of their digits."""
+    with np.errstate(over="ignore"):
+        if array.size < _FEWEST_PACKED or not ((single := array.astype("<f4")) == array).all():
+            return array.tolist()
+    return {"shape": list(array.shape), "float32": base64.b64encode(single.tobytes()).decode()}
+
+
 def _finite_array(value: Any) -> Floats:
+    if isinstance(value, dict):
+        try:
+            value = np.frombuffer(base64.b64decode(value["float32"]), "<f4").reshape(value["shape"])
+        except (KeyError, TypeError) as error:
+            raise ValueError("not an array of numbers") from error
     array = np.asarray(value)
     if array.dtype.kind not in "fiu" or not array.ndim:
         raise ValueError("not an array of numbers")
@@ -62,7 +78,7 @@ Array = Annotated[
     GetPydanticSchema(
         lambda _type, _handler: core_schema.no_info_plain_validator_function(
             _finite_array,
-            serialization=core_schema.plain_serializer_function_ser_schema(np.ndarray.tolist),
+            serialization=core_schema.plain_serializer_function_ser_schema(_dumped),
         )
     ),
 ]

@@ -44,6 +44,10 @@ class Features:
     """By a number's index, the values that are codes and not amounts, such as −999."""
     capped: Collection[int] = ()
     """The indices of the numbers whose far values were capped, as a model's then must be."""
+    dates: Collection[str] = ()
+    """The numbers that are dates, as days since 1970."""
+    texts: Sequence[Category] = ()
+    """Columns of free text, each with its distinct texts as the levels."""
 
     @classmethod
     def from_array(cls, X: Any) -> Self:
@@ -54,8 +58,14 @@ class Features:
         if categories:
             is_number = ~np.isin(names, [category.name for category in categories])
             X, names = X.loc[:, is_number], list(compress(names, is_number))
+        dates = (
+            {str(n): _days(own) for n, own in X.items() if own.dtype.kind == "M"}
+            if hasattr(X, "select_dtypes")
+            else {}
+        )
         try:
             if hasattr(X, "select_dtypes"):
+                X = X.rename(columns=str).assign(**dates) if dates else X
                 X = X.to_numpy(np.float64, na_value=np.nan)
             numbers = np.asarray(X, dtype=np.float64)
         except (TypeError, ValueError, OverflowError) as error:
@@ -66,7 +76,7 @@ class Features:
             )
         if len(set(names)) != numbers.shape[1]:
             names = [f"x{index}" for index in range(numbers.shape[1])]
-        return cls(names, numbers, categories)
+        return cls(names, numbers, categories, dates=set(dates))
 
     @classmethod
     def of_columns(cls, names: list[str], numbers: Floats, vectors: Mapping[str, Floats]) -> Self:
@@ -79,14 +89,28 @@ class Features:
     def joined(cls, parts: Sequence["Features"]) -> "Features":
         categories = list(map(_joined, zip(*(part.categories for part in parts), strict=True)))
         numbers = np.concatenate([part.numbers for part in parts])
-        return replace(parts[0], numbers=numbers, categories=categories)
+        texts = list(map(_joined, zip(*(part.texts for part in parts), strict=True)))
+        return replace(parts[0], numbers=numbers, categories=categories, texts=texts)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
+    @property
+    def width(self) -> int:
+        """How many cells a row has."""
+        return len(self.number_names) + len(self.categories) + len(self.texts)
+
     def take(self, rows: Indices) -> "Features":
         categories = [Category(c.name, c.levels, c.codes[rows], c.order) for c in self.categories]
-        return replace(self, numbers=self.numbers[rows], categories=categories)
+        texts = [Category(own.name, own.levels, own.codes[rows]) for own in self.texts]
+        return replace(self, numbers=self.numbers[rows], categories=categories, texts=texts)
+
+    def with_texts(self, names: Collection[str]) -> "Features":
+        """With these of its categories read as free text."""
+        texts = [*self.texts, *(own for own in self.categories if own.name in names)]
+        return replace(
+            self, categories=[c for c in self.categories if c.name not in names], texts=texts
+        )
 
     @property
     def number_spans(self) -> dict[str, slice]:
@@ -110,7 +134,7 @@ class Features:
         return replace(self, numbers=numbers, sentinels={})
 
     def row_blocks(self, extra_columns: int = 0) -> list[slice]:
-        return row_blocks(len(self), len(self.number_names) + len(self.categories) + extra_columns)
+        return row_blocks(len(self), self.width + extra_columns)
 
 
 def level_name(level: str) -> str:
@@ -160,12 +184,18 @@ def _joined(parts: Sequence[Category]) -> Category:
 
 
 def _has_levels(column: Any) -> bool:
-    if column.dtype.kind in "mM":
-        detail = f"The column {quote(column.name)} holds times. Derive a number from them."
+    if column.dtype.kind == "m":
+        detail = f"The column {quote(column.name)} holds lengths of time. Give them as numbers."
         raise LinserveError("invalid_rows", detail)
     if column.dtype.kind != "O":
         return False
     return column.dtype.name == "category" or any(isinstance(v, str) for v in column.unique())
+
+
+def _days(column: Any) -> Floats:
+    """Since 1970, and in UTC if the column has a zone."""
+    times = (column.dt.tz_convert(None) if column.dt.tz else column).to_numpy()
+    return (times - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
 
 def _category(name: str, column: Any) -> Category:

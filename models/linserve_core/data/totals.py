@@ -21,6 +21,7 @@ class NumberTotals:
     sentinels: dict[tuple[int, float], float]
     """The weight of each, by its number's index and its value. `spreads` has them as blanks."""
     capped: Collection[int]
+    dates: Collection[str] = ()
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
@@ -30,7 +31,14 @@ class NumberTotals:
             for value in values
         }
         spreads = Spreads.of(features.amounts(), weights)
-        return cls(features.number_names, features.vectors, spreads, sentinels, features.capped)
+        return cls(
+            features.number_names,
+            features.vectors,
+            spreads,
+            sentinels,
+            features.capped,
+            features.dates,
+        )
 
     def __add__(self, other: Self) -> Self:
         return replace(

@@ -1,0 +1,103 @@
+"""A text as the words in it, its pairs of words, and the runs of letters in each word."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+
+import numpy as np
+
+from linserve_core.records import Indices
+
+# An n-gram's first character says which kind it is.
+WORD, LETTERS = "w", "c"
+LONGEST_TEXT = 10_000
+
+_LETTERS_IN_NGRAM = range(2, 6)
+_LONGEST_WORD, _MOST_LETTERS_OF_WORD = 24, 100
+# What may be one person's own gives way to a word that says only what it was.
+_PRIVATE = {
+    " <email> ": re.compile(r"(?<!\S)[^\s@]*+@\S*\.\S+"),
+    " <link> ": re.compile(r"(?:https?://|www\.)\S+"),
+    " <street> ": re.compile(
+        r"\b\d{1,5}[a-z]?,? (?:[^\W\d]{2,20} ){1,3}"
+        r"(?:st|street|rd|road|ave|avenue|ln|lane|blvd|boulevard|terrace)\b"
+        r"|\b\w{1,30}(?:strasse|weg|gasse|straat) \d+"
+    ),
+    " <digits> ": re.compile(r"\d(?:[ ()./-]{0,2}\d){4,}"),
+}
+_MAY_BE_PRIVATE = re.compile(r"[@\d]|://|www\.")
+# Chinese and Japanese put no spaces between words, so each character is one, as a sign is.
+_ALONE = r"!?$%\u00a3\u20ac\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff"
+# By what a word is not, since \w would split one at each vowel sign of Hindi or Thai.
+_BETWEEN = (
+    r"\s\x00-\x26\x28-\x2f\x3a-\x40\x5b-\x60\x7b-\xbf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f"
+)
+_WORDS = re.compile(rf"<(?:email|link|street|digits)>|[{_ALONE}]|[^{_BETWEEN}{_ALONE}]+")
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case. Only a text's start is read."""
+    text = text[:LONGEST_TEXT]
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).replace("’", "'")
+    text = text.casefold()
+    if _MAY_BE_PRIVATE.search(text):
+        for name, pattern in _PRIVATE.items():
+            text = pattern.sub(name, text)
+    return _WORDS.findall(text)
+
+
+def ngrams_of_word(word: str) -> list[str]:
+    """The word itself, and its runs of letters, with a space at each end to mark it."""
+    padded = f" {word[:_MOST_LETTERS_OF_WORD]} " if len(word) > 1 and word[0] != "<" else ""
+    runs = [
+        LETTERS + padded[i : i + n] for n in _LETTERS_IN_NGRAM for i in range(len(padded) - n + 1)
+    ]
+    return [WORD + word, *runs] if len(word) <= _LONGEST_WORD else runs
+
+
+@dataclass(frozen=True)
+class Occurrences:
+    """Each time that an n-gram comes in some texts."""
+
+    words: list[str]
+    """Those of all the texts, in order."""
+    texts: Indices
+    """For each of `words`, its text's index."""
+    positions: Indices
+    """For each occurrence, its word's index. A pair of words has that of the first."""
+    ngrams: Indices
+    n_pairs: int
+    """How many of the occurrences, at the end, are of pairs of words."""
+
+
+def find_ngrams(texts: Sequence[str], index_of: Callable[[str], int | None]) -> Occurrences:
+    """Those that have an index. Each distinct word, and pair of words, is looked up once."""
+    by_text = list(map(words_of, texts))
+    words, numbers = list(chain.from_iterable(by_text)), defaultdict[str, int](count().__next__)
+    codes = np.fromiter(map(numbers.__getitem__, words), np.intp, len(words))
+    owners = np.repeat(np.arange(len(texts)), list(map(len, by_text)))
+
+    distinct = list(numbers)
+    known = [[i for i in map(index_of, ngrams_of_word(word)) if i is not None] for word in distinct]
+    sizes = np.array(list(map(len, known)), np.intp)
+    positions = np.repeat(np.arange(len(words), dtype=np.int32), sizes[codes])
+    shifts = sizes.cumsum()[codes] - sizes[codes].cumsum()
+    flat = np.fromiter(chain.from_iterable(known), np.int32, int(sizes.sum()))
+    ngrams = flat[np.arange(len(positions)) + shifts[positions]]
+
+    firsts = np.flatnonzero(owners[:-1] == owners[1:])
+    pairs, which = np.unique(codes[firsts] * len(distinct) + codes[firsts + 1], return_inverse=True)
+    named = (divmod(pair, len(distinct)) for pair in pairs.tolist())
+    found = (
+        index_of(f"{WORD}{distinct[a][:_LONGEST_WORD]} {distinct[b][:_LONGEST_WORD]}")
+        for a, b in named
+    )
+    of_pairs = np.array([-1 if index is None else index for index in found], np.int32)[which]
+    firsts, of_pairs = firsts[of_pairs >= 0], of_pairs[of_pairs >= 0]
+    return Occurrences(
+        words, owners, np.append(positions, firsts), np.append(ngrams, of_pairs), len(firsts)
+    )
