@@ -1,6 +1,7 @@
 """Solving with a Hessian: as a matrix, or through products with it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -10,6 +11,7 @@ from linserve_core.records import Floats
 TINY = 1e-300
 
 _MAX_CONJUGATE_GRADIENTS = 500
+_LEAST_CURVATURE = 1e-9
 
 
 def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:
@@ -22,6 +24,24 @@ def invert_semidefinite(matrix: Floats) -> Floats:
     inverse: Floats = linalg.cho_solve((factor, False), np.diag(scale).T, overwrite_b=True)
     inverse *= scale[:, None]
     return inverse
+
+
+class BlockInverse:
+    """Solves with one small matrix for each score, or with the diagonal of one."""
+
+    def __init__(self, matrices: Floats) -> None:
+        if matrices.ndim == 2:
+            self.inverses: Any = 1 / (matrices + _LEAST_CURVATURE)
+        else:
+            diagonals = matrices.diagonal(axis1=1, axis2=2)[:, :, None]
+            damping = np.eye(matrices.shape[1]) * (_LEAST_CURVATURE + 1e-12 * diagonals)
+            self.inverses = np.linalg.inv(matrices + damping)
+
+    def __call__(self, right: Floats) -> Floats:
+        """Terms × scores, from the same."""
+        if self.inverses.ndim == 2:
+            return right * self.inverses.T
+        return (self.inverses @ right.T[:, :, None])[:, :, 0].T
 
 
 def _factorise(matrix: Floats) -> tuple[Floats, Floats]:
