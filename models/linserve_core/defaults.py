@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from linserve_core.data.labels import find_class, label_text
-from linserve_core.errors import quote_some
+from linserve_core.errors import quote, quote_some
 from linserve_core.limits import MAX_WEIGHT
-from linserve_core.options import EvaluationOptions, FitOptions, refuse_option
+from linserve_core.options import EvaluationOptions, FitOptions, Kind, refuse_option
 from linserve_core.records import Label
 
 Fit = TypeVar("Fit", bound=FitOptions)
@@ -21,6 +21,7 @@ _DESCENT = {
     "gd": {"learning_rate": 0.1, "epochs": 1_000},
     "sgd": {"learning_rate": 0.1, "epochs": 100, "batch_size": 32},
 }
+OF_STRUCTURE = ["flexible", "splines", "dates", "text", "monotone"]
 _OF_DESCENT = ["learning_rate", "epochs", "batch_size"]
 _OF_REGRESSION = ["l2", "l1", "solver", *_OF_DESCENT, "firth", "focal_gamma"]
 # Leaves room for priors typed as 0.33, 0.33, 0.33.
@@ -38,6 +39,7 @@ def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
             f"`firth` fits two classes at a time, and there are {len(classes)}. Set `kind` to "
             "'logistic' for one-vs-rest, or leave it out."
         )
+    _check_structure(options, kind, len(classes))
     filled = {
         "kind": kind,
         "standardize": options.standardize is not False,
@@ -66,6 +68,18 @@ def _refuse(options: FitOptions, names: Sequence[str], reason: str) -> None:
     for name in names:
         if getattr(options, name) not in (None, "auto" if name == "solver" else 0):
             refuse_option(f"`{name}` {reason}.")
+
+
+def _check_structure(options: FitOptions, kind: Kind, n_classes: int) -> None:
+    if options.monotone and n_classes > 2:
+        refuse_many_classes("monotone", n_classes)
+    for first, second in options.interactions or ():
+        if first == second:
+            refuse_option(f"`interactions` pairs {quote(first)} with itself. List it in `splines`.")
+    for name in filter(lambda name: getattr(options, name), OF_STRUCTURE):
+        if kind == "lda":
+            refuse_option(f"`{name}` applies to logistic and softmax, not to LDA.")
+        _refuse(options, ["l1", "firth", "solver"], f"can't go with `{name}`. Leave one out")
 
 
 def _of_regression(options: FitOptions) -> dict[str, object]:

@@ -166,17 +166,19 @@ class Model(Record):
     def _coded(self, X: ArrayLike | Features) -> Coded:
         if isinstance(X, Features):
             return self.encoder.coded(X)
-        features = Features.from_array(X)
+        features = Features.from_array(X).with_texts(self.encoder.texts.columns)
         check_magnitudes(features.numbers)
         expected = len(self.encoder.numbers), len(self.encoder.categories)
-        if (len(features.number_names), len(features.categories)) != expected:
+        if (len(features.number_names), len(features.categories)) != expected or len(
+            features.texts
+        ) != len(self.encoder.texts):
             raise LinserveError(
                 "invalid_rows",
                 f"X has {len(features.number_names)} columns of numbers, but the model was fitted "
                 f"on {expected[0]} of numbers and {expected[1]} of categories.",
             )
         names = self.encoder.columns
-        given = [*features.number_names, *(column.name for column in features.categories)]
+        given = [*features.number_names, *(c.name for c in [*features.categories, *features.texts])]
         if hasattr(X, "columns") and names != given and set(names) == set(given):
             raise LinserveError(
                 "invalid_rows", f"X's columns must be in the order {quote_some(names)}."

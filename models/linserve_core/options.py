@@ -15,6 +15,8 @@ from linserve_core.records import Label, Record
 Kind = Literal["logistic", "softmax", "lda"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Strength = Annotated[float, Field(ge=0, le=1e12)]
+Columns = Annotated[list[str], Field(max_length=200)]
+Pair = Annotated[list[str], Field(min_length=2, max_length=2)]
 ThresholdRule = Literal["f1"] | dict[str, float]
 Criterion = Literal["auc", "log_loss", "f1", "accuracy"]
 Options = TypeVar("Options", bound=Record)
@@ -31,6 +33,21 @@ class FitOptions(Record):
     kind: Kind | None = None
     """Default: `logistic` for two classes, else `softmax`. `logistic` on three or more classes
     is one-vs-rest."""
+    flexible: bool | None = None
+    """Logistic and softmax: choose curves for the numbers, the pairs of columns that interact, the
+    parts of dates, and the words of free text, all from the data. Default false."""
+    splines: Columns | None = None
+    """Numbers whose effect is a smooth curve, and not a straight line."""
+    interactions: Annotated[list[Pair], Field(max_length=100)] | None = None
+    """Pairs of columns that interact, such as [["age", "sex"]]. Each is the textbook product of
+    their terms, or with `flexible`, a smooth surface."""
+    dates: Columns | None = None
+    """Columns of dates, whose trend, weekday, season and hour are learnt."""
+    text: Columns | None = None
+    """Columns of free text, whose words and runs of letters are learnt."""
+    monotone: dict[str, Literal["increasing", "decreasing"]] | None = None
+    """With two classes, numbers that may move the positive one's probability only one way, such
+    as {"debt": "increasing"}."""
     l2: Strength | Literal["auto"] | None = None
     """Logistic and softmax minimise the summed loss + l2/2·‖β‖² + l1·‖β‖₁. Default 1; 0 is the
     plain maximum-likelihood fit; `auto` picks it by cross-validation."""
@@ -103,6 +120,22 @@ class FitOptions(Record):
     @classmethod
     def _fractions_as_text(cls, classes: Any) -> Any:
         return list(map(cls._fraction_as_text, classes)) if isinstance(classes, list) else classes
+
+    @property
+    def surfaces(self) -> list[list[str]]:
+        """The named pairs that are smooth. No product can be held to one direction everywhere."""
+        return [
+            pair for pair in self._pairs if self.flexible or set(pair) & set(self.monotone or ())
+        ]
+
+    @property
+    def products(self) -> list[list[str]]:
+        """The other named pairs."""
+        return [pair for pair in self._pairs if pair not in self.surfaces]
+
+    @property
+    def _pairs(self) -> list[list[str]]:
+        return list({frozenset(pair): pair for pair in self.interactions or ()}.values())
 
     @property
     def tuned(self) -> list[str]:

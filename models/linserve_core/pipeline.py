@@ -17,19 +17,23 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.data.stray_labels import are_stray, stray_notice
 from linserve_core.defaults import DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
-from linserve_core.errors import MOST_LISTED, Notice, Remedy
+from linserve_core.errors import MOST_LISTED, LinserveError, Notice, Remedy, quote
+from linserve_core.features.encoder import Encoder
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Label
+from linserve_core.selection.named_columns import check_named_columns
 from linserve_core.selection.penalties import choose_penalty
+from linserve_core.selection.structure import learn_structure
 from linserve_core.selection.tuning import NOT_TUNED, check_tunable, tuning_splits, with_decision
 from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.lda import fit_lda
 from linserve_core.solvers.objective import Penalty
 from linserve_core.solvers.regression import fit_regression
 from linserve_core.solvers.solution import Fit, Solution
+from linserve_core.solvers.structure import Structure
 from linserve_core.solvers.sufficient_statistics import SufficientStatistics
 
 _UNTUNED_L1 = 1.0
@@ -40,11 +44,22 @@ _UNCALIBRATED = Notice(
     message="Class weights, resampling and the focal loss push a rare class's probabilities above "
     "how often it really happens.",
 ).offering(Remedy(goal="read them as chances", option="calibration", value="platt"))
+_STAYED_PLAIN = Notice(
+    code="stayed_plain",
+    message="No curve or pair stood out from chance in these rows, so this is the plain fit.",
+)
 
 
 def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
     """`run_pipeline` for rows and options as a user gives them."""
-    dataset, notices = _without_strays(dataset, options.classes)
+    features = dataset.features.with_texts(options.text or ())
+    if untold := [
+        name for name in features.dates if not (options.flexible or name in (options.dates or ()))
+    ]:
+        raise LinserveError(
+            "invalid_rows", f"The column {quote(untold[0])} holds dates. List it in `dates`."
+        )
+    dataset, notices = _without_strays(replace(dataset, features=features), options.classes)
     dataset.labels.check_learnable()
     resolved = resolve_fit(options, dataset.labels.classes)
     dataset, of_far_values = treat_far_values(dataset, resolved)
@@ -83,6 +98,7 @@ def run_pipeline(
     can make this fit quicker, but not different. `earlier` stands for more rows, which are gone.
     """
     started = time.perf_counter()
+    check_named_columns(rows.sample.features, options)
     splits = tuning_splits(rows, options)
     penalty = Penalty(
         l2=DEFAULT_L2 if options.l2 == "auto" else options.l2 or 0,
@@ -133,8 +149,11 @@ def _fit(
     near: Model | None,
     earlier: SufficientStatistics | None = None,
 ) -> Fit:
-    design, notices = prepare(rows, options, earlier)
-    solution = _solve(design, rows, penalty, options, near)
+    encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
+    structure = learn_structure(rows, encoder, options, penalty.l2)
+    design, notices = prepare(structure.encoder if structure else encoder, rows, options, earlier)
+    notices += [_STAYED_PLAIN] * bool(options.flexible and not structure)
+    solution = _solve(design, rows, penalty, options, near, structure)
     classes, positive, threshold = rows.classes, None, None
     if len(classes) == 2:
         # A fold of a many-class problem can be left with two classes, and has no `positive`.
@@ -168,11 +187,18 @@ def _fit(
 
 
 def _solve(
-    design: Design, rows: Dataset, penalty: Penalty, options: FitOptions, near: Model | None
+    design: Design,
+    rows: Dataset,
+    penalty: Penalty,
+    options: FitOptions,
+    near: Model | None,
+    structure: Structure | None,
 ) -> Solution:
     if options.kind != "lda":
         is_likelihood = rows.is_counted and not (options.class_weight or options.resample)
-        return fit_regression(design, penalty, options, near, is_likelihood=is_likelihood)
+        return fit_regression(
+            design, penalty, options, near, structure, is_likelihood=is_likelihood
+        )
     priors = None
     if isinstance(options.priors, dict):
         priors = np.array([options.priors[label_text(label)] for label in rows.classes])

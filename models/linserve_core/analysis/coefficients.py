@@ -100,10 +100,11 @@ def _against_references(encoder: Encoder, weights: Floats) -> Floats:
 
 
 def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
-    """All but the intercept."""
+    """All that are listed but the intercept. Pairs come last."""
     terms = model.encoder.terms
+    listed = np.flatnonzero(model.encoder.is_listed)[1:].tolist()
     rank = {column: index for index, column in enumerate(column_order)}
-    return sorted(range(1, len(terms)), key=lambda index: rank.get(terms[index].column, 0))
+    return sorted(listed, key=lambda index: rank.get(terms[index].column, len(rank)))
 
 
 def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:

@@ -32,7 +32,7 @@ def contributions(
     columns = list(dict.fromkeys([*column_order, *own_order]))
     indices = {column: index for index, column in enumerate(columns)}
     # Starting from 0 turns the −0.0 of a dropped column into 0.0.
-    values, coded = np.zeros((len(features), len(columns))), encoder.coder(features)
+    values, coded = np.zeros((len(features), len(columns))), encoder.categories.coder(features)
     for rows in features.row_blocks():
         block = coded(rows)
         for kind, own in encoder.split(weights):

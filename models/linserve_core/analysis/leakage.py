@@ -54,7 +54,7 @@ def find_leakage(dataset: MemoryDataset) -> list[Notice]:
             f"{quote(name)} alone gives the label of {recalls[name]:.0%} of each class, on "
             "average. If it is known only once the outcome is, the metrics are too good to be true."
         ),
-        *[IGNORE_COLUMN] * (len(features.number_names) + len(features.categories) > 1),
+        *([IGNORE_COLUMN] if features.width > 1 else []),
     )
 
 

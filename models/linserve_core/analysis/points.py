@@ -37,7 +37,9 @@ class Points(Record):
 def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
     """Draws the rows to plot. None unless there is a plane to draw them on."""
     encoder = model.encoder
-    has_two_columns = len(encoder.columns) == 2 and not encoder.vector_sizes
+    has_two_columns = len(encoder.columns) == 2 and not (
+        encoder.vector_sizes or encoder.texts or dataset.features.dates
+    )
     has_discriminants = bool(model.discriminants and model.discriminants.explained)
     if not (has_two_columns or has_discriminants):
         return None

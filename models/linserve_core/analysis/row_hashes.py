@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linserve_core.data.columns import Features
-from linserve_core.data.copies import find_copies, mixed
+from linserve_core.data.copies import find_copies, mixed, text_hashes
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
@@ -95,6 +95,9 @@ def row_hashes(encoder: Encoder, features: Features) -> Hashes:
     hashes = np.empty(len(features), _STORED)
     bits = np.clip(_BITS_PER_ROW // (len(encoder.numbers) or 1), _FEWEST_BITS, _MOST_BITS)
     levels = encoder.coded(features).levels
+    # As floats, 52 of a text's 64 bits are kept.
+    texts = [(text_hashes(own.levels) >> 12)[own.codes] for own in features.texts]
+    levels = np.column_stack([levels, *texts]) if texts else levels
     for rows in features.row_blocks():
         numbers = np.rint(encoder.numbers.encoded(features.numbers[rows]) * 2.0**bits) + 0.0
         cells = np.hstack([numbers, levels[rows]]).view(np.uint64)

@@ -29,7 +29,7 @@ def find_copies(dataset: MemoryDataset) -> Indices | None:
         return None
     hashes = fingerprints(features)
     # A copy has its original's label too.
-    width = len(features.number_names) + len(features.categories)
+    width = features.width
     labels = _hashed(dataset.labels.codes[:, None].astype(np.float64), width)
     known, firsts, counts = np.unique(hashes + labels[:, 0], return_index=True, return_counts=True)
     if not (n_repeated := np.count_nonzero(counts > 1)):
@@ -71,8 +71,9 @@ def _cells(features: Features) -> Digests:
 
 
 def _of_levels(features: Features) -> Digests:
-    hashes = np.empty((len(features), len(features.categories)), np.uint64)
-    for index, column in enumerate(features.categories):
+    columns = [*features.categories, *features.texts]
+    hashes = np.empty((len(features), len(columns)), np.uint64)
+    for index, column in enumerate(columns):
         hashes[:, index] = text_hashes(f"{index} {level}" for level in column.levels)[column.codes]
     return hashes
 

@@ -151,8 +151,7 @@ class PartitionedDataset:
         return total
 
     def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
-        features = self.sample.features
-        shape = len(self), len(features.number_names) + len(features.categories)
+        shape = len(self), self.sample.features.width
         steps = [*self.steps, change]
         return self.survey(self.parts, steps, self.all_classes, self.n_folds, self.summaries, shape)
 

@@ -30,7 +30,7 @@ def oversample(
     weights = dataset.weights_or_ones
     shortfalls = dataset.class_totals.max() - dataset.class_totals
     n_new = np.ceil(shortfalls / weights.mean()).astype(np.intp)
-    n_cells = int(n_new.sum()) * (len(features.number_names) + len(features.categories))
+    n_cells = int(n_new.sum()) * features.width
     check_limit(n_cells, MAX_SYNTHETIC_CELLS, "cells for SMOTE to make", "Use `class_weight`.")
     if not n_new.any():
         return dataset, []

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from linserve_core.checks import Rule, add_up, are_distinct
-from linserve_core.data.columns import BLANK_LEVEL, Category, level_name, level_term
+from linserve_core.data.columns import BLANK_LEVEL, Category, Features, level_name, level_term
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.data.totals import ColumnTotals, LevelTotals
@@ -93,6 +93,22 @@ class Categorical(FeatureKind[CategoryEncoding]):
             for category in self
             for name, share in zip(category.term_names, category.shares, strict=True)
         ]
+
+    def coder(self, features: Features) -> Callable[[slice | Indices], Coded]:
+        """Codes some of the rows at a time, with each distinct level looked up once."""
+        pairs = zip(self, features.categories, strict=True)
+        lookups = [(encoding.lookup(column), column.codes) for encoding, column in pairs]
+
+        def coded(rows: slice | Indices) -> Coded:
+            numbers = features.numbers[rows]
+            # A category's terms are far fewer than this holds.
+            levels = np.empty((len(numbers), len(lookups)), dtype=np.int16)
+            for index, (terms, codes) in enumerate(lookups):
+                levels[:, index] = terms.take(codes[rows])
+            texts = [[own.levels[c] for c in own.codes[rows].tolist()] for own in features.texts]
+            return Coded(numbers, levels, texts)
+
+        return coded
 
     def transform(self, rows: Coded) -> OneHotMatrix:
         """For training rows, whose every level has a term."""

@@ -1,6 +1,6 @@
 """The encoder: the kinds of feature that a model has, with their terms laid side by side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, compress, groupby, pairwise
@@ -16,11 +16,14 @@ from linserve_core.features.base import Coded, FeatureKind, Term
 from linserve_core.features.categorical import Categorical
 from linserve_core.features.expression import Expression
 from linserve_core.features.numeric import Numeric
+from linserve_core.features.product import Products
+from linserve_core.features.smooth import Smooths
+from linserve_core.features.text import Texts
 from linserve_core.limits import MAX_SCALE, MAX_TERMS
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.split import side_by_side
 from linserve_core.options import FitOptions
-from linserve_core.records import Floats, Indices, Mask, Record
+from linserve_core.records import OPTIONAL_LIST, Floats, Mask, Record
 
 
 class Encoder(Record):
@@ -31,16 +34,23 @@ class Encoder(Record):
 
     numbers: Numeric
     categories: Categorical
+    products: Products = OPTIONAL_LIST
+    smooths: Smooths = OPTIONAL_LIST
+    texts: Texts = OPTIONAL_LIST
 
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
         kinds = {name: cast(Any, field.annotation) for name, field in cls.model_fields.items()}
         return cls(**{name: kind.learn(dataset, options) for name, kind in kinds.items()})
 
+    def revised(self, **kinds: Any) -> Self:
+        """With others of some kinds. `model_copy` would keep the terms that were cached."""
+        return type(self)(**self.by_name | kinds)
+
     @property
     def columns(self) -> list[str]:
-        """Those that it reads: the numbers and vectors, and then the categories."""
-        return self.numbers.columns + self.categories.columns
+        """Those that it reads: the numbers and vectors, the categories, and then the texts."""
+        return self.numbers.columns + self.categories.columns + self.texts.columns
 
     @property
     def vector_sizes(self) -> dict[str, int]:
@@ -64,6 +74,11 @@ class Encoder(Record):
         return len(self.terms)
 
     @cached_property
+    def is_listed(self) -> Mask:
+        """The terms whose weights are coefficients to read. The others make up curves and text."""
+        return ~self.has_role("node", "ngram")
+
+    @cached_property
     def means(self) -> Floats:
         """The average training row."""
         return np.array([term.mean for term in self.terms], dtype=np.float64)
@@ -82,7 +97,11 @@ class Encoder(Record):
 
     @cached_property
     def is_dense(self) -> Mask:
-        none = Coded(np.empty((0, len(self.numbers))), np.empty((0, len(self.categories)), int))
+        none = Coded(
+            np.empty((0, len(self.numbers))),
+            np.empty((0, len(self.categories)), int),
+            [[]] * len(self.texts),
+        )
         matrices = (kind.transform(none) for kind in self.kinds)
         return np.concatenate([np.full(matrix.width, matrix.is_dense) for matrix in matrices])
 
@@ -124,27 +143,19 @@ class Encoder(Record):
 
     def rules(self) -> Iterator[Rule]:
         """What an import must satisfy."""
-        yield 1 < self.width <= 1 + MAX_TERMS, f"a model has from 1 to {MAX_TERMS:,} terms"
+        n_listed = self.is_listed.sum()
+        yield (
+            self.width > 1 and n_listed <= 1 + MAX_TERMS,
+            f"a model has from 1 to {MAX_TERMS:,} terms",
+        )
         for kind in self.by_name.values():
             yield from kind.rules([number.name for number in self.numbers])
+        axes = [axis for grid in [*self.products, *self.smooths] for axis in grid.axes]
+        are_sound = all(axis.is_sound(self.numbers, self.categories) for axis in axes)
+        yield are_sound, "each axis must have rising knots, or levels, of a column of the model's"
 
     def coded(self, features: Features) -> Coded:
-        return self.coder(features)(slice(None))
-
-    def coder(self, features: Features) -> Callable[[slice | Indices], Coded]:
-        """Codes some of the rows at a time, with each distinct level looked up once."""
-        pairs = zip(self.categories, features.categories, strict=True)
-        lookups = [(encoding.lookup(column), column.codes) for encoding, column in pairs]
-
-        def coded(rows: slice | Indices) -> Coded:
-            numbers = features.numbers[rows]
-            # A category's terms are far fewer than this holds.
-            levels = np.empty((len(numbers), len(lookups)), dtype=np.int16)
-            for index, (terms, codes) in enumerate(lookups):
-                levels[:, index] = terms.take(codes[rows])
-            return Coded(numbers, levels)
-
-        return coded
+        return self.categories.coder(features)(slice(None))
 
     def transform(self, rows: Coded, *, is_unscaled: bool = False) -> Matrix:
         """Training rows × terms. `is_unscaled` spares a copy of numbers that can do without."""

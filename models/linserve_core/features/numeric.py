@@ -71,6 +71,8 @@ class NumberEncoding(Record):
     """The least and greatest values learnt, rounded outwards."""
     capped: bool = OPTIONAL_FLAG
     """Whether a value beyond `range` counts as its nearer end."""
+    is_date: bool = OPTIONAL_FLAG
+    """Whether it is a date, as days since 1970."""
 
     @property
     def term_name(self) -> str:
@@ -87,7 +89,7 @@ class NumberEncoding(Record):
     def is_binary(self) -> bool:
         """Whether it was always 0 or 1. No other numbers between those vary as much."""
         filled = 1 - self.blank_share - sum(own.share for own in self.sentinels)
-        has_room = self.element is None and self.range in (None, [0, 1])
+        has_room = self.element is None and not self.is_date and self.range in (None, [0, 1])
         variance = filled * self.mean * (1 - self.mean)
         return has_room and math.isclose(self.scale * self.scale, variance, rel_tol=1e-6)
 
@@ -100,7 +102,7 @@ class NumberEncoding(Record):
     @property
     def plausible_range(self) -> tuple[float, float]:
         """Wide enough that more rows like the training rows seldom leave it."""
-        if self.element is not None or not self.scale:
+        if self.element is not None or self.is_date or not self.scale:
             return -MAX_MAGNITUDE, MAX_MAGNITUDE
         low, high = self.ends
         reach = max((high - low) * (1 + (self.tail_length > _LONG_TAIL)), _LONG_TAIL * self.scale)
@@ -237,7 +239,7 @@ class Numeric(FeatureKind[NumberEncoding]):
 
     @property
     def export_format(self) -> int:
-        return 2 if any(number.sentinels or number.capped for number in self) else 1
+        return 2 if any(n.sentinels or n.capped or n.is_date for n in self) else 1
 
     def rules(self, columns: list[str]) -> Iterator[Rule]:
         sizes = self.vector_sizes
@@ -317,7 +319,9 @@ def number_encodings(totals: NumberTotals) -> list[NumberEncoding]:
             blank_share=blank_shares[index],
             sentinels=sentinels.get(index, []),
             range=(own := None if name in totals.vectors else _rounded_outwards(*ends[index])),
-            capped=bool(own) and index in totals.capped,
+            # No trend is trusted to go on for ever.
+            capped=bool(own) and (index in totals.capped or name in totals.dates),
+            is_date=name in totals.dates,
         )
         for name, span in spans_of(totals.names).items()
         for index in range(span.start, span.stop)

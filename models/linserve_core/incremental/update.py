@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from linserve_core.data.dataset import Dataset
+from linserve_core.defaults import OF_STRUCTURE
 from linserve_core.errors import Notice
 from linserve_core.limits import MAX_WEIGHTS_UPDATABLE
 from linserve_core.model import Model
@@ -40,6 +41,11 @@ _ROUGH = Notice(
 def why_not_updatable(options: FitOptions, model: Model) -> str | None:
     """Completes "It can't be updated, because …"."""
     needs_rows = {
+        **dict.fromkeys(
+            filter(lambda name: getattr(options, name), OF_STRUCTURE),
+            "needs the old rows to be learnt again",
+        ),
+        "interactions": options.interactions and "are scaled by the old rows",
         **dict.fromkeys(options.tuned, "was learnt on folds of the old rows"),
         "shrinkage": options.shrinkage == "auto" and "was estimated from the old rows",
         "resample": options.resample and "makes rows between the old ones",

@@ -36,7 +36,7 @@ def choose_penalty(
     dataset: Dataset, splits: Splits, stated: Penalty, options: FitOptions
 ) -> Penalty:
     """The best penalty: `stated`, with its `auto` parts chosen. If both are, they are equal."""
-    design, _ = prepare(dataset, options)
+    design = _design(dataset, options)
     strengths = _l1_path(design, options) if options.l1 == "auto" else _l2_path(design, options)
     if options.learning_rate and options.l2 == "auto":
         # Past this, a step of descent would overshoot on the penalty alone.
@@ -54,6 +54,11 @@ def choose_penalty(
     ]
     losses = cross_validate(dataset, splits, lambda known: known, partial(_losses, path, options))
     return path[int(np.argmin(sum(losses)))]
+
+
+def _design(rows: Dataset, options: FitOptions) -> Design:
+    """Without text, which has a penalty of its own."""
+    return prepare(Encoder.learn(rows, options).revised(texts=[]), rows, options)[0]
 
 
 def _l2_path(design: Design, options: FitOptions) -> Floats:
@@ -95,7 +100,7 @@ class _HeldOutLoss(Statistic[MemoryDataset, float]):
 
 def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Dataset) -> Floats:
     """The loss that is being minimised, on real rows, with the classes weighed as in the fit."""
-    design, _ = prepare(known, options)
+    design = _design(known, options)
     by_class, indices = np.zeros(len(held.classes)), list(map(held.classes.index, known.classes))
     by_class[indices] = design.class_totals / known.class_totals
 

@@ -3,6 +3,9 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
@@ -13,6 +16,8 @@ from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 
 _ARRAYS_PER_CLASS = 8
+_MOST_ENTRIES_KEPT = 50_000_000
+_ROWS_OF_TEXT, _TERMS_PER_ROW = 1_000, 4
 
 
 @dataclass(slots=True)
@@ -43,19 +48,39 @@ class Block:
 
 
 class Blocks:
-    """Rows in memory, encoded afresh at each pass so that no copy of many is held."""
+    """Rows in memory, encoded afresh at each pass so that no copy of many is held.
+
+    Curves and text take longer to encode than to use, so their first blocks are kept.
+    """
 
     def __init__(self, encoder: Encoder, dataset: MemoryDataset, is_unscaled: bool = False) -> None:
         self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
-        self._coded, self._runs = encoder.coder(dataset.features), block_rows(dataset)
-        self._only_block = self.take(self._runs[0]) if len(self._runs) == 1 else None
+        self._coded = encoder.categories.coder(dataset.features)
+        self._runs, self._kept = block_rows(dataset), dict[int, Block]()
+        self._n_kept = int(len(self._runs) == 1)
+        if encoder.texts:
+            # Each block's sums are as wide as the model, so there should be few.
+            size = max(_ROWS_OF_TEXT, encoder.width // _TERMS_PER_ROW)
+            n_runs = -(-len(dataset) // size)
+            ends = np.linspace(0, len(dataset), n_runs + n_runs % 2 + 1).astype(int).tolist()
+            self._runs = (
+                [slice(*own) for own in pairwise(ends)]
+                if len(dataset) > _ROWS_OF_TEXT
+                else [slice(None)]
+            )
+            self._n_kept = len(self._runs)
+        elif encoder.smooths:
+            n_entries = len(dataset) * sum(2 ** len(grid.axes) for grid in encoder.smooths)
+            self._n_kept = len(self._runs) * _MOST_ENTRIES_KEPT // n_entries
 
     def __len__(self) -> int:
         return len(self._runs)
 
     def __getitem__(self, index: int) -> Block:
-        rows = self._runs[index]
-        return self.take(rows) if self._only_block is None else self._only_block
+        block = self._kept.get(index) or self.take(self._runs[index])
+        if index < self._n_kept:
+            self._kept[index] = block
+        return block
 
     def take(self, rows: slice | Indices) -> Block:
         matrix = self._encoder.transform(self._coded(rows), is_unscaled=self._is_unscaled)

@@ -87,14 +87,16 @@ class Design:
 
 
 def prepare(
-    rows: Dataset, options: FitOptions, earlier: SufficientStatistics | None = None
+    encoder: Encoder,
+    rows: Dataset,
+    options: FitOptions,
+    earlier: SufficientStatistics | None = None,
 ) -> tuple[Design, list[Notice]]:
-    """Learns an encoder from the rows, and gives them as a design, rebalanced if asked."""
-    # Learnt first, so that the scales and the average row are those of the real rows.
-    encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
+    """The rows as a design, rebalanced if asked. The encoder is that of the real rows."""
+    n_listed = int(encoder.is_listed.sum()) - 1
     remedy = "Leave some columns out with `ignore` or `features`."
-    check_limit(encoder.width - 1, MAX_TERMS, "terms (numbers and levels)", remedy)
-    n_coefficients = (encoder.width - 1) * len(rows.classes)
+    check_limit(n_listed, MAX_TERMS, "terms (numbers and levels)", remedy)
+    n_coefficients = n_listed * len(rows.classes)
     check_limit(n_coefficients, MAX_COEFFICIENTS, "coefficients (terms × classes)", remedy)
 
     notices = encoder.notices()

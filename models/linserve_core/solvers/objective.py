@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -29,9 +30,16 @@ class Penalty:
     l2: float = 0
     l1: float = 0
     standardize: bool = True
+    matrix: Any = None
+    """A sparse S of terms × terms, which adds βᵀ·S·β / 2 for each score."""
 
     def __bool__(self) -> bool:
-        return bool(self.l2 or self.l1)
+        return bool(self.l2 or self.l1 or self.matrix is not None)
+
+    def adding(self, matrix: Any) -> "Penalty":
+        if matrix is None or self.matrix is None:
+            return self if matrix is None else replace(self, matrix=matrix)
+        return replace(self, matrix=self.matrix + matrix)
 
 
 class Objective:
@@ -56,6 +64,7 @@ class Objective:
         self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
+        self._matrix = None if penalty.matrix is None else penalty.matrix[free][:, free]
         self._n_scores = len(intercepts)
         self._earlier = earlier and earlier.restricted(np.tile(free, self._n_scores))
         start = np.zeros((design.width, self._n_scores))
@@ -93,7 +102,13 @@ class Objective:
         return weights[self.free].T.ravel()
 
     def penalty(self, point: Floats) -> float:
-        return float(self._l2 @ point**2 / 2 + self.l1 @ np.abs(point))
+        return float(point @ self._pull(point) / 2 + self.l1 @ np.abs(point))
+
+    def value(self, point: Floats) -> float:
+        """Of a fit with no earlier rows."""
+        return float(
+            self.design.sum(derivatives.LossValue(self.loss, self.as_weights(point)))
+        ) + self.penalty(point)
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         sums = self.design.sum(derivatives.LossAndGradient(self.loss, self.as_weights(point)))
@@ -101,7 +116,8 @@ class Objective:
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
             value, gradient = value + earlier_value, gradient + self._centred(slopes)
-        return value + self.penalty(point), gradient + self._l2 * point
+        pull = self._pull(point)
+        return value + float(point @ pull / 2 + self.l1 @ np.abs(point)), gradient + pull
 
     def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
         """From a batch of rows that stands for them all."""
@@ -115,12 +131,15 @@ class Objective:
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
+        if self._matrix is not None:
+            hessian += np.kron(np.eye(self._n_scores), self._matrix.toarray())
         return hessian + self._earlier.hessian(self._centred(point)) if self._earlier else hessian
 
     def hessian_diagonal(self, point: Floats) -> Floats:
         diagonal = self.design.sum(derivatives.HessianDiagonal(self.loss, self.as_weights(point)))
         of_earlier = self._earlier.hessian_diagonal(self._centred(point)) if self._earlier else 0
-        return self.as_vector(diagonal) + self._l2 + of_earlier
+        of_matrix = 0 if self._matrix is None else np.tile(self._matrix.diagonal(), self._n_scores)
+        return self.as_vector(diagonal) + self._l2 + of_matrix + of_earlier
 
     def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
         """Solves with something like the Hessian: its diagonal, or for many correlated numbers,
@@ -145,7 +164,13 @@ class Objective:
         of_earlier = (
             self._earlier.hessian_times(self._centred(point), direction) if self._earlier else 0
         )
-        return self.as_vector(product) + self._l2 * direction + of_earlier
+        return self.as_vector(product) + self._pull(direction) + of_earlier
+
+    def _pull(self, point: Floats) -> Floats:
+        """The slope of the penalty's quadratic part."""
+        if self._matrix is None:
+            return self._l2 * point
+        return self._l2 * point + (self._matrix @ point.reshape(self._n_scores, -1).T).T.ravel()
 
     def _centred(self, vector: Floats) -> Floats:
         """Softmax ignores what its scores share. The earlier loss does so only to within

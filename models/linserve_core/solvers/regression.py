@@ -1,6 +1,9 @@
 """Logistic and softmax regression."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +19,20 @@ from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import runs_away, std_errors
+from linserve_core.solvers.lbfgs import minimise_roughly
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
+from linserve_core.solvers.monotone import Directions
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers
 from linserve_core.solvers.solution import Solution
+from linserve_core.solvers.structure import Structure
 from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
 # How far above the least loss a descent may end, and count as converged.
 _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
 _FIRM_L2 = 0.01
+_TOLERANCE_OF_CURVES, _TOLERANCE_WITH_TEXT = 2e-5, 3e-3
 
 _SEPARATION = Notice(
     code="separation",
@@ -60,30 +67,42 @@ def fit_regression(
     penalty: Penalty,
     options: FitOptions,
     near: Model | None,
+    structure: Structure | None,
     *,
     is_likelihood: bool,
 ) -> Solution:
     """Fits logistic or softmax regression, with standard errors where they are valid.
 
-    `near` is a fit to these rows and more, from which to start.
+    `near` is a fit to these rows and more, from which to start. A `structure` brings its own start,
+    and its own penalty.
 
     `is_likelihood` says that the rows and weights are independent observations, as sent.
     """
     if options.firth:
         remedy = "Use `l2` in its place, or fewer columns."
         check_limit(design.width, MAX_WEIGHTS_FOR_HESSIAN, "coefficients for `firth`", remedy)
+    if structure:
+        penalty = Penalty(matrix=structure.penalty)
     if penalty:
         free, notices = design.encoder.varying_terms(), redundant_numbers(design)
     else:
         free, notices = estimable_terms(design)
     link, losses = link_and_losses(len(design.class_totals), options)
-    start = _start_from(near, design)
+    start = structure.start.T if structure else _start_from(near, design)
     starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
     earlier_losses = design.earlier.losses if design.earlier else [None] * len(losses)
-    fits = [
-        _fit(design, loss, penalty, free, options, own, earlier, is_likelihood and not earlier)
-        for loss, own, earlier in zip(losses, starts, earlier_losses, strict=True)
-    ]
+    fits = []
+    for index, (loss, own, earlier) in enumerate(zip(losses, starts, earlier_losses, strict=True)):
+        if structure:
+            scores = slice(index, index + 1) if losses[1:] else slice(None)
+            solve = partial(_fit_structured, design, loss, free, structure, scores)
+        else:
+            solve = partial(
+                _fit, design, loss, free, options, earlier, is_likelihood and not earlier
+            )
+        fits.append(
+            _held(solve, penalty, own, design, options) if options.monotone else solve(penalty, own)
+        )
 
     weights = np.vstack([fit.weights for fit in fits])
     if link == "softmax":
@@ -93,8 +112,11 @@ def fit_regression(
             weights[:, 0] -= np.mean(weights @ typical)
         else:
             weights -= weights.mean(axis=0)
-    if penalty.l2 and not penalty.l1 and options.solver == "auto":
+    if (penalty.l2 or structure) and not penalty.l1 and options.solver == "auto":
         _centre_levels(weights, design.encoder)
+    if design.encoder.texts:
+        # Millions of weights are then stored in half the space.
+        weights = weights.astype(np.float32).astype(np.float64)
     troubles = _troubles(fits, options, design.total_weight)
     errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
     return Solution(
@@ -135,12 +157,12 @@ def _start_from(near: Model | None, design: Design) -> Floats | None:
 def _fit(
     design: Design,
     loss: Loss,
-    penalty: Penalty,
     free: Mask,
     options: FitOptions,
-    start: Floats | None,
     earlier: EarlierLoss | None,
     is_likelihood: bool,
+    penalty: Penalty,
+    start: Floats | None,
 ) -> _Fit:
     objective = (
         FirthObjective(design, loss, free)
@@ -179,6 +201,52 @@ def _fit(
         log_likelihood=log_likelihood,
         std_errors=std_errors(likelihood, point) if has_std_errors else None,
     )
+
+
+def _fit_structured(
+    design: Design,
+    loss: Loss,
+    free: Mask,
+    structure: Structure,
+    scores: slice,
+    penalty: Penalty,
+    start: Floats | None,
+) -> _Fit:
+    """Thousands of weights are smoothed or shrunk, so their last digits would change no score."""
+    assert start is not None
+    objective = Objective(design, loss, penalty, free)
+    tolerance = _TOLERANCE_WITH_TEXT if design.encoder.texts else _TOLERANCE_OF_CURVES
+    precondition = structure.preconditioner(penalty.matrix, scores)
+    minimum = minimise_roughly(objective, objective.as_vector(start.T), precondition, tolerance)
+    point, values = minimum.point, minimum.values
+    log_likelihood = objective.penalty(point) - values[-1]
+    if isinstance(loss, FocalLoss):
+        log_likelihood = -Objective(design, loss.log_loss, Penalty(), free).value(point)
+    weights = objective.as_weights(point).T
+    return _Fit(weights, values, values[-1], minimum.converged, False, log_likelihood, None)
+
+
+def _held(
+    solve: Callable[[Penalty, Floats | None], _Fit],
+    penalty: Penalty,
+    start: Floats | None,
+    design: Design,
+    options: FitOptions,
+) -> _Fit:
+    """The fit whose `monotone` effects keep their directions. The score is the second class's."""
+    sign = -1 if options.positive == design.rows.classes[0] else 1
+    signs = {
+        name: sign if way == "increasing" else -sign
+        for name, way in (options.monotone or {}).items()
+    }
+    fits: list[_Fit] = []
+
+    def refit(stiffness: Any) -> Floats:
+        fits.append(solve(penalty.adding(stiffness), fits[-1].weights if fits else start))
+        return fits[-1].weights[0]
+
+    weights = Directions(design.encoder, signs).fit(refit, design.total_weight)
+    return replace(fits[-1], weights=weights[None])
 
 
 def _centre_levels(weights: Floats, encoder: Encoder) -> None:

@@ -43,8 +43,7 @@ class Spill:
                 summary.include(typed.summary)
                 for bucket, piece in typed.pieces.items():
                     waiting[bucket].append(piece)
-                    width = len(piece.features.number_names) + len(piece.features.categories)
-                    if width * sum(map(len, waiting[bucket])) >= _FEWEST_CELLS:
+                    if piece.features.width * sum(map(len, waiting[bucket])) >= _FEWEST_CELLS:
                         self._write(bucket, waiting.pop(bucket))
                 # Arrow would keep what it has freed for itself.
                 pa.default_memory_pool().release_unused()

@@ -143,7 +143,7 @@ def test_a_frames_text_and_categoricals_are_levels():
 def test_a_frames_nullable_columns_have_blanks_and_its_times_are_refused():
     frame, y = pd.DataFrame({"a": [1, np.nan, 3, 4], "b": [1, 2, 3, 5]}), [0, 1, 0, 1]
     assert (fit(frame.convert_dtypes(), y).weights == fit(frame, y).weights).all()
-    with pytest.raises(LinserveError, match="'day' holds times"):
+    with pytest.raises(LinserveError, match="'day' holds dates"):
         fit(frame.assign(day=pd.Timestamp("2024-01-01")), y)
 
 

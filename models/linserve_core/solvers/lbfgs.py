@@ -1,0 +1,53 @@
+"""Limited-memory BFGS (Nocedal and Wright, ch. 7), for far more weights than a Hessian can hold."""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from linserve_core.records import Floats
+from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.solution import Minimum
+
+_MEMORY, _MOST_STEPS, _MOST_HALVINGS = 6, 300, 30
+_SUFFICIENT_DECREASE = 1e-4
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def minimise_roughly(
+    objective: Objective, point: Floats, precondition: Callable[[Floats], Floats], tolerance: float
+) -> Minimum:
+    """Stops when two steps together gain less than `tolerance`, as a share of the value.
+
+    `precondition` solves with something like the Hessian, for terms × scores.
+    """
+    value, gradient = objective.value_and_gradient(point)
+    values, history, scale = [value], deque[tuple[Floats, Floats, float]](maxlen=_MEMORY), 1.0
+
+    def solve(vector: Floats) -> Floats:
+        return objective.as_vector(precondition(objective.as_weights(vector)))
+
+    while len(values) <= _MOST_STEPS:
+        step, shares = -gradient, []
+        for move, change, curvature in reversed(history):
+            shares.append(move @ step / curvature)
+            step -= shares[-1] * change
+        step = scale * solve(step)
+        for (move, change, curvature), share in zip(history, reversed(shares), strict=True):
+            step += (share - change @ step / curvature) * move
+        for _ in range(_MOST_HALVINGS):
+            trial_value, trial_gradient = objective.value_and_gradient(trial := point + step)
+            if trial_value <= value + _SUFFICIENT_DECREASE * (slope := gradient @ step):
+                break
+            # To the least of a parabola through what is known.
+            step *= np.clip(np.nan_to_num(-slope / (trial_value - value - slope) / 2), 0.1, 0.5)
+        else:
+            return Minimum(point, gradient, True, values)
+        if (curvature := float(step @ (change := trial_gradient - gradient))) > 0:
+            history.append((step, change, curvature))
+            scale = curvature / float(change @ solve(change))
+        point, value, gradient = trial, trial_value, trial_gradient
+        values.append(value)
+        if len(values) > 2 and values[-3] - value <= tolerance * abs(value):
+            return Minimum(point, gradient, True, values)
+    return Minimum(point, gradient, False, values)
