@@ -15,7 +15,6 @@ from linserve.readers.formats import detect_format, read_file, refuse_inapplicab
 from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
 from linserve.readers.namesakes import settle_namesakes
 from linserve.readers.options import (
-    ColumnOptions,
     Expected,
     FeatureOptions,
     IdOption,
@@ -25,9 +24,10 @@ from linserve.readers.options import (
 )
 from linserve.readers.spelling import grouped
 from linserve.readers.table import Format, Table
+from linserve.schema.column_typing.overrides import TypingOptions
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, did_you_mean, quote
-from linserve_core.limits import MAX_WEIGHT
+from linserve_core.limits import MAX_CLASSES, MAX_WEIGHT
 from linserve_core.options import (
     Criterion,
     EvaluationOptions,
@@ -99,7 +99,7 @@ class PromoteOptions(Record):
 
 
 # Pydantic lists the fields of the last base first.
-class LearnOptions(ReadOptions, EvaluationOptions, FitOptions, ColumnOptions):
+class LearnOptions(ReadOptions, EvaluationOptions, TypingOptions):
     @property
     def sets_rows_aside(self) -> bool:
         """For the metrics or for tuning."""
@@ -165,10 +165,11 @@ class TransformOptions(ReadOptions, IdOption, VersionOption):
 
 
 class ScoreOptions(TransformOptions, ThresholdOptions):
-    """The options of scoring rows."""
+    top: Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None = None
+    """Also give each row's likeliest classes, this many, with their probabilities."""
 
 
-class ExplainOptions(ScoreOptions):
+class ExplainOptions(TransformOptions, ThresholdOptions):
     label: Label | None = Field(default=None, alias="class")
     """The class whose score is explained. Default: the positive one of two classes, or else each
     row's prediction."""
@@ -292,6 +293,14 @@ def _json_types(schema: type[Record]) -> dict[str, set[str]]:
 
 
 def _query_value(name: str, texts: list[str], types: set[str]) -> Any:
+    if "array of array" in types:
+        parsed = [_from_json(name, text) for text in texts]
+        is_nested = (
+            len(parsed) == 1
+            and isinstance(parsed[0], list)
+            and all(isinstance(own, list) for own in parsed[0])
+        )
+        return parsed[0] if is_nested else parsed
     if "array of object" in types:
         parsed = [_from_json(name, text) for text in texts]
         return [item for part in parsed for item in (part if isinstance(part, list) else [part])]
@@ -309,4 +318,4 @@ def _from_json(name: str, text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        refuse_option(f'`{name}` is not valid JSON. Write a mapping as {{"key": 0.9}}.')
+        refuse_option(f'`{name}` is not valid JSON. Write it as {{"key": 0.9}}, or ["a", "b"].')

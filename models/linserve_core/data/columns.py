@@ -79,11 +79,22 @@ class Features:
         return cls(names, numbers, categories, dates=set(dates))
 
     @classmethod
-    def of_columns(cls, names: list[str], numbers: Floats, vectors: Mapping[str, Floats]) -> Self:
-        """The vectors' elements follow the plain numbers."""
-        parts = [part for part in (numbers, *vectors.values()) if part.shape[1]] or [numbers]
+    def of_columns(
+        cls,
+        names: list[str],
+        numbers: Floats,
+        dates: Mapping[str, Floats],
+        vectors: Mapping[str, Floats],
+        texts: Sequence[Category],
+    ) -> Self:
+        """The dates follow the plain numbers, and then come the vectors' elements."""
+        parts = [numbers, *(own[:, None] for own in dates.values()), *vectors.values()]
+        parts = [part for part in parts if part.shape[1]] or [numbers]
         elements = [name for name, own in vectors.items() for _ in range(own.shape[1])]
-        return cls(names + elements, np.hstack(parts) if parts[1:] else parts[0], (), set(vectors))
+        matrix = np.hstack(parts) if parts[1:] else parts[0]
+        return cls(
+            [*names, *dates, *elements], matrix, (), set(vectors), dates=set(dates), texts=texts
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Features"]) -> "Features":

@@ -20,6 +20,7 @@ Digests = NDArray[np.uint64]
 _COLUMNS_GLANCED_AT = 4
 _ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
 _TIMES_CHANCE, _SPARE_MATCHES, _SPARE_ROWS = 3, 2, 3
+_MOSTLY = 0.75
 
 
 def find_copies(dataset: MemoryDataset) -> Indices | None:
@@ -51,6 +52,28 @@ def find_copies(dataset: MemoryDataset) -> Indices | None:
     if n_repeated / len(known) <= by_chance / len(tried):
         return None
     return np.unique(hashes, return_inverse=True)[1]
+
+
+def worth_of_weight(sample: MemoryDataset) -> float:
+    """How many independent rows a unit of weight is worth, as evidence for a curve or a pair.
+
+    Weights count in full only in a table of sums, where equal rows have a line for each label.
+    """
+    weights, kinds = (
+        sample.weights_or_ones,
+        np.unique(fingerprints(sample.features), return_inverse=True)[1],
+    )
+    n_kinds, n_lines = (
+        kinds.max() + 1,
+        len(np.unique(kinds * len(sample.classes) + sample.labels.codes)),
+    )
+    if n_kinds < _MOSTLY * n_lines and not (weights % 1).any():
+        return 1
+    has_many_copies = n_lines < _MOSTLY**2 * len(sample) and find_copies(sample) is not None
+    # Kish's formula.
+    return float(
+        weights.sum() / (weights @ weights) * (n_lines / len(sample) if has_many_copies else 1)
+    )
 
 
 def fingerprints(features: Features) -> Digests:

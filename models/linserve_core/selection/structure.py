@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve_core.data.copies import find_copies, fingerprints
+from linserve_core.data.copies import worth_of_weight
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
@@ -16,7 +16,6 @@ from linserve_core.selection.text_penalty import with_text
 from linserve_core.solvers.structure import Structure
 
 _MOST_ROWS, _MOST_CELLS, _FEWEST_ROWS, _FEWEST_OF_CLASS = 100_000, 3_000_000, 2_000, 50
-_MOSTLY = 0.75
 
 
 def learn_structure(
@@ -29,7 +28,7 @@ def learn_structure(
         return None
     sample, rates = _sample(rows)
     of_rows = sample.weights_or_ones / rates[sample.labels.codes]
-    worth = _worth(sample) if encoder.width > len(encoder.texts.terms) + 1 else 1
+    worth = worth_of_weight(sample) if encoder.width > len(encoder.texts.terms) + 1 else 1
     sample = replace(sample, weights=worth * sample.weights_or_ones)
     smoothing = Smoothing(sample, of_rows, encoder.revised(texts=[]), options, worth * l2)
     if not ((smooths := smoothing.run()) or encoder.texts):
@@ -68,28 +67,6 @@ class _Drawn(Statistic[MemoryDataset, list[MemoryDataset]]):
 
     def of(self, part: MemoryDataset) -> list[MemoryDataset]:
         return [part.subset(part.drawn(self.rates[part.labels.codes]))]
-
-
-def _worth(sample: MemoryDataset) -> float:
-    """How many independent rows a unit of weight is worth, as evidence for a curve or a pair.
-
-    Weights count in full only in a table of sums, where equal rows have a line for each label.
-    """
-    weights, kinds = (
-        sample.weights_or_ones,
-        np.unique(fingerprints(sample.features), return_inverse=True)[1],
-    )
-    n_kinds, n_lines = (
-        kinds.max() + 1,
-        len(np.unique(kinds * len(sample.classes) + sample.labels.codes)),
-    )
-    if n_kinds < _MOSTLY * n_lines and not (weights % 1).any():
-        return 1
-    has_many_copies = n_lines < _MOSTLY**2 * len(sample) and find_copies(sample) is not None
-    # Kish's formula.
-    return float(
-        weights.sum() / (weights @ weights) * (n_lines / len(sample) if has_many_copies else 1)
-    )
 
 
 def _curvature(class_totals: Floats) -> float:

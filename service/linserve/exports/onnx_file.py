@@ -35,7 +35,7 @@ _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorPro
 
 def write(stored: Stored, _: object) -> bytes:
     model, columns = stored.artifact.model, stored.artifact.layout.features
-    names = _input_names(columns)
+    expression, names = model.encoder.expression(model.weights), _input_names(columns)
     categories = {category.name: category for category in model.encoder.categories}
     graph = Graph(set(names.values()), LEVELS_OPSET if categories else OLDEST_OPSET)
     inputs = {
@@ -52,7 +52,7 @@ def write(stored: Stored, _: object) -> bytes:
         for code in na_numbers(na_values) if number.element is None else ():
             own = inputs[number.name]
             inputs[number.name] = graph("Where", graph("Equal", own, code), np.nan, own)
-    probabilities = _probabilities(graph, model, _scores(graph, model, inputs, lookups))
+    probabilities = _probabilities(graph, model, _scores(graph, model, expression, inputs, lookups))
     labels = _labels(graph, model, probabilities)
     graph.output("label", labels, _LABEL_TYPES[type(model.classes[0])])
     graph.output("probabilities", probabilities, TensorProto.DOUBLE, len(model.classes))
@@ -78,7 +78,11 @@ def _input_names(columns: Sequence[str]) -> dict[str, str]:
 
 
 def _scores(
-    graph: Graph, model: Model, inputs: dict[str, Node], lookups: dict[str, Lookup]
+    graph: Graph,
+    model: Model,
+    scores: Expression,
+    inputs: dict[str, Node],
+    lookups: dict[str, Lookup],
 ) -> Node:
     encoder = model.encoder
     columns = [inputs[name] for name in encoder.numbers.spans]
@@ -97,7 +101,7 @@ def _scores(
         )
         return graph(_OPERATORS[expression.operator], *operands)
 
-    return lowered(encoder.expression(model.weights))
+    return lowered(scores)
 
 
 def _unmatched(

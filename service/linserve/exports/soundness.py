@@ -67,7 +67,7 @@ def _of_model(model: Model) -> Iterator[Rule]:
         "`positive` must be one of two classes, or else null",
     )
     yield (
-        (model.encoder.width - 1) * len(classes) <= MAX_COEFFICIENTS,
+        (model.encoder.is_listed.sum() - 1) * len(classes) <= MAX_COEFFICIENTS,
         f"a model has at most {MAX_COEFFICIENTS:,} coefficients",
     )
     link = "one_vs_rest" if model.kind == "logistic" else "softmax"
@@ -113,6 +113,10 @@ def _of_layout(artifact: Artifact) -> Iterator[Rule]:
     )
     types = {n.name: "number" if n.element is None else "vector" for n in encoder.numbers}
     types |= {c.name: "category" for c in encoder.categories}
+    dates = [n.name for n in encoder.numbers if n.is_date]
+    types |= dict.fromkeys(dates, "date") | dict.fromkeys(encoder.texts.columns, "text")
+    plain = [n.name for n in encoder.numbers if n.element is None]
+    yield plain[len(plain) - len(dates) :] == dates, "dates must follow the other numbers"
     yield (
         all(column.type == types.get(column.name, "ignored") for column in layout.columns),
         "each column's `type` must be the one that the encoder has for it",

@@ -87,8 +87,8 @@ class SplitOptions(Record):
     order_by: str | None = None
     """A column of dates or numbers. Each row is then judged by a fit to earlier rows only."""
     day_first: bool | None = None
-    """Whether the dates of `order_by` such as 03/04/2024 start with the day. Default: as the
-    column shows; a column that doesn't is refused."""
+    """Whether dates such as 03/04/2024 start with the day. Default: as their column
+    shows; a column that doesn't is refused."""
 
 
 class FeatureOptions(Record):

@@ -71,7 +71,12 @@ def _retyped_columns(old: Artifact, new: Artifact) -> list[str]:
         for name in new.layout.features
         if (was := before.get(header_key(name))) is not None
         and was != (now := after[header_key(name)])
-        and (isinstance(was, int) or isinstance(now, int) or (was, now) == ("words", "number"))
+        and (
+            isinstance(was, int)
+            or isinstance(now, int)
+            or now == "date"
+            or (now == "number" and was != "digits")
+        )
     ]
 
 
@@ -79,6 +84,8 @@ def _shapes(artifact: Artifact) -> dict[str, str | int]:
     """For each feature column, what it is sent: a vector's size, or the kind of its cells."""
     encoder = artifact.model.encoder
     shapes: dict[str, str | int] = dict.fromkeys(encoder.numbers.spans, "number")
+    shapes |= {n.name: "date" for n in encoder.numbers if n.is_date}
+    shapes |= dict.fromkeys(encoder.texts.columns, "words")
     for category in encoder.categories:
         has_words = any(read_numeral(level).form == Form.WORD for level in category.levels)
         shapes[category.name] = "words" if has_words else "digits"

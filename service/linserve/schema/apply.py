@@ -17,6 +17,7 @@ from linserve.readers.table import (
     positional_names,
     respelt_headers,
 )
+from linserve.schema.date_columns import read_days
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
 from linserve.schema.na_values import with_blanks
@@ -24,7 +25,7 @@ from linserve.schema.numbers import Learnt, read_numbers, with_truth_as_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations
-from linserve_core.data.columns import BLANK_LEVEL, Features
+from linserve_core.data.columns import BLANK_LEVEL, Category, Features
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
 from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
@@ -72,8 +73,11 @@ class SchemaReader:
         self._learnt = {
             n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
             for n in encoder.numbers
-            if n.element is None
+            if n.element is None and not n.is_date
         }
+        by_name = {column.name: column for column in layout.columns}
+        self._dates = [by_name[n.name] for n in encoder.numbers if n.is_date]
+        self._texts = encoder.texts.columns
         self._flags = [n.name for n in encoder.numbers if n.is_binary]
         self._vocabularies = [(c, Vocabulary(c.indices)) for c in encoder.categories]
 
@@ -125,7 +129,12 @@ class SchemaReader:
             name: read_vector(table, headers[name], size)
             for name, size in self._vector_sizes.items()
         }
-        features = Features.of_columns(list(self._learnt), numbers.matrix, vectors)
+        try:
+            dates = {own.name: read_days(table, headers[own.name], own) for own in self._dates}
+        except LinserveError as error:
+            raise replace(error, remedies=()) from None  # Only training takes `day_first`.
+        texts = [Category(name, *table.column(headers[name]).texts()) for name in self._texts]
+        features = Features.of_columns(list(self._learnt), numbers.matrix, dates, vectors, texts)
         notices = [*table.notices, *respelt_headers(headers)]
         blanks, unseen = features.blank_counts(), {}
         categories = []

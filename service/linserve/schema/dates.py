@@ -71,8 +71,8 @@ _OTHERS = [
     rf"q(?P<quarter>[1-4])[-/ ]?{_YEAR}",
     rf"{_LONG_YEAR}-?w(?P<week>0?[1-9]|[1-4]\d|5[0-3])",
 ]
-_SPREADSHEET_DAYS = (15_000, 60_000)
-_UNIX_SECONDS = (1e8, 4e9)
+SPREADSHEET_DAYS = (15_000, 60_000)
+UNIX_SECONDS = (1e8, 4e9)
 _SECONDS_IN_DAY = 86_400
 _MOMENT_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|.* at|created|updated")
 
@@ -183,10 +183,10 @@ def are_date_numbers(words: list[str], values: Floats) -> bool:
     """Whether numbers are dates. As they look like amounts, mostly the name's `words` must say."""
     if "to" in words:
         words = []  # As in spend_to_date.
-    if "date" in words and _within(values, *_SPREADSHEET_DAYS):
+    if "date" in words and _within(values, *SPREADSHEET_DAYS):
         return True
     for per_second in (1, 1e3, 1e6, 1e9):
-        if _within(values, _UNIX_SECONDS[0] * per_second, _UNIX_SECONDS[1] * per_second):
+        if _within(values, UNIX_SECONDS[0] * per_second, UNIX_SECONDS[1] * per_second):
             are_midnights = not (values % (_SECONDS_IN_DAY * per_second)).any()
             return are_midnights or bool(_MOMENT_NAME.fullmatch(" ".join(words)))
     return _are_compact_dates(values) or _are_compact_dates(np.floor(values / 1e6))

@@ -1,13 +1,14 @@
 """Typing a training table: from its cells and the options to a dataset and its layout."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Generic
+from typing import Any, Generic, TypeVar
 
-from linserve.readers.options import ColumnOptions
+from linserve.readers.spelling import match_headers
 from linserve.readers.table import DecimalMark, Table
-from linserve.schema.column_typing.overrides import Inherited, Overrides
+from linserve.schema.column_typing.overrides import Inherited, Overrides, TypingOptions
 from linserve.schema.column_typing.router import assign_roles
+from linserve.schema.date_columns import read_days
 from linserve.schema.groups import find_repeating_id, group_by_cells, id_columns, read_groups
 from linserve.schema.layout import Layout
 from linserve.schema.levels import learn_category, level_order
@@ -17,13 +18,15 @@ from linserve.schema.target import keep_classes, learn_labels, split_labels
 from linserve.schema.times import read_times
 from linserve.schema.vectors import read_vector
 from linserve.schema.weights import weigh
-from linserve_core.data.columns import Features
+from linserve_core.data.columns import Category, Features
 from linserve_core.data.dataset import AnyDataset
 from linserve_core.data.grouping import RepeatingId
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import Notice, counted, notices_for, quote
 from linserve_core.options import refuse_option
 from linserve_core.records import Indices, Label
+
+Options = TypeVar("Options", bound=TypingOptions)
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class TrainingSet(Generic[AnyDataset]):
 
 def training_set(
     sent: Table,
-    options: ColumnOptions,
+    options: TypingOptions,
     decimal: DecimalMark | None,
     classes: list[Label] | None,
     inherited: Inherited,
@@ -61,8 +64,8 @@ def training_set(
         groups = read_groups(group_by_cells(table, about_rows["group_by"]))
     if "order_by" in about_rows:
         times = read_times(table, about_rows["order_by"], options.day_first, decimal)
-    elif options.day_first is not None:
-        refuse_option("`day_first` applies only to the dates of `order_by`.")
+    elif options.day_first is not None and not (options.dates or options.flexible):
+        refuse_option("`day_first` applies only with `order_by`, `dates` or `flexible`.")
     roles = assign_roles(sent, table, overrides)
     features, numbers = read_features(table, roles, decimal)
     notices += roles.notices + blank_notices(features.blank_counts())
@@ -83,11 +86,13 @@ def training_set(
 def read_features(
     table: Table, roles: ColumnRoles, decimal: DecimalMark | None
 ) -> tuple[Features, Numbers]:
-    """The numbers and the vectors. Categories are the caller's, as a source spells them later."""
+    """All but the categories, which are the caller's, as a source spells them later."""
     names = roles.names_of("number")
     numbers = read_numbers(table, names, decimal, learnt={})
     vectors = {n: read_vector(table, n, role.size) for n, role in roles.all.items() if role.size}
-    return Features.of_columns(names, numbers.matrix, vectors), numbers
+    dates = {name: read_days(table, name, roles.all[name]) for name in roles.names_of("date")}
+    texts = [Category(name, *table.column(name).texts()) for name in roles.names_of("text")]
+    return Features.of_columns(names, numbers.matrix, dates, vectors, texts), numbers
 
 
 def blank_notices(blanks: Mapping[str, int]) -> list[Notice]:
@@ -100,3 +105,20 @@ def blank_notices(blanks: Mapping[str, int]) -> list[Notice]:
             "training mean, plus a coefficient for being blank."
         ),
     )
+
+
+def with_own_headers(options: Options, layout: Layout) -> Options:
+    """With the columns that shape the fit spelt as the table has them, and any text among them."""
+
+    def own(names: Iterable[str]) -> list[str]:
+        return [match_headers([name], layout.features).get(name, name) for name in names]
+
+    changes: dict[str, Any] = {
+        name: own(getattr(options, name) or ()) for name in ("splines", "dates")
+    }
+    changes["text"] = [column.name for column in layout.columns if column.type == "text"]
+    changes["interactions"] = list(map(own, options.interactions or ()))
+    changes["monotone"] = dict(
+        zip(own(monotone := options.monotone or {}), monotone.values(), strict=True)
+    )
+    return options.model_copy(update={name: value or None for name, value in changes.items()})

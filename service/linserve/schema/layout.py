@@ -7,7 +7,8 @@ from linserve.readers.options import Expected
 from linserve.readers.table import Reading
 from linserve_core.records import OPTIONAL, OPTIONAL_LIST, Record
 
-ColumnType = Literal["number", "category", "vector", "ignored"]
+ColumnType = Literal["number", "category", "vector", "date", "text", "ignored"]
+Epoch = Literal["spreadsheet", "s", "ms", "us", "ns"]
 
 
 class Column(Record):
@@ -16,11 +17,15 @@ class Column(Record):
     name: str
     """The column's name; `x0`, `x1`, … for bare lists."""
     type: ColumnType
-    """A number, a category, a vector of numbers, or left out."""
+    """A number, a category, a vector of numbers, a date, free text, or left out."""
     reason: str | None = OPTIONAL
     """Why it was left out, or why digits were taken as a category."""
     unit: str | None = OPTIONAL
     """The currency or percent sign that its numbers had."""
+    day_first: bool | None = OPTIONAL
+    """For dates such as 03/04/2024, whether they start with the day."""
+    epoch: Epoch | None = OPTIONAL
+    """For dates that are numbers: a spreadsheet's days, or the unit of Unix time."""
 
 
 class Layout(Record):

@@ -4,6 +4,7 @@ At the least doubt it gives None, and the rows go the ordinary way, which has ev
 message. So it can only differ by accepting too much, and a property test holds it to that.
 """
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from linserve.readers.limits import MAX_COLUMNS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
 from linserve.schema.apply import InputRows
+from linserve.schema.date_columns import iso_days
 from linserve.schema.layout import Layout
 from linserve.schema.na_values import na_numbers
 from linserve_core.analysis.expectations import Expectations
@@ -58,7 +60,9 @@ class _Plan:
 
     width: int
     numbers: Picker
+    dates: Picker
     levels: Picker
+    texts: Picker
     id: tuple[str, Picker] | None
     keys: Picker
     """Fails on a record that lacks any of the first one's keys."""
@@ -70,13 +74,20 @@ class PlainReader:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout, self._encoder = layout, encoder
         self._number_names = [number.name for number in encoder.numbers]
+        self._dates, self._texts = (
+            [n.name for n in encoder.numbers if n.is_date],
+            encoder.texts.columns,
+        )
         self._expected = Expectations(encoder)
         self._na_numbers = na_numbers(layout.reading.na_values)
         self._indices = [category.indices for category in encoder.categories]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
         self._is_usable &= not encoder.vector_sizes
-        self.is_matrix = self._is_usable and self._number_names == layout.features
+        self._is_usable &= not (layout.reading.na_values and (self._dates or self._texts))
+        self.is_matrix = (
+            self._is_usable and self._number_names == layout.features and not self._dates
+        )
         self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
 
@@ -94,7 +105,7 @@ class PlainReader:
         """The rows of a matrix in the order of the feature columns, or None unless plain."""
         if not self.is_matrix or numbers.shape[1] != len(self._number_names):
             return None
-        return self._checked(numbers, np.empty((len(numbers), 0), np.intp), None, {})
+        return self._checked(Coded(numbers, np.empty((len(numbers), 0), np.intp)), None, {})
 
     def _in_bulk(self, body: bytes) -> InputRows | None:
         parser = _per_thread.parser if len(body) <= _LARGEST_KEPT else simdjson.Parser()
@@ -132,12 +143,19 @@ class PlainReader:
             if shape is dict and row is not rows[0]:
                 plan.keys(row)
             cells += plan.numbers(row)
+            if self._dates:
+                cells += map(_as_days, plan.dates(row))
         if not _NUMBER_TYPES.issuperset(map(type, cells)):
             return None
         numbers = np.array(cells, np.float64).reshape(len(rows), -1)
         blanks: dict[str, int] = {}
         ids = plan.id and (plan.id[0], [_as_id(plan.id[1](row)[0]) for row in rows])
-        return self._checked(numbers, self._levels(rows, plan, blanks), ids, blanks)
+        coded = Coded(numbers, self._levels(rows, plan, blanks))
+        if self._texts:
+            coded.texts = list(zip(*map(plan.texts, rows), strict=True))
+            if {type(text) for column in coded.texts for text in column} != {str}:
+                return None
+        return self._checked(coded, ids, blanks)
 
     def _levels(self, rows: list[Any], plan: _Plan, blanks: dict[str, int]) -> Any:
         """Raises KeyError for any level that is not spelt just as the model knows it."""
@@ -157,11 +175,11 @@ class PlainReader:
 
     def _checked(
         self,
-        numbers: Floats,
-        levels: Any,
+        coded: Coded,
         ids: tuple[str, list[Value]] | None,
         blanks: dict[str, int],
     ) -> InputRows | None:
+        numbers = coded.numbers
         if self._na_numbers and np.isin(numbers, self._na_numbers).any():
             return None
         if not self._expected.are_all_in_range(numbers):
@@ -171,7 +189,7 @@ class PlainReader:
             blanks |= {self._number_names[p]: int(counts[p]) for p in np.flatnonzero(counts)}
         if blanks and self._expected.too_blank(blanks, len(numbers)):
             return None
-        return InputRows(Coded(numbers, levels), blanks, ids)
+        return InputRows(coded, blanks, ids)
 
     def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
         headers = tuple(self._layout.features) if headers is None else headers
@@ -192,11 +210,19 @@ class PlainReader:
         found = match_headers([] if own_id is None else [own_id], names)
         return _Plan(
             width=len(names),
-            numbers=picker(self._number_names),
+            numbers=picker([name for name in self._number_names if name not in self._dates]),
+            dates=picker(self._dates),
+            texts=picker(self._texts),
             levels=picker([category.name for category in self._encoder.categories]),
             id=next(((name, picker([name])) for name in found.values()), None),
             keys=picker(names),
         )
+
+
+def _as_days(cell: Any) -> float:
+    if math.isnan(days := iso_days(cell)):
+        raise ValueError
+    return days
 
 
 def _as_id(cell: Any) -> Value:

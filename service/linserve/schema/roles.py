@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from linserve.schema.layout import Column, ColumnType, Layout
+from linserve.schema.layout import Column, ColumnType, Epoch, Layout
 from linserve.schema.numbers import Numbers
 from linserve.schema.target import Labelled
 from linserve_core.errors import AS_NUMBERS, Notice, Remedy, notices_for, quote
@@ -21,11 +21,17 @@ class Role:
     """Above 0 if the column could be echoed beside the scores; the highest is."""
     size: int | None = None
     """How many elements a vector has."""
+    day_first: bool | None = None
+    epoch: Epoch | None = None
+    """With `day_first`, how dates are written."""
+    could_be: ColumnType | None = field(default=None, compare=False)
+    """For a column that was left out, the type that `flexible` would give it."""
     remedies: Sequence[Remedy] = field(default=(), compare=False)
     """For a column that was left out, the way to learn from it, if that would work."""
 
 
 NUMBER, CATEGORY = Role("number"), Role("category")
+DATE, TEXT = Role("date"), Role("text")
 EMPTY = Role("ignored", "It is empty.")
 NESTED = Role(
     "ignored", "It holds objects, bytes, or lists that are not all numbers of one length."
@@ -57,7 +63,14 @@ class ColumnRoles:
     def columns(self, units: Mapping[str, str | None]) -> list[Column]:
         """The roles as a version stores and shows them."""
         return [
-            Column(name=name, type=role.type, reason=role.reason, unit=units.get(name))
+            Column(
+                name=name,
+                type=role.type,
+                reason=role.reason,
+                unit=units.get(name),
+                day_first=role.day_first,
+                epoch=role.epoch,
+            )
             for name, role in self.all.items()
         ]
 

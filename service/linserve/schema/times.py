@@ -9,7 +9,7 @@ from linserve.readers.table import DecimalMark, Table
 from linserve.schema.dates import DateParts, is_date_in_digits, read_dates
 from linserve.schema.numbers import read_numbers
 from linserve_core.errors import LinserveError, Remedy, quote
-from linserve_core.records import Floats, Indices, Mask
+from linserve_core.records import Floats, Mask
 
 _CODE = "invalid_date"
 _SAMPLE_SIZE = 1_000
@@ -28,12 +28,12 @@ def read_times(
     fault = "is blank, and `order_by` needs every row's time. Fill it in, or remove the row."
     table.refuse_any(_CODE, name, (numerals.forms <= Form.MISSING)[numerals.codes], fault)
     texts, codes = cells.texts()
-    if day_first is None and numerals.is_number.all() and not _are_dates_in_digits(texts):
+    if day_first is None and numerals.is_number.all() and not are_dates_in_digits(texts):
         return read_numbers(table, [name], decimal, learnt={}).matrix[:, 0]
-    return _DateColumn(table, name, texts, codes).seconds(day_first)[codes]
+    return DateColumn(table, name).seconds(day_first)[codes]
 
 
-def _are_dates_in_digits(texts: list[str]) -> bool:
+def are_dates_in_digits(texts: list[str]) -> bool:
     """Most is enough: one stray cell must be named, not turn the others into quantities."""
     sample = [text.strip() for text in texts[:: len(texts) // _SAMPLE_SIZE + 1]]
     if np.mean(list(map(is_date_in_digits, sample))) >= _MOSTLY:
@@ -46,20 +46,23 @@ def _are_dates_in_digits(texts: list[str]) -> bool:
     return is_six_digits and starts_low and len({text[:-2] for text in sample}) > 2
 
 
-class _DateColumn:
-    """Works on the distinct values."""
+class DateColumn:
+    """A column with no blank, read by its distinct values."""
 
-    def __init__(self, table: Table, name: str, texts: list[str], codes: Indices) -> None:
-        self._table, self._name, self._codes = table, name, codes
+    def __init__(self, table: Table, name: str) -> None:
+        texts, self._codes = table.column(name).texts()
+        self._table, self._name = table, name
+        self.day_first: bool | None = None
+        """As `seconds` was told, or found."""
         found = read_dates(texts)
         self._refuse_any(
             np.array([date is None for date in found]),
-            "can't be read as a date with a year, and `order_by` needs all dates or all numbers. "
-            "Write it as 2024-01-31.",
+            "can't be read as a date with a year. Write it as 2024-01-31.",
         )
         self._dates: list[DateParts] = [date for date in found if date]
 
     def seconds(self, day_first: bool | None) -> Floats:
+        self.day_first = day_first
         by_day = np.array([date.seconds(day_first=True) for date in self._dates])
         if day_first is None:
             self._check_years()
@@ -68,7 +71,9 @@ class _DateColumn:
         by_month = np.array([date.seconds(day_first=False) for date in self._dates])
         if day_first is not None:
             fault = f"is not a real date with the {'day' if day_first else 'month'} first."
-            return self._valid(by_day if day_first else by_month, f"{fault} Check `day_first`.")
+            return self._valid(
+                by_day if day_first else by_month, f"{fault} Write it as 2024-01-31."
+            )
 
         self._refuse_any(np.isnan(by_day) & np.isnan(by_month), "is not a real date. Correct it.")
         only_by_day, only_by_month = np.isnan(by_month), np.isnan(by_day)
@@ -78,6 +83,7 @@ class _DateColumn:
             self._refuse_any(only_by_month, fault, "ambiguous_date")
         if not (only_by_day.any() or only_by_month.any() or (by_day == by_month).all()):
             raise self._ambiguous("start with the day or the month", "say which comes first")
+        self.day_first = bool(only_by_day.any()) if (only_by_day | only_by_month).any() else None
         return by_month if only_by_month.any() else by_day
 
     def _check_years(self) -> None:

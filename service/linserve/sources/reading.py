@@ -72,7 +72,6 @@ def _check_options(options: TrainOptions) -> None:
     needs_memory = {
         "resample": options.resample and "be used",
         "order_by": options.order_by and "be used",
-        "day_first": options.day_first is not None and "be used",
         "solver": options.solver == "sgd" and "be 'sgd'",
         "weights": isinstance(options.weights, list) and "be a list",
         "promote": options.promote == "if_better" and "be 'if_better'",

@@ -6,6 +6,7 @@ from typing import Any
 from linserve.readers.table import Reading
 from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
+from linserve.schema.date_columns import date_text
 from linserve.schema.layout import Column, ColumnType, Layout
 from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
@@ -22,10 +23,10 @@ class Input(Record):
     name: str
     """The column's name."""
     type: ColumnType
-    """A number, a category or a vector."""
+    """A number, a category, a vector, a date or text."""
     typical: float | str | None
     """About a number's training median, or a category's commonest level; null is a blank, or
-    for a vector."""
+    for a vector or text."""
     levels: list[str] | None = None
     """A category's levels that have a coefficient of their own, apart from the blank."""
     size: int | None = None
@@ -66,7 +67,7 @@ class Version(Identity):
     inputs: list[Input]
     """The feature columns, in order, with what a form needs to ask for them."""
     coefficients: list[Coefficient]
-    """The model, in the columns' own units."""
+    """The model, in the columns' own units. Curves, surfaces and words are in its `effects`."""
     discriminants: Directions | None
     """LDA's Fisher discriminants; null for the other kinds."""
     fit: FitSummary
@@ -111,6 +112,9 @@ def _inputs(encoder: Encoder, layout: Layout) -> list[Input]:
         for n in encoder.numbers
         if n.element is None
     }
+    for n in filter(lambda n: n.is_date, encoder.numbers):
+        inputs[n.name] = Input(name=n.name, type="date", typical=date_text(math.floor(n.centre)))
+    inputs |= {name: Input(name=name, type="text", typical=None) for name in encoder.texts.columns}
     for name, size in encoder.vector_sizes.items():
         inputs[name] = Input(name=name, type="vector", typical=None, size=size)
     for c in encoder.categories:

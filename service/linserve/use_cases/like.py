@@ -15,7 +15,7 @@ from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError
 from linserve_core.records import Label
 
-_TYPE_LISTS = "ignore", "categorical", "numeric", "verbatim"
+_TYPE_LISTS = "ignore", "categorical", "numeric", "verbatim", "dates", "text"
 _COLUMN_OPTIONS = "weights", "group_by", "order_by", "id_column"
 
 

@@ -7,6 +7,7 @@ must hold for every prediction, such as being counted, is therefore written once
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -109,4 +110,5 @@ def _stacked(model: Model, requests: list[InputRows]) -> Coded:
     given = (rows.features for rows in requests)
     parts = [part if isinstance(part, Coded) else model.encoder.coded(part) for part in given]
     numbers = np.concatenate([part.numbers for part in parts])
-    return Coded(numbers, np.concatenate([part.levels for part in parts]))
+    texts = [list(chain(*own)) for own in zip(*(part.texts for part in parts), strict=True)]
+    return Coded(numbers, np.concatenate([part.levels for part in parts]), texts)

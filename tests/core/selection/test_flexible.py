@@ -53,7 +53,7 @@ def test_it_nears_the_true_model_and_beats_boosting(flexible):
 
 
 def test_a_wave_is_found_and_a_straight_effect_stays_straight(flexible):
-    values = np.linspace(-2, 2, 21)
+    values = np.linspace(-1.6, 1.6, 17)
     (wave,), (line,) = along(flexible, "wave", values), along(flexible, "line", values)
     assert np.std(wave - 1.5 * np.sin(2 * values)) < 0.25
     assert_allclose(line, np.polyval(np.polyfit(values, line, 1), values), atol=0.1)

@@ -4,6 +4,7 @@ import pytest
 
 from tests.calls import ok
 from tests.files import NAMES, as_csv, customers, sheets
+from tests.messages import messages
 
 ROWS = customers()
 
@@ -21,6 +22,7 @@ SEPARATED = "x,left\n1,a\n2,a\n3.5,b\n4,b\n"
 CASES = {
     "date text": (beside("on", lambda n: f"2024-01-{n % 9 + 1:02}"), {}, "ignored_column", {}),
     "date number": (beside("date", lambda n: 20240101 + n % 9), {}, "ignored_column", {}),
+    "prose": (beside("note", lambda n: messages(60)[0][n]), {}, "ignored_column", {}),
     "row number": (beside("n", lambda n: n), {}, "ignored_column", {}),
     "people": (beside("email", lambda n: f"u{n % 9}@example.com"), {}, "ignored_column", {}),
     "padded": (beside("shop", lambda n: f"00{n % 3}"), {}, "codes_as_category", {}),
@@ -94,12 +96,12 @@ def test_a_remedy_works(model, body, options, code, choices):
 @pytest.mark.parametrize(
     "body",
     [
-        beside("on", lambda n: f"2024-{n // 9 + 1:02}-{n % 9 + 1:02}"),
+        beside("on", lambda n: f"{n // 9 + 1:02}/{n % 9 + 1:02}/2024"),
         as_csv([["c", "left"], *([row[3], row[3]] for row in ROWS)]),
         "a,b,left\n,,x\n,,y\n",
         as_csv(ROWS),
     ],
-    ids=["distinct dates", "the only column leaks", "empty columns", "no such column"],
+    ids=["ambiguous dates", "the only column leaks", "empty columns", "no such column"],
 )
 def test_none_is_offered_where_none_would_work(model, body):
     answer = model.post("train", body, target="left").json()

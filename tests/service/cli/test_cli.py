@@ -146,8 +146,8 @@ def test_a_column_that_is_left_out_is_offered_only_a_remedy_that_works(run, mode
     lines = [f"{n},2024-01-{n % 9 + 1:02},,N{n}x,{n % 7},{n % 2}" for n in range(120)]
     (path := tmp_path / "rows.csv").write_text("\n".join(["row,day,empty,code,x,y", *lines]))
     command = ["train", model.name, path, "--target", "y", "--folds", "0"]
-    flags = re.findall(r"To learn the [\w ]+, use (--[^.]+)\.", " ".join(run(*command).split()))
-    assert flags == ["--numeric row", "--categorical day"]
+    flags = re.findall(r"To learn [\w ,]+, use (--[^.]+)\.", " ".join(run(*command).split()))
+    assert flags == ["--numeric row", "--dates day"]
     version = json.loads(run(*command, *" ".join(flags).split(), "--json"))
     assert [own["name"] for own in version["inputs"]] == ["row", "day", "x"]
 

@@ -85,7 +85,7 @@ def test_day_first_settles_what_the_column_does_not():
         (["2024-01-15", "2024-01-15 25:00"], "invalid_date", "row 2"),
         (["2024-01-15", None], "invalid_date", "blank"),
         (["2024-01-15", "soon"], "invalid_date", "row 2"),
-        (["2024-01-15", 45000], "invalid_date", "all dates or all numbers"),
+        (["2024-01-15", 45000], "invalid_date", "can't be read as a date"),
         (["15 Jan", "16 Jan"], "invalid_date", "with a year"),
         (["Jan 30", "Feb 01"], "ambiguous_date", "day or the year"),
         (["24-Jan-30", "24-Feb-01"], "ambiguous_date", "day or the year"),

@@ -139,7 +139,7 @@ def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
     inputs = [
         schemas.TensorMetadata(
             name=c.name,
-            datatype="BYTES" if c.type == "category" else "FP64",
+            datatype="FP64" if c.type in ("number", "vector") else "BYTES",
             shape=[-1, sizes.get(c.name, 1)],
         )
         for c in layout.columns

@@ -8,12 +8,19 @@ from linserve.readers.options import ColumnOptions
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Table, find_columns
 from linserve.schema.column_typing.profile import ColumnProfile
-from linserve.schema.column_typing.rules import as_feature
-from linserve.schema.roles import CATEGORY, NUMBER, Role
+from linserve.schema.column_typing.rules import (
+    as_feature,
+    date_number,
+    date_text,
+    free_text,
+    is_prose,
+    mostly_distinct,
+)
+from linserve.schema.roles import CATEGORY, DATE, NUMBER, TEXT, Role
 from linserve_core.errors import quote
-from linserve_core.options import refuse_option
+from linserve_core.options import FitOptions, refuse_option
 
-_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim", "dates", "text")
 _ABOUT_ROWS = ("weights", "group_by", "order_by")
 
 
@@ -32,11 +39,15 @@ class Inherited:
         return None if self.has_target and table.labels is not None else options.target
 
 
+class TypingOptions(FitOptions, ColumnOptions):
+    """Those of fitting have a say in the columns' types, as `text` and `flexible` do."""
+
+
 class Overrides:
     """The options that name columns, checked against one table and against each other."""
 
     def __init__(
-        self, table: Table, options: ColumnOptions, target: str | None, inherited: Inherited
+        self, table: Table, options: TypingOptions, target: str | None, inherited: Inherited
     ) -> None:
         def headers(option: str, names: list[str]) -> list[str]:
             present = match_headers(names, table.columns)
@@ -55,6 +66,13 @@ class Overrides:
         }
         self._listed = {option: set(names) for option, names in found.items()}
         self.verbatim = self._listed["verbatim"]
+        self.is_flexible, self.day_first = bool(options.flexible), options.day_first
+        shaped = {
+            "splines": options.splines or [],
+            "monotone": list(options.monotone or ()),
+            "interactions": [name for pair in options.interactions or () for name in pair],
+        }
+        self._shaped = {name for option, names in shaped.items() for name in headers(option, names)}
         self._inherited = inherited.roles
         self._has_features = options.features is not None
         self._refuse_contradictions(target)
@@ -67,16 +85,33 @@ class Overrides:
             return CATEGORY
         if name in self._listed["numeric"]:
             return NUMBER
+        if name in self._listed["dates"] | self._listed["text"]:
+            return DATE if name in self._listed["dates"] else TEXT
         inherited = self._inherited.get(header_key(name))
         if name in self._listed["features"]:
             is_feature = inherited and inherited.type != "ignored"
-            return inherited if is_feature else as_feature(ColumnProfile(table, name))
+            return inherited if is_feature else self._as_feature(ColumnProfile(table, name))
         for option, header in self.about_rows.items():
             if name == header:
                 return Role("ignored", f"It is the column of `{option}`.")
         if name == self.id_column:
             return Role("ignored", "It is the `id_column`.")
         return Role("ignored", "It is not in `features`.") if self._has_features else inherited
+
+    def needed_role(self, column: ColumnProfile, inferred: Role) -> Role | None:
+        """For a column that would be left out, though it is to have a curve or be in a pair."""
+        if column.name not in self._shaped or inferred.type != "ignored":
+            return None
+        return DATE if inferred.could_be == "date" else as_feature(column)
+
+    def _as_feature(self, column: ColumnProfile) -> Role:
+        is_text = column.content == "text"
+        if self.is_flexible and (
+            date_text(column) if is_text else column.content == "integers" and date_number(column)
+        ):
+            return DATE
+        is_varied = is_text and (free_text(column) or mostly_distinct(column))
+        return TEXT if is_varied and is_prose(column) else as_feature(column)
 
     def _refuse_contradictions(self, target: str | None) -> None:
         listed = self._listed
@@ -85,14 +120,14 @@ class Overrides:
         for option, header in self.about_rows.items():
             if header == target:
                 refuse_option(f"{quote(target)} is the target, so it can't be `{option}`.")
-        for option in ("features", "ignore", "numeric"):
+        for option in ("features", "ignore", "numeric", "dates", "text"):
             if target in listed[option]:
                 refuse_option(f"{quote(target)} is the target, so it can't be in `{option}`.")
         for first, second in combinations(_LISTS, 2):
-            can_combine = {"ignore", "numeric"}.isdisjoint({first, second})
-            if not can_combine and (first, second) != ("features", "numeric"):
+            can_combine = (first, second) == ("categorical", "verbatim")
+            if not can_combine and (first != "features" or second == "ignore"):
                 for name in listed[first] & listed[second]:
                     refuse_option(f"{quote(name)} is in both `{first}` and `{second}`. Keep one.")
-        for option in ("categorical", "numeric", "verbatim") if self._has_features else ():
+        for option in _LISTS[2:] if self._has_features else ():
             for name in listed[option] - listed["features"] - {target}:
                 refuse_option(f"{quote(name)} is in `{option}` but not in `features`. Add it.")

@@ -19,11 +19,12 @@ from linserve.schema.column_typing.profile import ColumnProfile, Content, are_wh
 from linserve.schema.dates import are_date_numbers, is_date
 from linserve.schema.roles import CATEGORY, EMPTY, ID, NESTED, NUMBER, ROW_NUMBER, Role
 from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN
+from linserve_core.features.ngrams import words_of
 
 _PERSONAL = Role("ignored", "It holds names or addresses, which a model should not store.")
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
 _NAMED_CODES = Role("category", "Its name marks it as codes, not quantities.")
-_DATES = Role("ignored", "It holds dates. Derive a number from them, such as days since.")
+_DATES = Role("ignored", "It holds dates.", could_be="date")
 _NOTES = Role("ignored", "It has no name and few cells, like notes in the margin.")
 _NEARLY_IDS = Role("ignored", "Most rows have a value of their own, as with an ID or a name.")
 _DISTINCT_NAMES = Role("ignored", "Every row has a value of its own, as with a name.", id_rank=1)
@@ -32,7 +33,8 @@ _DISTINCT_CODES = Role("ignored", "Every row has a value of its own, as with an 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
 _NEARLY_ALL, _FEW_ROWS = 0.8, 0.1
 _FEWEST_MEASUREMENTS = 10
-_WORDS_IN_FREE_TEXT = 5
+_WORDS_IN_PHRASE, _WORDS_IN_FREE_TEXT, _WORDS_IN_ADDRESS, _LONG_WORD = 2.5, 5, 7, 8
+_CODE = re.compile(r"\d")
 
 
 def vector(column: ColumnProfile) -> Role | None:
@@ -164,10 +166,10 @@ def number_with_unit(column: ColumnProfile) -> None:
 
 def free_text(column: ColumnProfile) -> Role | None:
     """Sentences that seldom repeat. A survey's few long answers are levels."""
-    is_prose = np.median([len(text.split()) for text in column.text_sample]) >= _WORDS_IN_FREE_TEXT
+    are_long = np.median([len(text.split()) for text in column.text_sample]) >= _WORDS_IN_FREE_TEXT
     are_many = identifiers.are_too_many_levels(column.n_texts, column.n_filled)
     is_varied = column.is_all_distinct or (are_many and column.n_texts > 10)
-    return Role("ignored", "It holds free text.") if is_prose and is_varied else None
+    return Role("ignored", "It holds free text.") if are_long and is_varied else None
 
 
 def all_distinct(column: ColumnProfile) -> Role | None:
@@ -192,6 +194,22 @@ def personal(column: ColumnProfile) -> Role | None:
 def padded_codes(column: ColumnProfile) -> Role | None:
     """Digits that are text only for their leading zeros."""
     return None if column.has_words else _PADDED_CODES
+
+
+def is_prose(column: ColumnProfile) -> bool:
+    """Whether text that seldom repeats is made of words, and not of codes or of people's names."""
+    texts = column.row_sample
+    # Thai and the like put no spaces between words.
+    counts = [
+        sum(
+            1 + (not w.isascii()) * (len(w) // _LONG_WORD)
+            for w in words_of(text)
+            if not _CODE.search(w)
+        )
+        for text in texts
+    ]
+    may_be_personal = np.median(counts) <= _WORDS_IN_ADDRESS and are_personal(column.name, texts)
+    return bool(np.mean(counts) >= _WORDS_IN_PHRASE and not may_be_personal)
 
 
 def as_feature(column: ColumnProfile) -> Role:
