@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 
 import numpy as np
 
 from linserve_core.data.columns import Features
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices
+
+_MOST_WORDS = 10
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Contributions:
     """For each row, the average training row's score."""
     values: Floats
     """Rows × columns. With the baseline, a row's add up to its score."""
+    words: dict[str, list[list[tuple[str, float]]]]
+    """For each text column and row, the words that add most to the score or take most from it."""
 
 
 def contributions(
@@ -38,4 +43,11 @@ def contributions(
         for kind, own in encoder.split(weights):
             parts = kind.contributions(block, own, explained[rows])
             values[rows, [indices[column] for column in kind.columns]] += parts
-    return Contributions(columns, (weights @ encoder.means)[explained], values)
+    words, of_texts = {}, encoder.texts.split(encoder.weights_of(encoder.texts, weights))
+    for text, column, own in zip(encoder.texts, features.texts, of_texts, strict=False):
+        pairs = zip(explained.tolist(), column.codes.tolist(), strict=True)
+        found = (text.word_scores(own[score], column.levels[code]) for score, code in pairs)
+        words[text.name] = [
+            nlargest(_MOST_WORDS, row.items(), lambda w: abs(w[1])) for row in found
+        ]
+    return Contributions(columns, (weights @ encoder.means)[explained], values, words)

@@ -167,6 +167,9 @@ class Encoder(Record):
         ends = np.cumsum([len(kind.terms) for kind in self.kinds])
         return zip(self.kinds, np.hsplit(weights, ends[:-1]), strict=True)
 
+    def weights_of(self, kind: FeatureKind[Any], weights: Floats) -> Floats:
+        return next((own for other, own in self.split(weights) if other is kind), weights[:, :0])
+
     def expression(self, weights: Floats) -> Expression:
         """The scores, for an export."""
         parts = (part for kind, own in self.split(weights) for part in kind.expressions(own))

@@ -119,6 +119,8 @@ class Metrics(Headline):
     threshold: float | None
     """The least probability predicted as positive; null with three or more classes. If a rule
     chose it, each fold was judged by the one that the rule chose without that fold."""
+    top_3_accuracy: float | None = OPTIONAL
+    """With four classes or more, the share of rows whose class is among the three likeliest."""
     ks: float | None
     """The Kolmogorov-Smirnov statistic: the widest gap between the true and false positive
     rates."""

@@ -17,6 +17,7 @@ from linserve.schema.numbers import MARK_NAMES
 from linserve.use_cases.predict import Reasons
 from linserve.use_cases.predictor import Scores
 from linserve_core.data.labels import label_text
+from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit
 from linserve_core.records import Floats, Indices, Label
 
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
@@ -39,7 +40,9 @@ def _prefers_csv(accept: str) -> bool:
     return max(qualities, key=qualities.__getitem__, default="") == "text/csv"
 
 
-def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: bool) -> Response:
+def scores_response(
+    key: str | None, stored: Stored, scores: Scores, as_csv: bool, top: int | None = None
+) -> Response:
     """Predictions or projections. JSON has the numbers under `key`, or without one, omits them."""
     classes, rows = stored.artifact.model.classes, scores.rows
     fields: dict[str, Any] = {}
@@ -48,6 +51,8 @@ def scores_response(key: str | None, stored: Stored, scores: Scores, as_csv: boo
         if as_csv:
             names = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
             return _csv(stored, rows, names, [labels], scores.values)
+        if top:
+            fields["top"] = _likeliest(classes, scores.values, top)
         if key:
             fields["classes"] = classes
     elif as_csv:
@@ -68,19 +73,39 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
     if as_csv:
         names = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
         return _csv(stored, reasons.rows, names, texts, np.hstack([figures, parts.values]))
+
+    def words(index: int, row: int) -> dict[str, Any]:
+        if (of_rows := parts.words.get(parts.columns[index])) is None:
+            return {}
+        return {"words": [{"word": word, "contribution": own} for word, own in of_rows[row]]}
+
     explanations = [
         dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
         | {
             "contributions": [
-                {"column": parts.columns[index], "contribution": value}
+                {"column": parts.columns[index], "contribution": value} | words(index, row)
                 for index, value in zip(indices.tolist(), values.tolist(), strict=True)
             ]
         }
-        for prediction, label, numbers, indices, values in zip(
-            *texts, figures.tolist(), order, largest_first, strict=True
+        for row, prediction, label, numbers, indices, values in zip(
+            range(len(order)), *texts, figures.tolist(), order, largest_first, strict=True
         )
     ]
     return _json(stored, reasons.rows, {"explanations": explanations})
+
+
+def _likeliest(classes: list[Label], probabilities: Floats, top: int) -> list[list[dict[str, Any]]]:
+    check_limit(
+        len(probabilities) * min(top, len(classes)),
+        MAX_CONTRIBUTIONS,
+        "classes to list (rows × `top`)",
+        "Send fewer rows.",
+    )
+    order = np.argsort(-probabilities, axis=1, kind="stable")[:, :top]
+    rows = zip(order.tolist(), np.take_along_axis(probabilities, order, 1).tolist(), strict=True)
+    return [
+        [{"class": classes[i], "probability": p} for i, p in zip(*row, strict=True)] for row in rows
+    ]
 
 
 def _labels(stored: Stored, indices: Indices) -> list[Label]:

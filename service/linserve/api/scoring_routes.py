@@ -161,14 +161,14 @@ async def _predict(name: str, request: Request, key: str | None) -> Response:
     is_small = fits_on_loop(stored, len(upload.body), is_bulk=True)
     if is_small and (rows := scoring.read_if_plain(stored.artifact, upload)):
         scores = await found.predictor.predict_batched(stored, rows, upload.options.threshold)
-        return scores_response(key, stored, scores, wants_csv(request))
+        return scores_response(key, stored, scores, wants_csv(request), upload.options.top)
 
     def answer() -> Response:
         options, rows = upload.options, None
         if is_small or not (rows := scoring.read_if_plain(stored.artifact, upload)):
             options, rows = scoring.read_rows(stored.artifact, upload)
         scores = found.predictor.predict(stored, rows, options.threshold)
-        return scores_response(key, stored, scores, wants_csv(request))
+        return scores_response(key, stored, scores, wants_csv(request), options.top)
 
     return await to_thread.run_sync(answer)
 

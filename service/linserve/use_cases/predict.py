@@ -18,7 +18,7 @@ from linserve_core.records import Floats, Indices
 
 Options = TypeVar("Options", bound=TransformOptions)
 
-_PLAIN_OPTIONS = {"version", "threshold"}
+_PLAIN_OPTIONS = {"version", "threshold", "top"}
 
 
 @dataclass(frozen=True)
