@@ -1,4 +1,4 @@
-"""A version as a file: its report, and its exports."""
+"""A version to look at or to take away: its report, its effects and its exports."""
 
 import asyncio
 from importlib.util import find_spec
@@ -8,13 +8,14 @@ from urllib.parse import quote
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import HTMLResponse
 
-from linserve.api.context import Name, query_options, services
+from linserve.api.context import Name, json_response, query_options, services
 from linserve.api.openapi import FILE, query_of
 from linserve.errors import missing_extra
 from linserve.export_formats import EXPORT_FORMATS
 from linserve.registry import store
 from linserve.registry.store import Stored
-from linserve.requests import ExportOptions, ReportOptions
+from linserve.requests import ExportOptions, ReportOptions, VersionOption
+from linserve.use_cases.effects import Effects, effects
 
 _FILES = {own.media_type: {"schema": FILE} for own in EXPORT_FORMATS.values()}
 
@@ -36,6 +37,20 @@ async def report(name: Name, request: Request) -> Response:
     argument = stored.bare(), kept.get("points"), options
     page = await found.renderers.call("linserve.report.page:render", argument)
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
+
+
+@router.get(
+    "/models/{name}/effects",
+    summary="Show a version's curves, pairs and words",
+    response_model=Effects,
+    openapi_extra=query_of(VersionOption),
+)
+async def show_effects(name: Name, request: Request) -> Response:
+    """Each spline, interaction and date effect as points to plot, and a text's strongest words."""
+    stored = await services(request).catalog.get(
+        name, query_options(request, VersionOption).version
+    )
+    return await asyncio.to_thread(lambda: json_response(effects(stored)))
 
 
 @router.get(

@@ -9,6 +9,7 @@ from linserve.registry.entries import DamagedEntry, Entry, Release
 from linserve.registry.job_records import JobSummary
 from linserve.requests import VersionNumber
 from linserve.use_cases.describe import Version
+from linserve.use_cases.effects import WordEffect
 from linserve_core.errors import Notice
 from linserve_core.records import Label, Record
 
@@ -42,11 +43,22 @@ class ScoringAnswer(Record):
     """How the file was read. Present only for files."""
 
 
+class Likely(Record):
+    """One of a row's likeliest classes."""
+
+    label: Label = Field(alias="class")
+    """The class."""
+    probability: float
+    """Its probability."""
+
+
 class Predictions(ScoringAnswer):
     """A prediction for each row, in the order sent."""
 
     predictions: list[Label]
     """Each row's predicted class."""
+    top: list[list[Likely]] | None = None
+    """With `top`, each row's likeliest classes, in order."""
 
 
 class Probabilities(Predictions):
@@ -69,9 +81,11 @@ class Contribution(Record):
     """One column's part in a row's score."""
 
     column: str
-    """The column, as it was sent."""
+    """The column, or a pair such as `age × sex`."""
     contribution: float
     """How far its value moves the score from the average training row's."""
+    words: list[WordEffect] | None = None
+    """For text, up to ten of its words, with how far each moves the score from an empty text's."""
 
 
 class Explanation(Record):
@@ -89,7 +103,7 @@ class Explanation(Record):
     baseline: float
     """The score of the average training row."""
     contributions: list[Contribution]
-    """One for each feature column, the largest first whatever its sign."""
+    """One for each feature column and pair, the largest first whatever its sign."""
 
 
 class Explanations(ScoringAnswer):

@@ -125,7 +125,7 @@ class Client:
         Args:
             name: The model's name.
             rows: Rows with the model's columns.
-            **options: Such as `version`, `threshold`, `id_column` and `progress`.
+            **options: Such as `version`, `threshold`, `top`, `id_column` and `progress`.
         """
         return self._score_json(name, "predict", rows, options)
 
@@ -199,6 +199,10 @@ class Client:
     def version(self, name: str, version: int | None = None) -> responses.Version:
         """Describes a `version` of the model `name` in full. Default: the live one."""
         return self._get(model_path(name), version=version)
+
+    def effects(self, name: str, version: int | None = None) -> responses.Effects:
+        """Gives a `version`'s curves and pairs as points to plot, and a text's strongest words."""
+        return self._get(model_path(name, "effects"), version=version)
 
     def promote(self, name: str, version: int) -> responses.Version:
         """Makes this `version` of the model `name` live, and returns it."""

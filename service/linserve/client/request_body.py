@@ -14,7 +14,16 @@ from linserve.client.files import File
 from linserve.client.frames import from_frame, is_frame
 
 _IN_QUERY = ("version", "threshold")
-_COLUMN_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim")
+_COLUMN_LISTS = (
+    "features",
+    "ignore",
+    "categorical",
+    "numeric",
+    "verbatim",
+    "splines",
+    "dates",
+    "text",
+)
 _COLUMN_NAMES = ("target", "id_column", "group_by", "order_by", "outcome")
 
 

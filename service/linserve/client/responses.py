@@ -32,6 +32,7 @@ class ScoreResponse(TypedDict):
 
 class Predictions(ScoreResponse):
     predictions: list[Label]
+    top: NotRequired[list[list[Object]]]
 
 
 class Probabilities(Predictions):
@@ -67,6 +68,7 @@ class Metrics(Headline):
     classes: list[Label]
     positive: Label | None
     threshold: float | None
+    top_3_accuracy: NotRequired[float]
     ks: float | None
     expected_calibration_error: float | None
     intervals: dict[str, list[float] | None]
@@ -161,3 +163,9 @@ class Drift(TypedDict):
     columns: list[Object]
     warnings: list[Notice]
     input: Object
+
+
+class Effects(TypedDict):
+    model: str
+    version: int
+    effects: list[Object]

@@ -14,7 +14,7 @@ from linserve.client.request_body import request_arguments
 # A file goes whole if a server may take it, since any cell can settle how the others are read.
 _LARGEST_WHOLE_FILE = 2**28
 _BYTES_PER_BATCH, _FEWEST_BYTES = 2**24, 2**10
-_SCORES = ("predictions", "probabilities", "projections", "explanations")
+_SCORES = ("predictions", "probabilities", "projections", "explanations", "top")
 
 
 @dataclass

@@ -14,10 +14,12 @@ _MOST_TERMS = 15
 def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) -> Chart | None:
     """`of_class` is without the intercept."""
     scales = {term.name: term.scale for term in encoder.terms}
+    # A curve's coefficient is only its straight part.
+    curved = {grid.contribution for grid in encoder.smooths}
     effects = [
         (c.term, [scales.get(c.term, 1) * end for end in (c.estimate, *(c.interval or ()))])
         for c in of_class
-        if c.estimate
+        if c.estimate and c.term not in curved
     ]
     largest = sorted(effects, key=lambda effect: abs(effect[1][0]))[-_MOST_TERMS:]
     if not largest:

@@ -13,9 +13,12 @@ from linserve.report.curves import largest_classes, loss_chart, metric_charts
 from linserve.report.drawing import COLOURS
 from linserve.report.effects import effect_chart
 from linserve.report.planes import plane_charts
+from linserve.report.shapes import shape_charts
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
+from linserve.schema.date_columns import date_text
 from linserve.use_cases.describe import Version, describe
+from linserve.use_cases.effects import effects
 from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.analysis.points import Points
 from linserve_core.data.labels import label_text
@@ -43,6 +46,7 @@ _TEMPLATES.filters |= {
     "span": wording.span,
     "named": wording.named,
     "label": label_text,
+    "date": date_text,
     "short": wording.shortened,
     "with_code": wording.with_code,
     "setting": wording.setting,
@@ -65,10 +69,12 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         points = Points.model_validate_json(stored_points or "")
     coloured = largest_classes(metrics, len(COLOURS))
     by_class = _coefficients(version, model.encoder)
-    effects = [
+    largest = [
         effect_chart(model.encoder, own.label, own.coefficients[1:])
         for own in by_class[:_CLASSES_WITH_EFFECTS]
     ]
+    labels = [own.label for own in by_class[:_CLASSES_WITH_EFFECTS]]
+    shapes, n_undrawn = shape_charts(effects(stored).effects, labels)
     return _TEMPLATES.get_template("page.html").render(
         version=version,
         metrics=metrics,
@@ -77,7 +83,13 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         in_matrix=largest_classes(metrics, _CLASSES_IN_MATRIX),
         n_coloured=len(coloured),
         metric_charts=metric_charts(metrics),
-        effect_charts=list(filter(None, effects)),
+        effect_charts=list(filter(None, largest)),
+        shape_charts=shapes,
+        n_undrawn=n_undrawn,
+        curved={
+            axis.column for grid in model.encoder.smooths if not grid.axes[1:] for axis in grid.axes
+        },
+        texts={text.name: len(text.ngrams) for text in model.encoder.texts},
         by_class=by_class,
         most_per_class=_MOST_COEFFICIENTS // len(by_class),
         numbers={number.name: number for number in reversed(model.encoder.numbers)},

@@ -121,6 +121,8 @@ def reading_coefficients(version: Version, model: Model) -> str:
         sentences.append("A class's probability depends on the other classes' scores too.")
     if model.encoder.categories:
         sentences.append("A level is set against its column's first, which is listed with 0.")
+    if model.encoder.smooths:
+        sentences.append("For a column with a curve or a pair, it is only a part of the effect.")
     if model.encoder.vector_sizes:
         sentences.append("The version lists those of each vector's elements.")
     if model.calibrator:
@@ -133,6 +135,8 @@ def _about_intervals(version: Version, model: Model) -> str:
         return "The intervals are at 95%."
     if model.kind == "lda" or version.parent:
         return f"{'An update' if version.parent else 'LDA'} gives no valid intervals."
+    if not model.encoder.is_listed.all():
+        return "Curves and text are penalised, so no interval is valid."
     firth = "`firth`" if model.link != "softmax" else "`firth` and a `kind` of logistic"
     if model.fit.l2 or model.fit.l1:
         return f"Under a penalty no interval is valid. For those, train with {firth}, or `l2` of 0."

@@ -30,13 +30,15 @@ export function rowForm({ model, version, inputs, threshold }) {
 
 function control({ type, typical, levels, size, unit }) {
   if (type === "vector") return h("textarea", { placeholder: `${size} numbers, as [0.1, …]` });
+  if (type === "text") return h("textarea");
+  if (type === "date") return h("input", { value: typical, placeholder: "2024-01-31 14:05" });
   const element = type === "category" ? select({}, [...levels, ["", "(blank)"]]) : h("input", { type: "number", step: "any" });
   element.value = unit === "%" ? +(100 * typical).toPrecision(12) : typical ?? "";
   return element;
 }
 
 function cell({ name, type, unit }, { value }) {
-  if (value === "" || type === "category") return value || null;
+  if (value === "" || !["number", "vector"].includes(type)) return value || null;
   if (type === "number") return unit === "%" ? `${+value}%` : +value;
   const numbers = value.split(/[\s,[\]]+/).filter(Boolean).map(Number);
   if (!numbers.every(Number.isFinite)) throw new Error(`${name} must be a list of numbers.`);
@@ -45,11 +47,12 @@ function cell({ name, type, unit }, { value }) {
 
 function reasons({ prediction, class: label, probability, contributions }, cells, threshold) {
   const largest = Math.abs(contributions[0].contribution) || 1;
-  const row = ({ column, contribution }) => {
+  const row = ({ column, contribution, words }) => {
     const [width, isUp] = [(50 * Math.abs(contribution)) / largest, contribution > 0];
     const style = `width: ${width}%; margin-left: ${isUp ? 50 : 50 - width}%; background: var(${isUp ? "--red" : "--blue"})`;
     const effect = contribution.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
-    const value = cells.get(column);
+    const strongest = words?.slice(0, 5).map(({ word, contribution }) => `${word} ${contribution > 0 ? "↑" : "↓"}`).join(", ");
+    const value = strongest || (cells.has(column) ? cells.get(column) : "(together)");
     return [column, Array.isArray(value) ? "(vector)" : value ?? "(blank)", [effect, h("div", { class: "bar" }, h("div", { style }))]];
   };
   const left = contributions.length - MOST_REASONS;

@@ -8,6 +8,7 @@ import {
 import { worded } from "./remedies.js";
 
 const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax"], ["lda", "LDA"]];
+const SHAPES = [["", "Straight lines"], ["true", "Flexible: curves, pairs, dates and text"]];
 
 export function trainingForm(takenNames) {
   const [place, status] = [h("div"), statusArea()];
@@ -58,12 +59,12 @@ function form(file, { columns, n_rows, sheets, input }, takenNames, status, read
     if (element.isConnected) location.hash = link(version.model, "report", version.version);
   });
   const compare = () => element.reportValidity() && status.run("Comparing", async () => (
-    sideBySide(await ask("compare", { file, query: { ...query(), kind: "" } }), train)
+    sideBySide(await ask("compare", { file, query: { ...query(), kind: "", flexible: "" } }), train)
   ));
 
   const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); }, onchange: status.clear },
     quiet(`${file.name} has ${count(n_rows)} rows and ${count(columns.length)} columns.`),
-    h("div", { class: "fields" }, sheet && field("Sheet", sheet), field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), promoteField),
+    h("div", { class: "fields" }, sheet && field("Sheet", sheet), field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), field("Shape", select({ name: "flexible" }, SHAPES)), promoteField),
     h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" }, more)),
     actions(submit("Train"), button("Compare kinds", compare)));
   return element;
@@ -80,7 +81,7 @@ function sideBySide({ verdict, candidates, warnings }, train) {
       row("Precision", (c) => percent(c.precision)),
       row("Recall", (c) => percent(c.recall)),
       row("Log loss", (c) => figure(c.log_loss)),
-      row("", ({ kind }) => button(`Train ${kind}`, () => train({ kind }))),
+      row("", ({ name, kind, options }) => button(`Train ${name}`, () => train({ kind, flexible: options.flexible ?? "" }))),
     ]),
     warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${worded(w)}` })))]),
   ];
