@@ -1,7 +1,7 @@
 """Trying several option sets on the same folds of one table. Nothing is stored."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
@@ -12,13 +12,13 @@ from linserve.readers.table import Table
 from linserve.registry.trained import Server
 from linserve.requests import CandidateOptions, CompareOptions, Upload, open_upload
 from linserve.schema.column_typing.overrides import Inherited
-from linserve.schema.infer import TrainingSet, training_set
+from linserve.schema.infer import TrainingSet, training_set, with_own_headers
 from linserve.use_cases.comparison import Candidate, Comparison, verdict
 from linserve.use_cases.train import plan_validation, warn_of_majority_positive
 from linserve_core.analysis.leakage import find_leakage
 from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.defaults import resolve_evaluation, resolve_fit
+from linserve_core.defaults import OF_STRUCTURE, resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.metrics.paired_tests import Evaluation, difference, ranked
@@ -176,7 +176,10 @@ def _resolved(entries: list[_Entry], classes: list[Label]) -> list[_Entry]:
 
 
 def _suitable(shared: CompareOptions, classes: list[Label], warnings: list[Notice]) -> list[_Entry]:
-    """The kinds that can honour the shared options. A warning is added for each of the others."""
+    """The kinds that can honour the shared options. A warning is added for each of the others.
+
+    A flexible fit comes last.
+    """
     kinds = ["logistic", "lda"] if len(classes) == 2 else ["softmax", "logistic", "lda"]
     entries, refusals = [], []
     for kind in [shared.kind] if shared.kind else kinds:
@@ -186,12 +189,17 @@ def _suitable(shared: CompareOptions, classes: list[Label], warnings: list[Notic
             refusals.append(error)
     if not entries:
         raise refusals[0]
+    if shared.flexible is None:
+        with suppress(LinserveError):  # It is left out in silence where other options rule it out.
+            entries += _resolved(
+                [_Entry("flexible", shared.model_copy(update={"flexible": True}))], classes
+            )
     warnings += [error.as_notice("kind_left_out") for error in refusals]
     return entries
 
 
 def _features_of(options: CompareOptions) -> dict[str, Any]:
-    return options.model_dump(include=set(FeatureOptions.model_fields))
+    return options.model_dump(include={*FeatureOptions.model_fields, *OF_STRUCTURE, "interactions"})
 
 
 def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
@@ -201,11 +209,10 @@ def _has_own_features(entry: _Entry, shared: CompareOptions) -> bool:
 def _try(entry: _Entry, typed: _Typed, dataset: MemoryDataset, validation: Validation) -> _Result:
     # The splits depend on the labels, groups and times, which every candidate shares.
     dataset = replace(dataset, features=typed.data.dataset.features)
-    check_tunable(dataset, entry.options)
-    dataset, of_far_values = treat_far_values(dataset, entry.options)
-    trial = replace(validation, dataset=dataset).run(
-        lambda rows: run_pipeline(rows, entry.options).model
-    )
+    options = resolve_fit(with_own_headers(entry.options, typed.data.layout), dataset.classes)
+    check_tunable(dataset, options)
+    dataset, of_far_values = treat_far_values(dataset, options)
+    trial = replace(validation, dataset=dataset).run(lambda rows: run_pipeline(rows, options).model)
     evaluated = Evaluation.of(trial.outcomes)
     notices = of_far_values + typed.notices + trial.notices + evaluated.metrics.warnings
     return _Result(entry, evaluated, trial.seconds_per_fit, notices)

@@ -14,11 +14,12 @@ from linserve.registry.outcomes_file import dump_evidence
 from linserve.registry.statistics_file import dump_statistics
 from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
-from linserve.schema.infer import TrainingSet, training_set
+from linserve.schema.infer import TrainingSet, training_set, with_own_headers
 from linserve.use_cases.like import inherit
 from linserve.use_cases.promote import Champion, decide, score_champion
 from linserve_core.analysis.drift import profile
 from linserve_core.analysis.leakage import find_leakage
+from linserve_core.analysis.missed_effects import suggest_flexible
 from linserve_core.analysis.points import sample_points
 from linserve_core.analysis.row_hashes import LearntRows
 from linserve_core.data.dataset import Dataset
@@ -109,7 +110,9 @@ def _learn(
     given: TrainOptions,
     server: Server,
 ) -> Trained:
-    options = resolve_evaluation(resolve_fit(given, data.dataset.classes))
+    options = resolve_evaluation(
+        resolve_fit(with_own_headers(given, data.layout), data.dataset.classes)
+    )
     rows, notices = treat_far_values(data.dataset, options)
     # A source's groups were settled as it was read.
     if options.sets_rows_aside and not given.source:
@@ -141,6 +144,7 @@ def _learn(
         *data.notices,
         *model.warnings,
         *warn_of_majority_positive(rows, given),
+        *suggest_flexible(model, sample, options),
     ]
     artifact = Artifact(
         model=model,

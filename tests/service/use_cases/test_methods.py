@@ -254,7 +254,7 @@ def test_of_several_classes_the_predicted_one_is_explained_unless_another_is_nam
 def test_compare_says_that_17_rows_cannot_tell_and_stores_nothing(server):
     before = ok(server.client.get("/models"))
     comparison = ok(server.client.post("/compare", json=WATERMELON))
-    assert [c["kind"] for c in comparison["candidates"]] == ["logistic", "lda"]
+    assert [c["name"] for c in comparison["candidates"]] == ["logistic", "lda", "flexible"]
     assert "17 rows can't tell them apart" in comparison["verdict"]
     for difference in comparison["candidates"][1]["difference_from_best"].values():
         assert difference["interval"][0] < 0 < difference["interval"][1]
