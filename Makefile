@@ -22,7 +22,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# One at a time, as in: make bench BENCH=serving
+# One at a time, as in: make bench BENCH=serving, or BENCH=accuracy TABLES=folder
 bench: $(VENV)/installed-dev
 	for name in $(BENCH); do $(BIN)/python -m benchmarks.$$name || exit; done
 

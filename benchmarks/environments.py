@@ -10,6 +10,7 @@ PEERS = Path(__file__).with_name("peers")
 _HOME = Path(os.environ.get("BENCH_ENVIRONMENTS", ".bench")).absolute()
 _PACKAGES = {
     "fitting": ["scikit-learn", "glum", "pandas"],
+    "accuracy": ["interpret-core", "lightgbm", "scikit-learn", "pandas", "pyarrow"],
     "fastapi": ["fastapi", "uvicorn[standard]", "scikit-learn", "pandas"],
     "mlserver": ["mlserver", "mlserver-sklearn"],
     "bentoml": ["bentoml", "scikit-learn"],
