@@ -187,9 +187,9 @@ class Smoothing:
         net = {own: gain - odds.get(own, 0) - _COST_OF_CHOICE for own, gain in evidence.items()}
         total = sum(max(gain, 0) for gain in net.values())
         for effect, gain in evidence.items():
-            # Beside much that is real, a doubtful effect does more good than harm.
-            is_doubtful = gain < -_COST_OF_CHOICE if total > _AMPLE_EVIDENCE else net[effect] < 0
-            if is_doubtful or total < _EVIDENCE_TO_LEAVE_PLAIN:
+            # Beside much that is real, a doubtful pair does more good than harm.
+            is_spared = effect in odds and total > _AMPLE_EVIDENCE and gain > _COST_OF_CHOICE / 2
+            if total < _EVIDENCE_TO_LEAVE_PLAIN or not (net[effect] > 0 or is_spared):
                 self._remove(effect)
 
     def _test(self, screen: Screen, tried: Sequence[tuple[int, ...]]) -> list[Finding]:

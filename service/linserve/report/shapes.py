@@ -1,14 +1,16 @@
 """Curves over their data, pairs as heat maps, and a text's strongest words."""
 
+import re
 from typing import Any
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
 from linserve.report.drawing import COLOURS, GREY, GUIDE, Chart, chart
-from linserve.report.wording import named, shortened
+from linserve.report.wording import named, number, shortened
 from linserve.use_cases.effects import Effect, EffectAxis
 from linserve_core.records import Floats, Label
 
@@ -17,6 +19,8 @@ _SIZE, _MOST_TICKS, _WORDS_AT_EACH_END = (4.6, 3.2), 6, 9
 _MONTHS = {0: "Jan", 59: "Mar", 120: "May", 181: "Jul", 243: "Sep", 304: "Nov"}
 # A curve's last stretch is cut off if it is this many times as long as all the rest.
 _FAR = 1.5
+# So that an effect of next to nothing looks it.
+_LEAST_REACH = 0.2
 
 
 def shape_charts(effects: list[Effect], labels: list[Label]) -> tuple[list[Chart], int]:
@@ -54,6 +58,8 @@ def _curve(effect: Effect, title: str) -> Chart:
         axes.axhline(0, **GUIDE)
         style = "o" if axis.part == "weekday" else "-"
         axes.plot(places[shown], heights[shown], style, color=COLOURS[0])
+        low, high = axes.get_ylim()
+        axes.set_ylim(min(low, -_LEAST_REACH) - (high - low) / 10, max(high, _LEAST_REACH))
         rug = axes.twinx()
         rug.vlines(
             places[shown], 0, np.array(axis.shares)[shown], color=GREY, linewidth=2, alpha=0.6
@@ -84,10 +90,12 @@ def _places(axis: EffectAxis) -> Floats:
 
 def _pair(effect: Effect, title: str) -> Chart:
     heights, (first, second) = np.array(effect.values).T, effect.axes
-    reach = np.abs(heights).max() or 1
+    reach = max(np.abs(heights).max(), _LEAST_REACH)
 
     def draw(axes: Axes) -> None:
-        cells = axes.pcolormesh(heights, cmap="RdBu_r", vmin=-reach, vmax=reach)
+        cells = axes.pcolormesh(
+            heights, cmap=colormaps["RdBu_r"].resampled(31), vmin=-reach, vmax=reach
+        )
         bar = axes.figure.colorbar(cells, label="Change in the score")
         bar.solids.set_rasterized(False)  # type: ignore[union-attr]
         for side, axis in [(axes.xaxis, first), (axes.yaxis, second)]:
@@ -132,7 +140,7 @@ def _name(axis: EffectAxis) -> str:
 
 def _tick(value: float | str) -> str:
     return (
-        shortened(value.partition("T")[0] if value[:4].isdigit() else value, 14)
+        shortened(re.sub(r"T\d\d:\d\d$", "", value), 22)
         if isinstance(value, str)
-        else f"{value:.4g}"
+        else number(value)
     )

@@ -51,7 +51,7 @@ function reasons({ prediction, class: label, probability, contributions }, cells
     const [width, isUp] = [(50 * Math.abs(contribution)) / largest, contribution > 0];
     const style = `width: ${width}%; margin-left: ${isUp ? 50 : 50 - width}%; background: var(${isUp ? "--red" : "--blue"})`;
     const effect = contribution.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
-    const strongest = words?.slice(0, 5).map(({ word, contribution }) => `${word} ${contribution > 0 ? "↑" : "↓"}`).join(", ");
+    const strongest = words?.slice(0, 5).map(({ word, contribution }) => `${word}\u00a0${contribution > 0 ? "↑" : "↓"}`).join(", ");
     const value = strongest || (cells.has(column) ? cells.get(column) : "(together)");
     return [column, Array.isArray(value) ? "(vector)" : value ?? "(blank)", [effect, h("div", { class: "bar" }, h("div", { style }))]];
   };

@@ -8,7 +8,7 @@ import {
 import { worded } from "./remedies.js";
 
 const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax"], ["lda", "LDA"]];
-const SHAPES = [["", "Straight lines"], ["true", "Flexible: curves, pairs, dates and text"]];
+const SHAPES = [["", "Straight lines"], ["true", "Flexible"]];
 
 export function trainingForm(takenNames) {
   const [place, status] = [h("div"), statusArea()];

@@ -54,7 +54,7 @@ def test_it_nears_the_true_model_and_beats_boosting(flexible):
 
 def test_a_wave_is_found_and_a_straight_effect_stays_straight(flexible):
     values = np.linspace(-1.6, 1.6, 17)
-    (wave,), (line,) = along(flexible, "wave", values), along(flexible, "line", values)
+    wave, line = (along(flexible, name, values, NEW[:500]).mean(0) for name in ("wave", "line"))
     assert np.std(wave - 1.5 * np.sin(2 * values)) < 0.25
     assert_allclose(line, np.polyval(np.polyfit(values, line, 1), values), atol=0.1)
 
