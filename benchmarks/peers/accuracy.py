@@ -24,7 +24,7 @@ def boosting(X, y):
     known, held, y_known, y_held = train_test_split(X, y, test_size=0.2, random_state=0, stratify=y)
     stopping = lightgbm.early_stopping(50, verbose=False)
     trial = lightgbm.LGBMClassifier(n_estimators=5_000, **options)
-    trial.fit(known, y_known, eval_set=[(held, y_held)], callbacks=[stopping])
+    trial.fit(known, y_known, eval_X=held, eval_y=y_held, callbacks=[stopping])
     return lightgbm.LGBMClassifier(n_estimators=trial.best_iteration_, **options).fit(X, y)
 
 

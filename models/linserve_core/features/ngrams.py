@@ -35,7 +35,7 @@ _ALONE = r"!?$%\u00a3\u20ac\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0
 _BETWEEN = (
     r"\s\x00-\x26\x28-\x2f\x3a-\x40\x5b-\x60\x7b-\xbf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f"
 )
-_WORDS = re.compile(rf"<(?:email|link|street|digits)>|[{_ALONE}]|[^{_BETWEEN}{_ALONE}]+")
+_WORDS = re.compile(rf"[^{_BETWEEN}{_ALONE}]+|[{_ALONE}]|<(?:email|link|street|digits)>")
 
 
 def words_of(text: str) -> list[str]:
@@ -91,12 +91,15 @@ def find_ngrams(texts: Sequence[str], index_of: Callable[[str], int | None]) -> 
 
     firsts = np.flatnonzero(owners[:-1] == owners[1:])
     pairs, which = np.unique(codes[firsts] * len(distinct) + codes[firsts + 1], return_inverse=True)
-    named = (divmod(pair, len(distinct)) for pair in pairs.tolist())
-    found = (
-        index_of(f"{WORD}{distinct[a][:_LONGEST_WORD]} {distinct[b][:_LONGEST_WORD]}")
-        for a, b in named
+    short, halves = (
+        [word[:_LONGEST_WORD] for word in distinct],
+        np.divmod(pairs, len(distinct) or 1),
     )
-    of_pairs = np.array([-1 if index is None else index for index in found], np.int32)[which]
+    named = [
+        f"{WORD}{short[a]} {short[b]}"
+        for a, b in zip(*(own.tolist() for own in halves), strict=True)
+    ]
+    of_pairs = np.array([-1 if i is None else i for i in map(index_of, named)], np.int32)[which]
     firsts, of_pairs = firsts[of_pairs >= 0], of_pairs[of_pairs >= 0]
     return Occurrences(
         words, owners, np.append(positions, firsts), np.append(ngrams, of_pairs), len(firsts)

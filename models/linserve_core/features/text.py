@@ -21,7 +21,7 @@ from linserve_core.options import FitOptions
 from linserve_core.records import Array, Floats, Indices, Record
 
 _FEWEST_ROWS = 3
-_CHARACTERS_TO_LEARN_FROM, _CHARACTERS_AT_ONCE = 4_000_000, 1_000_000
+_CHARACTERS_TO_LEARN_FROM, _CHARACTERS_AT_ONCE = 4_000_000, 2_000_000
 _WEIGHTS_AT_ONCE = 2**20
 
 
@@ -54,7 +54,7 @@ class TextEncoding(Record):
     def weighed(self, rows: Indices, terms: Indices, counts: Indices) -> Entries:
         values = (1 + np.log(counts)) * self.rarities[terms]
         groups = 2 * rows + self._is_word[terms]
-        return Entries(rows, terms, values / np.sqrt(np.bincount(groups, values**2))[groups])
+        return Entries(rows, terms, values / np.sqrt(np.bincount(groups, values * values))[groups])
 
     def entries(self, texts: Sequence[str]) -> Entries:
         """Of any number of texts, a few at a time."""

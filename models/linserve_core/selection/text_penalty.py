@@ -16,7 +16,7 @@ from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.structure import Structure
 
 _PATH, _UNTUNED = [300, 20, 3, 1, 0.3, 0.1, 0.03], 0.3
-_MOST_ROWS, _MOST_SCORES = 20_000, 300_000
+_MOST_ROWS, _MOST_SCORES = 5_000, 300_000
 _GOOD_ENOUGH = 2e-2
 
 
