@@ -9,6 +9,7 @@ import numpy as np
 
 from linserve_core.data.dataset import Dataset
 from linserve_core.options import FitOptions
+from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.lbfgs import minimise_roughly
 from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
@@ -17,6 +18,7 @@ from linserve_core.solvers.structure import Structure
 
 _PATH, _UNTUNED = [300, 20, 3, 1, 0.3, 0.1, 0.03], 0.3
 _MOST_ROWS, _MOST_SCORES = 5_000, 300_000
+_FEWEST_OF_CLASS = 20
 _GOOD_ENOUGH = 2e-2
 
 
@@ -37,16 +39,20 @@ def with_text(structure: Structure, rows: Dataset, options: FitOptions) -> Struc
 
     start, sample = np.pad(structure.start, [(0, n_ngrams), (0, 0)]), rows.sample
     share = min(_MOST_ROWS, _MOST_SCORES / n_scores) / len(sample)
-    sample = sample.subset(sample.drawn(np.full(len(sample), share))) if share < 1 else sample
+    counts = sample.labels.counts[sample.labels.codes]
+    sample = sample.subset(sample.drawn(np.maximum(share, _FEWEST_OF_CLASS / counts)))
     fold = next(iter(sample.tuning_splits(options.seed or 0)), None)
-    if fold is None or not n_ngrams:
+    if fold is None or not n_ngrams or not sample.labels.counts.all():
         return at(_UNTUNED)
-    known, held = (Design(structure.encoder, sample.subset(own)) for own in fold)
+    # A class must not be missing from the fit, or its intercept would run away.
+    is_missing = sample.subset(fold[0]).labels.counts[sample.labels.codes] == 0
+    known = Design(structure.encoder, sample.subset(np.append(fold[0], np.flatnonzero(is_missing))))
+    held = Design(structure.encoder, sample.subset(fold[1]))
     loss, free = (
         BinomialLoss(1) if n_scores == 1 else SoftmaxLoss(),
         structure.encoder.varying_terms(),
     )
-    judge, best, least = Objective(held, loss, Penalty(), free), at(_UNTUNED), np.inf
+    best, least = at(_UNTUNED), np.inf
     for strength in _PATH:
         tried = at(strength)
         objective = Objective(known, loss, Penalty(matrix=(matrix := tried.penalty)), free)
@@ -54,7 +60,7 @@ def with_text(structure: Structure, rows: Dataset, options: FitOptions) -> Struc
         point = minimise_roughly(
             objective, objective.as_vector(start), precondition, _GOOD_ENOUGH
         ).point
-        if (value := judge.value(point)) > least:
+        if (value := float(held.sum(LossValue(loss, objective.as_weights(point))))) > least:
             break
         start = objective.as_weights(point)
         best, least = at(strength), value

@@ -104,12 +104,6 @@ class Objective:
     def penalty(self, point: Floats) -> float:
         return float(point @ self._pull(point) / 2 + self.l1 @ np.abs(point))
 
-    def value(self, point: Floats) -> float:
-        """Of a fit with no earlier rows."""
-        return float(
-            self.design.sum(derivatives.LossValue(self.loss, self.as_weights(point)))
-        ) + self.penalty(point)
-
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         sums = self.design.sum(derivatives.LossAndGradient(self.loss, self.as_weights(point)))
         value, gradient = self._value_and_slopes(sums)

@@ -15,6 +15,7 @@ from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
+from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
@@ -221,7 +222,7 @@ def _fit_structured(
     point, values = minimum.point, minimum.values
     log_likelihood = objective.penalty(point) - values[-1]
     if isinstance(loss, FocalLoss):
-        log_likelihood = -Objective(design, loss.log_loss, Penalty(), free).value(point)
+        log_likelihood = -float(design.sum(LossValue(loss.log_loss, objective.as_weights(point))))
     weights = objective.as_weights(point).T
     return _Fit(weights, values, values[-1], minimum.converged, False, log_likelihood, None)
 

@@ -77,3 +77,13 @@ def test_many_weights_are_stored_compactly_and_exactly():
     stored = model.model_dump_json()
     assert len(stored) < 8 * model.weights.size
     assert (Model.model_validate_json(stored).weights == model.weights).all()
+
+
+def test_a_class_of_one_row_does_not_upset_the_choice_of_penalty():
+    texts, labels = messages(12)
+    model = fitted(texts, ["rare", *labels[1:]], classes=["rare", *set(labels[1:])])
+    assert (
+        0.01
+        < model.predict_proba(pd.DataFrame({"text": texts}))[:, model.classes.index("rare")].mean()
+        < 0.2
+    )
