@@ -18,17 +18,26 @@ LONGEST_TEXT = 10_000
 _LETTERS_IN_NGRAM = range(2, 6)
 _LONGEST_WORD, _MOST_LETTERS_OF_WORD = 24, 100
 # What may be one person's own gives way to a word that says only what it was.
+_ROADS = (
+    "st|street|rd|road|ave|avenue|ln|lane|dr|drive|blvd|boulevard|way|ct|court|pl|place|terrace"
+    "|close|square|parkway|highway|circle|crescent"
+)
+_NAME = r"(?!(?:on|in|the|to|of|a|my|for|and|times?|days?|stars?)\b)[a-z\dà-ÿ'.-]{1,20}"
+_NUMBER = r"\d{1,5}[a-z]?\b"
+# Without \S or \w, which in Chinese would run to the end of the message.
 _PRIVATE = {
-    " <email> ": re.compile(r"(?<!\S)[^\s@]*+@\S*\.\S+"),
-    " <link> ": re.compile(r"(?:https?://|www\.)\S+"),
+    " <email> ": re.compile(r"(?<![a-z\d._%+-])[a-z\d._%+à-ÿ-]{1,64}+@[a-z\d-]+(?:\.[a-z\d-]+)+"),
+    " <link> ": re.compile(r"(?:https?://|www\.|\b[a-z\d-]{2,60}\.[a-z]{2,6}/)[!-~]+"),
     " <street> ": re.compile(
-        r"\b\d{1,5}[a-z]?,? (?:[^\W\d]{2,20} ){1,3}"
-        r"(?:st|street|rd|road|ave|avenue|ln|lane|blvd|boulevard|terrace)\b"
-        r"|\b\w{1,30}(?:strasse|weg|gasse|straat) \d+"
+        rf"\b{_NUMBER},? (?:{_NAME} ){{1,3}}(?:{_ROADS})\b"
+        rf"|\b{_NUMBER},? (?:rue|avenue|boulevard|chemin)(?: de| du| des| la){{0,2}} {_NAME}"
+        rf"|\b(?:calle|avenida|rua|piazza) (?:{_NAME},? ){{1,3}}{_NUMBER}"
+        rf"|\b{_NAME} ?(?:strasse|str\.|weg|gasse|platz|straat|laan) {_NUMBER}"
+        r"|\b[a-z]{1,2}\d[a-z\d]? \d[a-z]{2}\b"
     ),
-    " <digits> ": re.compile(r"\d(?:[ ()./-]{0,2}\d){4,}"),
+    " <digits> ": re.compile(r"\d(?:[ ()./,‐-―-]{0,2}\d){4,}"),
 }
-_MAY_BE_PRIVATE = re.compile(r"[@\d]|://|www\.")
+_MAY_BE_PRIVATE = re.compile(r"[@\d/]|www\.")
 # Chinese and Japanese put no spaces between words, so each character is one, as a sign is.
 _ALONE = r"!?$%\u00a3\u20ac\u2600-\u27bf\u3040-\u30ff\u3400-\u9fff\U0001f300-\U0001faff"
 # By what a word is not, since \w would split one at each vowel sign of Hindi or Thai.

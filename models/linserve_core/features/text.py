@@ -93,7 +93,7 @@ class TextEncoding(Record):
 
 
 class Texts(FeatureKind[TextEncoding]):
-    """An n-gram needs three rows, so that none is kept of what only one or two people wrote."""
+    """An n-gram needs three rows, so that what only one or two rows say is not stored."""
 
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:

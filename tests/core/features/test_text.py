@@ -49,6 +49,10 @@ def test_text_that_says_nothing_gets_a_strong_penalty():
     ("text", "words"),
     [
         ("Can’t LOG-in!", ["can't", "log", "in", "!"]),
+        ("请发a@b.com，看https://x.cn/a，退", ["请", "发", "<email>", "看", "<link>", "退"]),
+        ("12 W 34th St; 5 Rue de Rivoli; Berliner Straße 12; SW1A 2AA", ["<street>"] * 4),
+        ("555–867–5309 or acme.com/u/jo", ["<digits>", "or", "<link>"]),
+        ("3 weeks on the road", ["3", "weeks", "on", "the", "road"]),
         ("退款，OK", ["退", "款", "ok"]),
         ("मेरा पैसा वापस।", ["मेरा", "पैसा", "वापस"]),
         ("ann@example.com or +44 (20) 7946-0000", ["<email>", "or", "<digits>"]),
