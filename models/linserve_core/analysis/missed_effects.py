@@ -5,8 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from linserve_core.data.copies import worth_of_weight
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.independence import worth
 from linserve_core.errors import Notice, Remedy, quote_some
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
@@ -36,7 +36,7 @@ def suggest_flexible(model: Model, sample: MemoryDataset, options: FitOptions) -
     ):
         return []
     rows = sample.subset(sample.drawn(np.full(len(sample), _MOST_ROWS / len(sample))))
-    weights = rows.weights_or_ones[:, None] * worth_of_weight(rows)
+    weights = worth(rows).of_rows[:, None]
     probabilities = model.predict_proba(rows.features)
     is_actual = rows.labels.codes[:, None] == np.arange(len(model.classes))
     scored = slice(1, None) if len(model.classes) == 2 else slice(None)

@@ -20,7 +20,7 @@ Digests = NDArray[np.uint64]
 _COLUMNS_GLANCED_AT = 4
 _ROWS_TRIED, _CELLS_TRIED = 10_000, 1_000_000
 _TIMES_CHANCE, _SPARE_MATCHES, _SPARE_ROWS = 3, 2, 3
-_MOSTLY = 0.75
+_LONG_TEXT = 20
 
 
 def find_copies(dataset: MemoryDataset) -> Indices | None:
@@ -29,6 +29,8 @@ def find_copies(dataset: MemoryDataset) -> Indices | None:
     if _are_distinct(_hashed(features.numbers[:, :_COLUMNS_GLANCED_AT]).sum(axis=1)):
         return None
     hashes = fingerprints(features)
+    if (of_texts := _copies_of_long_texts(features, hashes)) is not None:
+        return of_texts
     # A copy has its original's label too.
     width = features.width
     labels = _hashed(dataset.labels.codes[:, None].astype(np.float64), width)
@@ -54,28 +56,6 @@ def find_copies(dataset: MemoryDataset) -> Indices | None:
     return np.unique(hashes, return_inverse=True)[1]
 
 
-def worth_of_weight(sample: MemoryDataset) -> float:
-    """How many independent rows a unit of weight is worth, as evidence for a curve or a pair.
-
-    Weights count in full only in a table of sums, where equal rows have a line for each label.
-    """
-    weights, kinds = (
-        sample.weights_or_ones,
-        np.unique(fingerprints(sample.features), return_inverse=True)[1],
-    )
-    n_kinds, n_lines = (
-        kinds.max() + 1,
-        len(np.unique(kinds * len(sample.classes) + sample.labels.codes)),
-    )
-    if n_kinds < _MOSTLY * n_lines and not (weights % 1).any():
-        return 1
-    has_many_copies = n_lines < _MOSTLY**2 * len(sample) and find_copies(sample) is not None
-    # Kish's formula.
-    return float(
-        weights.sum() / (weights @ weights) * (n_lines / len(sample) if has_many_copies else 1)
-    )
-
-
 def fingerprints(features: Features) -> Digests:
     """The same for equal rows, in any process and any part of a table."""
     hashes: Digests = _of_levels(features).sum(axis=1)
@@ -87,6 +67,18 @@ def fingerprints(features: Features) -> Digests:
 def text_hashes(texts: Iterable[str]) -> Digests:
     digests = (blake2b(text.encode(errors="surrogatepass"), digest_size=8) for text in texts)
     return np.frombuffer(b"".join(digest.digest() for digest in digests), "<u8")
+
+
+def _copies_of_long_texts(features: Features, hashes: Digests) -> Indices | None:
+    """No two people write the same sentence by chance, as they do "Thanks"."""
+    is_long = np.zeros(len(features), bool)
+    for column in features.texts:
+        is_long |= np.array([len(text) >= _LONG_TEXT for text in column.levels])[column.codes]
+    if _are_distinct(hashes[is_long]):
+        return None
+    return np.unique(
+        np.where(is_long, hashes, np.arange(len(hashes), dtype=np.uint64)), return_inverse=True
+    )[1]
 
 
 def _cells(features: Features) -> Digests:

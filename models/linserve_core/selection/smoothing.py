@@ -25,7 +25,7 @@ from linserve_core.solvers.roughness import TEXTURES, Texture, roughness
 _MOST_CURVES, _MOST_AXES_PAIRED, _MOST_NUMBERS_TOGETHER = 200, 60, 400
 _ROUNDS, _PAIRS_IN_ROUND, _PAIRS_OF_AXIS_IN_ROUND = 4, 16, 6
 _MOST_WEIGHTS_OF_PAIRS, _MOST_CELLS_SCREENED = 200_000, 2e8
-_FIRST_STRENGTH = 3
+_FIRST_STRENGTH, _LEAST_L2 = 3, 1e-3
 _LEAST_FREEDOM = 0.1
 # The screen's evidence is rough, so a pair gets in on a part of the odds against it.
 _LENIENCE = 0.4
@@ -97,12 +97,13 @@ class Smoothing:
         self._fit.add(
             LinearEffect(numbers, np.diag(least) if is_narrow else least, 1, weights, bounds=bounds)
         )
+        of_levels = self._penalties[encoder.has_role("level")].max(initial=_LEAST_L2)
         for category, levels in zip(encoder.categories, self._coded.levels.T, strict=True):
             matrix = OneHotMatrix(levels[:, None].astype(np.int32), len(category.shares))
             effect = Effect(
                 matrix,
                 np.ones(matrix.width),
-                self._penalties[start] or 1e-3,
+                of_levels,
                 self._zeros(matrix),
                 is_flexible,
             )

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve_core.data.copies import worth_of_weight
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.independence import worth
 from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
 from linserve_core.options import FitOptions
@@ -28,20 +28,21 @@ def learn_structure(
         return None
     sample, rates = _sample(rows)
     of_rows = sample.weights_or_ones / rates[sample.labels.codes]
-    worth = worth_of_weight(sample) if encoder.width > len(encoder.texts.terms) + 1 else 1
-    sample = replace(sample, weights=worth * sample.weights_or_ones)
-    smoothing = Smoothing(sample, of_rows, encoder.revised(texts=[]), options, worth * l2)
+    has_only_text = encoder.width == len(encoder.texts.terms) + 1
+    weights, scale = (sample.weights_or_ones, 1) if has_only_text else worth(sample)
+    sample = replace(sample, weights=weights)
+    smoothing = Smoothing(sample, of_rows, encoder.revised(texts=[]), options, scale * l2)
     if not ((smooths := smoothing.run()) or encoder.texts):
         return None
     effects = smoothing.effects
     # Drawing the classes at other rates moves only the intercepts.
     start, shifts = np.vstack([effect.weights for effect in effects]), np.log(rates)
     start[0] -= shifts[1:] - shifts[0] if len(rates) == 2 else shifts
-    scale = _curvature(rows.class_totals) / _curvature(sample.class_totals)
+    growth = _curvature(rows.class_totals) / _curvature(sample.class_totals)
     structure = Structure(
         encoder.revised(smooths=smooths),
-        penalties=[effect.penalty / worth for effect in effects],
-        curvatures=[scale * effect.grams for effect in effects],
+        penalties=[effect.penalty / scale for effect in effects],
+        curvatures=[growth * effect.grams for effect in effects],
         start=start,
     )
     return with_text(structure, rows, options) if encoder.texts else structure

@@ -16,7 +16,7 @@ from linserve_core.records import Floats, Indices
 _STIFFNESS, _MOST_ROUNDS = 1e5, 25
 
 
-class Directions:
+class Monotonicity:
     """`signs` has 1 for a column that must never lower the score, and −1 for never raise it."""
 
     def __init__(self, encoder: Encoder, signs: Mapping[str, int]) -> None:

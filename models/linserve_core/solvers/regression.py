@@ -22,7 +22,7 @@ from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import runs_away, std_errors
 from linserve_core.solvers.lbfgs import minimise_roughly
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
-from linserve_core.solvers.monotone import Directions
+from linserve_core.solvers.monotone import Monotonicity
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers
@@ -246,7 +246,7 @@ def _held(
         fits.append(solve(penalty.adding(stiffness), fits[-1].weights if fits else start))
         return fits[-1].weights[0]
 
-    weights = Directions(design.encoder, signs).fit(refit, design.total_weight)
+    weights = Monotonicity(design.encoder, signs).fit(refit, design.total_weight)
     return replace(fits[-1], weights=weights[None])
 
 

@@ -27,7 +27,7 @@ from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
 from linserve_core.defaults import resolve_evaluation, resolve_fit
-from linserve_core.errors import Notice, Remedy, quote
+from linserve_core.errors import LinserveError, Notice, Remedy, quote
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.incremental.evidence import Evidence
 from linserve_core.incremental.update import summarise, why_not_updatable
@@ -115,9 +115,9 @@ def _learn(
     )
     rows, notices = treat_far_values(data.dataset, options)
     # A source's groups were settled as it was read.
-    if options.sets_rows_aside and not given.source:
+    if (options.sets_rows_aside or options.flexible) and not given.source:
         rows, of_groups = keep_together(rows, data.ids)
-        notices += of_groups
+        notices += of_groups if options.sets_rows_aside else []
     validation = plan_validation(rows, options)
     check_tunable(rows, options)
     share_done = _SHARE_OF_READING if given.source else 0
@@ -134,6 +134,9 @@ def _learn(
 
     step_done()
     model = (fit := run_pipeline(rows, options)).model
+    if model.encoder.width == 1:
+        cause = "No word or run of letters comes in three rows of the text. Add rows, or columns."
+        raise LinserveError("no_features", cause)
     step_done()
     trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)

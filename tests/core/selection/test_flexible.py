@@ -138,6 +138,7 @@ def test_a_structure_from_a_sample_is_fitted_to_all_the_rows(monkeypatch):
     [
         {"class_weight": "balanced", "calibration": "platt", "threshold": "f1"},
         {"weights": np.arange(1_500) % 3 * 500 + 500},
+        {"weights": np.append(100, np.ones(1_499))},
         {"resample": "smote"},
         {"focal_gamma": 2},
         {"l2": 0},
