@@ -18,7 +18,8 @@ def fit(X: ArrayLike, y: ArrayLike, *, weights: ArrayLike | None = None, **optio
 
     Parameters:
         X: A matrix of numbers, in which NaN is a blank, or a pandas frame, whose text and
-            categorical columns become categories.
+            categorical columns become categories. Its datetime columns need `dates` or
+            `flexible`, and its free text `text` or `flexible`.
         y: A label for each row: strings, integers or booleans.
         weights: A number for each row. A weight of 3 counts as three copies.
         options: The fields of `FitOptions`, such as `kind`, `l2`, `class_weight` and `calibration`.

@@ -11,6 +11,7 @@ from itertools import compress
 
 import numpy as np
 
+from linserve_core.data.columns import Category
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
@@ -20,6 +21,7 @@ from linserve_core.defaults import DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import MOST_LISTED, LinserveError, Notice, Remedy, quote
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.far_values import treat_far_values
+from linserve_core.features.ngrams import words_of
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
@@ -53,6 +55,8 @@ _STAYED_PLAIN = Notice(
 def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
     """`run_pipeline` for rows and options as a user gives them."""
     features = dataset.features.with_texts(options.text or ())
+    if options.flexible:
+        features = features.with_texts([own.name for own in features.categories if _is_prose(own)])
     if untold := [
         name for name in features.dates if not (options.flexible or name in (options.dates or ()))
     ]:
@@ -70,6 +74,12 @@ def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
     check_tunable(dataset, resolved)
     model = run_pipeline(dataset, resolved).model
     return model.model_copy(update={"warnings": notices + model.warnings})
+
+
+def _is_prose(column: Category) -> bool:
+    """Whether most rows have a text of their own, and of several words."""
+    is_varied = len(column.levels) > len(column.codes) / 2
+    return is_varied and bool(np.median([len(words_of(text)) for text in column.levels[:500]]) >= 3)
 
 
 def _without_strays(
