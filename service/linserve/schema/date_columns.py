@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 
 import numpy as np
 
+from linserve.readers.cells import Cells
 from linserve.readers.numerals import Form
 from linserve.readers.table import Table
 from linserve.schema.dates import SPREADSHEET_DAYS, UNIX_SECONDS
@@ -35,19 +36,11 @@ def date_role(table: Table, name: str, day_first: bool | None) -> Role:
         return replace(DATE, day_first=day_first)
     cells = rest.column(name)
     if (
-        day_first is None
-        and cells.numerals.is_number.all()
+        cells.numerals.is_number.all()
         and not are_dates_in_digits(cells.texts()[0])
+        and (epoch := _epoch(cells))
     ):
-        typical = float(np.median(cells.numerals.with_point))
-        for epoch, (in_day, _) in _EPOCHS.items():
-            low, high = (
-                SPREADSHEET_DAYS
-                if in_day == 1
-                else np.multiply(UNIX_SECONDS, in_day / _SECONDS_IN_DAY)
-            )
-            if low <= typical <= high:
-                return replace(DATE, epoch=epoch)
+        return replace(DATE, epoch=epoch)
     (column := DateColumn(rest, name)).seconds(day_first)
     return replace(DATE, day_first=column.day_first)
 
@@ -61,7 +54,13 @@ def read_days(table: Table, name: str, written: Role | Column) -> Floats:
             in_day, before = _EPOCHS[written.epoch]
             days[rows] = cells.numerals.with_point[cells.numerals.codes] / in_day - before
             is_far = ~(np.abs(days[rows]) < date.max.toordinal() - _START.toordinal())
-            rest.refuse_any("invalid_date", name, is_far, "is no date in the unit of training.")
+            is_far |= _epoch(cells) != written.epoch
+            rest.refuse_any(
+                "invalid_date",
+                name,
+                is_far,
+                "is no date in the unit of training. Write it as 2024-01-31.",
+            )
         else:
             seconds = DateColumn(rest, name).seconds(written.day_first)[cells.texts()[1]]
             days[rows] = (seconds - _START.toordinal() * _SECONDS_IN_DAY) / _SECONDS_IN_DAY
@@ -81,10 +80,22 @@ def iso_days(text: str) -> float:
     )
 
 
-def date_text(days: float) -> str:
+def iso_text(days: float) -> str:
     """In ISO 8601, to the minute, with no time at midnight."""
     minutes = np.datetime64(round(float(np.clip(days, -7e5, 2.9e6)) * 24 * 60), "m")
     return str(minutes).removesuffix("T00:00")
+
+
+def _epoch(cells: Cells) -> Epoch | None:
+    """The one in which the typical number is a date of about our time."""
+    typical = float(np.median(cells.numerals.with_point))
+    for epoch, (in_day, _) in _EPOCHS.items():
+        low, high = (
+            SPREADSHEET_DAYS if in_day == 1 else np.multiply(UNIX_SECONDS, in_day / _SECONDS_IN_DAY)
+        )
+        if low <= typical <= high:
+            return epoch
+    return None
 
 
 def _not_iso(table: Table, name: str) -> tuple[Floats, Table]:

@@ -6,7 +6,7 @@ from typing import Any
 from linserve.readers.table import Reading
 from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
-from linserve.schema.date_columns import date_text
+from linserve.schema.date_columns import iso_text
 from linserve.schema.layout import Column, ColumnType, Layout
 from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.errors import Notice
@@ -113,7 +113,7 @@ def _inputs(encoder: Encoder, layout: Layout) -> list[Input]:
         if n.element is None
     }
     for n in filter(lambda n: n.is_date, encoder.numbers):
-        inputs[n.name] = Input(name=n.name, type="date", typical=date_text(math.floor(n.centre)))
+        inputs[n.name] = Input(name=n.name, type="date", typical=iso_text(math.floor(n.centre)))
     inputs |= {name: Input(name=name, type="text", typical=None) for name in encoder.texts.columns}
     for name, size in encoder.vector_sizes.items():
         inputs[name] = Input(name=name, type="vector", typical=None, size=size)

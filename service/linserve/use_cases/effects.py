@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from linserve.registry.store import Stored
-from linserve.schema.date_columns import date_text
+from linserve.schema.date_columns import iso_text
 from linserve_core.features.axes import Axis, Cycle
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.ngrams import WORD
@@ -132,7 +132,7 @@ def _axis(
     if axis.cycle == "weekday":
         names = [_WEEKDAYS[int(day) % 7] for day in numbers]
     elif not (names or axis.cycle) and encoder.numbers[axis.index].is_date:
-        names = list(map(date_text, numbers))
+        names = list(map(iso_text, numbers))
     return EffectAxis(column=axis.column, part=axis.cycle, values=names or numbers, shares=shares)
 
 
