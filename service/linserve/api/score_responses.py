@@ -48,11 +48,14 @@ def scores_response(
     fields: dict[str, Any] = {}
     if scores.predicted is not None:
         fields["predictions"] = labels = _labels(stored, scores.predicted)
+        likeliest = _likeliest(classes, scores.values, top) if top else []
         if as_csv:
-            names = ["prediction", *(f"probability_{label_text(label)}" for label in classes)]
-            return _csv(stored, rows, names, [labels], scores.values)
+            ranks = [[own["class"] for own in rank] for rank in zip(*likeliest, strict=True)]
+            names = ["prediction", *(f"top_{rank}" for rank in range(1, len(ranks) + 1))]
+            names += [f"probability_{label_text(label)}" for label in classes]
+            return _csv(stored, rows, names, [labels, *ranks], scores.values)
         if top:
-            fields["top"] = _likeliest(classes, scores.values, top)
+            fields["top"] = likeliest
         if key:
             fields["classes"] = classes
     elif as_csv:
