@@ -16,7 +16,7 @@ from linserve.report.planes import plane_charts
 from linserve.report.shapes import shape_charts
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
-from linserve.schema.date_columns import date_text
+from linserve.schema.date_columns import iso_text
 from linserve.use_cases.describe import Version, describe
 from linserve.use_cases.effects import effects
 from linserve_core.analysis.coefficients import Coefficient
@@ -46,7 +46,7 @@ _TEMPLATES.filters |= {
     "span": wording.span,
     "named": wording.named,
     "label": label_text,
-    "date": date_text,
+    "date": iso_text,
     "short": wording.shortened,
     "with_code": wording.with_code,
     "setting": wording.setting,

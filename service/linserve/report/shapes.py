@@ -53,6 +53,10 @@ def _curve(effect: Effect, title: str) -> Chart:
         last = abs(places[kept[end]] - places[kept[end + step]])
         is_rare = (axis.shares or [1])[kept[end]] < 0.02
         shown[kept[end]] = not (is_rare and last > _FAR * (np.ptp(places[kept]) - last))
+    # Knots lie closer where the rows do, so a share is set against the stretch that it covers.
+    gaps = np.diff(places)
+    spans = np.append(gaps, 0) + np.append(0, gaps) if axis.part != "weekday" else 1
+    densities = np.array(axis.shares) / spans
 
     def draw(axes: Axes) -> None:
         axes.axhline(0, **GUIDE)
@@ -61,10 +65,8 @@ def _curve(effect: Effect, title: str) -> Chart:
         low, high = axes.get_ylim()
         axes.set_ylim(min(low, -_LEAST_REACH) - (high - low) / 10, max(high, _LEAST_REACH))
         rug = axes.twinx()
-        rug.vlines(
-            places[shown], 0, np.array(axis.shares)[shown], color=GREY, linewidth=2, alpha=0.6
-        )
-        rug.set_ylim(0, 5 * max(axis.shares or [0]) or 1)
+        rug.fill_between(places[shown], densities[shown], color=GREY, linewidth=0, alpha=0.35)
+        rug.set_ylim(0, 5 * densities[shown].max() or 1)
         rug.set_axis_off()
         if is_date:
             axes.xaxis.set_major_locator(locator := AutoDateLocator(maxticks=_MOST_TICKS + 1))  # type: ignore[no-untyped-call]
@@ -77,7 +79,7 @@ def _curve(effect: Effect, title: str) -> Chart:
         axes.set(xlabel=_name(axis), ylabel="Change in the score")
 
     cut = "" if shown.all() else " A few far values are cut off."
-    return chart(title, f"The grey bars are the training rows.{cut}", draw, _SIZE)
+    return chart(title, f"The grey shows how densely the training rows lie.{cut}", draw, _SIZE)
 
 
 def _places(axis: EffectAxis) -> Floats:
