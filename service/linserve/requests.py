@@ -318,4 +318,5 @@ def _from_json(name: str, text: str) -> Any:
     try:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
-        refuse_option(f'`{name}` is not valid JSON. Write it as {{"key": 0.9}}, or ["a", "b"].')
+        example = '["a", "b"]' if name == "interactions" else '{"key": 0.9}'
+        refuse_option(f"`{name}` is not valid JSON. Write it as in {example}.")

@@ -93,7 +93,8 @@ class SplitOptions(Record):
 
 class FeatureOptions(Record):
     features: list[str] | None = None
-    """Learn from these columns and no others, even if they look like IDs, dates or free text."""
+    """Learn from these columns and no others, even if they look like IDs or dates. Free text is
+    learnt as words."""
     ignore: list[str] | None = None
     """Columns to leave out."""
     categorical: list[str] | None = None

@@ -116,7 +116,8 @@ def with_own_headers(options: Options, layout: Layout) -> Options:
     changes: dict[str, Any] = {
         name: own(getattr(options, name) or ()) for name in ("splines", "dates")
     }
-    changes["text"] = [column.name for column in layout.columns if column.type == "text"]
+    texts = [column.name for column in layout.columns if column.type == "text"]
+    changes["text"] = own(options.text or ()) if options.flexible else texts
     changes["interactions"] = list(map(own, options.interactions or ()))
     changes["monotone"] = dict(
         zip(own(monotone := options.monotone or {}), monotone.values(), strict=True)

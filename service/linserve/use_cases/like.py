@@ -32,9 +32,19 @@ def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherite
         is_at_odds = _resolved(options, classes) and not _resolved(options | {name: value}, classes)
         if name not in options and (name == "kind" or not is_at_odds):
             options[name] = value
+    orders = {column.day_first for column in earlier.layout.columns} - {None}
+    if len(orders) == 1 and (options.get("flexible") or options.get("dates")):
+        options.setdefault("day_first", orders.pop())
+    # What a plain fit left out, a flexible one may learn.
+    is_wider = options.get("flexible") and not earlier.options.get("flexible")
+    own = {
+        k: role
+        for k, role in _roles(earlier, number).items()
+        if not (is_wider and role.type == "ignored")
+    }
     named = [name for option in _TYPE_LISTS for name in chosen.get(option, ())]
     named += [chosen["id_column"]] if "id_column" in chosen else []
-    inherited = Inherited(_roles(earlier, number), set(named), "target" not in stated)
+    inherited = Inherited(own, set(named), "target" not in stated)
     return TrainOptions.model_validate(options), inherited
 
 
@@ -84,6 +94,16 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
     if "features" in chosen and "features" not in stated:
         left_out = keys("ignore") | target
         merged["features"] = [n for n in chosen["features"] if header_key(n) not in left_out]
+    for option in {"splines", "monotone", "interactions"} & chosen.keys() - stated.keys():
+        ignored, own = keys("ignore"), chosen[option]
+        kept = [
+            one
+            for one in own
+            if ignored.isdisjoint(map(header_key, [one] if isinstance(one, str) else one))
+        ]
+        merged[option] = (
+            {name: own[name] for name in kept} if option == "monotone" else kept
+        ) or None
     for option in _TYPE_LISTS:
         if option not in chosen or (option in stated and not stated[option]):
             continue

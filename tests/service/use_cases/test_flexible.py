@@ -103,6 +103,12 @@ def test_dates_may_be_numbers(model, unit, start):
     )
 
 
+def test_a_date_in_another_unit_is_refused(model):
+    rows = ROWS[:200].assign(at=(ROWS["at"] - pd.Timestamp(0)) // pd.Timedelta(1, "ms"))
+    model.train(csv(rows), target="y", dates="at", folds=0)
+    problem(model.post("predict", csv(rows.assign(at=rows["at"] // 1_000))), 422, "invalid_date")
+
+
 def test_ambiguous_dates_are_refused_if_named_and_otherwise_left_out(model):
     rows = ROWS[ROWS["at"].dt.day < 13][:300]
     problem(model.post("train", csv(rows), target="y", dates="at"), 422, "ambiguous_date")
@@ -212,6 +218,9 @@ def test_a_table_of_text_learns_it_by_default(triage):
         y in [own["class"] for own in top] for y, top in zip(new["y"], scores["top"], strict=True)
     ]
     assert metrics["top_3_accuracy"] == pytest.approx(np.mean(is_in_top))
+    assert model.post("predict", csv(new), accept="text/csv", top=2).text.startswith(
+        "ticket_id,prediction,top_1,top_2,"
+    )
     assert [top[0]["class"] for top in scores["top"]] == scores["predictions"]
     assert scores["probabilities"] == model.score(csv(new))["probabilities"]
     assert (metrics["n_seen"], ok(model.post("metrics", csv(of_messages(400))))["n_seen"]) == (
@@ -246,3 +255,33 @@ def test_text_beside_other_columns_is_learnt_when_asked(server, model):
     assert types(model.train(csv(rows), like="live", folds=0))["body"] == "text"
     refused = model.post("train", csv(of_messages(300)), target="y", kind="lda")
     assert "`text`" in problem(refused, 422, "invalid_option")["detail"]
+
+
+def test_copies_of_a_text_do_not_flatter(model):
+    rows = of_messages(200).assign(y=np.random.default_rng(1).random(200) < 0.5)
+    version = model.train(csv(pd.concat([rows, rows]).drop(columns="ticket_id")), target="y")
+    assert (version["metrics"]["auc"] < 0.6, ("repeated_rows", None) in warned(version)) == (
+        True,
+        True,
+    )
+
+
+def test_rows_of_one_group_are_not_each_evidence(model):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(60, 3)), columns=list("abc")).assign(
+        patient_id=range(60)
+    )
+    people["y"] = 2 * people["a"] + rng.logistic(size=60) > 0
+    visits = pd.concat([people] * 20).assign(d=rng.normal(size=1_200))
+    assert ("flexible_would_help", None) not in warned(model.train(csv(visits), target="y"))
+    assert ("stayed_plain", None) in warned(
+        model.train(csv(visits), target="y", flexible=True, folds=0)
+    )
+
+
+def test_like_keeps_the_order_of_dates_and_lets_flexible_learn_more(model):
+    model.train(csv(ROWS[:400]), target="y", splines="spend", folds=0)
+    assert types(model.train(csv(ROWS[:400]), like=1, flexible=True))["at"] == "date"
+    ambiguous = csv(ROWS[ROWS["at"].dt.day < 13][:300])
+    version = model.train(ambiguous, like=2, ignore="spend")
+    assert (types(version)["at"], types(version)["spend"]) == ("date", "ignored")
