@@ -133,7 +133,8 @@ def test_a_remedy_is_worded_with_the_pages_own_controls(page, own_server):
     press(page, "button", "Train")
     expect(page.get_by_role("alert")).to_contain_text(
         "Correct the cell or leave it blank. To leave the column out, use “Columns to leave out”, "
-        "under “More options”. To learn the column as a category, use the command line."
+        "under “More options”. To read such cells as blanks, or to learn the column as a "
+        "category, use the command line."
     )
     page.get_by_text("More options", exact=True).click()
     page.get_by_label("Columns to leave out").select_option("Age")
