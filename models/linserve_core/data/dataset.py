@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol, Self, TypeVar
 
 from linserve_core.data.in_memory import MemoryDataset
-from linserve_core.data.splits import Splits
+from linserve_core.data.splits import Result, Splits
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Indices, Label
@@ -30,6 +30,10 @@ class Dataset(Protocol):
         """Whether the weights count independent observations, as standard errors assume."""
 
     @property
+    def is_private(self) -> bool:
+        """Whether only sums may be known of the rows, so that `sample` has none."""
+
+    @property
     def sample(self) -> MemoryDataset:
         """Rows to look at: all of them, or as many as memory allows, drawn at random."""
 
@@ -51,6 +55,9 @@ class Dataset(Protocol):
         """For the metrics: a holdout of that `share`, or else up to `n_folds` folds."""
 
     def tuning_splits(self, seed: int) -> Splits: ...
+
+    def map_folds(self, work: Callable[[Indices, Indices], Result], splits: Splits) -> list[Result]:
+        """Does the work for each fold: in turn, or where every statistic costs a wait, together."""
 
     def take(self, units: Indices, /) -> "Dataset":
         """To fit: without the classes that only the other units have."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from linserve_core.data.columns import Features
 from linserve_core.data.labels import Labels
-from linserve_core.data.splits import TUNING_FOLDS, Splits, holdout, k_folds
+from linserve_core.data.splits import TUNING_FOLDS, Result, Splits, holdout, k_folds
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.errors import LinserveError, counted
@@ -78,6 +79,10 @@ class MemoryDataset:
         return self.weights is not None
 
     @property
+    def is_private(self) -> bool:
+        return False
+
+    @property
     def sample(self) -> Self:
         return self
 
@@ -134,6 +139,9 @@ class MemoryDataset:
 
     def tuning_splits(self, seed: int) -> Splits:
         return k_folds(self, TUNING_FOLDS, seed)
+
+    def map_folds(self, work: Callable[[Indices, Indices], Result], splits: Splits) -> list[Result]:
+        return list(starmap(work, splits))
 
     def why_no_split(self) -> str:
         """Completes "Rows can't be set aside, because …"."""

@@ -7,15 +7,15 @@ buckets, and no row has to move.
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
-from itertools import compress
+from functools import cached_property, reduce
+from itertools import compress, starmap
 from typing import Generic, Protocol, Self
 
 import numpy as np
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels
-from linserve_core.data.splits import TUNING_FOLDS, Splits
+from linserve_core.data.splits import TUNING_FOLDS, Result, Splits
 from linserve_core.data.statistic import Statistic, Total
 from linserve_core.data.totals import ColumnTotals
 from linserve_core.records import Floats, Indices, Label, Mask
@@ -29,18 +29,34 @@ Step = Callable[[MemoryDataset], MemoryDataset]
 
 
 @dataclass(frozen=True)
+class View:
+    """How one fit sees the parts: with only some of the classes, and maybe a weight for each."""
+
+    has_class: Mask
+    class_weights: Floats | None = None
+
+    def __call__(self, part: MemoryDataset) -> MemoryDataset:
+        if not self.has_class.all():
+            indices = np.cumsum(self.has_class, dtype=np.int32) - 1
+            classes = list(compress(part.classes, self.has_class))
+            part = replace(part, labels=Labels(classes, indices[part.labels.codes]))
+        return part if self.class_weights is None else part.with_class_weights(self.class_weights)
+
+
+@dataclass(frozen=True)
 class Request(Generic[Total]):
     """What is sent to where the parts lie: how to prepare each, and what to work out from it."""
 
     steps: Sequence[Step]
     statistic: Statistic[MemoryDataset, Total]
     buckets: Collection[int]
+    view: View | None = None
 
     def answer(self, part: MemoryDataset) -> Total | None:
         for step in self.steps:
             if not len(part := step(part)):
                 return None
-        return self.statistic.of(part)
+        return self.statistic.of(self.view(part) if self.view else part)
 
 
 class Parts(Protocol):
@@ -51,7 +67,9 @@ class Parts(Protocol):
 
 
 @dataclass(frozen=True)
-class _Summary:
+class Summary:
+    """What is known of a bucket without reading it again."""
+
     class_counts: Indices
     class_totals: Floats
     columns: ColumnTotals
@@ -70,13 +88,13 @@ class _Summary:
         )
 
 
-class _Survey(Statistic[MemoryDataset, _Summary]):
+class _Survey(Statistic[MemoryDataset, Summary]):
     share_sampled: float
 
-    def of(self, part: MemoryDataset) -> _Summary:
+    def of(self, part: MemoryDataset) -> Summary:
         sample = part.subset(part.drawn(np.full(len(part), self.share_sampled)))
         totals = part.labels.counts, part.class_totals, part.column_totals()
-        return _Summary(*totals, part.is_weighted, part.is_counted, [sample])
+        return Summary(*totals, part.is_weighted, part.is_counted, [sample])
 
 
 @dataclass(frozen=True)
@@ -87,7 +105,7 @@ class PartitionedDataset:
     steps: Sequence[Step]
     all_classes: list[Label]
     n_folds: int
-    summaries: Mapping[int, _Summary]
+    summaries: Mapping[int, Summary]
     has_class: Mask
     """Which of `all_classes` are its `classes`."""
     class_weights: Floats | None = None
@@ -133,9 +151,13 @@ class PartitionedDataset:
     def is_counted(self) -> bool:
         return self._summary.is_counted
 
+    @property
+    def is_private(self) -> bool:
+        return False
+
     @cached_property
     def sample(self) -> MemoryDataset:
-        return self._as_seen(MemoryDataset.joined(self._summary.samples))
+        return self._view(MemoryDataset.joined(self._summary.samples))
 
     def column_totals(self) -> ColumnTotals:
         return self._summary.columns
@@ -145,7 +167,7 @@ class PartitionedDataset:
         return None
 
     def aggregate(self, statistic: Statistic[MemoryDataset, Total]) -> Total:
-        request = Request([*self.steps, self._as_seen], statistic, set(self.summaries))
+        request = Request(self.steps, statistic, set(self.summaries), self._view)
         total = self.parts.sum(request)
         assert total is not None
         return total
@@ -166,6 +188,9 @@ class PartitionedDataset:
     def tuning_splits(self, seed: int) -> Splits:
         folds = np.array(list(self.summaries)) % TUNING_FOLDS
         return self._usable(folds, np.unique(folds).tolist())
+
+    def map_folds(self, work: Callable[[Indices, Indices], Result], splits: Splits) -> list[Result]:
+        return list(starmap(work, splits))
 
     def take(self, units: Indices) -> "PartitionedDataset":
         some = self.subset(units)
@@ -188,18 +213,9 @@ class PartitionedDataset:
         return splits.usable(lambda units: len(self.take(units).classes) > 1)
 
     @cached_property
-    def _summary(self) -> _Summary:
+    def _summary(self) -> Summary:
         return reduce(operator.add, self.summaries.values())
 
-    @cached_property
-    def _as_seen(self) -> Callable[[MemoryDataset], MemoryDataset]:
-        indices = np.cumsum(self.has_class, dtype=np.int32) - 1
-        return partial(_as_seen, self.classes, indices, self.class_weights)
-
-
-def _as_seen(
-    classes: list[Label], indices: Indices, by_class: Floats | None, part: MemoryDataset
-) -> MemoryDataset:
-    if len(classes) < len(indices):
-        part = replace(part, labels=Labels(classes, indices[part.labels.codes]))
-    return part if by_class is None else part.with_class_weights(by_class)
+    @property
+    def _view(self) -> View:
+        return View(self.has_class, self.class_weights)

@@ -6,12 +6,14 @@ release.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
 from linserve_core.data.labels import Labels
 from linserve_core.records import Floats, Indices
+
+Result = TypeVar("Result")
 
 TUNING_FOLDS = 5
 _NEVER_SET_ASIDE = -1
@@ -98,6 +100,12 @@ def holdout(dataset: Splittable, share: float, seed: int) -> Splits:
         count = min(max(round(share * len(members)), 1), len(members) - 1)
         folds[random.permutation(members)[:count]] = 0
     return _usable(dataset, folds[units], 1)
+
+
+def dealt_folds(dataset: Splittable, n_folds: int, seed: int) -> Indices:
+    """Each row's fold, for rows that are only a part of those to fit, and may be of one class."""
+    units, strata = _units(dataset)
+    return _stratified_folds(strata, n_folds, seed)[units]
 
 
 def _units(dataset: Splittable) -> tuple[Indices, Indices]:

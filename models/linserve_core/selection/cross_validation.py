@@ -28,7 +28,11 @@ def cross_validate(
 
     Metrics, penalties, calibration and thresholds all come from here, wherever the rows lie.
     """
-    return [judge(fit(dataset.take(fitted)), dataset.subset(held)) for fitted, held in splits]
+
+    def of_fold(fitted: Indices, held: Indices) -> Result:
+        return judge(fit(dataset.take(fitted)), dataset.subset(held))
+
+    return dataset.map_folds(of_fold, splits)
 
 
 @dataclass(frozen=True)
@@ -58,7 +62,7 @@ class _OfScoredRows(Statistic[MemoryDataset, list[Result]]):
         return part if self.rates is None else part.subsample(self.rates[part.labels.codes])
 
 
-class _Predictions(_OfScoredRows[Outcomes]):
+class Predictions(_OfScoredRows[Outcomes]):
     def of(self, part: MemoryDataset) -> list[Outcomes]:
         return [Outcomes.of_model(self.model, self.scored(part), "training")]
 
@@ -73,7 +77,7 @@ class _LogOdds(_OfScoredRows[Scores]):
 
 def outcomes_of(model: Model, dataset: Dataset, rates: Floats | None) -> Outcomes:
     """Of the rows that `Dataset.scoring_rates` draws, which stand for them all."""
-    outcomes = Outcomes.joined(dataset.aggregate(_Predictions(model, rates)))
+    outcomes = Outcomes.joined(dataset.aggregate(Predictions(model, rates)))
     return outcomes if rates is None else outcomes.with_class_totals(dataset.class_totals)
 
 

@@ -30,7 +30,7 @@ _ROUNDING = 1e-14
 
 
 def has_many_rows(design: Design) -> bool:
-    return design.n_rows >= _FEWEST_ROWS and not design.earlier
+    return design.n_rows >= _FEWEST_ROWS and not (design.earlier or design.rows.is_private)
 
 
 def is_worth_sampling(objective: Objective) -> bool:

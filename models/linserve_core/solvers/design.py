@@ -27,7 +27,9 @@ _ALREADY_BALANCED = Notice(
 )
 
 
-class _Encoded(Statistic[MemoryDataset, Floats]):
+class Encoded(Statistic[MemoryDataset, Floats]):
+    """A statistic of the terms that an encoder makes of the rows."""
+
     encoder: Encoder
     is_unscaled: bool
     statistic: Statistic[Blocks, Floats]
@@ -59,7 +61,7 @@ class Design:
     def sum(self, statistic: Statistic[Blocks, Floats]) -> Floats:
         if self._held:
             return statistic.of(self._held)
-        return self.rows.aggregate(_Encoded(self.encoder, self.is_unscaled, statistic))
+        return self.rows.aggregate(Encoded(self.encoder, self.is_unscaled, statistic))
 
     def batches(self, order: Indices, size: int) -> Iterator[Block]:
         """Rows in memory, in this order, `size` at a time."""

@@ -16,7 +16,7 @@ _RUNAWAY_STEP = 0.1
 _RUNAWAY_SHARE = 1e-3
 
 
-class _Gains(AtWeights, BlockSum):
+class Gains(AtWeights, BlockSum):
     """What a Newton step gains on all the rows, and on those that it moves far."""
 
     step: Floats
@@ -33,7 +33,7 @@ def runs_away(objective: Objective, minimum: Minimum) -> bool:
     if step.shape[1] > 1:
         step -= step.mean(axis=1, keepdims=True)
     weights = objective.as_weights(minimum.point)
-    gain, gain_of_runaways = objective.design.sum(_Gains(objective.loss, weights, step))
+    gain, gain_of_runaways = objective.design.sum(Gains(objective.loss, weights, step))
     # A row that is far out moves a long way at any step, but has nothing to gain from it.
     return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
 

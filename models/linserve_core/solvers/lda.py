@@ -103,7 +103,7 @@ def _observations(design: Design) -> float:
     return max(design.total_weight, design.n_rows)
 
 
-class _FourthPowers(BlockSum):
+class FourthPowers(BlockSum):
     """Of the rows' distances from their class's mean."""
 
     means: Floats
@@ -122,7 +122,7 @@ class _FourthPowers(BlockSum):
 
 def _ledoit_wolf(design: Design, means: Floats, scatter: Floats, sizes: Floats) -> float:
     """The intensity of Ledoit and Wolf (2004), for the rows centred on their class's mean."""
-    fourth_powers = float(design.sum(_FourthPowers(means, design.encoder.is_dense, sizes)))
+    fourth_powers = float(design.sum(FourthPowers(means, design.encoder.is_dense, sizes)))
     sample = scatter / design.total_weight
     squared_norm = np.vdot(sample, sample)
     distance_to_target = squared_norm - np.trace(sample) ** 2 / max(len(sample), 1)

@@ -13,14 +13,18 @@ from linserve_core.solvers.sufficient_statistics import Moments
 _LEAST_LEFT = 1e-5
 
 
-class _ClassSums(BlockSum):
+class ClassSums(BlockSum):
+    """Terms × classes."""
+
     n_classes: int
 
     def of_block(self, block: Block) -> Floats:
         return block.matrix.transposed_times(block.weighted(np.eye(self.n_classes)[block.classes]))
 
 
-class _Scatter(GramSum):
+class Scatter(GramSum):
+    """About each class's mean."""
+
     means: Floats
 
     def operands(self, block: Block) -> tuple[Matrix, Floats | None]:
@@ -67,8 +71,8 @@ def _in_one_pass(design: Design) -> Moments | None:
 
 def _in_two_passes(design: Design) -> Moments:
     totals = design.rows.class_totals
-    means = (design.sum(_ClassSums(len(totals))) / np.where(totals, totals, 1)).T
+    means = (design.sum(ClassSums(len(totals))) / np.where(totals, totals, 1)).T
     # The sparse terms were not centred.
-    scatter, sparse = design.sum(_Scatter(means)), ~design.encoder.is_dense
+    scatter, sparse = design.sum(Scatter(means)), ~design.encoder.is_dense
     scatter[np.ix_(sparse, sparse)] -= (means[:, sparse].T * totals) @ means[:, sparse]
     return Moments(totals, means, scatter)

@@ -84,7 +84,10 @@ class Objective:
         has_cheaper_products = (least_l2 >= _WELL_CONDITIONED_L2 and not penalty.l1) and (
             start.size > max(design.n_rows, _FEW_WEIGHTS) or self._n_scores > _FEW_SCORES
         )
-        self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN or has_cheaper_products
+        # From private rows, each would cost a round of messages.
+        self.is_wide = start.size > MAX_WEIGHTS_FOR_HESSIAN or (
+            has_cheaper_products and not design.rows.is_private
+        )
 
     def roughly_on(self, design: Design) -> "Objective":
         """The same on other rows, with a Hessian in single precision."""

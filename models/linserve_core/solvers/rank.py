@@ -46,7 +46,9 @@ def check_full_matrix(design: Design, what: str) -> None:
     )
 
 
-class _Products(GramSum):
+class TermProducts(GramSum):
+    """Xᵀ·X of some terms."""
+
     terms: Mask
 
     def operands(self, block: Block) -> tuple[Matrix, None]:
@@ -60,13 +62,13 @@ def _independent_terms(design: Design, summed: Mask, candidates: Mask) -> Mask:
     sample, few = design.rows.sample, _FEW_ROWS + _ROWS_PER_TERM * size
     if len(design.rows) > _ROWS_PER_TERM * few and len(sample) >= few and not design.earlier:
         some = np.arange(0, len(sample), len(sample) // few)
-        gram = _Products(summed).of(Blocks(design.encoder, sample.subset(some)))
+        gram = TermProducts(summed).of(Blocks(design.encoder, sample.subset(some)))
         # Beside a far row that these lack, what tells two columns apart may be lost in rounding.
         squares = gram.diagonal()[wanted & design.encoder.has_role("amount")[summed]]
         is_typical = (squares > _LEAST_SPREAD * len(some)).all()
         if is_typical and (_independent(gram, wanted, len(some)) == wanted).all():
             return independent
-    gram = design.sum(_Products(summed))
+    gram = design.sum(TermProducts(summed))
     if design.earlier:
         gram += design.earlier.products()[np.ix_(summed, summed)]
     independent[summed] = _independent(gram, wanted, design.n_rows)

@@ -164,7 +164,7 @@ def test_what_is_sent_to_the_rows_is_a_named_statistic_of_plain_values(here, mon
     monkeypatch.setattr(Spill, "sum", pickled)
     for options in [{"firth": True}, {"kind": "lda", "shrinkage": "auto", "threshold": "f1"}]:
         here.train(source="uneven", folds=0, **options)
-    assert {"LossAndGradient", "Hessian", "_Pull", "_Scatter", "_LogOdds"} <= names
+    assert {"LossAndGradient", "Hessian", "_Pull", "Scatter", "_LogOdds"} <= names
 
 
 def test_a_sources_version_is_like_any_other(model, rows):
