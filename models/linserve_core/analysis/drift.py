@@ -1,13 +1,18 @@
 """The population stability index: how far rows have moved from the training rows."""
 
 import math
+from statistics import NormalDist
 from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from linserve_core.data.columns import Features
+from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.statistic import Statistic
 from linserve_core.features.categorical import CategoryEncoding
+from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
 from linserve_core.records import Array, Floats, Indices, Label, Record
 
@@ -98,6 +103,34 @@ def profile(model: Model, features: Features, weights: Floats | None) -> Profile
     )
 
 
+class BinCounts(Statistic[MemoryDataset, Floats]):
+    """Numbers × bins, as a `Histogram` has them, from a row of edges for each number."""
+
+    edges: Floats
+
+    def of(self, part: MemoryDataset) -> Floats:
+        columns = zip(self.edges, part.features.numbers.T, strict=True)
+        counts = [np.bincount(_bins(own, values), None, len(own) + 2) for own, values in columns]
+        return np.array(counts, dtype=np.float64)
+
+
+def private_profile(model: Model, rows: Dataset, outcomes: Outcomes) -> Profile:
+    """For rows whose tenths are not known, since only sums are. Those of a bell curve stand in."""
+    tenths = np.array([NormalDist().inv_cdf(tenth / _BINS) for tenth in range(1, _BINS)])
+    # A constant gets a bin of its own.
+    edges = [n.mean + (n.scale or 1e-6 * (abs(n.mean) + 1)) * tenths for n in model.encoder.numbers]
+    counts = rows.aggregate(BinCounts(np.array(edges))) if edges else ()
+    scores = outcomes.probabilities[:: len(outcomes) // _ROWS_PROFILED + 1]
+    return Profile(
+        n_rows=min(len(outcomes), _ROWS_PROFILED),
+        numbers=[
+            Histogram(edges=own, shares=count / len(rows))
+            for own, count in zip(edges, counts, strict=True)
+        ],
+        scores=[Histogram.of(scores[:, index], None) for index in _scored_classes(model)],
+    )
+
+
 def grown_profile(
     then: Profile, share: float, model: Model, features: Features, weights: Floats | None
 ) -> Profile:
@@ -180,8 +213,12 @@ def _observations(features: Features, weights: Floats | None) -> float:
 
 
 def _scores(model: Model, features: Features) -> Floats:
-    probabilities, index = model.predict_proba(features), model.positive_index
-    return probabilities if index is None else probabilities[:, [index]]
+    return model.predict_proba(features)[:, _scored_classes(model)]
+
+
+def _scored_classes(model: Model) -> list[int]:
+    index = model.positive_index
+    return list(range(len(model.classes))) if index is None else [index]
 
 
 def _bins(edges: Floats, values: Floats) -> Indices:

@@ -172,7 +172,7 @@ class PartitionedDataset:
         assert total is not None
         return total
 
-    def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> "PartitionedDataset":
+    def mapped(self, change: Callable[[MemoryDataset], MemoryDataset]) -> Self:
         shape = len(self), self.sample.features.width
         steps = [*self.steps, change]
         return self.survey(self.parts, steps, self.all_classes, self.n_folds, self.summaries, shape)

@@ -47,8 +47,7 @@ def measure(
     effects = intervals.design_effects(outcomes)
     auc_interval = intervals.auc_interval(outcomes, scores)
     figures = _from_confusion(confusion, classes, positive, ranking, effects, auc_interval)
-    probabilities = outcomes.probabilities
-    squared_errors = np.vecdot(probabilities, probabilities) - 2 * outcomes.of_actual + 1
+    log_loss, squared_error, in_top_3 = (outcomes.sums / outcomes.weights.sum()).tolist()
     return Metrics(
         **figures,
         evaluated_on=outcomes.evaluated_on,
@@ -59,24 +58,14 @@ def measure(
         positive=outcomes.positive,
         threshold=threshold,
         baseline_accuracy=confusion.sum(axis=1).max() / confusion.sum(),
-        log_loss=outcomes.mean(outcomes.log_losses),
-        brier=max(outcomes.mean(squared_errors), 0) / (1 if positive is None else 2),
-        top_3_accuracy=_top_accuracy(outcomes, 3) if len(classes) > 3 else None,
+        log_loss=log_loss,
+        brier=max(squared_error, 0) / (1 if positive is None else 2),
+        top_3_accuracy=min(in_top_3, 1) if len(classes) > 3 else None,
         ks=scores.ks,
         expected_calibration_error=scores.calibration_error,
         curves=scores.curves,
         warnings=[*notices, *_caveats(outcomes, scores), *_never_predicted(classes, confusion)],
     )
-
-
-def _top_accuracy(outcomes: Outcomes, top: int) -> float:
-    """A tie counts by the chance that the row's class would be drawn."""
-    actual = outcomes.of_actual[:, None]
-    n_ahead, n_tied = (
-        (outcomes.probabilities > actual).sum(1),
-        (outcomes.probabilities == actual).sum(1),
-    )
-    return min(outcomes.mean(np.clip((top - n_ahead) / n_tied, 0, 1)), 1)
 
 
 def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:

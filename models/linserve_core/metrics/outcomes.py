@@ -32,6 +32,8 @@ class Outcomes:
     groups: Indices | None = None
     fold_sizes: Sequence[int] = ()
     """The rows come fold after fold."""
+    real_sums: Floats | None = None
+    """If these rows only stand in for others, the `sums` of those."""
 
     @classmethod
     def of_model(cls, model: Model, dataset: MemoryDataset, evaluated_on: EvaluatedOn) -> Self:
@@ -65,6 +67,7 @@ class Outcomes:
             rows=np.concatenate([part.rows for part in parts]),
             given_weights=np.concatenate([part.weights for part in parts]) if is_weighted else None,
             groups=joined_if_any([part.groups for part in parts]),
+            real_sums=None if parts[0].real_sums is None else np.sum([p.sums for p in parts], 0),
         )
 
     def __len__(self) -> int:
@@ -120,6 +123,23 @@ class Outcomes:
     @property
     def log_losses(self) -> Floats:
         return -np.log(np.maximum(self.of_actual, _LEAST_PROBABILITY))
+
+    @property
+    def sums(self) -> Floats:
+        """Of the rows' log losses, their squared errors, and whether theirs is in the top three."""
+        if self.real_sums is not None:
+            return self.real_sums
+        squared_errors = np.vecdot(self.probabilities, self.probabilities) - 2 * self.of_actual + 1
+        of_rows = self.log_losses, squared_errors, self._in_top(3)
+        return np.array([np.sum(self.weights * values) for values in of_rows])
+
+    def _in_top(self, top: int) -> Floats:
+        """A tie counts by the chance that the row's class would be drawn."""
+        if len(self.classes) <= top:
+            return np.ones(len(self))
+        n_ahead = (self.probabilities > self.of_actual[:, None]).sum(axis=1)
+        n_tied = (self.probabilities == self.of_actual[:, None]).sum(axis=1)
+        return np.clip((top - n_ahead) / n_tied, 0, 1)
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self.weights))
