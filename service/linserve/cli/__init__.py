@@ -39,10 +39,11 @@ def serve(host: str, port: int, workers: int) -> None:
 @linserve.command()
 def key() -> None:
     """Print the admin key."""
-    from linserve.cli import admin_key, server
+    from linserve.cli import server
+    from linserve.key_files import ADMIN_KEY, stored_key
 
     with server.configured() as settings:
-        print(settings.admin_key or admin_key.stored_key(settings.data_dir))
+        print(settings.admin_key or stored_key(settings.data_dir / ADMIN_KEY))
 
 
 def main() -> None:

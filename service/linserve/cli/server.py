@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from linserve.api.access import is_loopback
-from linserve.cli.admin_key import ensure_key, key_path
+from linserve.key_files import ADMIN_KEY, ensure_key
 from linserve.logs import LIBRARY_LOGGING, log
 from linserve.registry.database import Database
 from linserve.settings import Settings
@@ -40,10 +40,10 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
     database.close()
     log(f"Models are stored in {database.place}")
     if needs_generated_key:
-        os.environ["LINSERVE_ADMIN_KEY"] = ensure_key(settings.data_dir)
+        os.environ["LINSERVE_ADMIN_KEY"] = ensure_key(settings.data_dir / ADMIN_KEY)
         log(
             f"Calls need a key, as 'Authorization: Bearer KEY'. One is kept in "
-            f"{key_path(settings.data_dir)}. To read it, run `linserve key`, or with Compose, "
+            f"{settings.data_dir / ADMIN_KEY}. To read it, run `linserve key`, or with Compose, "
             "`docker compose exec linserve linserve key`."
         )
     elif settings.admin_key:
