@@ -1,0 +1,1 @@
+"""Training on the rows of several sites, of which only totals over them all are ever seen."""
