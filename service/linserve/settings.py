@@ -1,6 +1,7 @@
 """Settings, read from the environment."""
 
 import os
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -33,6 +34,7 @@ class Settings(BaseSettings):
     metrics_key: Secret = None
     source_root: Secret = None
     dask_address: str | None = None
+    federation: Path | None = None
     max_body_mb: Megabytes = 256
     cache_mb: Megabytes = 256
     trainers: Annotated[int, Field(ge=1)] = 2
@@ -46,7 +48,7 @@ class Settings(BaseSettings):
         stripped = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
         return {name: value for name, value in stripped.items() if value != ""}
 
-    @field_validator("data_dir", "source_root")
+    @field_validator("data_dir", "source_root", "federation")
     @classmethod
     def _absolute(cls, path: Any) -> Any:
         is_local = path and "://" not in str(path)
@@ -68,3 +70,12 @@ class Settings(BaseSettings):
     @property
     def keys(self) -> list[str]:
         return [key for key in (self.admin_key, self.predict_key, self.metrics_key) if key]
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host's name or address means this machine."""
+    try:
+        address = ip_address(host)
+    except ValueError:
+        return host.lower() == "localhost"
+    return (getattr(address, "ipv4_mapped", None) or address).is_loopback

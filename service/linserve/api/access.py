@@ -7,7 +7,6 @@ import hashlib
 import hmac
 import re
 from functools import lru_cache
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -15,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.api.web_page import WEB_PATH
-from linserve.settings import Settings
+from linserve.settings import Settings, is_loopback
 from linserve_core.errors import LinserveError, Remedy
 
 ASSETS_PATH = "/static"
@@ -30,6 +29,8 @@ _OPEN_PATHS = {
     "/openapi.json",
     "/v2/health/live",
     "/v2/health/ready",
+    # Its messages are signed.
+    "/federation",
 }
 _OPEN_FOLDERS = f"{ASSETS_PATH}/", f"{WEB_PATH}/"
 _SCORING_PATH = re.compile(r"/models/[^/]+/(predict|predict_proba|explain|transform)|/v2(/.*)?")
@@ -86,15 +87,6 @@ class AccessControl:
         sent = _digest(key.strip().encode("latin-1"))
         roles = [role for role, own in self._digests.items() if hmac.compare_digest(sent, own)]
         return roles[0] if roles and scheme.lower() == "bearer" else None
-
-
-def is_loopback(host: str) -> bool:
-    """Whether a host's name or address means this machine."""
-    try:
-        address = ip_address(host)
-    except ValueError:
-        return host.lower() == "localhost"
-    return (getattr(address, "ipv4_mapped", None) or address).is_loopback
 
 
 @lru_cache(maxsize=64)

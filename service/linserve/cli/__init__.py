@@ -46,6 +46,16 @@ def key() -> None:
         print(settings.admin_key or stored_key(settings.data_dir / ADMIN_KEY))
 
 
+@linserve.command()
+def site_key() -> None:
+    """Print this server's public key for a federation, making it if there is none."""
+    from linserve.cli import server
+    from linserve.federation import members, protocol
+
+    with server.configured() as settings:
+        print(protocol.public_key(members.identity(settings)))
+
+
 def main() -> None:
     # A server loads no client.
     if sys.argv[1:2] != ["serve"]:

@@ -8,11 +8,10 @@ from contextlib import contextmanager
 
 import uvicorn
 
-from linserve.api.access import is_loopback
 from linserve.key_files import ADMIN_KEY, ensure_key
 from linserve.logs import LIBRARY_LOGGING, log
 from linserve.registry.database import Database
-from linserve.settings import Settings
+from linserve.settings import Settings, is_loopback
 from linserve_core.errors import LinserveError
 
 _COUNTS_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -34,6 +33,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
         raise LinserveError(
             "invalid_setting", "Set LINSERVE_ADMIN_KEY: replicas would each generate their own."
         )
+    if settings.federation:
+        _check_federation(settings)
     # Opened here first so that a bad database is one line, not a traceback from each worker.
     database = Database(settings)
     database.migrate()
@@ -67,6 +68,17 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             ws="none",
             server_header=False,
         )
+
+
+def _check_federation(settings: Settings) -> None:
+    from linserve.federation.members import Membership, read_federation
+
+    read_federation(settings)
+    try:
+        log(f"This server is the site {Membership.of(settings).name!r} of a federation.")
+    except LinserveError as error:
+        # The file is read for each request, so the key can be added without a restart.
+        log(error.cause, "warning")
 
 
 @contextmanager
