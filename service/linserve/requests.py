@@ -1,5 +1,6 @@
 """A request's options and rows, from its query string and its body."""
 
+import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -43,11 +44,13 @@ from linserve_core.records import OPTIONAL, Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
+ColumnTypes = dict[str, Literal["number"] | Annotated[list[Label], Field(min_length=1)]]
 ReadTable = Callable[[ReadOptions, Expected], Table]
 Query = Sequence[tuple[str, str]]
 
 # Options that say nothing of the model, and so pass to no other version.
-OF_ONE_REQUEST = {"like", "source", "promote", "promote_by"}
+OF_ONE_REQUEST = {"like", "source", "federated", "sites", "schema", "promote", "promote_by"}
+_IN_PLACE_OF_ROWS = "source", "federated"
 
 # Of UTF-8 and UTF-16, which are then detected. That of UTF-32 starts alike.
 _BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
@@ -112,13 +115,24 @@ class SourceOption(Record):
     the server's LINSERVE_SOURCE_ROOT."""
 
 
+class FederationOptions(Record):
+    federated: Annotated[str, Field(min_length=1)] | None = OPTIONAL
+    """In place of rows: a share of the server's LINSERVE_FEDERATION. Its sites fit one model
+    together, and no row leaves its site."""
+    sites: list[str] | None = OPTIONAL
+    """With `federated`, the sites that take part. Default: the share's, in this server's file."""
+    column_types: ColumnTypes | None = Field(None, alias="schema", exclude_if=operator.not_)
+    """With `federated`, the columns to learn from and the target: each `number`, or the list of
+    its levels, as in {"age": "number", "sex": ["f", "m"], "relapse": ["no", "yes"]}."""
+
+
 class LikeOption(Record):
     like: Literal["live"] | VersionNumber | None = OPTIONAL
     """Start from the options and column types of the live version, or of the one with this number.
     Other options override those, and lists of columns add to them."""
 
 
-class TrainOptions(SourceOption, PromoteOptions, LearnOptions, LikeOption):
+class TrainOptions(FederationOptions, SourceOption, PromoteOptions, LearnOptions, LikeOption):
     """The options of training."""
 
 
@@ -215,7 +229,7 @@ def read_upload(upload: Upload[RowOptions], expected: Expected) -> tuple[RowOpti
 def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     """The options, and what reads the rows, given options and columns that they should have."""
     options, schema = upload.options, type(upload.options)
-    body = upload.body or (b"{}" if getattr(options, "source", None) else b"")
+    body = upload.body or (b"{}" if _in_place_of_rows(options) else b"")
     format = detect_format(body, upload.media_type if upload.body else "", upload.filename)
     if format != "json":
         _refuse_rows_beside_source(options)
@@ -225,8 +239,8 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     document = parse_document(body)
     known = [*TABLE_KEYS, *option_names(schema)]
     unknown = [key for key in document if key not in known]
-    is_for_source = "source" in document or getattr(options, "source", None)
-    if not is_for_source and "rows" not in document and unknown:
+    needs_no_rows = document.keys() & _IN_PLACE_OF_ROWS or _in_place_of_rows(options)
+    if not needs_no_rows and "rows" not in document and unknown:
         raise LinserveError(
             "unknown_option",
             f"The body has {quote(unknown[0])} and no `rows`.{did_you_mean(unknown[0], known)} "
@@ -274,8 +288,12 @@ def _read_file(
 
 
 def _refuse_rows_beside_source(options: Record) -> None:
-    if getattr(options, "source", None):
-        refuse_option("`source` takes the place of rows, so send one or the other.")
+    if name := _in_place_of_rows(options):
+        refuse_option(f"`{name}` takes the place of rows, so send one or the other.")
+
+
+def _in_place_of_rows(options: Record) -> str | None:
+    return next((name for name in _IN_PLACE_OF_ROWS if getattr(options, name, None)), None)
 
 
 @cache

@@ -15,6 +15,7 @@ import pytest
 from linserve.cli import main
 from linserve.cli.remedies import flag
 from linserve.requests import TrainOptions
+from linserve_core.options import option_names
 from tests.calls import ok
 from tests.datasets import ROOT
 from tests.servers import LINSERVE, free_port
@@ -102,7 +103,7 @@ def test_a_source_takes_flags_of_every_type(run, model, source_root):
 
 def test_every_option_is_a_flag_with_its_description(run):
     shown = " ".join(run("train", "--help").split())
-    assert [name for name in TrainOptions.model_fields if f"{flag(name)} " not in shown] == []
+    assert [name for name in option_names(TrainOptions) if f"{flag(name)} " not in shown] == []
     assert "--promote [true|false|if_better] Whether the new version goes live." in shown
     assert "Columns to leave out. Repeat it for more." in shown
 
