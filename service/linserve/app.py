@@ -15,6 +15,7 @@ from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 
 from linserve.api import (
+    federation_routes,
     file_routes,
     health_routes,
     job_routes,
@@ -59,14 +60,18 @@ def create_app(settings: Settings) -> FastAPI:
     trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
     trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
+    answerers = Pool(settings, settings.trainers, "linserve.federation.site")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         warming = asyncio.create_task(catalog.keep_warm())
+        sweeping = asyncio.create_task(federation_routes.keep_swept(settings))
         yield
         warming.cancel()
+        sweeping.cancel()
         await trainer.drain()
         renderers.close()
+        answerers.close()
         database.close()
 
     app = FastAPIOffline(
@@ -82,7 +87,14 @@ def create_app(settings: Settings) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state["services"] = Services(
-        settings, database, catalog, trainer, renderers, monitor, Predictor([monitor.count_rows])
+        settings,
+        database,
+        catalog,
+        trainer,
+        renderers,
+        answerers,
+        monitor,
+        Predictor([monitor.count_rows]),
     )
     # In the order in which the page's examples can be run.
     routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]
@@ -93,6 +105,7 @@ def create_app(settings: Settings) -> FastAPI:
             routes.router, dependencies=keyed, responses={} if routes is v2_routes else PROBLEMS
         )
     app.include_router(web_page.router)
+    app.include_router(federation_routes.router)
     hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
     candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
     app.add_middleware(

@@ -36,6 +36,7 @@ _STATUSES = {
     "out_of_memory": 503,
     "source_unavailable": 503,
     "cluster_unavailable": 503,
+    "site_unavailable": 503,
     "storage_full": 507,
 }
 

@@ -33,9 +33,9 @@ class Body:
     limit nor the remedy.
     """
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, max_mb: float | None = None) -> None:
         self._receive = request.receive
-        self._max_mb = services(request).settings.max_body_mb
+        self._max_mb = max_mb or services(request).settings.max_body_mb
         self.most_bytes = self._allowance = int(self._max_mb * 2**20)
         self._coding = header(request.scope, b"content-encoding").lower()
         self._has_more, self._has_stalled = True, False

@@ -40,6 +40,8 @@ class Services:
     trainer: Trainer
     renderers: Pool
     """For reports and ONNX, which must not wait behind trainings."""
+    answerers: Pool
+    """For a site's sums, which a training on this very server may be waiting for."""
     monitor: Monitor
     predictor: Predictor
 

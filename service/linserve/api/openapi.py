@@ -32,7 +32,7 @@ _PROBLEM = {PROBLEM_JSON: {"schema": {"$ref": "#/components/schemas/Problem"}}}
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"description": "Refused; `detail` says why and what to do.", "content": _PROBLEM},
     "503": {
-        "description": "The database, a training process, a source or the cluster failed.",
+        "description": "The database, a training process, a source, the cluster or a site failed.",
         "content": _PROBLEM,
     },
     "507": {"description": "The database's disk is full.", "content": _PROBLEM},
