@@ -46,8 +46,8 @@ def free_port():
 
 
 @contextmanager
-def running(data_dir, *arguments, **settings):
-    port = free_port()
+def running(data_dir, *arguments, port=None, **settings):
+    port = port or free_port()
     url, log = f"http://127.0.0.1:{port}", data_dir.with_name(f"{data_dir.name}-{port}.log")
     with log.open("wb") as output:
         process = subprocess.Popen(

@@ -34,9 +34,11 @@ commands.command_class = ApiCommand
 
 @commands.command(params=[_NAME, _ANY_FILE, _JSON], options="TrainOptions")
 def train(client: Client, name: str, file: str | None, as_json: bool, **options: Any) -> None:
-    """Train a new version from a file, or from a --source."""
-    if file is None and "source" not in options:
-        fail(USAGE, "Name the FILE to train from, or a --source on the server.")
+    """Train a new version from a file, a --source or a --federated share."""
+    if file is None and not options.keys() & {"source", "federated"}:
+        fail(
+            USAGE, "Name the FILE to train from, a --source on the server, or a --federated share."
+        )
     with terminal.progress("Training") as progress:
         version = client.train(name, _rows(file), progress=progress, **options)
     _show(version, display.new_version, as_json)

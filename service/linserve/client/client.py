@@ -73,7 +73,7 @@ class Client:
 
         Args:
             name: The model's name.
-            rows: The labelled rows. None if the option `source` names a file on the server.
+            rows: The labelled rows. None with the option `source` or `federated`.
             progress: Called with the share that is done.
             **options: `target` names the column of labels, or `labels` gives one for each row.
                 Others include `kind`, `l2`, `ignore`, `folds` and `promote`.

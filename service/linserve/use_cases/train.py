@@ -17,7 +17,7 @@ from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
 from linserve.schema.infer import TrainingSet, training_set, with_own_headers
 from linserve.use_cases.like import inherit
 from linserve.use_cases.promote import Champion, decide, score_champion
-from linserve_core.analysis.drift import profile
+from linserve_core.analysis.drift import private_profile, profile
 from linserve_core.analysis.leakage import find_leakage
 from linserve_core.analysis.missed_effects import suggest_flexible
 from linserve_core.analysis.points import sample_points
@@ -52,6 +52,14 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     given, inherited = inherit(given, server)
     if given.promote_by and given.promote != "if_better":
         refuse_option("`promote_by` applies only with `promote` set to 'if_better'.")
+    if given.federated:
+        from linserve.federation.coordinator import open_federation, settled
+
+        given = settled(given, server.settings())
+        with open_federation(given, server.settings()) as federated:
+            return _learn(federated, None, given, server)
+    if given.sites or given.column_types:
+        refuse_option(f"`{'sites' if given.sites else 'schema'}` applies only with `federated`.")
     if given.source:
         # Imported here so that training on JSON never loads Arrow.
         from linserve.sources.reading import open_source
@@ -114,8 +122,8 @@ def _learn(
         resolve_fit(with_own_headers(given, data.layout), data.dataset.classes)
     )
     rows, notices = treat_far_values(data.dataset, options)
-    # A source's groups were settled as it was read.
-    if (options.sets_rows_aside or options.flexible) and not given.source:
+    # The groups of rows that lie elsewhere were settled as they were read.
+    if (options.sets_rows_aside or options.flexible) and rows.in_memory:
         rows, of_groups = keep_together(rows, data.ids)
         notices += of_groups if options.sets_rows_aside else []
     validation = plan_validation(rows, options)
@@ -140,14 +148,14 @@ def _learn(
     step_done()
     trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
-    sample = rows.sample
+    sample = None if rows.is_private else rows.sample
     warnings = [
-        *find_leakage(sample),
+        *(find_leakage(sample) if sample else ()),
         *notices,
         *data.notices,
         *model.warnings,
         *warn_of_majority_positive(rows, given),
-        *suggest_flexible(model, sample, options),
+        *(suggest_flexible(model, sample, options) if sample else ()),
     ]
     artifact = Artifact(
         model=model,
@@ -155,16 +163,21 @@ def _learn(
         n_rows=len(rows),
         options=_stored_options(options),
         metrics=VersionMetrics(**dict(metrics)),
-        profile=profile(model, sample.features, sample.weights),
+        profile=profile(model, sample.features, sample.weights)
+        if sample
+        else private_profile(model, rows, trial.outcomes),
         threshold_counts=threshold_counts(trial.outcomes),
         warnings=warnings + metrics.warnings,
     )
-    kept: KeptFiles = {"points": stored_points(model, sample)}
-    if not why_not_updatable(options, model):
+    kept: KeptFiles = {}
+    if is_updatable := not why_not_updatable(options, model):
         kept["past"] = dump_statistics(summarise(fit, rows, options))
+    if sample and is_updatable:
         kept["outcomes"] = dump_evidence(Evidence(trial.outcomes, len(trial.outcomes)))
-    if not given.source or len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
-        kept |= dump_hashes(LearntRows.of(model.encoder, data.dataset), model.encoder)
+    if sample:
+        kept["points"] = stored_points(model, sample)
+        if rows.in_memory or len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
+            kept |= dump_hashes(LearntRows.of(model.encoder, data.dataset), model.encoder)
     if champion is None:
         return Trained.of(artifact, None if given.promote is None else bool(given.promote), kept)
     verdict = decide(champion, artifact, rows, trial.outcomes, given.promote_by or "auc")
