@@ -4,15 +4,28 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
+from contextlib import contextmanager, suppress
 
 import pytest
 
 from tests.datasets import ROOT
-from tests.servers import TOOLS, environment, running
+from tests.servers import TOOLS, environment, free_port, running
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@contextmanager
+def ending(folder):
+    """Stops the servers that an example has started, if a later one fails before it does."""
+    try:
+        yield
+    finally:
+        for file in folder.glob("*.pid"):
+            with suppress(ProcessLookupError):
+                os.kill(int(file.read_text()), signal.SIGTERM)
 
 
 @pytest.mark.slow
@@ -23,10 +36,12 @@ def test_the_examples_run_and_give_what_is_shown(tmp_path):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     assert {language for language, _ in blocks} == {"text", "sh", "json", "python"}
     printed, path = "", f"{TOOLS}{os.pathsep}{os.environ['PATH']}"
-    with running(tmp_path / "data", LINSERVE_SOURCE_ROOT=str(tmp_path)) as server:
+    ports = {port: str(free_port()) for port in ("8001", "8002", "8003")}
+    with running(tmp_path / "data", LINSERVE_SOURCE_ROOT=str(tmp_path)) as server, ending(tmp_path):
+        ports["8000"] = server.url.rpartition(":")[2]
         variables = environment(server.data_dir, PATH=path, LINSERVE_URL=server.url)
         for (language, code), (_, following) in zip(blocks, [*blocks[1:], ("", "")], strict=True):
-            code = code.replace("localhost:8000", server.url.removeprefix("http://"))
+            code = re.sub(r"\b800[0-3]\b", lambda port: ports[port[0]], code)
             if language == "json":
                 shown, answer = json.loads(code), json.loads(printed)
                 for key, value in shown.items():
