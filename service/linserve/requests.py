@@ -66,7 +66,15 @@ class VersionOption(Record):
     """The version to use. Default: the live one."""
 
 
-class ExportOptions(VersionOption):
+class ExportChoices(VersionOption):
+    dialect: Literal["postgres", "sqlite", "duckdb", "mysql", "bigquery", "snowflake"] | None = None
+    """SQL: the database that is to run it. Default `postgres`."""
+    table: Annotated[str, Field(min_length=1, max_length=1_000)] | None = None
+    """SQL: the table to score, such as `customers` or `sales.customers`. Default: the model's
+    name."""
+
+
+class ExportOptions(ExportChoices):
     format: Literal[*EXPORT_FORMATS] = Field(  # type: ignore[valid-type]
         default="joblib",
         description=" ".join(f"`{name}` is {f.description}." for name, f in EXPORT_FORMATS.items()),

@@ -115,7 +115,7 @@ def report(client: Client, name: str, output: str | None, **options: Any) -> Non
     _write(page.encode(), output or _default_output(name, "html"))
 
 
-@commands.command(params=[_NAME, _OUTPUT, _FORMAT], options="VersionOption")
+@commands.command(params=[_NAME, _OUTPUT, _FORMAT], options="ExportChoices")
 def export(client: Client, name: str, output: str | None, format: str, **options: Any) -> None:
     """Save a version as a file."""
     suffix = Path(output or "").suffix.lower()[1:]

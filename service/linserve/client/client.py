@@ -231,15 +231,18 @@ class Client:
         path = model_path(name, "report")
         return self._connection.send("GET", path, params=as_fields(options)).text
 
-    def export(self, name: str, format: str = "json", version: int | None = None) -> bytes:
+    def export(
+        self, name: str, format: str = "json", version: int | None = None, **options: Any
+    ) -> bytes:
         """Gives a version as a file that can be used without linserve.
 
         Args:
             name: The model's name.
             format: A key of `linserve.export_formats.EXPORT_FORMATS`, such as "onnx".
             version: Default: the live one.
+            **options: For "sql", the `dialect` and the `table`.
         """
-        params = as_fields({"format": format, "version": version})
+        params = as_fields({"format": format, "version": version} | options)
         return self._connection.send("GET", model_path(name, "export"), params=params).content
 
     def _get(self, path: str, **options: Any) -> Any:
