@@ -48,6 +48,9 @@ class FitOptions(Record):
     monotone: dict[str, Literal["increasing", "decreasing"]] | None = None
     """With two classes, numbers that may move the positive one's probability only one way, such
     as {"debt": "increasing"}."""
+    reference: dict[str, Label] | None = None
+    """For a category, the level that the others are set against, such as {"plan": "Yearly"}.
+    Default: its first."""
     l2: Strength | Literal["auto"] | None = None
     """Logistic and softmax minimise the summed loss + l2/2·‖β‖² + l1·‖β‖₁. Default 1; 0 is the
     plain maximum-likelihood fit; `auto` picks it by cross-validation."""

@@ -26,7 +26,7 @@ from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Label
-from linserve_core.selection.named_columns import check_named_columns
+from linserve_core.selection.named_columns import check_named_columns, check_references
 from linserve_core.selection.penalties import choose_penalty
 from linserve_core.selection.structure import learn_structure
 from linserve_core.selection.tuning import NOT_TUNED, check_tunable, tuning_splits, with_decision
@@ -72,6 +72,7 @@ def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
         dataset, of_copies = keep_together(dataset)
         notices += of_copies
     check_tunable(dataset, resolved)
+    check_references(dataset, resolved)
     model = run_pipeline(dataset, resolved).model
     return model.model_copy(update={"warnings": notices + model.warnings})
 
@@ -160,6 +161,8 @@ def _fit(
     earlier: SufficientStatistics | None = None,
 ) -> Fit:
     encoder = earlier.encoder_with(rows) if earlier else Encoder.learn(rows, options)
+    if earlier and options.reference:
+        encoder = encoder.revised(categories=encoder.categories.with_references(options))
     structure = learn_structure(rows, encoder, options, penalty.l2)
     design, notices = prepare(structure.encoder if structure else encoder, rows, options, earlier)
     notices += [_STAYED_PLAIN] * bool(options.flexible and not structure)

@@ -121,13 +121,19 @@ def label_text(label: Label | float) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
-    """The class spelt so, or else the only one spelt so apart from case, spaces or a final .0."""
-    texts = [label_text(label) for label in classes]
+def find_label(labels: Sequence[Label], wanted: Label) -> int | None:
+    """The one spelt so, or else the only one spelt so apart from case, spaces or a final .0."""
+    texts = [label_text(label) for label in labels]
     for key in (str, lambda text: text.strip().casefold().removesuffix(".0")):
         indices = [i for i, text in enumerate(texts) if key(text) == key(label_text(wanted))]
         if len(indices) == 1:
             return indices[0]
+    return None
+
+
+def find_class(classes: Sequence[Label], wanted: Label, option: str) -> int:
+    if (index := find_label(classes, wanted)) is not None:
+        return index
     raise LinserveError(
         "invalid_option",
         f"`{option}` names {quote(wanted)}, which is not a class. "

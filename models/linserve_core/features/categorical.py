@@ -11,6 +11,7 @@ from pydantic import model_validator
 from linserve_core.checks import Rule, add_up, are_distinct
 from linserve_core.data.columns import BLANK_LEVEL, Category, Features, level_name, level_term
 from linserve_core.data.dataset import Dataset
+from linserve_core.data.labels import find_label
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.data.totals import ColumnTotals, LevelTotals
 from linserve_core.errors import Notice, notices_for, quote
@@ -19,7 +20,7 @@ from linserve_core.features.expression import Expression
 from linserve_core.limits import FEW_LEVELS, MAX_LEVELS
 from linserve_core.matrices.sparse import OneHotMatrix
 from linserve_core.options import FitOptions
-from linserve_core.records import OPTIONAL_FLAG, Floats, Indices, Record
+from linserve_core.records import OPTIONAL_FLAG, Floats, Indices, Label, Record
 
 _WEIGHTS_IN_FULL_MATRIX = 1_000
 
@@ -60,6 +61,17 @@ class CategoryEncoding(Record):
     def term_names(self) -> list[str]:
         return list(map(level_name, self.levels)) + ["(other)"] * self.has_other
 
+    def find(self, level: Label) -> int | None:
+        """The term of a level that an option names."""
+        return find_label(self.levels, BLANK_LEVEL if level == level_name(BLANK_LEVEL) else level)
+
+    def led_by(self, level: Label) -> "CategoryEncoding":
+        levels, shares = list(self.levels), list(self.shares)
+        if index := self.find(level):
+            levels.insert(0, levels.pop(index))
+            shares.insert(0, shares.pop(index))
+        return CategoryEncoding(**self.model_dump() | {"levels": levels, "shares": shares})
+
     def lookup(self, column: Category) -> Indices:
         """The term of each of the column's levels."""
         indices, unknown = self.indices, self.unknown_index
@@ -75,7 +87,13 @@ class Categorical(FeatureKind[CategoryEncoding]):
         # Fits with no ridge penalty need a full matrix of the terms, or many more steps.
         room = MAX_LEVELS if options.l2 and not options.l1 else _WEIGHTS_IN_FULL_MATRIX
         most = _most_levels(totals, room, len(dataset.classes))
-        return cls([_encoding(name, own, most) for name, own in totals.categories.items()])
+        learnt = cls([_encoding(name, own, most) for name, own in totals.categories.items()])
+        return learnt.with_references(options)
+
+    def with_references(self, options: FitOptions) -> Self:
+        """With each `reference` as its column's first level. A fold may lack one."""
+        wanted = options.reference or {}
+        return type(self)([c.led_by(wanted[c.name]) if c.name in wanted else c for c in self])
 
     def updated(self, dataset: Dataset, n_rows: int, weight: float) -> Self:
         batch = dataset.column_totals()

@@ -31,7 +31,7 @@ from linserve_core.records import Floats
 
 _TAKEN = {"federated", "sites", "schema", "target", "like", "promote", "folds", "holdout", "seed"}
 _TAKEN |= {"kind", "l2", "l1", "standardize", "shrinkage", "priors", "class_weight"}
-_TAKEN |= {"positive", "threshold"}
+_TAKEN |= {"positive", "threshold", "reference"}
 _ASKS_NOTHING = {"far_values": "keep", "solver": "auto"}
 
 _BINNED = Notice(

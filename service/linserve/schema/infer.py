@@ -119,7 +119,7 @@ def with_own_headers(options: Options, layout: Layout) -> Options:
     texts = [column.name for column in layout.columns if column.type == "text"]
     changes["text"] = own(options.text or ()) if options.flexible else texts
     changes["interactions"] = list(map(own, options.interactions or ()))
-    changes["monotone"] = dict(
-        zip(own(monotone := options.monotone or {}), monotone.values(), strict=True)
-    )
+    for name in ("monotone", "reference"):
+        by_column = getattr(options, name) or {}
+        changes[name] = dict(zip(own(by_column), by_column.values(), strict=True))
     return options.model_copy(update={name: value or None for name, value in changes.items()})

@@ -25,6 +25,7 @@ from linserve_core.metrics.paired_tests import Evaluation, difference, ranked
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
 from linserve_core.pipeline import run_pipeline
 from linserve_core.records import Label
+from linserve_core.selection.named_columns import check_references
 from linserve_core.selection.tuning import check_tunable
 from linserve_core.selection.validation import Validation
 
@@ -211,6 +212,7 @@ def _try(entry: _Entry, typed: _Typed, dataset: MemoryDataset, validation: Valid
     dataset = replace(dataset, features=typed.data.dataset.features)
     options = resolve_fit(with_own_headers(entry.options, typed.data.layout), dataset.classes)
     check_tunable(dataset, options)
+    check_references(dataset, options)
     dataset, of_far_values = treat_far_values(dataset, options)
     trial = replace(validation, dataset=dataset).run(lambda rows: run_pipeline(rows, options).model)
     evaluated = Evaluation.of(trial.outcomes)

@@ -94,7 +94,12 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
     if "features" in chosen and "features" not in stated:
         left_out = keys("ignore") | target
         merged["features"] = [n for n in chosen["features"] if header_key(n) not in left_out]
-    for option in {"splines", "monotone", "interactions"} & chosen.keys() - stated.keys():
+    for option in {
+        "splines",
+        "monotone",
+        "interactions",
+        "reference",
+    } & chosen.keys() - stated.keys():
         ignored, own = keys("ignore"), chosen[option]
         kept = [
             one
@@ -102,7 +107,7 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
             if ignored.isdisjoint(map(header_key, [one] if isinstance(one, str) else one))
         ]
         merged[option] = (
-            {name: own[name] for name in kept} if option == "monotone" else kept
+            {name: own[name] for name in kept} if isinstance(own, dict) else kept
         ) or None
     for option in _TYPE_LISTS:
         if option not in chosen or (option in stated and not stated[option]):

@@ -37,6 +37,7 @@ from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import Model
 from linserve_core.options import refuse_option
 from linserve_core.pipeline import run_pipeline
+from linserve_core.selection.named_columns import check_references
 from linserve_core.selection.tuning import check_tunable
 from linserve_core.selection.validation import Validation
 
@@ -128,6 +129,7 @@ def _learn(
         notices += of_groups if options.sets_rows_aside else []
     validation = plan_validation(rows, options)
     check_tunable(rows, options)
+    check_references(rows, options)
     share_done = _SHARE_OF_READING if given.source else 0
     # Starting and finishing each count as much as one fit.
     n_steps, steps = validation.n_folds + 3, count(1)
