@@ -94,6 +94,8 @@ def _fail_with_reason(name: str, status: int, body: bytes) -> NoReturn:
         reason = "".join(filter(str.isprintable, orjson.loads(body)["detail"][:_LONGEST_REASON]))
     except (ValueError, LookupError, TypeError):
         _fail(name, f"answered with the status {status}, and not as linserve does.")
+    if status == 404:
+        _fail(name, f"has no federation at its url. {reason}", "site_refused")
     if status >= 500 or status == 429:
         _fail(name, f"failed. {reason}")
     _fail(name, f"refused. {reason}", "site_refused")

@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from linserve.federation.dataset import FederatedDataset, Sites
+from linserve.federation.dataset import FederatedDataset, FederatedParts
 from linserve.federation.members import FEWEST_SITES, Membership
 from linserve.federation.messages import MOST_FOLDS, Job, Schema
 from linserve.federation.rounds import Rounds, running
@@ -22,6 +22,7 @@ from linserve.schema.infer import TrainingSet, blank_notices
 from linserve.schema.layout import Column, Layout
 from linserve.schema.target import NAME_TARGET
 from linserve.settings import Settings
+from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.data.partitioned import Summary, View
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, counted, did_you_mean, notices_for, quote
@@ -33,6 +34,7 @@ _TAKEN = {"federated", "sites", "schema", "target", "like", "promote", "folds", 
 _TAKEN |= {"kind", "l2", "l1", "standardize", "shrinkage", "priors", "class_weight"}
 _TAKEN |= {"positive", "threshold", "reference"}
 _ASKS_NOTHING = {"far_values": "keep", "solver": "auto"}
+_FEWEST_BLANKS = 3
 
 _BINNED = Notice(
     code="approximated",
@@ -79,7 +81,7 @@ def open_federation(
         if np.count_nonzero(counts) < 2:
             raise LinserveError("one_class", "All the sites' rows have the same label.")
         check_probabilities(int(counts.sum()), len(classes))
-        sites = Sites(rounds, job.columns)
+        sites = FederatedParts(rounds, job.columns)
         rows = FederatedDataset(sites, (), classes, job.n_folds, summaries, counts > 0)
         yield _described(rows, job.columns, remarks)
 
@@ -98,12 +100,13 @@ def _check_options(options: TrainOptions) -> None:
 
 
 def _sites(options: TrainOptions, membership: Membership) -> list[str]:
-    known, share = (
-        membership.federation.sites,
-        membership.federation.shares.get(options.federated or ""),
-    )
+    known, shares = membership.federation.sites, membership.federation.shares
+    share = shares.get(wanted := options.federated or "")
     if not (sites := options.sites or (share and share.sites)):
-        refuse_option("`sites` is needed, since this server's federation file lacks that share.")
+        refuse_option(
+            f"`federated` names {quote(wanted)}, which is no share in this server's federation "
+            f"file.{did_you_mean(wanted, shares)} If only the sites have it, give `sites` too."
+        )
     for name in sites:
         if name not in known or not known[name].url:
             refuse_option(
@@ -138,8 +141,28 @@ def _survey(rounds: Rounds, job: Job) -> tuple[Floats, dict[int, Summary]]:
     remarks, *counts = rounds.ask([of_folds[0].asking(Remarks()), *of_folds])
     pairs = zip(of_folds, counts, strict=True)
     deviations = rounds.ask([q.asking(Deviations(rough_means(schema, own))) for q, own in pairs])
-    found = (summary(schema, *sums) for sums in zip(counts, deviations, strict=True))
-    return remarks, {fold: own for fold, own in enumerate(found) if own}
+    centres, sums = (
+        rough_means(schema, np.sum(counts, axis=0)),
+        zip(counts, deviations, strict=True),
+    )
+    return remarks, {fold: summary(schema, *own, centres) for fold, own in enumerate(sums)}
+
+
+def _blank_counts(rows: FederatedDataset, schema: Schema) -> dict[str, int]:
+    """Of the numbers that have any. Too few in any column are refused before they are summed."""
+    totals = rows.column_totals()
+    counts = np.round(totals.numbers.spreads.blank_shares * len(rows)).astype(int).tolist()
+    of_numbers = {name: n for name, n in zip(schema.numbers, counts, strict=True) if n}
+    of_levels = {name: own.n_rows.get(BLANK_LEVEL, 0) for name, own in totals.categories.items()}
+    for name, count in (of_numbers | of_levels).items():
+        if 0 < count < _FEWEST_BLANKS:
+            cause = (
+                f"{quote(name)} is blank in only {counted(int(count), 'row')} of all the sites', "
+                "whose values the totals for its blanks would give away. Leave the column out of "
+                "`schema`, or ask the sites to fill in or drop such rows."
+            )
+            raise LinserveError("invalid_rows", cause, name)
+    return of_numbers
 
 
 def _described(
@@ -170,10 +193,7 @@ def _described(
     if n_unlabelled:
         message = f"The sites left out {counted(int(n_unlabelled), 'row')} with no label."
         notices.append(Notice(code="unlabelled_rows", message=message, column=schema.target))
-    n_blanks = np.round(rows.column_totals().numbers.spreads.blank_shares * len(rows)).tolist()
-    notices += blank_notices(
-        {n: int(b) for n, b in zip(schema.numbers, n_blanks, strict=True) if b}
-    )
+    notices += blank_notices(_blank_counts(rows, schema))
     return TrainingSet(rows, layout, [*notices, *[_KEPT_TOGETHER] * bool(n_grouped), _BINNED])
 
 

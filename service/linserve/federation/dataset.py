@@ -21,7 +21,7 @@ from linserve_core.solvers.derivatives import Hessian, LossAndGradient
 from linserve_core.solvers.design import Encoded
 
 
-class Sites:
+class FederatedParts:
     """The `Parts` of a federation. A bucket is one fold of every site."""
 
     def __init__(self, rounds: Rounds, schema: Schema) -> None:
@@ -60,7 +60,7 @@ class Sites:
 
 @dataclass(frozen=True)
 class FederatedDataset(PartitionedDataset):
-    parts: Sites
+    parts: FederatedParts
 
     @property
     def is_private(self) -> bool:

@@ -1,7 +1,7 @@
-"""A site's limits on how few rows a sum may rest on, for all its rows and for each fold.
+"""A site's limits on how few rows a sum may rest on.
 
-A level has a term of its own, whose sums are over that level's rows alone. So have a class and a
-blank. Of one or two rows, such sums are the rows.
+A level has a term of its own, whose sums are over that level's rows alone, and so has a class. Of
+one or two rows, such sums are the rows.
 """
 
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import numpy as np
 
 from linserve.federation.members import Share
 from linserve.federation.messages import Schema, decline
-from linserve.federation.shared_rows import SharedRows
+from linserve.federation.shared_table import SharedTable
 from linserve_core.errors import quote
 from linserve_core.records import Indices
 
@@ -18,7 +18,7 @@ from linserve_core.records import Indices
 _SMALLEST, _LARGEST = 1e-10, 1e16
 
 
-def check_rows(rows: SharedRows, share: Share, schema: Schema) -> None:
+def check_rows(rows: SharedTable, share: Share, schema: Schema) -> None:
     """Declines rows that are too few, or that the schema doesn't describe."""
     if len(rows.codes) < share.min_rows:
         decline(f"It has fewer labelled rows than its min_rows, {share.min_rows:,}.")
@@ -28,10 +28,11 @@ def check_rows(rows: SharedRows, share: Share, schema: Schema) -> None:
             f"max_terms_per_row is {share.max_terms_per_row:g}."
         )
     # Before the schema's say, or trying one list of levels after another would find a rare value.
-    for name, what, codes in _groupings(rows, schema):
-        if ((counts := np.bincount(codes)) < share.min_count)[counts > 0].any():
+    for name, what, counts in _group_sizes(rows, schema):
+        if (counts[counts > 0] < share.min_count).any():
             decline(
-                f"In {quote(name)}, {what} is in fewer rows than its min_count, {share.min_count}."
+                f"In {quote(name)}, fewer rows than its min_count, {share.min_count}, {what}. "
+                "Leave the column out, or ask the site to merge or drop those rows."
             )
     for name, codes in zip([*schema.levels, schema.target], rows.codes.T, strict=True):
         if codes.min() < 0:
@@ -42,40 +43,28 @@ def check_rows(rows: SharedRows, share: Share, schema: Schema) -> None:
             decline(f"The numbers of {quote(name)} are too large or too small for the sums' range.")
 
 
-def without_small_groups(
-    folds: Indices, spare: int, rows: SharedRows, share: Share, schema: Schema
-) -> Indices:
-    """Moves rows to the `spare` fold, until each fold has none of a level or `min_count` rows.
-
-    A fold's own sums are the difference between those of the fits with and without it.
-    """
-    folds, n_folds, is_settled = folds.copy(), max(folds.max(), spare) + 1, False
-    groupings = [codes for _, _, codes in _groupings(rows, schema)]
-    while not is_settled:
-        is_settled = True
-        for codes in groupings:
-            cells = np.bincount(codes * n_folds + folds, None, (codes.max() + 1) * n_folds)
-            counts = cells.reshape(-1, n_folds)
-            is_moved = (counts > 0) & (counts < share.min_count)
-            # If the spare fold is the only one that is short, it takes the next smallest's rows.
-            is_short, is_moved[:, spare] = is_moved[:, spare].copy(), False
-            others = np.where((counts > 0) & (np.arange(n_folds) != spare), counts, np.inf)
-            lacking = np.flatnonzero(is_short & ~is_moved.any(axis=1))
-            is_moved[lacking, others[lacking].argmin(axis=1)] = True
-            if is_moved.any():
-                folds[is_moved[codes, folds]], is_settled = spare, False
-    return folds
+def check_folds(sizes: Indices, share: Share) -> None:
+    """A fold's own sums are the difference between those of the fits with and without it."""
+    if sizes.min() < share.min_count:
+        decline(
+            f"A fold would have fewer of its rows than its min_count, {share.min_count}. Ask for "
+            "fewer `folds`, or a `holdout` nearer to a half."
+        )
 
 
-def _groupings(rows: SharedRows, schema: Schema) -> Iterator[tuple[str, str, Indices]]:
-    """Each way in which a column's terms part the rows, with a code for each row's part."""
-    for name, codes in zip([*schema.levels, schema.target], rows.codes.T, strict=True):
-        what = "a class" if name == schema.target else "a level or the blank"
-        yield name, what, (codes - codes.min()).astype(np.intp)
+def _group_sizes(rows: SharedTable, schema: Schema) -> Iterator[tuple[str, str, Indices]]:
+    """How many rows each of a column's terms has. The coordinator judges blanks, by their total."""
+    for name, codes in zip(schema.levels, rows.codes.T, strict=False):
+        counts = np.unique(codes[codes != 0], return_counts=True)[1]
+        yield name, "have one of its values, which the schema takes for levels", counts
+    yield (
+        schema.target,
+        "have one of the classes",
+        np.unique(rows.codes[:, -1], return_counts=True)[1],
+    )
     for name, values in zip(schema.numbers, rows.numbers.T, strict=True):
-        if (is_blank := np.isnan(values)).any():
-            yield name, "the blank or the filled part", is_blank.astype(np.intp)
-        # A flag, or a column that is nearly always 0, parts them as a level does.
-        filled = values[~is_blank]
-        if len(filled) and 2 * np.sum(filled == (usual := np.median(filled))) > len(filled):
-            yield name, "any but the usual value", (~is_blank & (values != usual)).astype(np.intp)
+        # A flag, or a column that is nearly always 0, parts the rows as a level does.
+        if len(filled := values[~np.isnan(values)]):
+            n_usual = np.count_nonzero(filled == np.median(filled))
+            sizes = [len(filled), (len(filled) - n_usual) * (2 * n_usual > len(filled))]
+            yield name, "are filled in, or differ from the usual number", np.array(sizes)

@@ -31,7 +31,12 @@ class JobFolder:
             return False
         return True
 
+    @property
+    def has_ended(self) -> bool:
+        return (self._path / "ended").exists()
+
     def end(self) -> None:
+        self.claim("ended")
         shutil.rmtree(self.private, ignore_errors=True)
 
     @property

@@ -106,9 +106,11 @@ def read_federation(settings: Settings) -> Federation:
     except OSError as error:
         _refuse(f"can't be read: {error.strerror}")
     except ValidationError as error:
-        fault = error.errors()[0]
+        # A misspelt key is also a missing one, and says more.
+        fault = min(error.errors(), key=lambda own: own["type"] != "extra_forbidden")
+        reason = "there is no such key" if fault["type"] == "extra_forbidden" else fault["msg"]
         place = f" at {'.'.join(map(str, fault['loc']))}" * bool(fault["loc"])
-        _refuse(f"is wrong{place}: {fault['msg'].removeprefix('Value error, ')}")
+        _refuse(f"is wrong{place}: {reason.removeprefix('Value error, ')}")
     except ValueError as error:
         _refuse(f"is not TOML in UTF-8: {error}")
 

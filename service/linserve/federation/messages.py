@@ -11,7 +11,7 @@ from linserve.requests import ColumnTypes
 from linserve_core.data.columns import BLANK_LEVEL, Category, Features
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, label_text
-from linserve_core.errors import LinserveError, quote
+from linserve_core.errors import LinserveError, did_you_mean, quote
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import MAX_CLASSES, check_limit
 from linserve_core.options import refuse_option
@@ -30,7 +30,9 @@ class Schema(Record):
     def check(self) -> None:
         if len(set(map(header_key, self.types))) < len(self.types):
             refuse_option("`schema` names a column twice.")
-        labels = self.types.get(self.target)
+        if (labels := self.types.get(self.target)) is None:
+            hint = did_you_mean(self.target, self.types) or " Add it, with its classes."
+            refuse_option(f"`schema` lacks the target, {quote(self.target)}.{hint}")
         if not isinstance(labels, list) or not 2 <= len(set(labels)) <= MAX_CLASSES:
             refuse_option(
                 f"`schema` must list the classes of the target, {quote(self.target)}: from 2 to "

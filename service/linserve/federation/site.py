@@ -6,10 +6,10 @@ import numpy as np
 
 from linserve.federation import protocol
 from linserve.federation.job_folder import MOST_CLOCK_ERROR, JobFolder
+from linserve.federation.job_rows import JobRows
 from linserve.federation.members import FEWEST_SITES, Membership, Share
 from linserve.federation.messages import End, Job, Message, Round, decline
-from linserve.federation.shared_rows import read_share
-from linserve.federation.site_rows import SiteRows
+from linserve.federation.shared_table import read_share
 from linserve.federation.statistics import Query
 from linserve.logs import log, note
 from linserve.readers.spelling import header_key
@@ -42,21 +42,21 @@ def _reply(sender: str, content: bytes, membership: Membership, settings: Settin
         decline(_UNREADABLE)
     name = protocol.digest(content) if isinstance(message, Job) else message.job
     folder = JobFolder(settings.data_dir, name)
+    note(federated_job=folder.job[:16])
+    # It may come before the job has been joined. Any member could as well refuse its own part.
+    if isinstance(message, End):
+        folder.end()
+        log("Ended a federated job.")
+        return b""
     job = message if isinstance(message, Job) else _open_job(folder)
-    note(federated_job=folder.job[:16], share=job.share)
+    note(share=job.share)
     if sender != job.coordinator:
         decline("The job is another coordinator's.")
-    match message:
-        case Job():
-            columns = {"target": job.columns.target, "columns": job.columns.features}
-            log("Was asked to join a federated job.", "info", sites=job.sites, **columns)
-            return _join(job, _permitted(job, membership), folder, membership.name, settings)
-        case Round():
-            return _sum(message, content, job, folder, membership)
-        case End():
-            folder.end()
-            log("Ended a federated job.")
-            return b""
+    if isinstance(message, Round):
+        return _sum(message, content, job, folder, membership)
+    columns = {"target": job.columns.target, "columns": job.columns.features}
+    log("Was asked to join a federated job.", "info", sites=job.sites, **columns)
+    return _join(job, _permitted(job, membership), folder, settings)
 
 
 def _open_job(folder: JobFolder) -> Job:
@@ -80,13 +80,13 @@ def _permitted(job: Job, membership: Membership) -> Share:
     return share
 
 
-def _join(job: Job, share: Share, folder: JobFolder, site: str, settings: Settings) -> bytes:
+def _join(job: Job, share: Share, folder: JobFolder, settings: Settings) -> bytes:
     if abs(job.issued_at - time.time()) > MOST_CLOCK_ERROR:
         decline(f"The request's time is over {MOST_CLOCK_ERROR} seconds from its own clock.")
     if not folder.claim("opened"):
         decline(_REPLAYED)
     job.columns.check()
-    rows = SiteRows.of(read_share(settings.source_root, share, job.columns), share, job, site)
+    rows = JobRows.of(read_share(settings.source_root, share, job.columns), share, job)
     private, public = protocol.fresh_keys()
     try:
         folder.private.mkdir()
@@ -94,8 +94,12 @@ def _join(job: Job, share: Share, folder: JobFolder, site: str, settings: Settin
         (folder.private / "key").write_bytes(private)
         (folder.private / "job.json").write_text(job.model_dump_json(), "utf-8")
     except OSError:
+        if folder.has_ended:
+            decline("The job has ended.")
         folder.end()
         raise LinserveError("storage_full", "Its data folder can't hold the job's rows.") from None
+    if folder.has_ended:
+        folder.end()
     return public
 
 
@@ -107,11 +111,14 @@ def _sum(
     share = _permitted(job, membership)
     keys = _fresh_keys(round, job, membership)
     if round.number > share.max_rounds:
-        decline(f"The job needs more rounds than its max_rounds, {share.max_rounds}.")
+        decline(
+            f"The job needs more rounds than its max_rounds, {share.max_rounds}. One-vs-rest and "
+            "separated classes need many."
+        )
     if not folder.claim(f"round-{round.number}"):
         decline(_REPLAYED)
     try:
-        rows, private = SiteRows.load(folder.private), (folder.private / "key").read_bytes()
+        rows, private = JobRows.load(folder.private), (folder.private / "key").read_bytes()
         queries = [Query.of(question, job.columns) for question in round.questions]
         sums = np.concatenate(list(map(rows.sums, queries)))
         masked = protocol.masked(sums, content, membership.name, private, keys)

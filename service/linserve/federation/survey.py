@@ -69,18 +69,16 @@ def rough_means(schema: Schema, counts: Floats) -> Floats:
     return sums / np.maximum(n_filled, 1)
 
 
-def summary(schema: Schema, counts: Floats, deviations: Floats) -> Summary | None:
-    """Of one fold, or None if it has no rows."""
+def summary(schema: Schema, counts: Floats, deviations: Floats, centres: Floats) -> Summary:
+    """Of one fold."""
     of_classes, n_filled, _, *of_levels = in_parts(counts, Counts.sizes(schema))
-    if not (n_rows := float(of_classes.sum())):
-        return None
-    distances, squares = deviations
+    n_rows, (distances, squares) = float(of_classes.sum()), deviations
     shifts = distances / np.maximum(n_filled, 1)
     means = rough_means(schema, counts) + shifts
     scales = np.sqrt(np.maximum(squares - shifts * distances, 0) / n_rows)
     scales[scales <= _ROUNDING * np.abs(means)] = 0
     ends = np.full((2, len(means)), np.nan)
-    spreads = Spreads(n_rows, means, means, scales, 1 - n_filled / n_rows, *ends)
+    spreads = Spreads(n_rows, centres, means, scales, 1 - n_filled / n_rows, *ends)
     categories = {}
     for (name, levels), own in zip(schema.levels.items(), of_levels, strict=True):
         present = {level: count for level, count in zip(levels, own.tolist(), strict=True) if count}

@@ -1,4 +1,4 @@
-"""The masked sum, the folds that hide small groups, the file, and the clearing up."""
+"""The masked sum, the file, and the clearing up."""
 
 import math
 import os
@@ -10,11 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linserve.federation import protocol
-from linserve.federation.disclosure import without_small_groups
 from linserve.federation.job_folder import JobFolder, sweep
-from linserve.federation.members import Share, read_federation
-from linserve.federation.messages import Schema
-from linserve.federation.shared_rows import SharedRows
+from linserve.federation.members import read_federation
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 from tests.servers import LINSERVE, environment
@@ -52,28 +49,6 @@ def test_masks_do_not_cancel_if_one_site_was_asked_something_else():
     assert protocol.total(answers([[5.0], [0.0], [0.0]], [b"sum", b"zero", b"zero"])) is None
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_no_fold_has_only_a_row_or_two_of_a_level_a_class_or_a_blank(seed):
-    rng = np.random.default_rng(seed)
-    n_rows, schema = (
-        rng.integers(30, 400),
-        Schema(types={"x": "number", "c": [1], "y": [0, 1]}, target="y"),
-    )
-
-    def column(*rare):
-        return rng.permutation(np.repeat(range(len(rare) + 1), [n_rows - sum(rare), *rare]))
-
-    codes = np.column_stack([column(3, 4, 12), column(rng.integers(3, 15))])
-    is_blank = column(5)
-    numbers = np.where(is_blank, np.nan, rng.normal(size=n_rows))[:, None]
-    share = Share(source="", columns=[], sites=[], coordinators=[])
-    dealt, rows = rng.integers(5, size=n_rows), SharedRows(numbers, codes, None, 0, None)
-    folds = without_small_groups(dealt, 2, rows, share, schema)
-    for own in [*codes.T, is_blank]:
-        assert np.unique([own, folds], axis=1, return_counts=True)[1].min() >= 3
-    assert (folds != dealt).sum() < 45
-
-
 @pytest.mark.parametrize(
     ("text", "fault"),
     [
@@ -83,7 +58,7 @@ def test_no_fold_has_only_a_row_or_two_of_a_level_a_class_or_a_blank(seed):
         (SITE.replace("ab", "…"), "sites.a.public_key"),
         (SITE + SITE.replace(".a", ".b"), "the same public_key"),
         (SITE + '[shares.s]\nsource = ""\ncolumns = []\nsites = ["b"]\ncoordinators = []', "'b'"),
-        (SITE + "min_rows = 1", "sites.a.min_rows"),
+        (SITE + "min_rows = 1", "sites.a.min_rows: there is no such key"),
         ("[sites", "not TOML"),
     ],
 )

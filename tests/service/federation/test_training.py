@@ -12,10 +12,10 @@ import statsmodels.formula.api as smf
 from scipy import stats
 
 from linserve.federation import protocol
+from linserve.federation.job_rows import JobRows
 from linserve.federation.members import Share
 from linserve.federation.messages import Message
-from linserve.federation.shared_rows import read_share
-from linserve.federation.site_rows import SiteRows
+from linserve.federation.shared_table import read_share
 from linserve.federation.statistics import Query
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.federations import SCHEMA, SITES, federation_in, patients
@@ -150,7 +150,12 @@ def test_the_version_is_an_ordinary_one_with_no_rows(sites, north):
     with closing(sqlite3.connect(sites.folder / "north/linserve.db")) as database:
         query = "select points, row_hashes, outcomes from versions where model = ?"
         assert database.execute(query, [north.name]).fetchall() == [(None, None, None)]
-    assert list(sites.folder.glob("*/federation/*/private")) == []
+    assert (
+        list(
+            sites.folder.glob(f"*/federation/{protocol.digest(sites.recorded[0][0][64:])}/private")
+        )
+        == []
+    )
     assert "“north”, “south”, “west”" in north.get("report").text
     assert ok(north.get("metrics", threshold=0.2))["recall"] > version["metrics"]["recall"]
     older = pd.concat(sites.tables).eval("age = age + 15").to_csv(index=False)
@@ -169,9 +174,7 @@ def test_a_recording_of_one_site_is_random_and_holds_none_of_its_sums(sites, nor
     job, *rounds, _ = [Message.model_validate_json(sent[64:]).root for sent, _ in sites.recorded]
     answers = [answer[64:] for _, answer in sites.recorded[1:-1]]
     share = Share(source="patients.csv", columns=[], sites=[], coordinators=[])
-    rows = SiteRows.of(
-        read_share(str(sites.folder / "west"), share, job.columns), share, job, "west"
-    )
+    rows = JobRows.of(read_share(str(sites.folder / "west"), share, job.columns), share, job)
     for sent, answer in zip(rounds, answers, strict=True):
         sums = np.concatenate([rows.sums(Query.of(own, job.columns)) for own in sent.questions])
         bare = protocol.masked(sums, b"", "west", protocol.fresh_keys()[0], {})
@@ -223,7 +226,6 @@ def test_another_server_cannot_stand_in_for_a_site(sites, north):
         ("ward", 1, "Secret", "min_count"),
         ("ward", 9, "Secret", "the schema doesn't list"),
         ("relapse", 9, "Secret", "the schema doesn't list"),
-        ("age", 1, None, "min_count"),
         ("age", 198, 40, "min_count"),
         ("age", 1, "Secret", "can't be read as a number"),
         ("age", 1, 1e200, "too large"),
@@ -236,6 +238,30 @@ def test_a_refusal_names_the_column_and_no_cell(sites, north, column, n_rows, va
     detail = refusal(north)
     assert [own in detail for own in ("'south'", repr(column), reason)] == [True] * 3
     assert "Secret" not in detail + sites.servers["south"].log.read_text()
+
+
+def test_blanks_are_judged_by_their_total(sites, north):
+    for table in sites.tables[:2]:
+        table.loc[0, "age"] = None
+    sites.put(sites.tables)
+    assert "'age' is blank in only 2 rows" in refusal(north, 422, "invalid_rows")
+    assert not any(b"Hessian" in sent for sent, _ in sites.recorded)
+    sites.tables[2].loc[0, "age"] = None
+    sites.put(sites.tables)
+    assert_same_fit(sites, north)
+
+
+def test_every_fold_has_its_share_of_every_site(sites, north):
+    assert "A fold would have fewer" in refusal(north, holdout=0.001)
+    assert north.train(REQUEST | {"holdout": 0.2})["metrics"]["n_rows"] == 120
+
+
+def test_a_job_that_ends_while_a_site_reads_leaves_no_rows(sites, north):
+    north.train(REQUEST | {"folds": 0})
+    content = json.dumps(json.loads(sites.recorded[0][0][64:]) | {"nonce": "late"}).encode()
+    sites.send("west", json.dumps({"step": "end", "job": protocol.digest(content)}).encode())
+    assert sites.send("west", content).is_success
+    assert list(sites.folder.glob(f"west/federation/{protocol.digest(content)}/private")) == []
 
 
 @pytest.mark.parametrize(
@@ -283,7 +309,9 @@ def test_a_site_answers_nothing_twice_or_unsigned_and_logs_who_asked(sites, nort
     asked = [
         e for e in west.events() if e.get("federated_job") == protocol.digest(opening[64:])[:16]
     ]
-    assert {(event["coordinator"], event["share"]) for event in asked} == {("north", "patients")}
+    assert {(event["coordinator"], event["share"]) for event in asked[:4]} == {
+        ("north", "patients")
+    }
     assert (asked[0]["columns"], asked[2]["statistics"]) == (
         ["age", "dose", "ward"],
         ["Deviations"],

@@ -32,7 +32,7 @@ _FAULTS = {
 
 
 @dataclass(frozen=True)
-class SharedRows:
+class SharedTable:
     """The labelled rows, in the schema's columns alone."""
 
     numbers: Floats
@@ -44,7 +44,7 @@ class SharedRows:
     ids: RepeatingId | None
 
 
-def read_share(root: str | None, share: Share, schema: Schema) -> SharedRows:
+def read_share(root: str | None, share: Share, schema: Schema) -> SharedTable:
     """A fault's details go to this site's log alone, since they may tell of the table."""
     if not root:
         decline("It has no LINSERVE_SOURCE_ROOT to read the share from.")
@@ -59,7 +59,7 @@ def read_share(root: str | None, share: Share, schema: Schema) -> SharedRows:
         decline(f"Its table can't be read ({error.code}). Its log says why.")
 
 
-def _read(root: str, share: Share, schema: Schema) -> SharedRows:
+def _read(root: str, share: Share, schema: Schema) -> SharedTable:
     numbers: list[Floats] = []
     codes, id_cells, id_name, n_sent = [], [], None, 0
     units = np.zeros((len(schema.numbers), len(UNITS)))
@@ -91,7 +91,7 @@ def _read(root: str, share: Share, schema: Schema) -> SharedRows:
         raise LinserveError("no_rows", "No row has a label.")
     ids = RepeatingId(id_name, read_groups(cells_from_values(id_cells))) if id_name else None
     matrix = np.concatenate(numbers)
-    return SharedRows(
+    return SharedTable(
         matrix, np.concatenate(codes, dtype=np.int32), units, n_sent - len(matrix), ids
     )
 

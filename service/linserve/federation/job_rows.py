@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from linserve.federation.disclosure import check_rows, without_small_groups
+from linserve.federation.disclosure import check_folds, check_rows
 from linserve.federation.members import Share
 from linserve.federation.messages import Job
-from linserve.federation.shared_rows import SharedRows
+from linserve.federation.shared_table import SharedTable
 from linserve.federation.statistics import Query
 from linserve.federation.survey import Remarks
 from linserve_core.data.grouping import keep_together
@@ -25,7 +25,7 @@ _SHARES_OF_HOLDOUT = 100
 
 
 @dataclass(frozen=True)
-class SiteRows:
+class JobRows:
     """In order of their folds."""
 
     numbers: Floats
@@ -34,14 +34,13 @@ class SiteRows:
     remarks: Floats
 
     @classmethod
-    def of(cls, rows: SharedRows, share: Share, job: Job, site: str) -> Self:
+    def of(cls, rows: SharedTable, share: Share, job: Job) -> Self:
         schema = job.columns
         check_rows(rows, share, schema)
         dataset = schema.dataset(rows.numbers, rows.codes)
         dataset, of_groups = keep_together(dataset, rows.ids)
-        # Each site gathers its rare levels in another fold, so that the fits without it know them.
-        spare = 1 if job.holdout else sorted(job.sites).index(site) % job.n_folds
-        folds = without_small_groups(_folds(dataset, job), spare, rows, share, schema)
+        folds = _folds(dataset, job)
+        check_folds(np.bincount(folds, None, job.n_folds), share)
         far = {notice.column for notice in treat_far_values(dataset, FitOptions())[1]}
         remarks = [rows.n_unlabelled, bool(of_groups), *(name in far for name in schema.numbers)]
         order = np.argsort(folds, kind="stable")
