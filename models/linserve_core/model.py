@@ -16,7 +16,7 @@ from linserve_core.options import Kind, Share
 from linserve_core.prediction import links
 from linserve_core.prediction.calibrator import Calibrator
 from linserve_core.prediction.scorer import Scorer
-from linserve_core.records import Array, Floats, Indices, Label, Record
+from linserve_core.records import OPTIONAL, Array, Floats, Indices, Label, Record
 
 
 class FitSummary(Record):
@@ -32,6 +32,13 @@ class FitSummary(Record):
     """The log-probability of the training labels, summed as the fit weighed them, without the
     penalty or calibration. For one-vs-rest, the sum over its two-class fits. Null after an
     update."""
+    aic: float | None = None
+    """Akaike's information criterion; lower is better. Null unless this is a plain
+    maximum-likelihood fit to independent rows, with one score or by softmax."""
+    bic: float | None = None
+    """The Bayesian information criterion, which is harder on each coefficient. Null as `aic` is."""
+    n_clusters: int | None = OPTIONAL
+    """If the standard errors are cluster-robust, how many groups of `group_by` they rest on."""
     loss_history: list[float]
     """The objective divided by the rows' total weight, after each iteration."""
     l2: float | None
@@ -88,7 +95,7 @@ class Model(Record):
     calibrator: Calibrator | None
     drops_first_levels: bool
     std_errors: Array | None
-    """Laid out as `weights`, but in the columns' own units; 0 where a term was not estimated."""
+    """Laid out as `weights`, but in the columns' own units; 0 where a term has no estimate."""
     discriminants: Discriminants | None
     fit: FitSummary
     warnings: list[Notice]

@@ -4,6 +4,7 @@ The stored model and every fold that judges it go through all of it. Whatever is
 folds of the rows given here, so the rows that judge it have had no say.
 """
 
+import math
 import time
 from dataclasses import replace
 from functools import partial
@@ -190,6 +191,8 @@ def _fit(
             iterations=len(solution.loss_history),
             seconds=0,
             log_likelihood=None if earlier else solution.log_likelihood,
+            **_information_criteria(solution, design.total_weight),
+            n_clusters=solution.n_clusters,
             loss_history=solution.loss_history,
             l2=None if is_lda else penalty.l2,
             l1=None if is_lda else penalty.l1,
@@ -197,6 +200,13 @@ def _fit(
         warnings=notices + solution.notices,
     )
     return Fit(model, design.class_totals, None if options.resample else design, solution.moments)
+
+
+def _information_criteria(solution: Solution, n_rows: float) -> dict[str, float]:
+    if (size := solution.n_estimated) is None:
+        return {}
+    deviance = -2 * solution.log_likelihood
+    return {"aic": deviance + 2 * size, "bic": deviance + size * math.log(n_rows)}
 
 
 def _solve(

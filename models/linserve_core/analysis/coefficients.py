@@ -26,8 +26,8 @@ class Coefficient(Record):
     odds_ratio: float | None
     """e raised to the estimate; null if too large for a number."""
     std_error: float | None
-    """The Wald standard error. Null unless the fit is a converged maximum-likelihood or Firth
-    regression on independent rows: so under a penalty, rebalancing or `group_by`, and for LDA."""
+    """The Wald standard error, which with `group_by` is cluster-robust. Null under a penalty or
+    rebalancing, for LDA, and for a term by which the classes separate."""
     p_value: float | None
     """The two-sided Wald p-value against an estimate of 0. Null when `std_error` is."""
     interval: Interval | None

@@ -29,6 +29,9 @@ class Category:
     order: Sequence[str] = ()
     """The levels as the user ordered them, if they did. The first is then the reference."""
 
+    def take(self, rows: Indices) -> "Category":
+        return Category(self.name, self.levels, self.codes[rows], self.order)
+
 
 @dataclass(frozen=True)
 class Features:
@@ -98,9 +101,9 @@ class Features:
 
     @classmethod
     def joined(cls, parts: Sequence["Features"]) -> "Features":
-        categories = list(map(_joined, zip(*(part.categories for part in parts), strict=True)))
+        categories = joined_columns(part.categories for part in parts)
         numbers = np.concatenate([part.numbers for part in parts])
-        texts = list(map(_joined, zip(*(part.texts for part in parts), strict=True)))
+        texts = joined_columns(part.texts for part in parts)
         return replace(parts[0], numbers=numbers, categories=categories, texts=texts)
 
     def __len__(self) -> int:
@@ -112,8 +115,8 @@ class Features:
         return len(self.number_names) + len(self.categories) + len(self.texts)
 
     def take(self, rows: Indices) -> "Features":
-        categories = [Category(c.name, c.levels, c.codes[rows], c.order) for c in self.categories]
-        texts = [Category(own.name, own.levels, own.codes[rows]) for own in self.texts]
+        categories = [own.take(rows) for own in self.categories]
+        texts = [own.take(rows) for own in self.texts]
         return replace(self, numbers=self.numbers[rows], categories=categories, texts=texts)
 
     def with_texts(self, names: Collection[str]) -> "Features":
@@ -182,6 +185,11 @@ def is_ordinary(numbers: Floats) -> bool:
     if numbers.size <= _CELLS_WITHOUT_THREADS:
         return bool(np.vdot(numbers, numbers) < MAX_MAGNITUDE)
     return bool(np.einsum("ij,ij->", numbers, numbers) < MAX_MAGNITUDE)
+
+
+def joined_columns(parts: Iterable[Sequence[Category]]) -> list[Category]:
+    """Each column, with the rows of all the parts."""
+    return list(map(_joined, zip(*parts, strict=False)))
 
 
 def _joined(parts: Sequence[Category]) -> Category:

@@ -27,7 +27,7 @@ class Dataset(Protocol):
 
     @property
     def is_counted(self) -> bool:
-        """Whether the weights count independent observations, as standard errors assume."""
+        """Whether the weights count observations, as standard errors assume."""
 
     @property
     def is_private(self) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from linserve_core.data.columns import Features
+from linserve_core.data.columns import Category, Features, joined_columns
 from linserve_core.data.labels import Labels
 from linserve_core.data.splits import TUNING_FOLDS, Result, Splits, holdout, k_folds
 from linserve_core.data.statistic import Statistic, Total
@@ -38,6 +38,8 @@ class MemoryDataset:
     """Which part of a larger table these rows are, so that each part draws its own lots."""
     are_groups_inferred: bool = False
     """Such groups only shape the folds, and the fit is what it would be without them."""
+    segments: Sequence[Category] = ()
+    """Columns that the metrics are also given by. The fit never reads them."""
 
     @classmethod
     def from_arrays(cls, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None) -> Self:
@@ -65,6 +67,7 @@ class MemoryDataset:
             joined_if_any([part.weights for part in parts]),
             joined_if_any([part.groups for part in parts]),
             are_groups_inferred=parts[0].are_groups_inferred,
+            segments=joined_columns(part.segments for part in parts),
         )
 
     def __len__(self) -> int:
@@ -127,8 +130,7 @@ class MemoryDataset:
 
     @property
     def is_counted(self) -> bool:
-        are_whole = self.weights is None or not (self.weights % 1).any()
-        return are_whole and not self.is_grouped_by_user
+        return self.weights is None or not (self.weights % 1).any()
 
     @property
     def is_grouped_by_user(self) -> bool:
@@ -174,6 +176,7 @@ class MemoryDataset:
             None if self.times is None else self.times[rows],
             self.part,
             self.are_groups_inferred,
+            [own.take(rows) for own in self.segments],
         )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linserve_core.records import Floats
+from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.linear_systems import invert_semidefinite
@@ -14,6 +14,7 @@ from linserve_core.solvers.solution import Minimum
 # raising some row's score by about 1, for ever.
 _RUNAWAY_STEP = 0.1
 _RUNAWAY_SHARE = 1e-3
+_STILL_GROWING = 1.05
 
 
 class Gains(AtWeights, BlockSum):
@@ -38,24 +39,41 @@ def runs_away(objective: Objective, minimum: Minimum) -> bool:
     return bool(gain_of_runaways > _RUNAWAY_SHARE * abs(gain))
 
 
-def std_errors(likelihood: Objective, point: Floats) -> Floats:
+def separated_terms(likelihood: Objective, minimum: Minimum) -> Mask:
+    """Scores × terms: those with no finite estimate, in a fit that `runs_away`.
+
+    Their standard errors grow with every step, while the others' have settled.
+    """
+    step = newton_step(likelihood, minimum.point, minimum.gradient, 1e-3)
+    before, now = (
+        std_errors(likelihood, covariance(likelihood, minimum.point - back * step))
+        for back in (2, 0)
+    )
+    return now > _STILL_GROWING * before
+
+
+def covariance(likelihood: Objective, point: Floats) -> Floats:
+    """The inverse of the information. Softmax's last class is held at 0, to give it one."""
+    size = int(likelihood.free.sum())
+    n_estimated = max(len(point) - size, size)
+    inverse = invert_semidefinite(likelihood.hessian(point)[:n_estimated, :n_estimated])
+    return np.pad(inverse, (0, len(point) - n_estimated))
+
+
+def std_errors(likelihood: Objective, covariance: Floats) -> Floats:
     """Scores × terms: Wald errors in the columns' own units; 0 for a term not estimated."""
     encoder, free = likelihood.design.encoder, likelihood.free
     size = int(free.sum())
-    n_scores = len(point) // size
-    # Softmax's last class is held at zero to make the information invertible. The contrasts then
-    # give the coefficients as they are reported, adding up to 0 over the classes.
-    n_own = max(n_scores - 1, 1)
-    contrasts = np.eye(n_scores)[:, :n_own] - (1 / n_scores if n_scores > 1 else 0)
-    information = likelihood.hessian(point)[: n_own * size, : n_own * size]
-    covariance = invert_semidefinite(information)
-    covariance = covariance.reshape(n_own, size, n_own, size)
-    covariances = np.einsum("ka,aibj,kb->kij", contrasts, covariance, contrasts, optimize=True)
+    n_scores = len(covariance) // size
+    # These give softmax's coefficients as they are reported, adding up to 0 over the classes.
+    contrasts = np.eye(n_scores) - (1 / n_scores if n_scores > 1 else 0)
+    by_score = covariance.reshape(n_scores, size, n_scores, size)
+    covariances = np.einsum("ka,aibj,kb->kij", contrasts, by_score, contrasts, optimize=True)
 
     errors = np.zeros((n_scores, len(free)))
-    errors[:, free] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+    errors[:, free] = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
     errors *= encoder.multipliers
     # In those units the intercept is the score of a row of zeros.
     zeros = np.append(1, -(encoder.centres * encoder.multipliers)[1:])[free]
-    errors[:, 0] = np.sqrt(covariances @ zeros @ zeros)
+    errors[:, 0] = np.sqrt(np.abs(covariances @ zeros @ zeros))
     return errors

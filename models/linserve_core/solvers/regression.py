@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from linserve_core.errors import Notice, Remedy
+from linserve_core.errors import Notice, Remedy, quote_some
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import check_limit
 from linserve_core.model import Model
@@ -15,11 +16,12 @@ from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
+from linserve_core.solvers.clusters import clustered
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
-from linserve_core.solvers.inference import runs_away, std_errors
+from linserve_core.solvers.inference import covariance, runs_away, separated_terms, std_errors
 from linserve_core.solvers.lbfgs import minimise_roughly
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
 from linserve_core.solvers.monotone import Monotonicity
@@ -33,6 +35,7 @@ from linserve_core.solvers.sufficient_statistics import EarlierLoss
 # How far above the least loss a descent may end, and count as converged.
 _CLOSE_ENOUGH = {"gd": 1e-6, "sgd": 1e-3}
 _FIRM_L2 = 0.01
+_ENOUGH_CLUSTERS = 30
 _TOLERANCE_OF_CURVES, _TOLERANCE_WITH_TEXT = 2e-5, 3e-3
 
 _SEPARATION = Notice(
@@ -60,7 +63,10 @@ class _Fit:
     converged: bool
     separated: bool
     log_likelihood: float
-    std_errors: Floats | None
+    std_errors: Floats | None = None
+    n_clusters: int | None = None
+    is_unbounded: Mask | None = None
+    """Where the classes separate, which terms have no finite estimate, if that is known."""
 
 
 def fit_regression(
@@ -77,7 +83,7 @@ def fit_regression(
     `near` is a fit to these rows and more, from which to start. A `structure` brings its own start,
     and its own penalty.
 
-    `is_likelihood` says that the rows and weights are independent observations, as sent.
+    `is_likelihood` says that the rows and weights are observations, as sent.
     """
     if options.firth:
         remedy = "Use `l2` in its place, or fewer columns."
@@ -118,17 +124,22 @@ def fit_regression(
     if design.encoder.texts:
         # Millions of weights are then stored in half the space.
         weights = weights.astype(np.float32).astype(np.float64)
-    troubles = _troubles(fits, options, design.total_weight)
-    errors = [fit.std_errors for fit in fits if fit.std_errors is not None]
+    troubles = _troubles(fits, options, design)
+    errors = [np.zeros_like(f.weights) if f.std_errors is None else f.std_errors for f in fits]
+    has_errors = any(own.any() for own in errors)
+    n_clusters = max(fit.n_clusters or 0 for fit in fits) if has_errors else 0
+    is_maximum = has_errors and not (n_clusters or options.firth or link == "one_vs_rest")
     return Solution(
         weights=weights,
         link=link,
         log_likelihood=sum(fit.log_likelihood for fit in fits),
-        notices=notices + troubles,
+        notices=notices + troubles + _of_few_clusters(n_clusters),
         drops_first_levels=not penalty,
         converged=not troubles,
         loss_history=_mean_loss_history([fit.values for fit in fits], design.total_weight),
-        std_errors=np.vstack(errors) if len(errors) == len(fits) else None,
+        std_errors=np.vstack(errors) if has_errors else None,
+        n_clusters=n_clusters or None,
+        n_estimated=int(free.sum()) * (len(design.class_totals) - 1) if is_maximum else None,
     )
 
 
@@ -182,17 +193,23 @@ def _fit(
 
     log_loss = loss.log_loss if isinstance(loss, FocalLoss) else loss
     likelihood = Objective(design, log_loss, Penalty(), free, earlier)
-    separated = False
+    separated, is_unbounded = False, None
     if not penalty and not options.firth:
         # Separation is in the data, and the plain loss shows it most surely.
         plain = minimise(likelihood) if options.focal_gamma else minimum
         separated = plain.converged and runs_away(likelihood, plain)
+        if separated and not likelihood.is_wide:
+            is_unbounded = separated_terms(likelihood, plain)
     if options.firth or options.focal_gamma:
         log_likelihood = -likelihood.value_and_gradient(point)[0]
     else:
         log_likelihood = objective.penalty(point) - values[-1]
-    is_plain = not (penalty or options.focal_gamma or descended or separated)
-    has_std_errors = is_likelihood and is_plain and minimum.converged and not likelihood.is_wide
+    is_plain = not (penalty or options.focal_gamma or descended)
+    errors, n_clusters = None, None
+    if is_likelihood and is_plain and minimum.converged and not likelihood.is_wide:
+        errors, n_clusters = _std_errors(likelihood, point, options)
+    if errors is not None and is_unbounded is not None:
+        errors[is_unbounded] = 0
     return _Fit(
         weights=objective.as_weights(point).T,
         values=values,
@@ -200,8 +217,32 @@ def _fit(
         converged=minimum.converged,
         separated=separated,
         log_likelihood=log_likelihood,
-        std_errors=std_errors(likelihood, point) if has_std_errors else None,
+        std_errors=errors,
+        n_clusters=n_clusters,
+        is_unbounded=is_unbounded,
     )
+
+
+def _std_errors(
+    likelihood: Objective, point: Floats, options: FitOptions
+) -> tuple[Floats | None, int | None]:
+    """With the count of groups, if they are cluster-robust."""
+    spread = covariance(likelihood, point)
+    if not likelihood.design.rows.sample.is_grouped_by_user:
+        return std_errors(likelihood, spread), None
+    # Where Firth's fit is needed, the rows' gradients are too small to show its spread.
+    if options.firth:
+        return None, None
+    spread, n_groups = clustered(likelihood, point, spread)
+    return std_errors(likelihood, spread), n_groups
+
+
+def _of_few_clusters(n_clusters: int) -> list[Notice]:
+    message = (
+        f"The standard errors rest on only {n_clusters} groups of `group_by`. With under "
+        f"{_ENOUGH_CLUSTERS}, they tend to be too small."
+    )
+    return [Notice(code="few_examples", message=message)] * (0 < n_clusters < _ENOUGH_CLUSTERS)
 
 
 def _fit_structured(
@@ -224,7 +265,7 @@ def _fit_structured(
     if isinstance(loss, FocalLoss):
         log_likelihood = -float(design.sum(LossValue(loss.log_loss, objective.as_weights(point))))
     weights = objective.as_weights(point).T
-    return _Fit(weights, values, values[-1], minimum.converged, False, log_likelihood, None)
+    return _Fit(weights, values, values[-1], minimum.converged, False, log_likelihood)
 
 
 def _held(
@@ -259,13 +300,17 @@ def _centre_levels(weights: Floats, encoder: Encoder) -> None:
         weights[:, 0] += mean
 
 
-def _troubles(fits: list[_Fit], options: FitOptions, total_weight: float) -> list[Notice]:
+def _troubles(fits: list[_Fit], options: FitOptions, design: Design) -> list[Notice]:
     suits_firth = options.solver == "auto" and not options.focal_gamma and len(fits[0].weights) == 1
     remedies = [_PENALISE, _USE_FIRTH] if suits_firth else [_PENALISE]
-    separation = [_SEPARATION.offering(*remedies)] if any(fit.separated for fit in fits) else []
+    separation = (
+        [_separation(fits, design).offering(*remedies)] if any(f.separated for f in fits) else []
+    )
     if options.solver not in _CLOSE_ENOUGH:
         return separation or ([] if all(fit.converged for fit in fits) else [_NOT_CONVERGED])
-    last, least = np.sum([(fit.values[-1], fit.least_value) for fit in fits], 0) / total_weight
+    last, least = (
+        np.sum([(fit.values[-1], fit.least_value) for fit in fits], 0) / design.total_weight
+    )
     if last <= least * (1 + _CLOSE_ENOUGH[options.solver]):
         return separation
     is_falling = all((np.diff(fit.values[len(fit.values) // 2 :]) <= 0).all() for fit in fits)
@@ -275,6 +320,29 @@ def _troubles(fits: list[_Fit], options: FitOptions, total_weight: float) -> lis
         f"{advice}, or leave `solver` out for the exact fit."
     )
     return [Notice(code="not_converged", message=message), *separation]
+
+
+def _separation(fits: list[_Fit], design: Design) -> Notice:
+    found = [fit.is_unbounded for fit in fits if fit.is_unbounded is not None]
+    if not found:
+        return _SEPARATION
+    terms, advice = design.encoder.terms, ""
+    is_unbounded: Any = np.vstack(found).any(axis=0)
+    for levels in design.encoder.factors:
+        # All the others are then as far from it.
+        if is_unbounded[0] and levels.stop - levels.start > 2 and is_unbounded[levels][1:].all():
+            is_unbounded[levels] = np.arange(levels.start, levels.stop) == levels.start
+            advice = (
+                " A column's other levels lose theirs too if it is the `reference`: pick another."
+            )
+    if not (names := [term.name for term in compress(terms[1:], is_unbounded[1:])]):
+        return _SEPARATION
+    message = (
+        f"By {quote_some(names)}, a class is told from the rest without error, at least in part of "
+        "the data. No finite coefficient is best for such a term, so it has an arbitrary size and "
+        f"no p-value, and makes those rows' probabilities overconfident.{advice}"
+    )
+    return Notice(code="separation", message=message)
 
 
 def _mean_loss_history(histories: list[list[float]], total_weight: float) -> list[float]:

@@ -34,6 +34,10 @@ class Solution:
     converged: bool = True
     loss_history: list[float] = field(default_factory=list)
     std_errors: Floats | None = None
+    n_clusters: int | None = None
+    """If the standard errors allow for groups, how many there are."""
+    n_estimated: int | None = None
+    """For a maximum of the likelihood of independent rows, how many weights were free."""
     discriminants: Discriminants | None = None
     moments: Moments | None = None
 

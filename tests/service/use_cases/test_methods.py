@@ -181,10 +181,10 @@ def test_a_threshold_is_refused_where_it_would_do_nothing(model):
     problem(model.post("transform", rows, threshold=0.2), 422, "unknown_option")
 
 
-def test_groups_merge_slips_need_every_row_and_void_the_standard_errors(model):
+def test_groups_merge_slips_need_every_row_and_are_the_clusters_of_the_errors(model):
     frame = customers()
     clean = model.train(frame.to_csv(index=False), target="left", group_by="customer", l2=0)
-    assert {c["std_error"] for c in clean["coefficients"]} == {None}
+    assert (clean["fit"]["n_clusters"] > 1, clean["tests"]) == (True, None)
     frame.loc[::3, "customer"] = frame.customer.str.lower() + " "
     slipped = model.train(frame.to_csv(index=False), target="left", group_by="customer", l2=0)
     assert slipped["metrics"] == clean["metrics"]
