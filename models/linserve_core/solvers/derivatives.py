@@ -10,7 +10,7 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Blocks, BlockSum, GramSum
 from linserve_core.solvers.losses import Curvature, Loss
 
-_CELLS_AT_ONCE = 2**18
+_CELLS_AT_ONCE, _SCORES_AT_ONCE = 2**18, 2**17
 
 
 class AtWeights(Statistic[Blocks, Floats]):
@@ -39,6 +39,28 @@ class LossAndGradient(AtWeights, BlockSum):
         losses, slopes = self.loss.values_and_slopes(scores, block.classes)
         gradient = block.matrix.transposed_times(block.weighted(slopes))
         return np.concatenate([[block.weighted(losses).sum()], gradient.ravel()])
+
+
+class LossesAndGradients(BlockSum):
+    """`LossAndGradient` of many fits, a row for each. One product serves them all."""
+
+    loss: Loss
+    weights: Floats
+    """Terms × fits × scores."""
+
+    def of_block(self, block: Block) -> Floats:
+        width, n_fits, n_scores = self.weights.shape
+        sums, at_once = np.empty((n_fits, 1 + width * n_scores)), _SCORES_AT_ONCE // len(block) + 1
+        for start in range(0, n_fits, at_once):
+            weights = self.weights[:, start : start + at_once]
+            scores = block.matrix.times(weights.reshape(width, -1)).reshape(-1, n_scores)
+            classes = block.classes.repeat(size := weights.shape[1])
+            losses, slopes = self.loss.values_and_slopes(scores, classes)
+            pulls = block.matrix.transposed_times(block.weighted(slopes.reshape(len(block), -1)))
+            own = sums[start : start + size]
+            own[:, 0] = block.weighted(losses.reshape(-1, size)).sum(axis=0)
+            own[:, 1:] = pulls.reshape(width, size, -1).swapaxes(0, 1).reshape(size, -1)
+        return sums
 
 
 class HessianDiagonal(AtWeights, BlockSum):
