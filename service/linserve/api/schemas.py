@@ -82,6 +82,8 @@ class Contribution(Record):
 
     column: str
     """The column, or a pair such as `age × sex`."""
+    value: float | str | list[float | str | None] | None
+    """Its cell as it was read, or a pair's two. Null for a blank, and for a vector."""
     contribution: float
     """How far its value moves the score from the average training row's."""
     words: list[WordEffect] | None = None

@@ -77,16 +77,17 @@ def reasons_response(stored: Stored, reasons: Reasons, as_csv: bool) -> Response
         names = [*_EXPLANATION_KEYS, *(f"contribution_{column}" for column in parts.columns)]
         return _csv(stored, reasons.rows, names, texts, np.hstack([figures, parts.values]))
 
-    def words(index: int, row: int) -> dict[str, Any]:
-        if (of_rows := parts.words.get(parts.columns[index])) is None:
-            return {}
-        return {"words": [{"word": word, "contribution": own} for word, own in of_rows[row]]}
+    def reason(column: str, row: int, contribution: float) -> dict[str, Any]:
+        own = {"column": column, "value": reasons.cells[column][row], "contribution": contribution}
+        if words := reasons.words.get(column):
+            own["words"] = [{"word": word, "contribution": size} for word, size in words[row]]
+        return own
 
     explanations = [
         dict(zip(_EXPLANATION_KEYS, [prediction, label, *numbers], strict=True))
         | {
             "contributions": [
-                {"column": parts.columns[index], "contribution": value} | words(index, row)
+                reason(parts.columns[index], row, value)
                 for index, value in zip(indices.tolist(), values.tolist(), strict=True)
             ]
         }

@@ -1,7 +1,8 @@
 """Reading posted rows for the predictor, and explaining what it makes of them."""
 
+import math
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import ExplainOptions, ScoreOptions, TransformOptions, Upload, read_upload
 from linserve.schema.apply import InputRows, ScoringSet
+from linserve.schema.date_columns import iso_text
 from linserve.use_cases.predictor import Predictor
-from linserve_core.analysis.contributions import Contributions, contributions
+from linserve_core.analysis.contributions import Contributions, contributions, strongest_words
+from linserve_core.data.columns import Features
 from linserve_core.data.labels import find_class
+from linserve_core.features.encoder import Encoder
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit
 from linserve_core.records import Floats, Indices
 
@@ -32,6 +36,9 @@ class Reasons:
     probabilities: Floats
     """Of each row's explained class."""
     contributions: Contributions
+    cells: dict[str, list[Any]]
+    """For each column or pair, each row's value as it was read."""
+    words: dict[str, list[list[tuple[str, float]]]]
 
 
 def read_rows(artifact: Artifact, upload: Upload[Options]) -> tuple[Options, ScoringSet]:
@@ -61,4 +68,23 @@ def explain(predictor: Predictor, stored: Stored, upload: Upload[ExplainOptions]
     explained = scores.predicted if index is None else np.full(n_rows, index)
     parts = contributions(model, rows.features, explained, columns)
     probabilities = scores.values[np.arange(n_rows), explained]
-    return Reasons(rows, scores.predicted, explained, probabilities, parts)
+    cells, words = (
+        _cells(model.encoder, rows.features),
+        strongest_words(model, rows.features, explained),
+    )
+    return Reasons(rows, scores.predicted, explained, probabilities, parts, cells, words)
+
+
+def _cells(encoder: Encoder, features: Features) -> dict[str, list[Any]]:
+    """None for a blank, and for a vector, which says nothing at a glance."""
+    cells: dict[str, list[Any]] = {name: [None] * len(features) for name in features.vectors}
+    for name, values in zip(features.number_names, features.numbers.T, strict=True):
+        if name not in cells:
+            written = iso_text if name in features.dates else float
+            cells[name] = [None if math.isnan(own) else written(own) for own in values.tolist()]
+    for column in [*features.categories, *features.texts]:
+        cells[column.name] = [column.levels[code] or None for code in column.codes.tolist()]
+    for grid in [*encoder.products, *encoder.smooths]:
+        if grid.axes[1:]:
+            cells[grid.contribution] = list(zip(*(cells[a.column] for a in grid.axes), strict=True))
+    return cells
