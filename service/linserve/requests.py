@@ -20,6 +20,7 @@ from linserve.readers.options import (
     FeatureOptions,
     IdOption,
     ReadOptions,
+    SegmentOption,
     TargetOption,
     WeightsOption,
 )
@@ -201,7 +202,7 @@ class DriftOptions(ReadOptions, WeightsOption, VersionOption):
     """The options of measuring drift."""
 
 
-class MetricsOptions(ReadOptions, WeightsOption, TargetOption, ThresholdOptions):
+class MetricsOptions(ReadOptions, SegmentOption, WeightsOption, TargetOption, ThresholdOptions):
     """The options of measuring a version on labelled rows."""
 
 

@@ -207,7 +207,7 @@ def _most_levels(totals: ColumnTotals, n_weights: int, n_classes: int) -> int:
 def _encoding(name: str, totals: LevelTotals, most: int) -> CategoryEncoding:
     common = common_levels(totals.n_rows, most, is_pooled=bool(totals.pooled))
     ranks, kept = {level: rank for rank, level in enumerate(totals.order)}, set(common)
-    levels = sorted(common, key=lambda level: (ranks.get(level, len(ranks)), _level_order(level)))
+    levels = sorted(common, key=lambda level: (ranks.get(level, len(ranks)), level_sort_key(level)))
     rest = totals.pooled + sum(own for level, own in totals.weights.items() if level not in kept)
     sizes = [totals.weights[level] for level in levels] + [rest] * bool(rest)
     total = sum(sizes)
@@ -227,12 +227,12 @@ def _learnt_from(category: CategoryEncoding, n_rows: int, weight: float) -> Leve
         {level: share * n_rows for level, share in shares},
         category.shares[-1] * weight * category.has_other,
         order=()
-        if category.levels == sorted(category.levels, key=_level_order)
+        if category.levels == sorted(category.levels, key=level_sort_key)
         else category.levels,
     )
 
 
-def _level_order(level: str) -> tuple[bool, int, str, str]:
+def level_sort_key(level: str) -> tuple[bool, int, str, str]:
     """As R orders a factor: 2 before 10, and letters regardless of case. The blank goes last."""
     digits = len(level) if level.isdecimal() else np.iinfo(np.int32).max
     return level == BLANK_LEVEL, digits, level.casefold(), level

@@ -79,7 +79,7 @@ def threshold_counts(outcomes: Outcomes) -> ThresholdCounts | None:
 
 
 def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Metrics:
-    """The same rows' metrics at another threshold."""
+    """The same rows' metrics at another threshold. No counts are kept for the segments."""
     classes, threshold = metrics.classes, counts.tally.nearest_threshold(wanted)
     positive = int(metrics.positive == classes[1])
     confusion = counts.tally.confusion(threshold)
@@ -102,7 +102,9 @@ def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Me
             "was used."
         )
         warnings.append(Notice(code="threshold_rounded", message=message))
-    return metrics.model_copy(update=figures | {"threshold": threshold, "warnings": warnings})
+    return metrics.model_copy(
+        update=figures | {"threshold": threshold, "warnings": warnings, "segments": None}
+    )
 
 
 def _from_confusion(

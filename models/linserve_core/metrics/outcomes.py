@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from linserve_core.data.columns import Category, joined_columns
 from linserve_core.data.in_memory import MemoryDataset, joined_if_any
 from linserve_core.metrics.results import EvaluatedOn
 from linserve_core.model import Model
@@ -32,6 +33,7 @@ class Outcomes:
     groups: Indices | None = None
     fold_sizes: Sequence[int] = ()
     """The rows come fold after fold."""
+    segments: Sequence[Category] = ()
     real_sums: Floats | None = None
     """If these rows only stand in for others, the `sums` of those."""
 
@@ -54,6 +56,7 @@ class Outcomes:
             np.arange(len(dataset)),
             dataset.weights,
             dataset.groups,
+            segments=dataset.segments,
         )
 
     @staticmethod
@@ -67,6 +70,7 @@ class Outcomes:
             rows=np.concatenate([part.rows for part in parts]),
             given_weights=np.concatenate([part.weights for part in parts]) if is_weighted else None,
             groups=joined_if_any([part.groups for part in parts]),
+            segments=joined_columns(part.segments for part in parts),
             real_sums=None if parts[0].real_sums is None else np.sum([p.sums for p in parts], 0),
         )
 
@@ -88,6 +92,7 @@ class Outcomes:
             given_weights=None if self.given_weights is None else self.given_weights[rows],
             groups=None if self.groups is None else self.groups[rows],
             fold_sizes=fold_sizes,
+            segments=[own.take(rows) for own in self.segments],
         )
 
     def with_class_totals(self, totals: Floats) -> "Outcomes":

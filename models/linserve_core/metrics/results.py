@@ -104,6 +104,23 @@ class Headline(Figures):
     over the classes. Lower is better."""
 
 
+class Segment(Headline):
+    """The main metrics of the rows that have one value of a column."""
+
+    column: str
+    """The column of `segment_by`."""
+    value: str | None
+    """The value, a range of numbers such as `21 to 27`, or `(other)`. Null is a blank."""
+    share_positive: float | None
+    """The share of these rows that are positive; null with three or more classes."""
+    share_predicted_positive: float | None
+    """The share that are predicted as positive; null with three or more classes."""
+    intervals: Intervals
+    """How sure its figures are."""
+    clearly_worse: bool = False
+    """Whether its AUC is below that within the column's other values by more than chance."""
+
+
 class Metrics(Headline):
     """How well a model does. The top-level figures are the positive class's, or the macro average
     of three or more classes."""
@@ -137,6 +154,8 @@ class Metrics(Headline):
     """The per-class figures averaged in three ways."""
     curves: Curves
     """Points for plotting."""
+    segments: list[Segment] | None = OPTIONAL
+    """With `segment_by`, the main figures for each value of those columns."""
     warnings: list[Notice]
     """Why a figure is null, and what weakens the others."""
 

@@ -136,6 +136,17 @@ def _figures(metrics: Metrics) -> None:
             for name, title in _FIGURES.items()
         ),
     )
+    if segments := metrics.get("segments"):
+        show()
+        show_table(["Segment", "Rows", "AUC", "Accuracy", "Flagged"], map(_segment, segments))
+
+
+def _segment(own: dict[str, Any]) -> list[str]:
+    name = (
+        f"{own['column']}: {own['value'] or '(blank)'}{' (clearly worse)' * own['clearly_worse']}"
+    )
+    figures = own["auc"], own["accuracy"], own["share_predicted_positive"]
+    return [name, f"{own['n_rows']:,}", *map(_figure, figures)]
 
 
 def _warnings(warnings: Sequence[Notice]) -> None:

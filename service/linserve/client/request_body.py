@@ -20,6 +20,7 @@ _COLUMN_LISTS = (
     "categorical",
     "numeric",
     "verbatim",
+    "segment_by",
     "splines",
     "dates",
     "text",

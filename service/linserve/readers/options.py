@@ -80,6 +80,11 @@ class WeightsOption(Record):
     row, and 0 leaves it out."""
 
 
+class SegmentOption(Record):
+    segment_by: Annotated[list[str], Field(max_length=10), BeforeValidator(_listed)] | None = None
+    """Columns by whose values the metrics are also given. They needn't be features."""
+
+
 class SplitOptions(Record):
     group_by: str | None = None
     """A column, such as a customer's ID, whose rows are never split between fitting and
@@ -103,6 +108,8 @@ class FeatureOptions(Record):
     """Columns to treat as numbers, though they have leading zeros or look like IDs."""
 
 
-class ColumnOptions(SplitOptions, WeightsOption, FeatureOptions, IdOption, TargetOption):
+class ColumnOptions(
+    SegmentOption, SplitOptions, WeightsOption, FeatureOptions, IdOption, TargetOption
+):
     verbatim: list[str] | None = None
     """Category columns, or the target, whose spellings must never be merged, as Co and CO."""

@@ -14,6 +14,7 @@ from linserve.schema.layout import Layout
 from linserve.schema.levels import learn_category, level_order
 from linserve.schema.numbers import Numbers, read_numbers
 from linserve.schema.roles import ColumnRoles
+from linserve.schema.segments import segment_cells
 from linserve.schema.target import keep_classes, learn_labels, split_labels
 from linserve.schema.times import read_times
 from linserve.schema.vectors import read_vector
@@ -79,7 +80,8 @@ def training_set(
     candidates = id_columns(table, roles, overrides.id_column) if groups is None else {}
     if column := find_repeating_id(table, candidates):
         ids = RepeatingId(column, read_groups(table.column(column)))
-    dataset = MemoryDataset(features, labels, weights, groups, times)
+    segments = segment_cells(labelled, options.segment_by)
+    dataset = MemoryDataset(features, labels, weights, groups, times, segments=segments)
     return TrainingSet(dataset, roles.layout(labelled, numbers), notices, ids, table.row_numbers)
 
 

@@ -16,6 +16,7 @@ from linserve.schema.infer import read_features
 from linserve.schema.layout import Layout
 from linserve.schema.levels import level_order
 from linserve.schema.roles import ColumnRoles, Role
+from linserve.schema.segments import segment_cells
 from linserve.schema.target import Labelled, refuse_far_too_many, split_labels
 from linserve.schema.weights import weigh
 from linserve.sources.folds import FoldAssigner
@@ -83,7 +84,7 @@ class Recipe:
         """Types a partition, a table at a time, so that only one is in memory as cells."""
         options = self.options
         named = [options.target, options.weights, options.group_by, self.assigner.repeating_id]
-        named += [*self.layout.features, *self.provisional]
+        named += [*self.layout.features, *self.provisional, *(options.segment_by or ())]
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
             for part, table in enumerate(partition.tables(wanted), number * _TABLES_PER_PARTITION):
@@ -118,7 +119,8 @@ class Recipe:
         raw: list[Any] = values
         keys: list[LabelKey] = [(type(value), value) for value in values]
         features = replace(features, categories=categories)
-        dataset = MemoryDataset(features, Labels(raw, codes), weights)
+        segments = segment_cells(labelled, self.options.segment_by)
+        dataset = MemoryDataset(features, Labels(raw, codes), weights, segments=segments)
         dataset = self.assigner.grouped(dataset, table, part)
         summary = replace(
             summary,

@@ -1,6 +1,6 @@
 """Measuring a stored version: on newly posted labelled rows, or at another threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from linserve.readers.spelling import Vocabulary, header_key
 from linserve.readers.table import DecimalMark, Reading, Table
@@ -9,6 +9,7 @@ from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import KeptFiles
 from linserve.requests import MetricsOptions, Upload, read_upload
 from linserve.schema.apply import ScoringSet
+from linserve.schema.segments import segment_cells, segmented
 from linserve.schema.target import label_indices, match_labels, split_labels, without_labels
 from linserve.schema.weights import weigh
 from linserve_core.data.in_memory import MemoryDataset
@@ -47,7 +48,9 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles
     """The metrics on posted rows, and apart, on those that the version has not learnt."""
     options, table = read_upload(upload, artifact.layout.expected)
     model = artifact.model.with_threshold(options.threshold)
-    posted = labelled_rows(artifact, table, options.target, options.weights, options.decimal)
+    posted = labelled_rows(
+        artifact, table, options.target, options.weights, options.decimal, options.segment_by
+    )
     outcomes, notices = Outcomes.of_model(model, posted.dataset, "posted"), posted.rows.notices
     learnt = load_hashes(kept, artifact)
     is_seen = learnt.recognise(posted.dataset.features) if learnt else None
@@ -59,10 +62,11 @@ def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles
             f"has learnt, which flatters the figures. {advice}."
         )
         notices = [Notice(code="seen_rows", message=message), *notices]
-    metrics = measure(outcomes, model.threshold, notices)
+    metrics = segmented(measure(outcomes, model.threshold, notices), outcomes)
     unseen = metrics if n_seen == 0 else None
     if is_seen is not None and is_seen.any() and not is_seen.all():
-        unseen = measure(outcomes.take(~is_seen), model.threshold)
+        others = outcomes.take(~is_seen)
+        unseen = segmented(measure(others, model.threshold), others)
     return PostedMetrics(**dict(metrics), n_seen=n_seen, unseen=unseen, input=posted.rows.reading)
 
 
@@ -72,6 +76,7 @@ def labelled_rows(
     target: str | None,
     weights: str | list[float] | None,
     decimal: DecimalMark | None,
+    segment_by: list[str] | None = None,
 ) -> LabelledBatch:
     """Reads labelled rows by a version's schema, for evaluating, updating or matching."""
     classes, reader = artifact.model.classes, artifact.reader
@@ -94,7 +99,9 @@ def labelled_rows(
     table = reader.name_columns(labelled.table)
     rows = reader.scoring_set(table, decimal)
     actual = Labels(classes, match_labels(labelled, classes))
-    return LabelledBatch(table, rows, MemoryDataset(rows.features, actual, own_weights))
+    segments = segment_cells(replace(labelled, table=table), segment_by)
+    dataset = MemoryDataset(rows.features, actual, own_weights, segments=segments)
+    return LabelledBatch(table, rows, dataset)
 
 
 def training_metrics(artifact: Artifact, threshold: float | None) -> Metrics:
