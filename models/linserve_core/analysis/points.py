@@ -7,7 +7,7 @@ from pydantic import model_validator
 
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.model import Model
-from linserve_core.records import Array, Indices, Record
+from linserve_core.records import OPTIONAL_LIST, Array, Indices, Record
 
 MOST_POINTS = 1_000
 # The rest are shared evenly among the classes, so that a rare one can be seen.
@@ -20,6 +20,9 @@ class Points(Record):
     classes: list[int]
     """Each point's index among the model's classes."""
 
+    is_held_out: list[bool] = OPTIONAL_LIST
+    """With `holdout`, whether each was set aside for the metrics."""
+
     columns: Array | None = None
     """For a model of two columns, their values: the numbers, then each level's term."""
 
@@ -31,11 +34,15 @@ class Points(Record):
         for indices in (self.columns, self.projections):
             if indices is not None and (indices.ndim != 2 or len(indices) != len(self.classes)):
                 raise ValueError("the points' parts don't agree")
+        if len(self.is_held_out) not in (0, len(self.classes)):
+            raise ValueError("the points' parts don't agree")
         return self
 
 
-def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
-    """Draws the rows to plot. None unless there is a plane to draw them on."""
+def sample_points(
+    model: Model, dataset: MemoryDataset, held_out: MemoryDataset | None = None
+) -> Points | None:
+    """Draws the rows to plot, from both sets. None unless there is a plane to draw them on."""
     encoder = model.encoder
     has_two_columns = len(encoder.columns) == 2 and not (
         encoder.vector_sizes or encoder.texts or dataset.features.dates
@@ -43,6 +50,7 @@ def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
     has_discriminants = bool(model.discriminants and model.discriminants.explained)
     if not (has_two_columns or has_discriminants):
         return None
+    n_fitted, dataset = len(dataset), MemoryDataset.joined([dataset, *filter(None, [held_out])])
     candidates = np.arange(len(dataset))
     if has_two_columns:
         candidates = np.flatnonzero(~np.isnan(dataset.features.amounts().numbers).any(axis=1))
@@ -53,6 +61,7 @@ def sample_points(model: Model, dataset: MemoryDataset) -> Points | None:
     columns = np.hstack([features.numbers, encoder.coded(features).levels])
     return Points(
         classes=dataset.labels.codes[rows].tolist(),
+        is_held_out=(rows >= n_fitted).tolist() if held_out else [],
         columns=columns if has_two_columns else None,
         projections=model.transform(features)[:, :2] if has_discriminants else None,
     )

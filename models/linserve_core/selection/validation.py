@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linserve_core.data.dataset import Dataset
+from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.splits import Splits
 from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.metrics.outcomes import Outcomes
@@ -72,6 +73,12 @@ class Validation:
     @property
     def n_folds(self) -> int:
         return len(self.splits or ())
+
+    def samples(self) -> list[MemoryDataset]:
+        """Of all the rows, or with a holdout, of those that are fitted and those set aside."""
+        if not (self.is_holdout and self.splits):
+            return [self.dataset.sample]
+        return [self.dataset.subset(units).sample for units in next(iter(self.splits))]
 
     def run(self, fit: Callable[[Dataset], Model], on_all_rows: Model | None = None) -> Trial:
         """`on_all_rows` is what `fit` made of the whole dataset, if that is already known."""

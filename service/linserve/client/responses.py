@@ -76,6 +76,7 @@ class Metrics(Headline):
     per_class: list[Object]
     averages: dict[str, Object]
     curves: dict[str, list[Object]]
+    segments: NotRequired[list[Object]]
     warnings: list[Notice]
 
 
@@ -123,6 +124,8 @@ class Version(Identity):
     columns: list[Object]
     inputs: list[Object]
     coefficients: list[Object]
+    importance: list[Object] | None
+    tests: list[Object] | None
     discriminants: Object | None
     fit: Object
     metrics: VersionMetrics
@@ -138,6 +141,8 @@ class Comparison(TypedDict):
     classes: list[Label]
     positive: Label | None
     candidates: list[Object]
+    tests: list[Object]
+    plot: str | None
     input: Object
     warnings: list[Notice]
 

@@ -45,6 +45,11 @@ def _rules(artifact: Artifact) -> Iterator[Rule]:
             and within(effects, 1 / _LARGEST_WEIGHT, _LARGEST_WEIGHT),
             "`threshold_counts` must count the rows of two classes by rising probability",
         )
+    yield (
+        _is_moderate([own.importance for own in artifact.importance or ()])
+        and (not artifact.tests or None not in (artifact.model.fit.aic, artifact.model.fit.bic)),
+        "`importance` must be of a size that a score can have, and `tests` need `aic` and `bic`",
+    )
     if profile := artifact.profile:
         yield (
             0.5 < profile.n_rows < _LARGEST_WEIGHT

@@ -11,6 +11,7 @@ from pydantic import Field, TypeAdapter
 from linserve.federation.messages import MOST_TERMS, Question, Schema, decline
 from linserve.federation.survey import Counts, Deviations, Remarks
 from linserve_core.analysis.drift import BinCounts
+from linserve_core.analysis.importance import ContributionSizes
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.partitioned import View
 from linserve_core.data.statistic import Statistic
@@ -20,7 +21,12 @@ from linserve_core.metrics.binned import OutcomeCounts, size_of_counts
 from linserve_core.model import Model
 from linserve_core.records import Array, Floats, Mask
 from linserve_core.solvers.blocks import Blocks
-from linserve_core.solvers.derivatives import AtWeights, Hessian, LossAndGradient, LossValue
+from linserve_core.solvers.derivatives import (
+    Hessian,
+    LossAndGradient,
+    LossesAndGradients,
+    LossValue,
+)
 from linserve_core.solvers.inference import Gains
 from linserve_core.solvers.lda import FourthPowers
 from linserve_core.solvers.losses import BinomialLoss, Loss, SoftmaxLoss
@@ -34,11 +40,13 @@ _OF_COLUMNS: _Shapes = {
     Counts: lambda _, query: (sum(Counts.sizes(query.schema)),),
     Deviations: lambda _, query: (2, len(query.schema.numbers)),
     BinCounts: lambda own, _: (len(own.edges), own.edges.shape[1] + 2),
+    ContributionSizes: lambda _, query: (len(query.schema.features),),
     OutcomeCounts: lambda _, query: (size_of_counts(int(query.view.has_class.sum())),),
 }
 _OF_TERMS: _Shapes = {
     LossValue: lambda *_: (),
     LossAndGradient: lambda own, _: (1 + own.weights.size,),
+    LossesAndGradients: lambda own, _: (own.weights.shape[1], 1 + own.weights[:, 0].size),
     Hessian: lambda own, _: (own.weights.size,) * 2,
     Gains: lambda *_: (2,),
     TermProducts: lambda own, _: (int(own.terms.sum()),) * 2,
@@ -82,12 +90,12 @@ class Query:
         weights = question.class_weights
         view = View(np.array(question.has_class), np.array(weights) if weights else None)
         query = cls(schema, sorted(set(question.folds)), view, own, question.encoder)
-        encoder = own.model.encoder if kind is OutcomeCounts else question.encoder
+        encoder = own.model.encoder if hasattr(own, "model") else question.encoder
         if (
             (kind in _OF_TERMS) != (question.encoder is not None)
             or len(question.has_class) != len(schema.classes)
             or (encoder and not _is_plain(encoder, schema))
-            or (isinstance(own, AtWeights) and own.weights.shape not in query._shapes_of_weights)
+            or (hasattr(own, "weights") and not query._takes(own.weights))
             or (kind is BinCounts and query.shape[1] > _MOST_BINS)
             or math.prod(query.shape) > MOST_TERMS**2
         ):
@@ -134,10 +142,12 @@ class Query:
         sums[self.is_sent] = sent
         return sums + np.triu(sums, 1).T if isinstance(self.statistic, _SYMMETRIC) else sums
 
-    @property
-    def _shapes_of_weights(self) -> list[tuple[int, int]]:
-        assert self.encoder
-        return [(self.encoder.width, n_scores) for n_scores in (1, int(self.view.has_class.sum()))]
+    def _takes(self, weights: Floats) -> bool:
+        """Or those of as many models as there are columns to test."""
+        width, *n_fits, n_scores = weights.shape
+        is_wide_enough = self.encoder is not None and width == self.encoder.width
+        are_few = math.prod(n_fits) <= len(self.schema.features)
+        return is_wide_enough and are_few and n_scores in (1, self.view.has_class.sum())
 
 
 def _plain(value: object) -> object:

@@ -13,11 +13,12 @@ from linserve.schema.apply import SchemaReader
 from linserve.schema.layout import Layout
 from linserve.schema.plain_rows import PlainReader
 from linserve_core.analysis.drift import Profile
+from linserve_core.analysis.findings import ColumnTest, Importance
 from linserve_core.errors import Notice
 from linserve_core.metrics.classification import ThresholdCounts
 from linserve_core.metrics.results import VersionMetrics
 from linserve_core.model import Model
-from linserve_core.records import Record
+from linserve_core.records import OPTIONAL, Record
 
 Format = Literal[1, 2]
 
@@ -38,6 +39,8 @@ class Artifact(Record):
     profile: Profile | None
     """Training always makes one, but an import may bring null."""
     threshold_counts: ThresholdCounts | None
+    importance: list[Importance] | None = OPTIONAL
+    tests: list[ColumnTest] | None = OPTIONAL
     warnings: list[Notice]
 
     @model_validator(mode="after")

@@ -9,6 +9,7 @@ from linserve.registry.store import Stored
 from linserve.schema.date_columns import iso_text
 from linserve.schema.layout import Column, ColumnType, Layout
 from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
+from linserve_core.analysis.findings import ColumnTest, Importance
 from linserve_core.errors import Notice
 from linserve_core.features.encoder import Encoder
 from linserve_core.metrics.results import VersionMetrics
@@ -68,6 +69,11 @@ class Version(Identity):
     """The feature columns, in order, with what a form needs to ask for them."""
     coefficients: list[Coefficient]
     """The model, in the columns' own units. Curves, surfaces and words are in its `effects`."""
+    importance: list[Importance] | None
+    """How much each column moves the score, the largest first. Null for a version from before
+    linserve measured it, and for its updates."""
+    tests: list[ColumnTest] | None
+    """A likelihood-ratio test for each column and named interaction. Null when `fit.aic` is."""
     discriminants: Directions | None
     """LDA's Fisher discriminants; null for the other kinds."""
     fit: FitSummary
@@ -80,6 +86,7 @@ def describe(stored: Stored) -> Version:
     """The answer to a training, and to showing a version."""
     artifact = stored.artifact
     model, layout = artifact.model, artifact.layout
+    ranks = {column: rank for rank, column in enumerate(layout.features)}
     return Version(
         **dict(stored.identity),
         parent=artifact.parent,
@@ -97,6 +104,9 @@ def describe(stored: Stored) -> Version:
         columns=layout.columns,
         inputs=_inputs(model.encoder, layout),
         coefficients=coefficients(model, layout.features),
+        importance=artifact.importance,
+        tests=artifact.tests
+        and sorted(artifact.tests, key=lambda own: ranks.get(own.column, len(ranks))),
         discriminants=directions(model, layout.features),
         fit=model.fit,
         metrics=artifact.metrics,

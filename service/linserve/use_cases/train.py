@@ -15,10 +15,13 @@ from linserve.registry.statistics_file import dump_statistics
 from linserve.registry.trained import KeptFiles, Server, Trained
 from linserve.requests import LearnOptions, TrainOptions, Upload, open_upload
 from linserve.schema.infer import TrainingSet, training_set, with_own_headers
+from linserve.schema.segments import segmented
 from linserve.use_cases.like import inherit
 from linserve.use_cases.promote import Champion, decide, score_champion
 from linserve_core.analysis.drift import private_profile, profile
+from linserve_core.analysis.importance import importance
 from linserve_core.analysis.leakage import find_leakage
+from linserve_core.analysis.likelihood_ratio import column_tests
 from linserve_core.analysis.missed_effects import suggest_flexible
 from linserve_core.analysis.points import sample_points
 from linserve_core.analysis.row_hashes import LearntRows
@@ -77,8 +80,8 @@ def train(upload: Upload[TrainOptions], server: Server) -> Trained:
     return _learn(posted, champion, given, server)
 
 
-def stored_points(model: Model, dataset: MemoryDataset) -> bytes | None:
-    points = sample_points(model, dataset)
+def stored_points(model: Model, *samples: MemoryDataset) -> bytes | None:
+    points = sample_points(model, *samples)
     return points.model_dump_json().encode() if points else None
 
 
@@ -150,6 +153,7 @@ def _learn(
     step_done()
     trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
+    metrics = segmented(metrics, trial.outcomes)
     sample = None if rows.is_private else rows.sample
     warnings = [
         *(find_leakage(sample) if sample else ()),
@@ -169,6 +173,8 @@ def _learn(
         if sample
         else private_profile(model, rows, trial.outcomes),
         threshold_counts=threshold_counts(trial.outcomes),
+        importance=importance(model, rows),
+        tests=column_tests(fit),
         warnings=warnings + metrics.warnings,
     )
     kept: KeptFiles = {}
@@ -177,7 +183,7 @@ def _learn(
     if sample and is_updatable:
         kept["outcomes"] = dump_evidence(Evidence(trial.outcomes, len(trial.outcomes)))
     if sample:
-        kept["points"] = stored_points(model, sample)
+        kept["points"] = stored_points(model, *validation.samples())
         if rows.in_memory or len(rows) <= _MOST_ROWS_OF_SOURCE_HASHED:
             kept |= dump_hashes(LearntRows.of(model.encoder, data.dataset), model.encoder)
     if champion is None:

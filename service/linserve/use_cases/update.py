@@ -19,6 +19,7 @@ from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
 from linserve.use_cases.hold_back import follow_signal
 from linserve.use_cases.train import stored_points
 from linserve_core.analysis.drift import grown_profile
+from linserve_core.analysis.importance import grown_importance, importance
 from linserve_core.data.columns import level_name
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import NAME_VERSION, LinserveError, Notice, notices_for, quote, quote_some
@@ -104,6 +105,8 @@ def update(upload: Upload[UpdateOptions], server: Server) -> Trained:
         profile=artifact.profile
         and grown_profile(artifact.profile, share, model, dataset.features, dataset.weights),
         threshold_counts=counts,
+        importance=artifact.importance
+        and grown_importance(artifact.importance, share, importance(model, dataset)),
         warnings=[
             *_inherited(artifact),
             *([_last_update(why)] if why else []),

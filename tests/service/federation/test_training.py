@@ -62,6 +62,10 @@ def assert_same_fit(sites, north, schema=SCHEMA, **options):
     expected = north.train(pooled(sites), target="relapse", far_values="keep", **query)
     for name in ("estimate", "std_error"):
         assert figures(version, name) == pytest.approx(figures(expected, name), rel=1e-7, abs=1e-9)
+    sizes = (
+        {own["column"]: own["importance"] for own in v["importance"]} for v in (version, expected)
+    )
+    assert next(sizes) == pytest.approx(next(sizes))
     return version, expected
 
 
@@ -77,7 +81,9 @@ def test_it_is_the_pooled_fit_of_statsmodels(sites, north):
     np.testing.assert_allclose(found, sorted(zip(fit.params, fit.bse, strict=True)), rtol=1e-8)
     assert (version["n_rows"], version["metrics"]["folds"]) == (600, 5)
     (*_, event) = (own for own in sites.servers["north"].events() if "rounds" in own)
-    assert event["rounds"] == len(sites.recorded) < 30
+    assert event["rounds"] == len(sites.recorded) < 40
+    without_ward = smf.logit("y ~ age + dose + blank", rows).fit(disp=0)
+    assert version["tests"][2]["statistic"] == pytest.approx(2 * (fit.llf - without_ward.llf))
 
 
 @pytest.mark.parametrize(
