@@ -25,7 +25,7 @@ _STYLE: dict[Any, Any] = {
     # The reader's browser then draws the letters, in any script.
     "svg.fonttype": "none",
     "text.parse_math": False,
-    "font.size": 10,
+    "font.size": 11,
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "axes.spines.top": False,
@@ -35,7 +35,7 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#e8ebef",
     "legend.frameon": False,
-    "legend.fontsize": 9,
+    "legend.fontsize": 11,
 }
 _POINTS_PER_INCH = 72
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
@@ -49,10 +49,16 @@ class Chart:
     caption: str
     svg: Markup
 
+    def as_file(self) -> str:
+        """A page knows these namespaces of itself."""
+        names = 'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"'
+        return str(self.svg).replace("<svg", f"<svg {names}", 1)
+
 
 def chart(
     title: str, caption: str, draw: Callable[[Axes], None], size: tuple[float, float] = (4.6, 3.8)
 ) -> Chart:
+    """None should be wider than the default, or its text would be too small on a phone."""
     file = io.StringIO()
     with matplotlib.rc_context(_STYLE | {"svg.hashsalt": title}), warnings.catch_warnings():
         # Its font serves only to measure the text, so the glyphs that it lacks don't matter.
@@ -68,6 +74,6 @@ def chart(
 
 
 def legend(axes: Axes, marks: Sequence[Artist], labels: Iterable[Label]) -> None:
-    texts = [shortened(label, 24) for label in labels]
-    n_columns = 2 if max(map(len, texts)) > 8 else 4
+    texts = [shortened(label, 20) for label in labels]
+    n_columns = 2 if max(map(len, texts)) > 8 else 3
     axes.figure.legend(marks, texts, loc="outside lower center", ncols=n_columns)

@@ -9,19 +9,32 @@ from linserve_core.features.encoder import Encoder
 from linserve_core.records import Label
 
 _MOST_TERMS = 15
+# Of a bell curve, in standard deviations.
+_MEAN_DEVIATION = 0.8
 
 
 def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) -> Chart | None:
     """`of_class` is without the intercept."""
-    scales = {term.name: term.scale for term in encoder.terms}
+    terms = {term.name: term for term in encoder.terms}
     # A curve's coefficient is only its straight part.
     curved = {grid.contribution for grid in encoder.smooths}
+    has_intervals = any(c.interval for c in of_class)
     effects = [
-        (c.term, [scales.get(c.term, 1) * end for end in (c.estimate, *(c.interval or ()))])
+        (c.term, [terms[c.term].scale * end for end in (c.estimate, *(c.interval or ()))])
         for c in of_class
-        if c.estimate and c.term not in curved
+        # Where others have an interval, a term with none has no finite estimate.
+        if c.estimate and c.term not in curved and (c.interval or not has_intervals)
     ]
-    largest = sorted(effects, key=lambda effect: abs(effect[1][0]))[-_MOST_TERMS:]
+
+    def size(effect: tuple[str, list[float]]) -> float:
+        """About its mean over the rows, so that a level of a few rows doesn't lead."""
+        term = terms[effect[0]]
+        is_switch = term.role in ("flag", "level")
+        return abs(effect[1][0]) * (
+            2 * term.mean * (1 - term.mean) if is_switch else _MEAN_DEVIATION
+        )
+
+    largest = sorted(effects, key=size)[-_MOST_TERMS:]
     if not largest:
         return None
 
@@ -31,11 +44,12 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
             colour = COLOURS[effect > 0]
             axes.plot(interval, [index] * len(interval), color=colour)
             axes.plot(effect, index, "o", color=colour)
-        axes.set_yticks(range(len(largest)), [shortened(effect[0]) for effect in largest])
+        axes.set_yticks(range(len(largest)), [shortened(effect[0], 24) for effect in largest])
         axes.set(xlabel="Change in the score", ylim=(-0.7, len(largest) - 0.3))
 
     caption = (
         "A level's coefficient, or the effect of one standard deviation more of a number. Those "
-        f"on the right raise the score of {named(label)}."
+        f"on the right raise the score of {named(label)}. The higher, the more they move it over "
+        "all the rows."
     )
-    return chart(f"Largest effects on {named(label)}", caption, draw, (6.4, 1 + len(largest) / 4))
+    return chart(f"Largest effects on {named(label)}", caption, draw, (4.6, 1 + len(largest) / 4))

@@ -12,6 +12,7 @@ from linserve.report import thresholds, wording
 from linserve.report.curves import largest_classes, loss_chart, metric_charts
 from linserve.report.drawing import COLOURS
 from linserve.report.effects import effect_chart
+from linserve.report.odds_ratios import odds_ratio, steps_of
 from linserve.report.planes import plane_charts
 from linserve.report.shapes import shape_charts
 from linserve.report.verdict import reading_coefficients, verdict
@@ -73,6 +74,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         effect_chart(model.encoder, own.label, own.coefficients[1:])
         for own in by_class[:_CLASSES_WITH_EFFECTS]
     ]
+    steps = steps_of(model.encoder)
     labels = [own.label for own in by_class[:_CLASSES_WITH_EFFECTS]]
     shapes, n_undrawn = shape_charts(effects(stored).effects, labels)
     return _TEMPLATES.get_template("page.html").render(
@@ -91,6 +93,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         },
         texts={text.name: len(text.ngrams) for text in model.encoder.texts},
         by_class=by_class,
+        odds_ratio=lambda own: odds_ratio(own, steps.get(own.term, 1)),
         most_per_class=_MOST_COEFFICIENTS // len(by_class),
         numbers={number.name: number for number in reversed(model.encoder.numbers)},
         categories={category.name: category for category in model.encoder.categories},
@@ -130,6 +133,7 @@ def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
         "costs": costs,
         "is_tuned": isinstance(rule, str | dict),
         "are_costs_stated": "cost_fp" in stated or "cost_fn" in stated,
+        "cheapest": cheapest,
         "cuts": thresholds.cuts(tally, own, cheapest, costs),
         "cost_chart": thresholds.cost_chart(tally, own, cheapest, costs),
     }

@@ -15,7 +15,7 @@ from linserve.use_cases.effects import Effect, EffectAxis
 from linserve_core.records import Floats, Label
 
 _MOST_CHARTS = {"curve": 12, "pair": 6, "text": 4}
-_SIZE, _MOST_TICKS, _WORDS_AT_EACH_END = (4.6, 3.2), 6, 9
+_SIZE, _MOST_TICKS, _WORDS_AT_EACH_END = (4.6, 3.5), 6, 9
 _MONTHS = {0: "Jan", 59: "Mar", 120: "May", 181: "Jul", 243: "Sep", 304: "Nov"}
 # A curve's last stretch is cut off if it is this many times as long as all the rest.
 _FAR = 1.5
@@ -104,7 +104,9 @@ def _pair(effect: Effect, title: str) -> Chart:
             _label(side, axis, _MOST_TICKS if side is axes.xaxis else 2 * _MOST_TICKS)
         axes.grid(False)
 
-    return chart(title, "What the two add together, beyond their own effects.", draw, _SIZE)
+    return chart(
+        title, "What the two add together, beyond their own effects.", draw, (_SIZE[0], 4.2)
+    )
 
 
 def _label(side: Axis, axis: EffectAxis, most: int) -> None:
@@ -114,9 +116,9 @@ def _label(side: Axis, axis: EffectAxis, most: int) -> None:
         1 if is_level and len(axis.values) <= 2 * most + 4 else -(-len(axis.values) // (most + 1))
     )
     ticks = list(map(_tick, axis.values[::step]))
-    is_crowded = side.axis_name == "x" and sum(map(len, ticks)) > 26  # type: ignore[attr-defined]
+    is_crowded = side.axis_name == "x" and sum(map(len, ticks)) > 20  # type: ignore[attr-defined]
     slanted: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    side.set_ticks(np.arange(len(axis.values))[::step] + 0.5, ticks, fontsize=8, **slanted)
+    side.set_ticks(np.arange(len(axis.values))[::step] + 0.5, ticks, fontsize=10, **slanted)
     side.set_label_text(_name(axis))
 
 
@@ -127,7 +129,7 @@ def _words(effect: Effect, title: str) -> Chart:
 
     def draw(axes: Axes) -> None:
         axes.barh(range(len(words)), scores, color=[COLOURS[own > 0] for own in scores])
-        axes.set_yticks(range(len(words)), [shortened(own.word, 20) for own in words], fontsize=9)
+        axes.set_yticks(range(len(words)), [shortened(own.word, 16) for own in words])
         axes.invert_yaxis()
         axes.set_xlabel("Score of the word alone")
 
@@ -142,7 +144,7 @@ def _name(axis: EffectAxis) -> str:
 
 def _tick(value: float | str) -> str:
     return (
-        shortened(re.sub(r"T\d\d:\d\d$", "", value), 22)
+        shortened(re.sub(r"T\d\d:\d\d$", "", value), 14)
         if isinstance(value, str)
         else number(value)
     )

@@ -114,8 +114,8 @@ def _detection(metrics: Metrics) -> str | None:
 
 def reading_coefficients(version: Version, model: Model) -> str:
     sentences = [
-        "Each is the change in the score for one more unit of a term, with the others held still. "
-        "They describe the model, not causes."
+        "An estimate is the change in the score for one more unit of a term, with the others held "
+        "still. An odds ratio is for the step beside the term. They describe the model, not causes."
     ]
     if model.positive is None:
         sentences.append("A class's probability depends on the other classes' scores too.")
@@ -132,7 +132,9 @@ def reading_coefficients(version: Version, model: Model) -> str:
 
 def _about_intervals(version: Version, model: Model) -> str:
     if model.std_errors is not None:
-        return "The intervals are at 95%."
+        groups = model.fit.n_clusters
+        robust = f", and allow for the {counted(groups, 'group')} of `group_by`" if groups else ""
+        return f"The intervals are at 95%{robust}."
     if model.kind == "lda" or version.parent:
         return f"{'An update' if version.parent else 'LDA'} gives no valid intervals."
     if not model.encoder.is_listed.all():
@@ -142,4 +144,4 @@ def _about_intervals(version: Version, model: Model) -> str:
         return f"Under a penalty no interval is valid. For those, train with {firth}, or `l2` of 0."
     if any(notice.code == "separation" for notice in model.warnings):
         return f"There are no intervals, since the classes separate. With {firth} there would be."
-    return "Intervals need a plain maximum-likelihood fit to independent rows, and this is not one."
+    return "Intervals need a plain maximum-likelihood fit, and this is not one."

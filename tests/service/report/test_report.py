@@ -54,9 +54,7 @@ def test_it_opens_with_a_verdict_and_its_figures_are_the_apis(model):
     ]
     assert all(link.startswith("#") for link in page.links)
     (_, alarms), (missed, found) = ok(model.get("metrics", threshold=0.3))["confusion_matrix"]
-    assert re.search(
-        rf"0\.3 \S+ {found} {missed} {alarms} \S+ \S+ {alarms + 5 * missed} ", page.text
-    )
+    assert re.search(rf"0\.3 {alarms + 5 * missed} {missed} {alarms} \S+ {found} ", page.text)
     low, high = (f"{end:.4g}".replace("-", "−") for end in version["coefficients"][1]["interval"])
     assert f"{low} to {high}" in page.text
 
@@ -70,14 +68,14 @@ def test_labels_stay_text(model):
     )
     page = Page(model.get("report"))
     assert not {"script", "img"} & set(page.tags)
-    assert {*labels[1:], *columns, shortened(labels[0], 24)} <= set(page.within("text"))
+    assert {*labels[1:], *columns, shortened(labels[0], 20)} <= set(page.within("text"))
     assert set(labels) <= set(page.within("th"))
-    assert page.charts[-2:] == ["Decision boundary", "Discriminant plane"]
+    assert page.charts[:2] == ["Decision boundary", "Discriminant plane"]
     problem(model.get("report", cost_fp=2), 422, "invalid_option")
 
 
 @pytest.mark.parametrize(
-    ("body", "verdict", "last_chart"),
+    ("body", "verdict", "chart"),
     [
         (WATERMELON, "don't show that this model is better than chance", "Decision boundary"),
         (B | {"folds": 0, "kind": "lda"}, "not been tried", "Discriminant plane"),
@@ -92,11 +90,11 @@ def test_labels_stay_text(model):
     ],
     ids=["few", "unjudged", "leaking"],
 )
-def test_a_doubtful_model_is_called_so(model, body, verdict, last_chart):
+def test_a_doubtful_model_is_called_so(model, body, verdict, chart):
     model.train(body)
     page = Page(model.get("report"))
     assert verdict in page.within("h2")[0]
-    assert page.charts[-1] == last_chart
+    assert chart in page.charts[:2]
 
 
 def test_the_points_are_capped_real_rows_and_show_a_rare_class():
