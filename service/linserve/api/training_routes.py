@@ -100,7 +100,7 @@ async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
     tell them apart. Only `target` is needed. Nothing is stored."""
     upload = await receive_upload(request, requests.CompareOptions)
-    pool, function = services(request).trainer.pool, "linserve.use_cases.compare:compare"
+    pool, function = services(request).trainer.pool, "linserve.report.comparison:compare_and_draw"
     comparison = await _while_connected(request, pool.call(function, upload, len(upload.body)))
     return json_response(comparison)
 

@@ -24,6 +24,7 @@ _EXPORT = click.Argument(["file"], help="The file that `linserve export` wrote."
 _VERSION = click.Argument(["version"], type=click.IntRange(1), help="The version's number.")
 _JSON = click.Option(["--json", "as_json"], is_flag=True, help="Print the server's whole answer.")
 _OUTPUT = click.Option(["-o", "--output"], metavar="PATH", help="Default: standard output.")
+_PLOT = click.Option(["--plot"], metavar="PATH", help="Save the boundaries of two columns, as SVG.")
 _FORMAT = click.Option(
     ["--format"], type=click.Choice(EXPORT_FORMATS), help="Default: by --output, or else json."
 )
@@ -79,12 +80,16 @@ def metrics(client: Client, name: str, file: str | None, as_json: bool, **option
     _show(measured, display.metrics, as_json)
 
 
-@commands.command(params=[_FILE, _JSON], options="CompareOptions")
-def compare(client: Client, file: str, as_json: bool, **options: Any) -> None:
+@commands.command(params=[_FILE, _PLOT, _JSON], options="CompareOptions")
+def compare(client: Client, file: str, plot: str | None, as_json: bool, **options: Any) -> None:
     """Compare kinds or options on a file."""
     with terminal.progress("Comparing"):
         comparison = client.compare(_rows(file), **options)
     _show(comparison, display.comparison, as_json)
+    if plot:
+        if not comparison["plot"]:
+            fail(USAGE, "--plot needs two columns to learn from. Name them with --features.")
+        _write(comparison["plot"].encode(), plot)
 
 
 @commands.command(params=[_ANY_NAME, _JSON])

@@ -1,33 +1,39 @@
 """Trying several option sets on the same folds of one table. Nothing is stored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any, get_args
 
 import orjson
 
 from linserve.readers.options import Expected, FeatureOptions
 from linserve.readers.table import Table
-from linserve.registry.trained import Server
 from linserve.requests import CandidateOptions, CompareOptions, Upload, open_upload
 from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import TrainingSet, training_set, with_own_headers
-from linserve.use_cases.comparison import Candidate, Comparison, verdict
+from linserve.schema.segments import segmented
+from linserve.use_cases.comparison import Candidate, Comparison, NestedTest, verdict
 from linserve.use_cases.train import plan_validation, warn_of_majority_positive
 from linserve_core.analysis.leakage import find_leakage
+from linserve_core.analysis.likelihood_ratio import nested_test
+from linserve_core.analysis.points import Points, sample_points
 from linserve_core.data.grouping import keep_together
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.defaults import OF_STRUCTURE, resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError, Notice, quote
 from linserve_core.features.far_values import treat_far_values
 from linserve_core.metrics.paired_tests import Evaluation, difference, ranked
+from linserve_core.metrics.results import Segment
+from linserve_core.model import Model
 from linserve_core.options import Criterion, parse_options, refuse_option, refuse_unknown_options
 from linserve_core.pipeline import run_pipeline
 from linserve_core.records import Label
 from linserve_core.selection.named_columns import check_references
 from linserve_core.selection.tuning import check_tunable
 from linserve_core.selection.validation import Validation
+from linserve_core.solvers.solution import Fit
 
 # These settle which rows are judged and how they count, so candidates can't differ in them.
 _SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {
@@ -36,6 +42,8 @@ _SHARED = CompareOptions.model_fields.keys() - CandidateOptions.model_fields | {
     "seed",
 }
 _LONGEST_NAME = 200
+
+Draw = Callable[[dict[str, Model], Points], str]
 
 
 @dataclass(frozen=True)
@@ -64,9 +72,13 @@ class _Result:
     evaluated: Evaluation
     seconds: float
     notices: list[Notice]
+    segments: list[Segment] | None
+    whole: Fit | None
+    """To all the rows, if a test or a plot has a use for it."""
 
 
-def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
+def compare(upload: Upload[CompareOptions], draw: Draw) -> Comparison:
+    """`draw` makes the plot, if there is to be one."""
     given, read = open_upload(upload)
     table = read(given, Expected.with_target(given.target))
     del read  # It may hold the parsed rows.
@@ -99,9 +111,9 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
     criterion = shared.rank_by or "auc"
     common = [n for n in results[0].notices if all(n in result.notices for result in results)]
     candidates = _candidates(results, criterion, common)
-    metrics = results[0].evaluated.metrics
+    metrics, tests = results[0].evaluated.metrics, list(_nested_tests(results))
     return Comparison(
-        verdict=verdict(candidates, criterion, common),
+        verdict=verdict(candidates, criterion, common, tests),
         best=min(candidates, key=lambda candidate: candidate.rank).name,
         rank_by=criterion,
         evaluated_on=metrics.evaluated_on,
@@ -110,6 +122,8 @@ def compare(upload: Upload[CompareOptions], server: Server) -> Comparison:
         classes=classes,
         positive=metrics.positive,
         candidates=candidates,
+        tests=tests,
+        plot=_plot(results, draw),
         input=typed.data.layout.reading,
         warnings=common + warnings,
     )
@@ -216,8 +230,38 @@ def _try(entry: _Entry, typed: _Typed, dataset: MemoryDataset, validation: Valid
     dataset, of_far_values = treat_far_values(dataset, options)
     trial = replace(validation, dataset=dataset).run(lambda rows: run_pipeline(rows, options).model)
     evaluated = Evaluation.of(trial.outcomes)
-    notices = of_far_values + typed.notices + trial.notices + evaluated.metrics.warnings
-    return _Result(entry, evaluated, trial.seconds_per_fit, notices)
+    metrics = segmented(evaluated.metrics, trial.outcomes)
+    notices = of_far_values + typed.notices + trial.notices + metrics.warnings
+    may_be_tested = options.kind != "lda" and not (options.l2 or options.l1 or options.firth)
+    whole = run_pipeline(dataset, options) if may_be_tested or dataset.features.width == 2 else None
+    return _Result(entry, evaluated, trial.seconds_per_fit, notices, metrics.segments, whole)
+
+
+def _nested_tests(results: list[_Result]) -> Iterator[NestedTest]:
+    fits = [(result.entry.name, result.whole) for result in results if result.whole]
+    for (smaller, small), (larger, large) in permutations(fits, 2):
+        if test := nested_test(small, large):
+            yield NestedTest(smaller=smaller, larger=larger, **dict(test))
+
+
+def _plot(results: list[_Result], draw: Draw) -> str | None:
+    """Of the first candidate that has a plane, and the others that have the same one."""
+    fits = {result.entry.name: result.whole for result in results if result.whole}
+    for first in fits.values():
+        if (
+            first.design
+            and (points := sample_points(first.model, first.design.rows.sample))
+            and points.columns is not None
+        ):
+            plane = _plane(first.model)
+            return draw(
+                {n: own.model for n, own in fits.items() if _plane(own.model) == plane}, points
+            )
+    return None
+
+
+def _plane(model: Model) -> list[object]:
+    return [model.encoder.columns, *(own.term_names for own in model.encoder.categories)]
 
 
 def _candidates(
@@ -239,6 +283,9 @@ def _candidates(
             ),
             fit_seconds=result.seconds,
             intervals=metrics.intervals,
+            aic=result.whole and result.whole.model.fit.aic,
+            bic=result.whole and result.whole.model.fit.bic,
+            segments=result.segments,
             difference_from_best=differences,
             clearly_worse=deciding is not None and deciding.is_clear,
             warnings=[notice for notice in result.notices if notice not in common],

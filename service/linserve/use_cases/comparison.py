@@ -3,10 +3,13 @@
 from typing import Any
 
 from linserve.readers.table import Reading
+from linserve_core.analysis.findings import LikelihoodRatio
 from linserve_core.errors import Notice, counted
-from linserve_core.metrics.results import Difference, EvaluatedOn, Headline, Intervals
+from linserve_core.metrics.results import Difference, EvaluatedOn, Headline, Intervals, Segment
 from linserve_core.options import CRITERION_NAMES, Criterion, Kind
-from linserve_core.records import Label, Record
+from linserve_core.records import OPTIONAL, Label, Record
+
+_MOST_TESTS_TOLD, _SIGNIFICANT = 3, 0.05
 
 
 class Candidate(Headline):
@@ -28,8 +31,23 @@ class Candidate(Headline):
     """Its figure less the best candidate's, on the same rows. Null where a figure is."""
     clearly_worse: bool
     """Whether the interval of its difference in `rank_by` leaves out 0."""
+    aic: float | None
+    """Of its fit to all the rows. Null unless that is by plain maximum likelihood."""
+    bic: float | None
+    """Null when `aic` is."""
+    segments: list[Segment] | None = OPTIONAL
+    """With `segment_by`, its main figures for each value of those columns."""
     warnings: list[Notice]
     """What to know about this candidate alone."""
+
+
+class NestedTest(LikelihoodRatio):
+    """The likelihood-ratio test of one candidate against another that is nested in it."""
+
+    smaller: str
+    """The name of the one with fewer terms."""
+    larger: str
+    """The name of the one that adds to them."""
 
 
 class Comparison(Record):
@@ -53,13 +71,19 @@ class Comparison(Record):
     """The class that precision, recall and F1 describe; null with three or more classes."""
     candidates: list[Candidate]
     """In the order given."""
+    tests: list[NestedTest]
+    """One for each two candidates with an `aic`, of which one is nested in the other."""
+    plot: str | None
+    """For two columns, the rows and each candidate's decision boundary, as an SVG file's text."""
     input: Reading
     """How the posted rows were read."""
     warnings: list[Notice]
     """What holds for every candidate."""
 
 
-def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Notice]) -> str:
+def verdict(
+    candidates: list[Candidate], criterion: Criterion, common: list[Notice], tests: list[NestedTest]
+) -> str:
     """Says in a sentence or two which candidate won, and how far the rows bear that out."""
     best, *others = sorted(candidates, key=lambda candidate: candidate.rank)
     figure, what = getattr(best, criterion), CRITERION_NAMES[criterion]
@@ -72,8 +96,9 @@ def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Noti
         f"{_names([best, *tied])} {'share' if tied else 'has'} the best {what}, {figure:.3f}."
     ]
     if close:
-        them = "them" if tied else "it"
-        sentences += [f"But {counted(best.n_rows, 'row')} can't tell {them} from {_names(close)}."]
+        them, by = "them" if tied else "it", f" by {what}" * bool(tests)
+        rows = counted(best.n_rows, "row")
+        sentences += [f"But {rows} can't tell {them} from {_names(close)}{by}."]
     if worse:
         sentences += [f"That is clearly better than {_names(worse)}."]
     for other_criterion, name in CRITERION_NAMES.items():
@@ -82,8 +107,10 @@ def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Noti
             sentences += [f"They do differ in {name}: see `rank_by` '{other_criterion}'."]
             break
     else:
-        if tied and not close:
+        if tied and not (close or tests):
             sentences += [f"{counted(best.n_rows, 'row')} can't tell them apart."]
+    of_best = [own for own in tests if best.name in (own.smaller, own.larger)]
+    sentences += map(_finding, (of_best or tests)[:_MOST_TESTS_TOLD])
     if not any(c.intervals.auc and c.intervals.auc[0] > 0.5 for c in candidates):
         sentences += ["None is clearly better than chance."]
     if any(notice.code == "leakage" for notice in common + best.warnings):
@@ -91,6 +118,13 @@ def verdict(candidates: list[Candidate], criterion: Criterion, common: list[Noti
     if best.evaluated_on == "training":
         sentences += ["These are the training rows, which favour a model that memorises them."]
     return " ".join(sentences)
+
+
+def _finding(test: NestedTest) -> str:
+    p_value = test.p_value or 0
+    fits = "fits clearly better" if p_value < _SIGNIFICANT else "is not shown to fit better"
+    figure = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+    return f"By the likelihood-ratio test, {test.larger!r} {fits} than {test.smaller!r} ({figure})."
 
 
 def _names(candidates: list[Candidate]) -> str:

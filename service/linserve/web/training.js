@@ -70,7 +70,7 @@ function form(file, { columns, n_rows, sheets, input }, takenNames, status, read
   return element;
 }
 
-function sideBySide({ verdict, candidates, warnings }, train) {
+function sideBySide({ verdict, candidates, plot, warnings }, train) {
   const row = (title, cell) => [title, ...candidates.map(cell)];
   return [
     h("p", {}, verdict),
@@ -83,6 +83,7 @@ function sideBySide({ verdict, candidates, warnings }, train) {
       row("Log loss", (c) => figure(c.log_loss)),
       row("", ({ name, kind, options }) => button(`Train ${name}`, () => train({ kind, flexible: options.flexible ?? "" }))),
     ]),
+    plot && h("img", { src: `data:image/svg+xml,${encodeURIComponent(plot)}`, alt: "Each kind's decision boundary", style: "width: 100%; max-width: 29rem" }),
     warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${worded(w)}` })))]),
   ];
 }
