@@ -16,7 +16,7 @@ from linserve_core.options import Kind, Share
 from linserve_core.prediction import links
 from linserve_core.prediction.calibrator import Calibrator
 from linserve_core.prediction.scorer import Scorer
-from linserve_core.records import OPTIONAL, Array, Floats, Indices, Label, Record
+from linserve_core.records import OPTIONAL, OPTIONAL_LIST, Array, Floats, Indices, Label, Record
 
 
 class FitSummary(Record):
@@ -96,6 +96,8 @@ class Model(Record):
     drops_first_levels: bool
     std_errors: Array | None
     """Laid out as `weights`, but in the columns' own units; 0 where a term has no estimate."""
+    unbounded: list[int] = OPTIONAL_LIST
+    """Where the classes separate, the weights that have no finite best, counted row after row."""
     discriminants: Discriminants | None
     fit: FitSummary
     warnings: list[Notice]

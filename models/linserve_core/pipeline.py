@@ -185,6 +185,7 @@ def _fit(
         calibrator=None,
         drops_first_levels=solution.drops_first_levels,
         std_errors=solution.std_errors,
+        unbounded=solution.unbounded,
         discriminants=solution.discriminants,
         fit=FitSummary(
             converged=solution.converged,

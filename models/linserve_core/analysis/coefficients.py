@@ -8,7 +8,15 @@ from pydantic import Field
 
 from linserve_core.features.encoder import Encoder
 from linserve_core.model import Model
-from linserve_core.records import Z_95, Floats, Interval, Label, Record, finite_or_none
+from linserve_core.records import (
+    OPTIONAL_FLAG,
+    Z_95,
+    Floats,
+    Interval,
+    Label,
+    Record,
+    finite_or_none,
+)
 
 _LARGEST_EXPONENT = 709
 
@@ -25,9 +33,11 @@ class Coefficient(Record):
     column's first, which is the reference and has 0. Null if too large for a number."""
     odds_ratio: float | None
     """e raised to the estimate; null if too large for a number."""
+    separated: bool = OPTIONAL_FLAG
+    """Present and true if no finite estimate is best, so that its size is arbitrary."""
     std_error: float | None
     """The Wald standard error, which with `group_by` is cluster-robust. Null under a penalty or
-    rebalancing, for LDA, and for a term by which the classes separate."""
+    rebalancing, for LDA, and for a term that is `separated` or rests on a group or two."""
     p_value: float | None
     """The two-sided Wald p-value against an estimate of 0. Null when `std_error` is."""
     interval: Interval | None
@@ -62,9 +72,16 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
     errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
     indices = [0, *_shown_terms(model, column_order)]
     shown = [(index, encoder.terms[index].name) for index in indices]
+    unbounded = set(model.unbounded)
     labels = model.classes if model.positive is None else [model.positive]
     return [
-        _coefficient(label, term, float(estimates[score, index]), float(errors[score, index]))
+        _coefficient(
+            label,
+            term,
+            float(estimates[score, index]),
+            float(errors[score, index]),
+            separated=score * encoder.width + index in unbounded,
+        )
         for score, label in enumerate(labels)
         for index, term in shown
     ]
@@ -107,7 +124,9 @@ def _shown_terms(model: Model, column_order: Sequence[str]) -> list[int]:
     return sorted(listed, key=lambda index: rank.get(terms[index].column, len(rank)))
 
 
-def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coefficient:
+def _coefficient(
+    label: Label, term: str, estimate: float, error: float, *, separated: bool
+) -> Coefficient:
     estimate += 0.0  # Turns the −0.0 of a dropped term into 0.0.
     low, high = estimate - Z_95 * error, estimate + Z_95 * error
     has_interval = error > 0 and math.isfinite(high - low)
@@ -117,6 +136,7 @@ def _coefficient(label: Label, term: str, estimate: float, error: float) -> Coef
         term=term,
         estimate=finite_or_none(estimate),
         odds_ratio=math.exp(estimate) if estimate < _LARGEST_EXPONENT else None,
+        separated=separated,
         std_error=error or None,
         p_value=math.erfc(abs(estimate / error) / math.sqrt(2)) if error else None,
         interval=[low, high] if has_interval else None,

@@ -12,6 +12,7 @@ from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Floats
 
 _MOST_CELLS, _MOST_TEXTS = 2_000_000, 2_000
+_LARGE_WEIGHT = 4
 
 
 class ContributionSizes(Statistic[MemoryDataset, Floats]):
@@ -40,7 +41,7 @@ def importance(model: Model, rows: Dataset) -> list[Importance]:
             if most < len(sample)
             else sample
         )
-    means = rows.aggregate(ContributionSizes(model)) / rows.class_totals.sum()
+    means = rows.aggregate(ContributionSizes(_bounded(model))) / rows.class_totals.sum()
     return _ranked(dict(zip(columns, means.tolist(), strict=True)))
 
 
@@ -55,6 +56,21 @@ def grown_importance(
             for own in now
         }
     )
+
+
+def _bounded(model: Model) -> Model:
+    """A level with no events has an arbitrary weight, so it counts as one that is merely large."""
+    weights, is_unbounded = model.weights.copy(), np.zeros(model.weights.shape, dtype=bool)
+    is_unbounded.flat[model.unbounded] = True
+    if not is_unbounded.any() or model.std_errors is None:
+        return model
+    for levels in model.encoder.factors:
+        if is_unbounded[:, levels].any():
+            commonest = levels.start + int(model.encoder.means[levels].argmax())
+            weights[:, levels] -= weights[:, [commonest]]
+            is_unbounded[:, levels] = True
+    weights[is_unbounded] = weights[is_unbounded].clip(-_LARGE_WEIGHT, _LARGE_WEIGHT)
+    return model.model_copy(update={"weights": weights})
 
 
 def _ranked(by_column: dict[str, float]) -> list[Importance]:

@@ -63,7 +63,8 @@ def nested_test(smaller: Fit, larger: Fit) -> LikelihoodRatio | None:
     if small.aic is None or large.aic is None or not (smaller.design and larger.design):
         return None
     gain = (large.log_likelihood or 0) - (small.log_likelihood or 0)
-    df = round((large.aic - small.aic) / 2 + gain)
+    n_terms = estimable_terms(larger.design)[0].sum() - estimable_terms(smaller.design)[0].sum()
+    df = int(n_terms) * (len(larger.class_totals) - 1)
     is_nested = df > 0 and _is_within(smaller.design, larger.design)
     return LikelihoodRatio(**_figures(gain, df)) if is_nested else None
 

@@ -9,12 +9,24 @@ from linserve_core.data.columns import row_blocks
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
-from linserve_core.records import Floats, Indices
+from linserve_core.records import Floats, Indices, Mask
 from linserve_core.solvers.blocks import Blocks
+from linserve_core.solvers.inference import at_zero, std_errors
+from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.rank import TermProducts
 
 _MOST_SUMS, _MOST_SUMS_FROM_PARTITIONS = 50_000_000, 5_000_000
+_FEWEST_GROUPS_OF_TERM = 3
+
+
+@dataclass(frozen=True)
+class Clustered:
+    std_errors: Floats
+    n_groups: int
+    is_unsupported: Mask
+    """The terms that rest on a group or two, whose errors would come out far too small."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +45,13 @@ class _ByGroup:
 
 
 class _GroupGradients(Statistic[MemoryDataset, _ByGroup]):
-    """Each group's part of the gradient, score after score."""
+    """Each group's part of the gradient, score after score, and then its leverage on each term."""
 
     encoder: Encoder
     loss: Loss
     weights: Floats
+    contrasts: Floats
+    """What a row's terms are multiplied by, to give its sway on each least-squares coefficient."""
     most_groups: int | None
     """Groups are merged at random into this many. A sum of groups is as independent as they are."""
 
@@ -48,25 +62,31 @@ class _GroupGradients(Statistic[MemoryDataset, _ByGroup]):
         for run in row_blocks(len(part), self.weights.size):
             block = blocks.take(rows := order[run])
             _, slopes = self.loss.values_and_slopes(block.matrix.times(self.weights), block.classes)
-            gradients = block.weighted(slopes)[:, :, None] * block.matrix.toarray()[:, None, :]
-            found.append(_ByGroup.of(groups[rows], gradients.reshape(len(rows), -1)))
+            gradients = slopes[:, :, None] * block.matrix.toarray()[:, None, :]
+            both = gradients.reshape(len(rows), -1), block.matrix.times(self.contrasts) ** 2
+            found.append(_ByGroup.of(groups[rows], block.weighted(np.hstack(both))))
         all_groups = np.concatenate([own.groups for own in found])
         return _ByGroup.of(all_groups, np.vstack([own.sums for own in found]))
 
 
-def clustered(likelihood: Objective, point: Floats, covariance: Floats) -> tuple[Floats, int]:
-    """The sandwich about a plain `covariance`, and the count of groups. It is 0 for too few rows.
-
-    Its correction for a small sample is that of statsmodels.
-    """
-    design, weights = likelihood.design, likelihood.as_weights(point)
+def clustered(likelihood: Objective, point: Floats, covariance: Floats) -> Clustered:
+    """The sandwich about a plain `covariance`, with statsmodels' correction for a small sample."""
+    design, weights, free = likelihood.design, likelihood.as_weights(point), likelihood.free
+    contrasts = np.zeros((design.width, design.width))
+    contrasts[np.ix_(free, free)] = invert_semidefinite(design.sum(TermProducts(free)))
+    contrasts[:, 0] = contrasts @ at_zero(design.encoder)
     most = (_MOST_SUMS if design.rows.in_memory else _MOST_SUMS_FROM_PARTITIONS) // weights.size
     merged = most if design.n_rows > most else None
-    found = design.rows.aggregate(_GroupGradients(design.encoder, likelihood.loss, weights, merged))
-    moves = found.sums[:, np.tile(likelihood.free, weights.shape[1])] @ covariance
+    wanted = _GroupGradients(design.encoder, likelihood.loss, weights, contrasts, merged)
+    gradients, leverages = np.hsplit(design.rows.aggregate(wanted).sums, [weights.size])
+
+    moves = gradients[:, np.tile(free, weights.shape[1])] @ covariance
     n_groups, n_rows = len(moves), design.total_weight
     n_left = n_rows - np.count_nonzero(covariance.diagonal())
-    correction = (
-        n_groups / (n_groups - 1) * (n_rows - 1) / n_left if min(n_groups - 1, n_left) > 0 else 0
+    correction = n_groups / max(n_groups - 1, 1) * (n_rows - 1) / max(n_left, 1)
+    errors = std_errors(likelihood, correction * (moves.T @ moves))
+    # By Kish's formula, as how many equal groups each term's leverages count.
+    is_unsupported = leverages.sum(axis=0) ** 2 < _FEWEST_GROUPS_OF_TERM * (leverages**2).sum(
+        axis=0
     )
-    return correction * (moves.T @ moves), n_groups
+    return Clustered(errors * ~is_unsupported, n_groups, is_unsupported)

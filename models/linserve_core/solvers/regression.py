@@ -16,7 +16,7 @@ from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
-from linserve_core.solvers.clusters import clustered
+from linserve_core.solvers.clusters import Clustered, clustered
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
@@ -64,7 +64,7 @@ class _Fit:
     separated: bool
     log_likelihood: float
     std_errors: Floats | None = None
-    n_clusters: int | None = None
+    clusters: Clustered | None = None
     is_unbounded: Mask | None = None
     """Where the classes separate, which terms have no finite estimate, if that is known."""
 
@@ -127,18 +127,22 @@ def fit_regression(
     troubles = _troubles(fits, options, design)
     errors = [np.zeros_like(f.weights) if f.std_errors is None else f.std_errors for f in fits]
     has_errors = any(own.any() for own in errors)
-    n_clusters = max(fit.n_clusters or 0 for fit in fits) if has_errors else 0
-    is_maximum = has_errors and not (n_clusters or options.firth or link == "one_vs_rest")
+    clusters = next((fit.clusters for fit in fits if fit.clusters), None)
+    unbounded = [
+        np.zeros(f.weights.shape, bool) if f.is_unbounded is None else f.is_unbounded for f in fits
+    ]
+    is_maximum = has_errors and not (clusters or options.firth or link == "one_vs_rest")
     return Solution(
         weights=weights,
         link=link,
         log_likelihood=sum(fit.log_likelihood for fit in fits),
-        notices=notices + troubles + _of_few_clusters(n_clusters),
+        notices=notices + troubles + (_of_clusters(clusters, design.encoder) if clusters else []),
         drops_first_levels=not penalty,
         converged=not troubles,
         loss_history=_mean_loss_history([fit.values for fit in fits], design.total_weight),
         std_errors=np.vstack(errors) if has_errors else None,
-        n_clusters=n_clusters or None,
+        n_clusters=clusters.n_groups if clusters and has_errors else None,
+        unbounded=np.flatnonzero(np.vstack(unbounded)).tolist(),
         n_estimated=int(free.sum()) * (len(design.class_totals) - 1) if is_maximum else None,
     )
 
@@ -205,9 +209,14 @@ def _fit(
     else:
         log_likelihood = objective.penalty(point) - values[-1]
     is_plain = not (penalty or options.focal_gamma or descended)
-    errors, n_clusters = None, None
+    errors = clusters = None
     if is_likelihood and is_plain and minimum.converged and not likelihood.is_wide:
-        errors, n_clusters = _std_errors(likelihood, point, options)
+        if not design.rows.sample.is_grouped_by_user:
+            errors = std_errors(likelihood, covariance(likelihood, point))
+        # Where Firth's fit is needed, the rows' gradients are too small to show its spread.
+        elif not options.firth:
+            clusters = clustered(likelihood, point, covariance(likelihood, point))
+            errors = clusters.std_errors
     if errors is not None and is_unbounded is not None:
         errors[is_unbounded] = 0
     return _Fit(
@@ -218,31 +227,24 @@ def _fit(
         separated=separated,
         log_likelihood=log_likelihood,
         std_errors=errors,
-        n_clusters=n_clusters,
+        clusters=clusters,
         is_unbounded=is_unbounded,
     )
 
 
-def _std_errors(
-    likelihood: Objective, point: Floats, options: FitOptions
-) -> tuple[Floats | None, int | None]:
-    """With the count of groups, if they are cluster-robust."""
-    spread = covariance(likelihood, point)
-    if not likelihood.design.rows.sample.is_grouped_by_user:
-        return std_errors(likelihood, spread), None
-    # Where Firth's fit is needed, the rows' gradients are too small to show its spread.
-    if options.firth:
-        return None, None
-    spread, n_groups = clustered(likelihood, point, spread)
-    return std_errors(likelihood, spread), n_groups
-
-
-def _of_few_clusters(n_clusters: int) -> list[Notice]:
-    message = (
-        f"The standard errors rest on only {n_clusters} groups of `group_by`. With under "
-        f"{_ENOUGH_CLUSTERS}, they tend to be too small."
-    )
-    return [Notice(code="few_examples", message=message)] * (0 < n_clusters < _ENOUGH_CLUSTERS)
+def _of_clusters(clusters: Clustered, encoder: Encoder) -> list[Notice]:
+    messages = []
+    if names := [term.name for term in compress(encoder.terms, clusters.is_unsupported)]:
+        messages.append(
+            f"Too few groups of `group_by` bear on {quote_some(names)} to give a standard error. A "
+            "level that only one or two groups have gets none, nor do those set against it."
+        )
+    if clusters.n_groups < _ENOUGH_CLUSTERS:
+        messages.append(
+            f"The standard errors rest on only {clusters.n_groups} groups of `group_by`. With "
+            f"under {_ENOUGH_CLUSTERS}, they tend to be too small."
+        )
+    return [Notice(code="few_examples", message=message) for message in messages]
 
 
 def _fit_structured(

@@ -38,6 +38,7 @@ class Solution:
     """If the standard errors allow for groups, how many there are."""
     n_estimated: int | None = None
     """For a maximum of the likelihood of independent rows, how many weights were free."""
+    unbounded: list[int] = field(default_factory=list)
     discriminants: Discriminants | None = None
     moments: Moments | None = None
 

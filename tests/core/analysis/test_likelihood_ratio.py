@@ -161,3 +161,12 @@ def test_softmax_has_cluster_robust_errors_too():
     model = fitted(rows, None, groups).model
     assert_allclose(model.std_errors.ravel(), expected, rtol=1e-6)
     assert "only 20 groups" in model.warnings[0].message
+
+
+def test_a_level_that_one_group_has_gets_no_clustered_error():
+    rows, groups = table(), np.arange(400) // 10
+    model = fitted(rows.assign(c=rows.c.where(groups > 0, "z")), None, groups).model
+    assert [own.term for own in coefficients(model) if not own.std_error] == ["c=p", "c=z"]
+    assert "'c=z'" in model.warnings[0].message
+    model = fitted(rows.assign(c=groups.astype(str)), None, groups).model
+    assert [own.term for own in coefficients(model) if own.std_error] == ["a", "b"]
