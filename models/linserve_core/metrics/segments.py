@@ -11,9 +11,10 @@ from linserve_core.errors import Notice, quote, quote_some
 from linserve_core.metrics.classification import measure
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.results import Metrics, Segment
-from linserve_core.records import Z_95
+from linserve_core.records import Z_95, Indices
 
 _LEAST_GAP, _FALSE_ALARMS = 0.02, 0.025
+_FEWEST_OF_CLASS = 10
 
 
 def with_segments(metrics: Metrics, outcomes: Outcomes, columns: Sequence[Category]) -> Metrics:
@@ -23,7 +24,10 @@ def with_segments(metrics: Metrics, outcomes: Outcomes, columns: Sequence[Catego
     outcomes, segments, notices = replace(outcomes, segments=()), [], []
     for column in columns:
         codes = np.unique(column.codes).tolist()
-        own = _marked([_segment(outcomes, column, code) for code in codes])
+        own = _marked(
+            [_segment(outcomes, column, code) for code in codes],
+            _second_classes(outcomes, column)[codes],
+        )
         if worse := [segment.value or "(blank)" for segment in own if segment.clearly_worse]:
             message = (
                 f"Where {quote(column.name)} is {quote_some(worse)}, the model ranks the rows "
@@ -49,7 +53,14 @@ def _segment(outcomes: Outcomes, column: Category, code: int) -> Segment:
     )
 
 
-def _marked(segments: list[Segment]) -> list[Segment]:
+def _second_classes(outcomes: Outcomes, column: Category) -> Indices:
+    """For each level, the rows of its second commonest class."""
+    counts = np.zeros((len(column.levels), len(outcomes.classes)), np.intp)
+    np.add.at(counts, (column.codes, outcomes.actual), 1)
+    return np.sort(counts)[:, -2]
+
+
+def _marked(segments: list[Segment], n_rarer: Indices) -> list[Segment]:
     """Not against the AUC of all the rows, which also gains from how the segments differ.
 
     The more segments there are, the surer each must be, so that few are marked by chance.
@@ -57,7 +68,7 @@ def _marked(segments: list[Segment]) -> list[Segment]:
     judged = {
         index: (own.auc, own.n_rows, np.ptp(own.intervals.auc) / (2 * Z_95))
         for index, own in enumerate(segments)
-        if own.intervals.auc
+        if own.intervals.auc and n_rarer[index] >= _FEWEST_OF_CLASS
     }
     marked = list(segments)
     for index, (auc, _, error) in judged.items() if len(judged) > 1 else ():

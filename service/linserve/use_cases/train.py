@@ -153,7 +153,7 @@ def _learn(
     step_done()
     trial = validation.run(fit_fold, model)
     metrics = measure(trial.outcomes, model.threshold, validation.notices + trial.notices)
-    metrics = segmented(metrics, trial.outcomes)
+    metrics = segmented(metrics, trial.outcomes, is_stored=True)
     sample = None if rows.is_private else rows.sample
     warnings = [
         *(find_leakage(sample) if sample else ()),
