@@ -78,10 +78,7 @@ def _margins(encoder: Encoder, weights: Floats) -> Iterator[tuple[str, Smooths, 
     for pair, own in zip(
         products, products.split(encoder.weights_of(products, weights)), strict=True
     ):
-        first, second = (
-            [encoder.categories[a.index].shares[term] for term in a.terms] or [a.mean or 0]
-            for a in pair.axes
-        )
+        first, second = pair.node_means(encoder.categories)
         for axis, means, summed in zip(
             pair.axes, (first, second), (own @ second, first @ own), strict=True
         ):

@@ -26,6 +26,13 @@ class Product(Grid):
     scale: float
     """What each product is divided by, so that a penalty sees it as it sees a number."""
 
+    def node_means(self, categories: Categorical) -> list[list[float]]:
+        """For each axis, the average training row's weight on each node."""
+        return [
+            [categories[axis.index].shares[term] for term in axis.terms] or [axis.mean or 0]
+            for axis in self.axes
+        ]
+
 
 class Products(GridKind[Product]):
     """A category's first level is the reference, and has no term. A blank number takes its mean."""

@@ -11,6 +11,7 @@ from linserve.schema.date_columns import iso_text
 from linserve_core.features.axes import Axis, Cycle
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.ngrams import WORD
+from linserve_core.features.product import Product
 from linserve_core.model import Model
 from linserve_core.records import OPTIONAL, Floats, Label, Record
 
@@ -84,9 +85,12 @@ def _of_grids(encoder: Encoder, weights: Floats, labels: list[Label]) -> Iterato
         for grid, own in zip(kind, kind.split(encoder.weights_of(kind, weights)), strict=False):
             shares = np.reshape(grid.means, grid.shape)
             averages = (own * shares).reshape(len(own), -1).sum(axis=1)
-            if kind is encoder.products:
+            if isinstance(grid, Product):
                 axes, bases = zip(*(_of_product(encoder, axis) for axis in grid.axes), strict=True)
-                heights = bases[0] @ own @ bases[1].T / grid.scale  # type: ignore[attr-defined]
+                # As in explanations, what it gives through one column alone is that column's.
+                first, second = grid.node_means(encoder.categories)
+                heights = (bases[0] - first) @ own @ (bases[1] - second).T / grid.scale
+                averages = averages - first @ own @ second / grid.scale
             else:
                 margins = [shares] if shares.ndim == 1 else [shares.sum(1), shares.sum(0)]
                 pairs = zip(grid.axes, margins, strict=True)
@@ -119,9 +123,9 @@ def _of_product(encoder: Encoder, axis: Axis) -> tuple[EffectAxis, Floats]:
         names = encoder.categories[axis.index].term_names
         drawn = EffectAxis(column=axis.column, values=names, shares=None)
         return drawn, np.eye(len(names))[:, axis.terms]
-    values = np.linspace(*encoder.numbers[axis.index].ends, _POINTS_OF_PRODUCT).clip(
-        *axis.range or ()
-    )
+    number = encoder.numbers[axis.index]
+    n_points = 2 if number.is_binary else _POINTS_OF_PRODUCT
+    values = np.linspace(*number.ends, n_points).clip(*axis.range or ())
     return _axis(encoder, axis, values.tolist(), None), values[:, None]
 
 
