@@ -114,6 +114,15 @@ class FitOptions(Record):
             return {label_text(label): value for label, value in by_label.items()}
         return by_label
 
+    @field_validator("reference", mode="before")
+    @classmethod
+    def _levels_as_text(cls, by_column: Any) -> Any:
+        """A null is the blank."""
+        if isinstance(by_column, Mapping):
+            pairs = by_column.items()
+            return {k: "" if own is None else cls._fraction_as_text(own) for k, own in pairs}
+        return by_column
+
     @field_validator("positive", mode="before")
     @classmethod
     def _fraction_as_text(cls, positive: Any) -> Any:

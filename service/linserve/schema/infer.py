@@ -80,7 +80,7 @@ def training_set(
     candidates = id_columns(table, roles, overrides.id_column) if groups is None else {}
     if column := find_repeating_id(table, candidates):
         ids = RepeatingId(column, read_groups(table.column(column)))
-    segments = segment_cells(labelled, options.segment_by)
+    segments = segment_cells(labelled, inherited.present(options.segment_by or [], sent))
     dataset = MemoryDataset(features, labels, weights, groups, times, segments=segments)
     return TrainingSet(dataset, roles.layout(labelled, numbers), notices, ids, table.row_numbers)
 
@@ -124,4 +124,8 @@ def with_own_headers(options: Options, layout: Layout) -> Options:
     for name in ("monotone", "reference"):
         by_column = getattr(options, name) or {}
         changes[name] = dict(zip(own(by_column), by_column.values(), strict=True))
+    # It may be shared with other candidates, or come from an earlier version.
+    left_out = [column.name for column in layout.columns if column.type == "ignored"]
+    for name in match_headers(list(changes["reference"]), left_out):
+        del changes["reference"][name]
     return options.model_copy(update={name: value or None for name, value in changes.items()})

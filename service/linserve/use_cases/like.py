@@ -42,7 +42,7 @@ def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherite
         for k, role in _roles(earlier, number).items()
         if not (is_wider and role.type == "ignored")
     }
-    named = [name for option in _TYPE_LISTS for name in chosen.get(option, ())]
+    named = [name for option in (*_TYPE_LISTS, "segment_by") for name in chosen.get(option, ())]
     named += [chosen["id_column"]] if "id_column" in chosen else []
     inherited = Inherited(own, set(named), "target" not in stated)
     return TrainOptions.model_validate(options), inherited
@@ -100,7 +100,7 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
         "interactions",
         "reference",
     } & chosen.keys() - stated.keys():
-        ignored, own = keys("ignore"), chosen[option]
+        ignored, own = keys("ignore", *["numeric"] * (option == "reference")), chosen[option]
         kept = [
             one
             for one in own

@@ -34,6 +34,11 @@ class Inherited:
     """Named by the earlier version's options, so it is no slip if the table lacks them."""
     has_target: bool = False
 
+    def present(self, names: list[str], table: Table) -> list[str]:
+        """Without the optional columns that the table lacks."""
+        found = match_headers(names, table.columns)
+        return [name for name in names if name in found or name not in self.optional_columns]
+
     def target(self, options: ColumnOptions, table: Table) -> str | None:
         """The target's name, unless it was inherited and labels are sent apart."""
         return None if self.has_target and table.labels is not None else options.target
@@ -50,8 +55,7 @@ class Overrides:
         self, table: Table, options: TypingOptions, target: str | None, inherited: Inherited
     ) -> None:
         def headers(option: str, names: list[str]) -> list[str]:
-            present = match_headers(names, table.columns)
-            names = [n for n in names if n in present or n not in inherited.optional_columns]
+            names = inherited.present(names, table)
             found = find_columns(table, names, f"`{option}` names")
             return [found[name] for name in names]
 
