@@ -82,9 +82,10 @@ def comparison(comparison: Comparison) -> None:
     show(comparison["verdict"])
     show()
     shown = ["auc", "log_loss", "f1", "accuracy"]
+    shown += ["aic"] * any(c["aic"] is not None for c in comparison["candidates"])
     candidates = sorted(comparison["candidates"], key=lambda candidate: candidate["rank"])
     show_table(
-        ["Candidate", *(_FIGURES[name] for name in shown), "Clearly worse"],
+        ["Candidate", *(_FIGURES.get(name, "AIC") for name in shown), "Clearly worse"],
         (
             [
                 c["name"],
@@ -94,6 +95,8 @@ def comparison(comparison: Comparison) -> None:
             for c in candidates
         ),
     )
+    for c in filter(lambda c: c.get("segments"), candidates):
+        _segments(c["name"], c["segments"])
     own = [
         Notice(code=warning["code"], message=f"{c['name']}: {worded(warning)}")
         for c in candidates
@@ -137,8 +140,12 @@ def _figures(metrics: Metrics) -> None:
         ),
     )
     if segments := metrics.get("segments"):
-        show()
-        show_table(["Segment", "Rows", "AUC", "Accuracy", "Flagged"], map(_segment, segments))
+        _segments("Segment", segments)
+
+
+def _segments(title: str, segments: list[dict[str, Any]]) -> None:
+    show()
+    show_table([title, "Rows", "AUC", "Accuracy", "Flagged"], map(_segment, segments))
 
 
 def _segment(own: dict[str, Any]) -> list[str]:

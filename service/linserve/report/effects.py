@@ -1,5 +1,7 @@
 """The largest coefficients, on a scale where they can be compared."""
 
+import textwrap
+
 from matplotlib.axes import Axes
 
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart
@@ -18,12 +20,10 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
     terms = {term.name: term for term in encoder.terms}
     # A curve's coefficient is only its straight part.
     curved = {grid.contribution for grid in encoder.smooths}
-    has_intervals = any(c.interval for c in of_class)
     effects = [
         (c.term, [terms[c.term].scale * end for end in (c.estimate, *(c.interval or ()))])
         for c in of_class
-        # Where others have an interval, a term with none has no finite estimate.
-        if c.estimate and c.term not in curved and (c.interval or not has_intervals)
+        if c.estimate and c.term not in curved and not c.separated
     ]
 
     def size(effect: tuple[str, list[float]]) -> float:
@@ -38,13 +38,16 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
     if not largest:
         return None
 
+    # On two lines, since names that are cut short can come out the same.
+    names = ["\n".join(textwrap.wrap(shortened(name, 44), 24)) for name, _ in largest]
+
     def draw(axes: Axes) -> None:
         axes.axvline(0, **GUIDE)
         for index, (_, (effect, *interval)) in enumerate(largest):
             colour = COLOURS[effect > 0]
             axes.plot(interval, [index] * len(interval), color=colour)
             axes.plot(effect, index, "o", color=colour)
-        axes.set_yticks(range(len(largest)), [shortened(effect[0], 24) for effect in largest])
+        axes.set_yticks(range(len(largest)), names)
         axes.set(xlabel="Change in the score", ylim=(-0.7, len(largest) - 0.3))
 
     caption = (
@@ -52,4 +55,9 @@ def effect_chart(encoder: Encoder, label: Label, of_class: list[Coefficient]) ->
         f"on the right raise the score of {named(label)}. The higher, the more they move it over "
         "all the rows."
     )
-    return chart(f"Largest effects on {named(label)}", caption, draw, (4.6, 1 + len(largest) / 4))
+    return chart(
+        f"Largest effects on {named(label)}",
+        caption,
+        draw,
+        (4.6, 1 + len(largest) * (0.38 if "\n" in "".join(names) else 0.25)),
+    )

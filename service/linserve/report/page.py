@@ -93,6 +93,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
         },
         texts={text.name: len(text.ngrams) for text in model.encoder.texts},
         by_class=by_class,
+        references={model.encoder.terms[levels.start].name for levels in model.encoder.factors},
         odds_ratio=lambda own: odds_ratio(own, steps.get(own.term, 1)),
         most_per_class=_MOST_COEFFICIENTS // len(by_class),
         numbers={number.name: number for number in reversed(model.encoder.numbers)},

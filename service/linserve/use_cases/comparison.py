@@ -108,7 +108,7 @@ def verdict(
             break
     else:
         if tied and not (close or tests):
-            sentences += [f"{counted(best.n_rows, 'row')} can't tell them apart."]
+            sentences.insert(1, f"{counted(best.n_rows, 'row')} can't tell them apart.")
     of_best = [own for own in tests if best.name in (own.smaller, own.larger)]
     sentences += map(_finding, (of_best or tests)[:_MOST_TESTS_TOLD])
     if not any(c.intervals.auc and c.intervals.auc[0] > 0.5 for c in candidates):

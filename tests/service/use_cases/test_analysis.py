@@ -157,6 +157,7 @@ def test_compare_tests_nested_candidates_and_draws_their_boundaries(server):
         "l2": 0,
         "candidates": candidates,
         "segment_by": ["plan"],
+        "reference": {"plan": "pro"},
     }
     answer = ok(server.client.post("/compare", json=request))
     small, large = (smf.logit(f, ROWS).fit(disp=0) for f in ("y ~ income", "y ~ income + plan"))
@@ -187,3 +188,43 @@ def test_a_pairs_importance_does_not_depend_on_where_a_number_starts(model):
     first, second = (pd.DataFrame(model.train(own, **options)["importance"]) for own in tables)
     pd.testing.assert_frame_equal(first, second)
     assert first.column[0] == "income"
+
+
+def test_few_rows_are_no_stored_segment_and_amounts_go_in_ranges(model):
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(ROWS.index // 5, "D")
+    rows = ROWS.assign(
+        name=np.where(ROWS.index < 4, "Lee, Ann", "others"),
+        age=np.select(
+            [ROWS.index < 9, ROWS.index < 20], ["unknown", "-999"], (ROWS.index % 50).astype(str)
+        ),
+        day=days.strftime("%d/%m/%Y"),
+        late=ROWS.index % 4 - 2,
+    ).to_csv(index=False)
+    named = ["name", "age", "day", "late"]
+    version = model.train(rows, target="y", features="income", segment_by=named, na_values=-999)
+    name, age, day, late = (list(by_value(version["metrics"], own)) for own in named)
+    assert (name, late) == (["others", "(other)"], ["-2", "-1", "0", "1"])
+    assert (age[0][:5], age[5:], day[0]) == ("0 to ", ["unknown", None], "2024-01-01 to 2024-02-29")
+    assert "Lee" not in model.get("export", format="json").text
+    assert "Lee, Ann" in by_value(ok(model.post("metrics", rows, segment_by="name")), "name")
+    assert "segments" not in model.train(CSV, like="live")["metrics"]
+
+
+def test_a_level_with_no_events_is_marked_and_does_not_lead(model):
+    rows = ROWS.assign(shop=np.where((ROWS.y == 0) & (ROWS.index % 25 == 0), "tiny", "main"))
+    version = model.train(rows.to_csv(index=False), target="y", l2=0, folds=0)
+    assert [own["term"] for own in version["coefficients"] if own.get("separated")] == ["shop=tiny"]
+    assert version["importance"][0]["column"] == "income"
+    assert "shop=tiny</th><td>not finite<" in model.get("report").text
+
+
+def test_a_products_map_agrees_with_its_contributions(model):
+    model.train(CSV, target="y", ignore="region", interactions='[["income", "plan"]]', folds=0)
+    (effect,) = ok(model.get("effects"))["effects"]
+    row = {axis["column"]: axis["values"][1] for axis in effect["axes"]}
+    (explained,) = ok(model.post("explain", {"rows": [row]}))["explanations"]
+    (pair,) = (own for own in explained["contributions"] if own["column"] == "income × plan")
+    assert (pair["contribution"], pair["value"]) == (
+        pytest.approx(effect["values"][1][1]),
+        [*row.values()],
+    )
