@@ -120,7 +120,7 @@ def reading_coefficients(version: Version, model: Model) -> str:
     if model.positive is None:
         sentences.append("A class's probability depends on the other classes' scores too.")
     if model.encoder.categories:
-        sentences.append("A level is set against its column's first, which is listed with 0.")
+        sentences.append("A level is set against its column's reference.")
     if model.encoder.smooths:
         sentences.append("For a column with a curve or a pair, it is only a part of the effect.")
     if model.encoder.vector_sizes:
