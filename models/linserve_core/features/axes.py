@@ -4,7 +4,7 @@ A number lies between two knots, and weighs on each by how near it is. These are
 of a linear spline. A category weighs 1 on its level. A blank weighs on no node.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Literal, Self
 
@@ -87,26 +87,33 @@ class Axis(Record):
         are_apart = 2 <= len(self.knots) <= _MOST_KNOTS and rises(self.knots)
         return are_apart and within(self.knots, -MAX_MAGNITUDE, MAX_MAGNITUDE)
 
-    def expression(self) -> Expression:
-        """Rows × nodes."""
+    def expression(self) -> Callable[[Floats], Expression]:
+        """A function that multiplies rows × nodes by a table, without writing out the nodes."""
         if self.levels:
-            return Expression("look_up", self.index, np.eye((self.n_terms or 0) + 1)[:, self.terms])
+            return self._looked_up
         value = Expression("numbers", np.array([self.index]))
         is_missing = Expression("is_blank", value)
         for sentinel in self.sentinels:
             is_missing = Expression("or", is_missing, Expression("equal", value, sentinel))
         if not self.knots:
-            return is_missing.where(self.mean, value.clip(*self.range or ()))
+            amount = is_missing.where(self.mean, value.clip(*self.range or ()))
+            return lambda table: amount @ table
         if self.cycle:
             shift, length, units = CYCLES[self.cycle]
             days = Expression("floor", value) if self.cycle == "weekday" else value
             turns = Expression("floor", Expression("divide", days - -shift, length))
             value = (days - -shift - turns * length) * units
-        # How far the number is through each gap. A hat rises with one and falls with the next.
-        ramps = Expression("divide", value - self.knots[:-1], np.diff(self.knots)).clip(0, 1)
-        identity = np.eye(self.size)
-        hats = Expression("add", ramps @ np.diff(identity, axis=0), identity[0])
-        return is_missing.where(0.0, hats)
+        # How far the number is through each gap. Clipped first, it can't overflow.
+        along = value.clip(self.knots[:-1], self.knots[1:]) - self.knots[:-1]
+        ramps = Expression("divide", along, np.diff(self.knots))
+        return lambda table: is_missing.where(
+            0.0, Expression("add", ramps @ np.diff(table, axis=0), table[0])
+        )
+
+    def _looked_up(self, table: Floats) -> Expression:
+        of_terms = np.zeros(((self.n_terms or 0) + 1, table.shape[1]))
+        of_terms[self.terms] = table
+        return Expression("look_up", self.index, of_terms)
 
 
 def in_cycle(days: Floats, cycle: Cycle) -> Floats:

@@ -89,12 +89,15 @@ class GridKind(FeatureKind[AnyGrid]):
             len(weights),
         )
         for grid, own in zip(self, self.split(weights), strict=True):
-            first, *others = (known[id(self._axes[repr(axis)])] for axis in grid.axes)
-            scores = first @ np.moveaxis(own, 0, -1).reshape(grid.shape[0], -1)
+            # The longer axis goes first, since the other costs the square of its length.
+            order = np.argsort(np.negative(grid.shape), kind="stable")
+            first, *others = (known[id(self._axes[repr(grid.axes[axis])])] for axis in order)
+            table = own.transpose(*order + 1, 0)
+            scores = first(table.reshape(len(table), -1))
             for second in others:
                 # Rows × (second's nodes × scores), weighed by that axis and then added up.
-                spread = second @ np.repeat(np.eye(grid.shape[1]), n_scores, axis=1)
-                scores = (scores * spread) @ np.tile(np.eye(n_scores), (grid.shape[1], 1))
+                spread = second(np.repeat(np.eye(table.shape[1]), n_scores, axis=1))
+                scores = (scores * spread) @ np.tile(np.eye(n_scores), (table.shape[1], 1))
             yield scores
 
     def split(self, weights: NDArray[Any]) -> list[NDArray[Any]]:

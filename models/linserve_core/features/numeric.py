@@ -189,9 +189,11 @@ class Numeric(FeatureKind[NumberEncoding]):
             values = [sentinel.value if sentinel else np.nan for sentinel in own]
             is_missing = Expression("or", is_missing, Expression("equal", numbers, values))
         centres, multipliers = self._scaling
-        capped = numbers if self._caps is None else numbers.clip(*self._caps)
-        filled = is_missing.where(self._means, (capped - centres) * multipliers)
-        return filled.clip(-_LARGEST_STANDARDISED, _LARGEST_STANDARDISED)
+        # Clipped before it is scaled, since a database raises an error on overflow.
+        reaches = [_LARGEST_STANDARDISED * number.scale for number in self]
+        ends = np.array([centres - reaches, centres + reaches])
+        capped = numbers.clip(*(ends if self._caps is None else ends.clip(*self._caps)))
+        return is_missing.where(self._means, (capped - centres) * multipliers)
 
     def unscaled(self, rows: Coded) -> StandardisedMatrix:
         """As `transform`, without a copy, for training rows that `can_stay_unscaled`."""
