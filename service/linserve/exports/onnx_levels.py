@@ -6,13 +6,12 @@ locale for any letter beyond ASCII, and refuses an empty batch.
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, pairwise
 
 from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
+from linserve.exports.sql_spellings import PADDING, alternating, cases_of, spellings
 from linserve.readers.spelling import Vocabulary, tidy
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.features.categorical import CategoryEncoding
@@ -20,7 +19,7 @@ from linserve_core.features.categorical import CategoryEncoding
 # The first with RegexFullMatch.
 LEVELS_OPSET = 20
 
-_PADDING = f"[{re.escape(''.join(c for c in map(chr, range(2**16)) if not tidy(c)))}]*"
+_PADDING = f"[{re.escape(PADDING)}]*"
 # RE2 has a fixed budget of memory. Past this it may be slow, and far past it the file won't load.
 _MOST_PATTERN_BYTES = 10_000
 
@@ -94,49 +93,18 @@ def _patterns(level: str, known: Vocabulary) -> list[str]:
     """Of the spellings that `known` reads as this level. Asking it keeps the two in step."""
     patterns = set()
     words = [word for word, own in known.synonyms.items() if own == level]
-    for text in set().union(*map(_spellings, [tidy(level), *words])):
+    for text in set().union(*map(spellings, [tidy(level), *words])):
         any_case = "".join(map(_either_case, text))
         if any_case in patterns:
             continue
-        if all(known.find(tidy(mix)) == level for mix in _alternating(text)):
+        if all(known.find(tidy(mix)) == level for mix in alternating(text)):
             patterns.add(any_case)
         elif known.find(tidy(text)) == level:
             patterns.add(re.escape(text))
     return sorted(patterns)
 
 
-def _spellings(text: str) -> set[str]:
-    """Those that the server may take even for a code, whose case it doesn't ignore."""
-    words = text.title().split(" ")
-    # The server judges case without the spaces, where a word that follows a letter has no capital.
-    run_on = [
-        word[0].lower() + word[1:] if before[-1].islower() or before[-1].isupper() else word
-        for before, word in pairwise(words)
-    ]
-    titles = text.title(), " ".join([words[0], *run_on])
-    capitals = text.upper(), text.replace("ß", "ẞ").upper()
-    return {text, text.lower(), text.capitalize(), *capitals, *titles, f"{text}.0"}
-
-
-def _alternating(text: str) -> Iterator[str]:
-    """gOlD and GoLd. If the server takes both of these, it takes any mix."""
-    cases = list(map(_cases, text))
-    counts = list(accumulate(len(own) > 1 for own in cases))
-    for start in (0, 1):
-        yield "".join(own[-((start + n) % 2)] for own, n in zip(cases, counts, strict=True))
-
-
-@cache
-def _cases(character: str) -> str:
-    """The capital first. Not the SS of ß, nor the I of ı, which is another letter's."""
-    if unicodedata.category(character) not in ("Lu", "Ll"):
-        return character
-    cased = character.upper(), character, character.casefold(), character.lower()
-    same = (c for c in cased if len(c) == 1 and c.casefold() == character.casefold())
-    return "".join(dict.fromkeys(same))
-
-
 @cache
 def _either_case(character: str) -> str:
-    cases = _cases(character)
+    cases = cases_of(character)
     return f"[{cases}]" if len(cases) > 1 else re.escape(character)
