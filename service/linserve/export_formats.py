@@ -10,9 +10,12 @@ class ExportFormat(NamedTuple):
     """The function that makes the file, by name, so that listing the formats loads none of them.
     None for the artifact as it is stored."""
     extra: str | None = None
-    """The extra that the writer needs, which is named for its package. Such a writer runs in
-    another process, so that the server never loads that package."""
+    """The extra that the writer needs, which is named for its package."""
     media_type: str = "application/octet-stream"
+    runs_apart: bool = False
+    """Whether the writer runs in another process, so that the server never loads its packages."""
+    options: tuple[str, ...] = ()
+    """Those that only it takes. The writer is then given the request's options with the version."""
 
 
 # By the file's suffix.
@@ -24,7 +27,19 @@ EXPORT_FORMATS = {
         media_type="application/json",
     ),
     "onnx": ExportFormat(
-        "ONNX", "a graph for an ONNX runtime", "linserve.exports.onnx_file:write", extra="onnx"
+        "ONNX",
+        "a graph for an ONNX runtime",
+        "linserve.exports.onnx_file:write",
+        extra="onnx",
+        runs_apart=True,
+    ),
+    "sql": ExportFormat(
+        "SQL",
+        "one SELECT that scores a table in a database",
+        "linserve.exports.sql_file:write",
+        media_type="application/sql",
+        runs_apart=True,
+        options=("dialect", "table"),
     ),
     "joblib": ExportFormat("joblib", "the artifact as it is stored", None),
 }

@@ -16,6 +16,7 @@ from linserve.registry import store
 from linserve.registry.store import Stored
 from linserve.requests import ExportOptions, ReportOptions, VersionOption
 from linserve.use_cases.effects import Effects, effects
+from linserve_core.options import refuse_option
 
 _FILES = {own.media_type: {"schema": FILE} for own in EXPORT_FORMATS.values()}
 
@@ -66,17 +67,22 @@ async def show_effects(name: Name, request: Request) -> Response:
 async def export(name: Name, request: Request) -> Response:
     """Each format can be used without linserve, and holds no training rows."""
     options, found = query_options(request, ExportOptions), services(request)
+    format = EXPORT_FORMATS[options.format]
+    for other in EXPORT_FORMATS.values():
+        for option in other.options:
+            if getattr(options, option) is not None and option not in format.options:
+                refuse_option(f"`{option}` applies to {other.title}, and this is {format.title}.")
     # Opened first: the caller's joblib.load would run whatever a planted artifact held.
     stored = await found.catalog.get(name, options.version)
-    format = EXPORT_FORMATS[options.format]
+    if format.extra and not find_spec(format.extra):
+        raise missing_extra(format.title, format.extra)
     if format.writer is None:
         content = await found.database.read(store.dump, name, stored.identity.version)
-    elif format.extra is None:
-        content = await asyncio.to_thread(resolve_name(format.writer), stored, None)
-    elif find_spec(format.extra):
-        content = await found.renderers.call(format.writer, stored.bare())
+    elif format.runs_apart:
+        argument = (stored.bare(), options) if format.options else stored.bare()
+        content = await found.renderers.call(format.writer, argument)
     else:
-        raise missing_extra(format.title, format.extra)
+        content = await asyncio.to_thread(resolve_name(format.writer), stored, None)
     headers = _saved_as("attachment", stored, options.format)
     return Response(content, headers=headers, media_type=format.media_type)
 
