@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from linserve.exports.sql_levels import fold, folded, trimmed
-from linserve.exports.sql_values import Sql, divide, first_of, is_among, look_up, sql, where
+from linserve.exports.sql_values import Sql, divide, first_of, look_up, sql, where
 from linserve.readers.numerals import MISSING_WORDS
 from linserve.readers.spelling import tidy
 from linserve.readers.synonyms import TRUTH_VALUES
@@ -55,7 +55,8 @@ def parsed(text: Sql) -> Sql:
 def or_blank(value: Sql, text: Sql, na_values: Sequence[str]) -> Sql:
     """The value, which must have been read unless the text means a blank."""
     words = sorted({"", *MISSING_WORDS, *(fold(tidy(own)) for own in na_values)})
-    return where(is_among(text, words), None, sql("COALESCE(_0, _1)", value, UNREADABLE))
+    # Not by IN, of which DuckDB would make a join for each column.
+    return look_up(text, dict.fromkeys(words), sql("COALESCE(_0, _1)", value, UNREADABLE))
 
 
 def _without(unit: str, text: Sql) -> Sql:

@@ -77,11 +77,6 @@ def either(*conditions: Any) -> Any:
     return chain("OR", [own for own in conditions if own is not False] or [False])
 
 
-def is_among(value: Any, constants: Sequence[Any]) -> Sql:
-    slots = ", ".join(f"_{index + 1}" for index in range(len(constants)))
-    return sql(f"_0 IN ({slots})", value, *constants)
-
-
 def where(condition: Any, if_true: Any, if_false: Any = None) -> Any:
     return first_of([(condition, if_true)], if_false)
 
