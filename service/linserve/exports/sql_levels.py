@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from linserve.exports.sql_spellings import PADDING, alternating, cases_of, spellings
 from linserve.exports.sql_values import Sql, chain, look_up, sql
 from linserve.readers.cells import cells_from_values
-from linserve.readers.spelling import Vocabulary, plain_level, tidy
+from linserve.readers.spelling import Vocabulary, grouped, plain_level, tidy
 from linserve.schema.na_values import na_rows
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.features.categorical import CategoryEncoding
@@ -67,14 +67,16 @@ def term_of(cell: Sql, category: CategoryEncoding, na_values: Sequence[str]) -> 
         (lower, fold, alternating),
         (text, str, lambda own: [own]),
     ]
-    wanted = {own: terms(own).pop() for own in sorted(texts)}
-    found, term = dict.fromkeys(wanted, unknown), unknown
+    # What each spelling finds so far.
+    found, term = dict.fromkeys(sorted(texts), unknown), unknown
     for key, key_of, others_of in keys:
-        table = {
-            key_of(own): index
-            for own, index in wanted.items()
-            if found[own] != index and terms(*others_of(own)) == {index}
-        }
-        found = {own: table.get(key_of(own), index) for own, index in found.items()}
+        table = {}
+        for own_key, group in grouped((key_of(own), own) for own in found).items():
+            others = {other for own in group for other in others_of(own)}
+            if others and len(wanted := terms(*group, *others)) == 1:
+                (index,) = wanted
+                if any(found[own] != index for own in group):
+                    table[own_key] = index
+                    found |= dict.fromkeys(group, index)
         term = look_up(key, table, term) if table else term
     return term
