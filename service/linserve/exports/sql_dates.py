@@ -23,7 +23,7 @@ _IN_SHAPES = str.maketrans(dict.fromkeys("9YMD", "[0-9]") | {"/": "[-/.]", "±":
 
 def days_of(cell: Sql, column: Column, na_values: Sequence[str]) -> Sql:
     text = lowered(cell, na_values)
-    iso = _as_iso(text, column)
+    iso = _as_iso(cell, text, column)
     seconds = sql("_0 * _1 + _2", _days(iso), _SECONDS_IN_DAY, _seconds(iso))
     days = divide(seconds, _SECONDS_IN_DAY)
     if column.epoch:
@@ -35,12 +35,12 @@ def days_of(cell: Sql, column: Column, na_values: Sequence[str]) -> Sql:
 
 
 def _has_shape(text: Sql, *shapes: str) -> Sql:
-    """In a shape, 9 is a digit, / is any mark between a date's parts, and * is anything."""
+    """In a shape, 9, Y, M and D are digits, / is any mark in a date, and * is anything."""
     globs = (shape.translate(_IN_SHAPES) for shape in shapes)
     return either(*(sql("matches", text, f"^{g.replace('*', '.*')}$", g) for g in globs))
 
 
-def _as_iso(text: Sql, column: Column) -> Sql:
+def _as_iso(cell: Sql, text: Sql, column: Column) -> Sql:
     """As YYYYMMDD and then any time, or NULL."""
     layouts = [f"YYYY/{month}/{day}" for month in ("MM", "M") for day in ("DD", "D")]
     if column.day_first is not None:
@@ -54,6 +54,9 @@ def _as_iso(text: Sql, column: Column) -> Sql:
             parts += ["0"] * (size == 1) + [_part(text, layout.index(letter) + 1, size)]
         parts.append(sql("SUBSTRING(_0, _1)", text, len(layout) + 2))
         fits = _has_shape(sql("_0 || ' '", text), f"{layout}[ t]*")
+        if not layout.startswith("Y"):
+            # A date column may be shown so too, but in the session's order and not the model's.
+            fits = sql("_0 AND _1", sql("is_text", cell), fits)
         branches.append((fits, chain("||", parts)))
     return first_of(branches, None)
 

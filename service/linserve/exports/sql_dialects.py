@@ -26,6 +26,7 @@ _TEMPLATES = {
     "unpadded": "TRIM(_0, _1)",
     "trim_start": "LTRIM(_0, _1)",
     "is_number": f"REGEXP_MATCHES(_0, '{_NUMBER}')",
+    "number_if": "CASE WHEN _0 THEN CAST(REPLACE(_1, ',', '') AS DOUBLE) END",
     # Of a text, a regular expression, and the same for GLOB.
     "matches": "REGEXP_MATCHES(_0, _1)",
     # As 0 if its size is below the second operand, where an underflow would be an error.
@@ -83,8 +84,8 @@ _ALL = [
             "is_text": "JSON_TYPEOF(TO_JSON(_0)) = 'string'",
             "flushed": "CASE WHEN ABS(_0) < _1 THEN 0 ELSE _0 END",
         },
-        # It guesses that such a limit leaves a tenth of the rows. That keeps its JIT compiler, which
-        # takes most of a minute over a large model, for tables that are worth it.
+        # It guesses that such a limit leaves a tenth of the rows. That keeps its JIT compiler,
+        # which takes most of a minute over a large model, for tables that are worth it.
         fences=["LIMIT (SELECT CAST(NULL AS INT))"] * 2 + ["OFFSET 0"],
         most_columns=1_664,
         name_bytes=63,
@@ -132,6 +133,7 @@ _ALL = [
         {
             "constant": "CAST(_0 AS DOUBLE)",
             "text": "COLLATE(CAST(_0 AS VARCHAR), '')",
+            "number_if": "CASE WHEN _0 THEN TRY_TO_DOUBLE(REPLACE(_1, ',', '')) END",
             "is_text": "IS_VARCHAR(TO_VARIANT(_0))",
         },
         ignores_case=False,

@@ -1,7 +1,7 @@
 """The fitted model as one SELECT, for a database to score a table by itself."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from linserve.exports.sql_values import (
     add,
     divide,
     either,
+    equal,
     first_of,
     greatest,
     least,
@@ -42,11 +43,11 @@ _ENTRY_BY_ENTRY: dict[str, Callable[..., Any]] = {
     "subtract": subtract,
     "multiply": multiply,
     "divide": divide,
-    "floor": lambda value: sql("FLOOR(_0)", value),
+    "floor": partial(sql, "FLOOR(_0)"),
     "least": least,
     "greatest": greatest,
-    "is_blank": lambda value: sql("_0 IS NULL", value),
-    "equal": lambda value, other: other == other and sql("_0 = _1", value, other),
+    "is_blank": partial(sql, "_0 IS NULL"),
+    "equal": equal,
     "or": either,
     "where": where,
 }
@@ -148,7 +149,7 @@ def _log_sigmoid(score: Any) -> Sql:
 def _log_odds(logs: list[Any]) -> list[Any]:
     """Of each class against the rest. For the likeliest, a subtraction would lose the rest."""
     top, odds, likeliest = greatest(*logs), _odds(logs), _likeliest(logs, range(len(logs)))
-    are_top = [sql("_0 = _1", likeliest, index) for index in range(len(logs))]
+    are_top = [equal(likeliest, index) for index in range(len(logs))]
     others = [where(is_top, -MAX_MAGNITUDE, own) for is_top, own in zip(are_top, logs, strict=True)]
     below_top, total = sql("_0 + LN(_1)", greatest(*others), add(*_odds(others))), add(*odds)
     rest = "CASE WHEN _0 THEN _1 ELSE _2 + LN(_3 - _4) END"
@@ -175,7 +176,7 @@ def _corrected(curve: Platt | Isotonic, log_odds: Any) -> Any:
 
 def _likeliest(values: list[Any], labels: Sequence[Any]) -> Any:
     top = greatest(*values)
-    are_top = (sql("_0 = _1", own, top) for own in values)
+    are_top = (equal(own, top) for own in values)
     return first_of(zip(are_top, labels[:-1], strict=False), labels[-1])
 
 

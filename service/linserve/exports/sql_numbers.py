@@ -48,8 +48,7 @@ def lowered(cell: Sql, words: Sequence[str]) -> Sql:
 
 def parsed(text: Sql) -> Sql:
     """NULL unless it is a number, which may have commas between thousands."""
-    guarded = "CASE WHEN _0 THEN CAST(REPLACE(_1, ',', '') AS DOUBLE) END"
-    return sql(guarded, sql("is_number", text), text)
+    return sql("number_if", sql("is_number", text), text)
 
 
 def or_blank(value: Sql, text: Sql, na_values: Sequence[str]) -> Sql:

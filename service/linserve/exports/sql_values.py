@@ -73,6 +73,11 @@ def greatest(*values: Any) -> Any:
     return chain("GREATEST(", [own for own in values if own != -math.inf])
 
 
+def equal(value: Any, other: Any) -> Any:
+    """Nothing equals NaN, which SQL can't write."""
+    return other == other and sql("_0 = _1", value, other)
+
+
 def either(*conditions: Any) -> Any:
     return chain("OR", [own for own in conditions if own is not False] or [False])
 

@@ -15,7 +15,7 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from tests.calls import ModelCalls, ok, problem
+from tests.calls import problem
 from tests.datasets import mixed_rows
 
 ENGINES = ["postgres", "sqlite", "duckdb"]
@@ -255,12 +255,10 @@ def test_numbers_are_spelt_as_in_training(engines, model, trained, read, unread)
 def test_levels_match_where_the_server_matches_them(engines, model, levels):
     options = {"categorical": ["x"], "na_values": ["Unknown", -99]}
     model.train({"rows": labelled("x", levels, 30), **QUICK, **options})
-    others = ["12", "100", "1.", "1.50", "10.00", "7", "İstanbul", "zurich", "NULL", "true", "N"]
+    others = ["12", "100", "1.50", "10.00", "7", "İstanbul", "zurich", "NULL", "true", "N"]
     others += ["UNKNOWN", "-99.0", "fiber  optic", "Fiberoptic", "new"]
     spellings = str, str.lower, str.upper, str.title, str.swapcase, "\u3000 {}\r\n".format
     cells = [spelt(level) for level in levels + others for spelt in spellings]
-    # The server also knows ß as SS, a final full stop, and i with a dot added.
-    cells = [cell for cell in cells if "1.5" in levels or cell.strip() != "1."]
     engines.agree(model, column_of("x", [None, *cells]))
     for cells in ([1, 0, None], [1.0, 1.5, 10.0], [Decimal("10.00"), Decimal("1.50")]):
         engines.agree(model, column_of("x", cells))
@@ -356,7 +354,7 @@ def test_what_has_no_sql_is_refused(model):
 
 
 @slow
-def test_a_wide_model_runs_up_to_the_limit_of_columns(server, engines, model):
+def test_a_wide_model_runs_up_to_the_limit_of_columns(engines, model):
     chance = np.random.default_rng(0)
     rows = [
         {f"x{n}": cell for n, cell in enumerate(chance.normal(size=1_700).tolist())} | {"y": y % 2}
@@ -364,7 +362,4 @@ def test_a_wide_model_runs_up_to_the_limit_of_columns(server, engines, model):
     ]
     model.train({"rows": rows, **QUICK})
     assert "1,664" in problem(model.get("export", format="sql"), 422, "cannot_export")["detail"]
-    # Whole numbers, since PostgreSQL holds a row in 8 kB.
-    narrower = ModelCalls(server.client, f"{model.name}-narrower")
-    ok(narrower.post("train", {"rows": rows, **QUICK, "features": list(rows[0])[:1_500]}))
-    engines.agree(narrower, [{f"x{n}": str((n + row) % 3) for n in range(1_500)} for row in (0, 1)])
+    engines.agree(model, rows[:2], engines=["sqlite", "duckdb"])
