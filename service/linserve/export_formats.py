@@ -36,7 +36,7 @@ EXPORT_FORMATS = {
     "sql": ExportFormat(
         "SQL",
         "one SELECT that scores a table in a database",
-        "linserve.exports.sql_file:write",
+        "linserve.exports.sql.select:write",
         media_type="application/sql",
         runs_apart=True,
         options=("dialect", "table"),

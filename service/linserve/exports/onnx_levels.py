@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from linserve.exports.onnx_graph import ML_DOMAIN, Graph, Node
-from linserve.exports.sql_spellings import PADDING, alternating, cases_of, spellings
+from linserve.exports.spellings import PADDING, alternating, cases_of, spellings
 from linserve.readers.spelling import Vocabulary, tidy
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.features.categorical import CategoryEncoding

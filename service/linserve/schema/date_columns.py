@@ -20,7 +20,7 @@ _SECONDS_IN_DAY = 86_400
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _START = date(1970, 1, 1)
 # How many of its units make a day, and how many days it had counted by 1970.
-_EPOCHS: dict[Epoch, tuple[float, float]] = {
+EPOCHS: dict[Epoch, tuple[float, float]] = {
     "spreadsheet": (1, 25_569),
     "s": (_SECONDS_IN_DAY, 0),
     "ms": (_SECONDS_IN_DAY * 1e3, 0),
@@ -51,7 +51,7 @@ def read_days(table: Table, name: str, written: Role | Column) -> Floats:
     if len(rest):
         rows, cells = np.searchsorted(table.row_numbers, rest.row_numbers), rest.column(name)
         if written.epoch and cells.numerals.is_number.all():
-            in_day, before = _EPOCHS[written.epoch]
+            in_day, before = EPOCHS[written.epoch]
             days[rows] = cells.numerals.with_point[cells.numerals.codes] / in_day - before
             is_far = ~(np.abs(days[rows]) < date.max.toordinal() - _START.toordinal())
             is_far |= _epoch(cells) != written.epoch
@@ -89,7 +89,7 @@ def iso_text(days: float) -> str:
 def _epoch(cells: Cells) -> Epoch | None:
     """The one in which the typical number is a date of about our time."""
     typical = float(np.median(cells.numerals.with_point))
-    for epoch, (in_day, _) in _EPOCHS.items():
+    for epoch, (in_day, _) in EPOCHS.items():
         low, high = (
             SPREADSHEET_DAYS if in_day == 1 else np.multiply(UNIX_SECONDS, in_day / _SECONDS_IN_DAY)
         )

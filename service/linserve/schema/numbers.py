@@ -20,7 +20,7 @@ from linserve_core.records import Floats, Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
-_OF_SEX = re.compile(r"sex|gender|male|wom[ae]n|geschlecht", re.IGNORECASE)
+OF_SEX = re.compile(r"sex|gender|male|wom[ae]n|geschlecht", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[\W_]{1,4}")
 _ARRAYS_IN_CACHE = 4
 _USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
@@ -29,7 +29,7 @@ _POINT_CURRENCIES = [UNITS.index(unit) for unit in ("$", "£", "¥", "₹")]
 _SQUARE_ROOT_OF_THOUSAND = 1000**0.5
 # Shares are about 1 at most, and counts of percent are mostly well above this.
 _LARGEST_SIZE_OF_SHARES = 5
-_FAR_BEYOND_TRAINING = 10
+FAR_BEYOND_TRAINING = 10
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
     for name in names:
         if ((cells := table.column(name)).numerals.forms == Form.WORD.value).any():
             # In such a column F is more likely female than false.
-            words = TRUTH_VALUES.keys() - ({"f"} if _OF_SEX.search(name) else set())
+            words = TRUTH_VALUES.keys() - ({"f"} if OF_SEX.search(name) else set())
             values, codes = cells.distinct()
             pairs = ((value, value_text(value).strip().lower()) for value in values)
             read = [int(TRUTH_VALUES[text]) if text in words else value for value, text in pairs]
@@ -264,7 +264,7 @@ def _checked_unit(column: _NumberColumn, values: Floats) -> str | None:
         )
     else:
         # Beside 12%, a bare 0.15 is surely 15%, but a bare 15 could be 15% or 1500%.
-        largest = max(1, _FAR_BEYOND_TRAINING * learnt.size) if learnt else 1
+        largest = max(1, FAR_BEYOND_TRAINING * learnt.size) if learnt else 1
         column.refuse_any(
             ~has_unit & (np.abs(values) > largest),
             "has no % sign, in a column of percentages. Write 12% as 12% or as 0.12.",

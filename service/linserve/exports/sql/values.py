@@ -13,7 +13,7 @@ _LONGEST_CHAIN = 20
 class Sql:
     """A value for each row. Operands are other values or constants, and never enter the template.
 
-    The template is SQL with `_0`, `_1`, … for them, or the name of one in `sql_dialects`. Any value
+    The template is SQL with `_0`, `_1`, … for them, or the name of one in `dialects.py`. Any value
     may be worked out for every row, so what could raise an error must share its guard's template.
     """
 

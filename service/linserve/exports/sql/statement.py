@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 
-from linserve.exports.sql_dialects import Dialect, pieces
-from linserve.exports.sql_values import Sql
+from linserve.exports.sql.dialects import Dialect, pieces
+from linserve.exports.sql.values import Sql
 from linserve_core.errors import LinserveError
 
 # SQLite's parser has a stack of 100, and a level of nesting takes up to 6.

@@ -6,9 +6,9 @@ heed the session's time zone.
 
 from collections.abc import Sequence
 
-from linserve.exports.sql_numbers import lowered, or_blank, parsed
-from linserve.exports.sql_values import Sql, chain, divide, either, first_of, sql, subtract, where
-from linserve.schema.date_columns import _EPOCHS
+from linserve.exports.sql.numbers import lowered, or_blank, parsed
+from linserve.exports.sql.values import Sql, chain, divide, either, first_of, sql, subtract, where
+from linserve.schema.date_columns import EPOCHS
 from linserve.schema.dates import SPREADSHEET_DAYS, UNIX_SECONDS
 from linserve.schema.layout import Column
 
@@ -27,7 +27,7 @@ def days_of(cell: Sql, column: Column, na_values: Sequence[str]) -> Sql:
     seconds = sql("_0 * _1 + _2", _days(iso), _SECONDS_IN_DAY, _seconds(iso))
     days = divide(seconds, _SECONDS_IN_DAY)
     if column.epoch:
-        (in_day, before), number = _EPOCHS[column.epoch], parsed(text)
+        (in_day, before), number = EPOCHS[column.epoch], parsed(text)
         ends = SPREADSHEET_DAYS if before else [s * in_day / _SECONDS_IN_DAY for s in UNIX_SECONDS]
         is_in_unit = sql("_0 BETWEEN _1 AND _2", number, *map(float, ends))
         days = where(is_in_unit, subtract(divide(number, float(in_day)), before), days)

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Sequence
 
-from linserve.exports.sql_spellings import PADDING, alternating, cases_of, spellings
-from linserve.exports.sql_values import Sql, chain, look_up, sql
+from linserve.exports.spellings import PADDING, alternating, cases_of, spellings
+from linserve.exports.sql.values import Sql, chain, look_up, sql
 from linserve.readers.cells import cells_from_values
 from linserve.readers.spelling import Vocabulary, grouped, plain_level, tidy
 from linserve.schema.na_values import na_rows

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 
-from linserve.exports.sql_levels import fold, folded, trimmed
-from linserve.exports.sql_values import Sql, divide, first_of, look_up, sql, where
+from linserve.exports.sql.levels import fold, folded, trimmed
+from linserve.exports.sql.values import Sql, divide, first_of, look_up, sql, where
 from linserve.readers.numerals import MISSING_WORDS
 from linserve.readers.spelling import tidy
 from linserve.readers.synonyms import TRUTH_VALUES
 from linserve.readers.table import Reading
 from linserve.schema.na_values import na_numbers
-from linserve.schema.numbers import _FAR_BEYOND_TRAINING, _OF_SEX
+from linserve.schema.numbers import FAR_BEYOND_TRAINING, OF_SEX
 from linserve_core.features.numeric import NumberEncoding
 from linserve_core.limits import MAX_MAGNITUDE
 
@@ -28,11 +28,11 @@ def number_of(cell: Sql, number: NumberEncoding, unit: str | None, reading: Read
     value = parsed(bare := _without(fold(unit), digits) if unit else digits)
     if unit == "%":
         # Beside 12%, a bare 15 could be 15% or 1500%.
-        largest = max(1.0, _FAR_BEYOND_TRAINING * math.hypot(number.mean, number.scale))
+        largest = max(1.0, FAR_BEYOND_TRAINING * math.hypot(number.mean, number.scale))
         has_sign, is_share = sql("_0 <> _1", bare, digits), sql("ABS(_0) <= _1", value, largest)
         value = first_of([(has_sign, divide(value, 100.0)), (is_share, value)], None)
     if number.is_binary:
-        words = [own for own in TRUTH_VALUES if own != "f" or not _OF_SEX.search(number.name)]
+        words = [own for own in TRUTH_VALUES if own != "f" or not OF_SEX.search(number.name)]
         value = look_up(text, {word: float(TRUTH_VALUES[word]) for word in words}, value)
     value = or_blank(value, text, na_values)
     for code in na_numbers(na_values):

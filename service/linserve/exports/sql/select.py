@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from linserve.exports.sql_dates import days_of
-from linserve.exports.sql_dialects import DIALECTS
-from linserve.exports.sql_levels import term_of
-from linserve.exports.sql_numbers import number_of
-from linserve.exports.sql_statement import check_size, statement
-from linserve.exports.sql_values import (
+from linserve.exports.sql.dates import days_of
+from linserve.exports.sql.dialects import DIALECTS
+from linserve.exports.sql.levels import term_of
+from linserve.exports.sql.numbers import number_of
+from linserve.exports.sql.statement import check_size, statement
+from linserve.exports.sql.values import (
     Sql,
     add,
     divide,
