@@ -39,7 +39,7 @@ EXPORT_FORMATS = {
         "linserve.exports.sql.select:write",
         media_type="application/sql",
         runs_apart=True,
-        options=("dialect", "table"),
+        options=("dialect", "table", "id_column"),
     ),
     "joblib": ExportFormat("joblib", "the artifact as it is stored", None),
 }

@@ -73,6 +73,8 @@ class ExportChoices(VersionOption):
     table: Annotated[str, Field(min_length=1, max_length=1_000)] | None = None
     """SQL: the table to score, such as `customers` or `sales.customers`. Default: the model's
     name."""
+    id_column: Annotated[str, Field(min_length=1, max_length=1_000)] | None = None
+    """SQL: the table's column to give beside the scores. Default: the model's ID column."""
 
 
 class ExportOptions(ExportChoices):

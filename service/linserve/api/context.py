@@ -39,7 +39,7 @@ class Services:
     catalog: Catalog
     trainer: Trainer
     renderers: Pool
-    """For reports and ONNX, which must not wait behind trainings."""
+    """For reports, ONNX and SQL, which must not wait behind trainings."""
     answerers: Pool
     """For a site's sums, which a training on this very server may be waiting for."""
     monitor: Monitor

@@ -240,7 +240,7 @@ class Client:
             name: The model's name.
             format: A key of `linserve.export_formats.EXPORT_FORMATS`, such as "onnx".
             version: Default: the live one.
-            **options: For "sql", the `dialect` and the `table`.
+            **options: For "sql", the `dialect`, the `table` and its `id_column`.
         """
         params = as_fields({"format": format, "version": version} | options)
         return self._connection.send("GET", model_path(name, "export"), params=params).content

@@ -363,3 +363,11 @@ def test_a_wide_model_runs_up_to_the_limit_of_columns(engines, model):
     model.train({"rows": rows, **QUICK})
     assert "1,664" in problem(model.get("export", format="sql"), 422, "cannot_export")["detail"]
     engines.agree(model, rows[:2], engines=["sqlite", "duckdb"])
+
+
+def test_a_model_with_no_id_can_be_given_the_tables(model):
+    model.train("x,y\n1,a\n2,b\n3,a\n5,b", **QUICK)
+    select = model.get("export", format="sql", dialect="sqlite", table="t", id_column="key").text
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("CREATE TABLE t AS SELECT 'k' AS key, 9 AS x")
+        assert database.execute(select).fetchone()[:2] == ("k", "b")

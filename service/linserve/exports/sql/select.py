@@ -63,7 +63,7 @@ def write(asked: tuple[Stored, ExportChoices], _: object) -> bytes:
     expression = encoder.expression(model.weights)
     check_size(dialect, model.weights.size, _MOST_WEIGHTS, "weights")
 
-    ids = [] if layout.id_column is None else [layout.id_column]
+    ids = [id_column] if (id_column := options.id_column or layout.id_column) else []
     cells = {name: Sql("NULL", ()) for name in [*ids, *layout.features]}
     columns, na_values = {own.name: own for own in layout.columns}, layout.reading.na_values or []
     numbers = [
