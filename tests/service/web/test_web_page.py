@@ -94,7 +94,7 @@ def test_the_whole_walk(page, own_server):
         press(page, "button", "Download")
     assert download.value.path().read_text().startswith("<!doctype html>")
     expect(page.get_by_label("What to download").locator("option")).to_have_text(
-        ["Report", "Model as JSON", "Model as ONNX", "Model as joblib"]
+        ["Report", "Model as JSON", "Model as ONNX", "Model as SQL", "Model as joblib"]
     )
 
     press(page, "link", "Try a row")
