@@ -11,6 +11,7 @@ import numpy as np
 
 from linserve_core.records import Floats, Indices
 from linserve_core.solvers.derivatives import LossesAndGradients
+from linserve_core.solvers.lbfgs import History
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.objective import Objective
 
@@ -36,31 +37,18 @@ class _Search:
         self._gain = spread @ invert_semidefinite(constraint.matrix @ spread[constraint.indices])
         self._point = self.trial = self._projected(point)
         self._value, self._gradient = np.inf, np.zeros_like(point)
-        self._history: list[tuple[Floats, Floats]] = []
+        self._history = History(_STEPS_REMEMBERED)
 
     def told(self, value: float, gradient: Floats, least: float) -> float | None:
         """Takes the loss at `trial`, and gives the minimum once that is known."""
         if not value <= self._value + _TOLERANCE / 10:
             self.trial = self._point + (self.trial - self._point) / 4
             return None
-        move, change = self.trial - self._point, gradient - self._gradient
-        if move @ change > 0:
-            self._history = [*self._history[1 - _STEPS_REMEMBERED :], (move, change)]
+        self._history.add(self.trial - self._point, gradient - self._gradient)
         self._point, self._value, self._gradient = self.trial, value, gradient
-        step = -self._solved(gradient)
+        step = self._history.step(gradient, lambda own: self._projected(self._covariance @ own))
         self.trial, gain = self._point + step, -float(gradient @ step) / 2
         return value - gain if abs(gain) <= _TOLERANCE * max(value - least, 1) else None
-
-    def _solved(self, gradient: Floats) -> Floats:
-        """Nocedal and Wright's algorithm 7.4."""
-        shares = []
-        for move, change in reversed(self._history):
-            shares.append(move @ gradient / (move @ change))
-            gradient = gradient - shares[-1] * change
-        step = self._projected(self._covariance @ gradient)
-        for (move, change), share in zip(self._history, reversed(shares), strict=True):
-            step += (share - change @ step / (move @ change)) * move
-        return step
 
     def _projected(self, vector: Floats) -> Floats:
         indices, matrix = self._constraint.indices, self._constraint.matrix
