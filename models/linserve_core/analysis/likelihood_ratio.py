@@ -16,7 +16,7 @@ from linserve_core.solvers.constrained import Constraint, least_losses
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.inference import covariance
 from linserve_core.solvers.linear_systems import invert_semidefinite, solve_semidefinite
-from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
+from linserve_core.solvers.losses import plain_loss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.rank import TermProducts, estimable_terms
@@ -34,7 +34,7 @@ def column_tests(fit: Fit) -> list[ColumnTest] | None:
         return None
     free, least = estimable_terms(design)[0], -model.fit.log_likelihood
     n_scores = len(model.weights)
-    loss = BinomialLoss(1) if n_scores == 1 else SoftmaxLoss()
+    loss = plain_loss(len(model.classes))
     likelihood = Objective(design, loss, Penalty(), free)
     # As in the covariance, softmax's last class is at 0.
     point = likelihood.as_vector((model.weights - model.weights[-1] * (n_scores > 1)).T)

@@ -19,7 +19,7 @@ from linserve_core.records import Floats
 from linserve_core.selection.knots import column_axes
 from linserve_core.selection.screening import Finding, Screen
 from linserve_core.solvers.backfitting import Backfitting, Effect, LinearEffect
-from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
+from linserve_core.solvers.losses import plain_loss
 from linserve_core.solvers.roughness import TEXTURES, Texture, roughness
 
 _MOST_CURVES, _MOST_AXES_PAIRED, _MOST_NUMBERS_TOGETHER = 200, 60, 400
@@ -49,7 +49,7 @@ class Smoothing:
     ) -> None:
         self._rows, self._encoder, self._options = rows, encoder, options
         self._coded, self._shares = encoder.coded(rows.features), stands_for / stands_for.sum()
-        loss = BinomialLoss(1) if len(rows.classes) == 2 else SoftmaxLoss()
+        loss = plain_loss(len(rows.classes))
         self._intercepts = loss.start(rows.class_totals)
         self._fit = Backfitting(loss, rows.labels.codes, rows.weights_or_ones)
         self._penalties = l2 / encoder.penalty_sizes(bool(options.standardize)) ** 2

@@ -12,7 +12,7 @@ from linserve_core.options import FitOptions
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.lbfgs import minimise_roughly
-from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
+from linserve_core.solvers.losses import plain_loss
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.structure import Structure
 
@@ -48,10 +48,7 @@ def with_text(structure: Structure, rows: Dataset, options: FitOptions) -> Struc
     is_missing = sample.subset(fold[0]).labels.counts[sample.labels.codes] == 0
     known = Design(structure.encoder, sample.subset(np.append(fold[0], np.flatnonzero(is_missing))))
     held = Design(structure.encoder, sample.subset(fold[1]))
-    loss, free = (
-        BinomialLoss(1) if n_scores == 1 else SoftmaxLoss(),
-        structure.encoder.varying_terms(),
-    )
+    loss, free = plain_loss(len(rows.classes)), structure.encoder.varying_terms()
     best, least = at(_UNTUNED), np.inf
     for strength in _PATH:
         tried = at(strength)

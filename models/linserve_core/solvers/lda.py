@@ -12,7 +12,7 @@ from linserve_core.solvers import rank
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.losses import BinomialLoss, SoftmaxLoss
+from linserve_core.solvers.losses import plain_loss
 from linserve_core.solvers.moments import moments
 from linserve_core.solvers.solution import Solution
 
@@ -82,7 +82,7 @@ def fit_lda(
     weights[:, 0] += np.log(priors) - np.vecdot(whitened, whitened) / 2
     axes, explained = _fisher_axes(whitened, priors)
     weights = weights[1:] - weights[0] if len(counts) == 2 else weights - weights.mean(axis=0)
-    loss = BinomialLoss(1) if len(counts) == 2 else SoftmaxLoss()
+    loss = plain_loss(len(counts))
     return Solution(
         weights=weights,
         link="sigmoid" if len(counts) == 2 else "softmax",

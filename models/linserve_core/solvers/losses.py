@@ -131,3 +131,8 @@ class FocalLoss:
         losses = np.maximum(losses, _TINY)
         doubt = -np.expm1(-losses)
         return doubt**self.gamma, np.exp(-losses) / doubt, losses
+
+
+def plain_loss(n_classes: int) -> Loss:
+    """The log loss of one fit to all the classes: with one score for two, or else by softmax."""
+    return BinomialLoss(1) if n_classes == 2 else SoftmaxLoss()
