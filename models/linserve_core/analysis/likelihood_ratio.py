@@ -63,9 +63,10 @@ def nested_test(smaller: Fit, larger: Fit) -> LikelihoodRatio | None:
     if small.aic is None or large.aic is None or not (smaller.design and larger.design):
         return None
     gain = (large.log_likelihood or 0) - (small.log_likelihood or 0)
-    n_terms = estimable_terms(larger.design)[0].sum() - estimable_terms(smaller.design)[0].sum()
+    free = estimable_terms(larger.design)[0]
+    n_terms = free.sum() - estimable_terms(smaller.design)[0].sum()
     df = int(n_terms) * (len(larger.class_totals) - 1)
-    is_nested = df > 0 and _is_within(smaller.design, larger.design)
+    is_nested = df > 0 and _is_within(smaller.design, larger.design, free)
     return LikelihoodRatio(**_figures(gain, df)) if is_nested else None
 
 
@@ -109,14 +110,14 @@ def _without(dropped: Mask, free: Mask, copies: Floats, n_scores: int) -> Constr
     return Constraint(indices, np.kron(np.eye(n_estimated), matrix))
 
 
-def _is_within(smaller: Design, larger: Design) -> bool:
-    """Whether a random score of the smaller design is one of the larger's too."""
+def _is_within(smaller: Design, larger: Design, free: Mask) -> bool:
+    """Whether a random score of the smaller design is one of the larger's `free` terms too."""
 
     def matrices(design: Design) -> Any:
         blocks = Blocks(design.encoder, design.rows.sample)
         return (blocks.take(run).matrix for run in runs)
 
-    runs, free = row_blocks(larger.n_rows, larger.width), estimable_terms(larger)[0]
+    runs = row_blocks(larger.n_rows, larger.width)
     weights = np.random.default_rng(0).normal(size=(smaller.width, 1))
     scores = [matrix.times(weights) for matrix in matrices(smaller)]
     pulls: Any = sum(
