@@ -37,9 +37,19 @@ class Grid(Record):
         return math.prod(self.shape)
 
     @property
+    def name(self) -> str:
+        return " × ".join(axis.name for axis in self.axes)
+
+    @property
+    def margins(self) -> list[Floats]:
+        """For each axis, the `means` summed over the other."""
+        means = np.reshape(self.means, self.shape)
+        return [means] if means.ndim == 1 else [means.sum(axis=1), means.sum(axis=0)]
+
+    @property
     def contribution(self) -> str:
         """What explanations call it: its column, or its pair."""
-        return " × ".join(axis.name for axis in self.axes) if self.axes[1:] else self.axes[0].column
+        return self.name if self.axes[1:] else self.axes[0].column
 
 
 AnyGrid = TypeVar("AnyGrid", bound=Grid)

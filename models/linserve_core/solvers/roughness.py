@@ -43,12 +43,11 @@ _SMALL_LEVEL, _TINY = 0.02, 1e-6
 
 def roughness(grid: Grid, texture: Texture, *, has_main_effects: bool) -> Floats:
     """A matrix S, under which an effect that moves the score by about 1 is typical."""
-    masses, level = np.reshape(grid.means, grid.shape), 1 if has_main_effects else _SMALL_LEVEL
-    margins = [masses] if masses.ndim == 1 else [masses.sum(axis=1), masses.sum(axis=0)]
-    mix = (OF_SURFACES if masses.ndim == 2 or grid.axes[0].cycle else OF_CURVES)[texture]
+    level = 1 if has_main_effects else _SMALL_LEVEL
+    mix = (OF_SURFACES if len(grid.axes) == 2 or grid.axes[0].cycle else OF_CURVES)[texture]
     first, *second = (
         np.linalg.inv(covariance(axis, own, mix) + level)
-        for axis, own in zip(grid.axes, margins, strict=True)
+        for axis, own in zip(grid.axes, grid.margins, strict=True)
     )
     return np.asarray(np.kron(first, *second) if second else first, np.float64)
 

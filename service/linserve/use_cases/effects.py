@@ -92,15 +92,14 @@ def _of_grids(encoder: Encoder, weights: Floats, labels: list[Label]) -> Iterato
                 heights = (bases[0] - first) @ own @ (bases[1] - second).T / grid.scale
                 averages = averages - first @ own @ second / grid.scale
             else:
-                margins = [shares] if shares.ndim == 1 else [shares.sum(1), shares.sum(0)]
-                pairs = zip(grid.axes, margins, strict=True)
+                pairs = zip(grid.axes, grid.margins, strict=True)
                 axes = tuple(
                     _axis(encoder, axis, axis.knots, margin.tolist()) for axis, margin in pairs
                 )
                 heights = own + _straight_part(encoder, weights, grid.axes)
             for label, height, average in zip(labels, heights, averages, strict=True):
                 yield Effect(
-                    name=" × ".join(axis.name for axis in grid.axes),
+                    name=grid.name,
                     type="pair" if axes[1:] else "curve",
                     label=label,
                     axes=list(axes),
