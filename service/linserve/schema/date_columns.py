@@ -10,22 +10,21 @@ import numpy as np
 from linserve.readers.cells import Cells
 from linserve.readers.numerals import Form
 from linserve.readers.table import Table
-from linserve.schema.dates import SPREADSHEET_DAYS, UNIX_SECONDS
+from linserve.schema.dates import SECONDS_IN_DAY, SPREADSHEET_DAYS, UNIX_SECONDS
 from linserve.schema.layout import Column, Epoch
 from linserve.schema.roles import DATE, Role
 from linserve.schema.times import DateColumn, are_dates_in_digits
 from linserve_core.records import Floats
 
-_SECONDS_IN_DAY = 86_400
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
 _START = date(1970, 1, 1)
 # How many of its units make a day, and how many days it had counted by 1970.
 EPOCHS: dict[Epoch, tuple[float, float]] = {
     "spreadsheet": (1, 25_569),
-    "s": (_SECONDS_IN_DAY, 0),
-    "ms": (_SECONDS_IN_DAY * 1e3, 0),
-    "us": (_SECONDS_IN_DAY * 1e6, 0),
-    "ns": (_SECONDS_IN_DAY * 1e9, 0),
+    "s": (SECONDS_IN_DAY, 0),
+    "ms": (SECONDS_IN_DAY * 1e3, 0),
+    "us": (SECONDS_IN_DAY * 1e6, 0),
+    "ns": (SECONDS_IN_DAY * 1e9, 0),
 }
 
 
@@ -63,7 +62,7 @@ def read_days(table: Table, name: str, written: Role | Column) -> Floats:
             )
         else:
             seconds = DateColumn(rest, name).seconds(written.day_first)[cells.texts()[1]]
-            days[rows] = (seconds - _START.toordinal() * _SECONDS_IN_DAY) / _SECONDS_IN_DAY
+            days[rows] = (seconds - _START.toordinal() * SECONDS_IN_DAY) / SECONDS_IN_DAY
     return days
 
 
@@ -74,7 +73,7 @@ def iso_days(text: str) -> float:
     except ValueError:
         moment = None
     return (
-        moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_IN_DAY
+        moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_IN_DAY
         if moment
         else math.nan
     )
@@ -86,13 +85,18 @@ def iso_text(days: float) -> str:
     return str(minutes).removesuffix("T00:00")
 
 
+def epoch_range(epoch: Epoch) -> tuple[float, float]:
+    """The least and the most of its numbers that are dates of about our time."""
+    ends = SPREADSHEET_DAYS if epoch == "spreadsheet" else UNIX_SECONDS
+    scale = 1.0 if epoch == "spreadsheet" else EPOCHS[epoch][0] / SECONDS_IN_DAY
+    return ends[0] * scale, ends[1] * scale
+
+
 def _epoch(cells: Cells) -> Epoch | None:
-    """The one in which the typical number is a date of about our time."""
+    """The one in whose range the typical number lies."""
     typical = float(np.median(cells.numerals.with_point))
-    for epoch, (in_day, _) in EPOCHS.items():
-        low, high = (
-            SPREADSHEET_DAYS if in_day == 1 else np.multiply(UNIX_SECONDS, in_day / _SECONDS_IN_DAY)
-        )
+    for epoch in EPOCHS:
+        low, high = epoch_range(epoch)
         if low <= typical <= high:
             return epoch
     return None

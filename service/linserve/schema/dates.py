@@ -73,7 +73,7 @@ _OTHERS = [
 ]
 SPREADSHEET_DAYS = (15_000, 60_000)
 UNIX_SECONDS = (1e8, 4e9)
-_SECONDS_IN_DAY = 86_400
+SECONDS_IN_DAY = 86_400
 _MOMENT_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|.* at|created|updated")
 
 
@@ -187,7 +187,7 @@ def are_date_numbers(words: list[str], values: Floats) -> bool:
         return True
     for per_second in (1, 1e3, 1e6, 1e9):
         if _within(values, UNIX_SECONDS[0] * per_second, UNIX_SECONDS[1] * per_second):
-            are_midnights = not (values % (_SECONDS_IN_DAY * per_second)).any()
+            are_midnights = not (values % (SECONDS_IN_DAY * per_second)).any()
             return are_midnights or bool(_MOMENT_NAME.fullmatch(" ".join(words)))
     return _are_compact_dates(values) or _are_compact_dates(np.floor(values / 1e6))
 

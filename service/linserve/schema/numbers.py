@@ -20,7 +20,7 @@ from linserve_core.records import Floats, Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
-OF_SEX = re.compile(r"sex|gender|male|wom[ae]n|geschlecht", re.IGNORECASE)
+_OF_SEX = re.compile(r"sex|gender|male|wom[ae]n|geschlecht", re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"[\W_]{1,4}")
 _ARRAYS_IN_CACHE = 4
 _USUAL_MARKS: dict[str | None, DecimalMark] = {",": ".", ";": ","}
@@ -99,16 +99,20 @@ def read_numbers(
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
 
 
+def flag_words(name: str) -> dict[str, int]:
+    """Those that are 1 or 0 in a column that was learnt as such. For a sex, F is not false."""
+    return {w: int(own) for w, own in TRUTH_VALUES.items() if w != "f" or not _OF_SEX.search(name)}
+
+
 def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
     """For columns that were learnt as 0 and 1, in which true or "no" is one of those."""
     changed: dict[str, Cells] = {}
     for name in names:
         if ((cells := table.column(name)).numerals.forms == Form.WORD.value).any():
-            # In such a column F is more likely female than false.
-            words = TRUTH_VALUES.keys() - ({"f"} if OF_SEX.search(name) else set())
+            words = flag_words(name)
             values, codes = cells.distinct()
             pairs = ((value, value_text(value).strip().lower()) for value in values)
-            read = [int(TRUTH_VALUES[text]) if text in words else value for value, text in pairs]
+            read = [words.get(text, value) for value, text in pairs]
             changed[name] = ValueCells(read, codes)
     return replace(table, columns=table.columns | changed) if changed else table
 

@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 from linserve.exports.sql.numbers import lowered, or_blank, parsed
 from linserve.exports.sql.values import Sql, chain, divide, either, first_of, sql, subtract, where
-from linserve.schema.date_columns import EPOCHS
-from linserve.schema.dates import SPREADSHEET_DAYS, UNIX_SECONDS
+from linserve.schema.date_columns import EPOCHS, epoch_range
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.schema.layout import Column
 
-_SECONDS_IN_DAY = 86_400.0
 # Of a year that starts in March, so that a leap day comes last, and a month from 0.
 _DAYS_BEFORE = (
     "365 * _0 + FLOOR(_0 / 4) - FLOOR(_0 / 100) + FLOOR(_0 / 400) + FLOOR((153 * _1 + 2) / 5)"
@@ -24,12 +23,11 @@ _IN_SHAPES = str.maketrans(dict.fromkeys("9YMD", "[0-9]") | {"/": "[-/.]", "±":
 def days_of(cell: Sql, column: Column, na_values: Sequence[str]) -> Sql:
     text = lowered(cell, na_values)
     iso = _as_iso(cell, text, column)
-    seconds = sql("_0 * _1 + _2", _days(iso), _SECONDS_IN_DAY, _seconds(iso))
-    days = divide(seconds, _SECONDS_IN_DAY)
+    seconds = sql("_0 * _1 + _2", _days(iso), float(SECONDS_IN_DAY), _seconds(iso))
+    days = divide(seconds, float(SECONDS_IN_DAY))
     if column.epoch:
         (in_day, before), number = EPOCHS[column.epoch], parsed(text)
-        ends = SPREADSHEET_DAYS if before else [s * in_day / _SECONDS_IN_DAY for s in UNIX_SECONDS]
-        is_in_unit = sql("_0 BETWEEN _1 AND _2", number, *map(float, ends))
+        is_in_unit = sql("_0 BETWEEN _1 AND _2", number, *epoch_range(column.epoch))
         days = where(is_in_unit, subtract(divide(number, float(in_day)), before), days)
     return or_blank(days, text, na_values)
 

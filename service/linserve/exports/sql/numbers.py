@@ -7,10 +7,9 @@ from linserve.exports.sql.levels import fold, folded, trimmed
 from linserve.exports.sql.values import Sql, divide, first_of, look_up, sql, where
 from linserve.readers.numerals import MISSING_WORDS
 from linserve.readers.spelling import tidy
-from linserve.readers.synonyms import TRUTH_VALUES
 from linserve.readers.table import Reading
 from linserve.schema.na_values import na_numbers
-from linserve.schema.numbers import FAR_BEYOND_TRAINING, OF_SEX
+from linserve.schema.numbers import FAR_BEYOND_TRAINING, flag_words
 from linserve_core.features.numeric import NumberEncoding
 from linserve_core.limits import MAX_MAGNITUDE
 
@@ -32,8 +31,8 @@ def number_of(cell: Sql, number: NumberEncoding, unit: str | None, reading: Read
         has_sign, is_share = sql("_0 <> _1", bare, digits), sql("ABS(_0) <= _1", value, largest)
         value = first_of([(has_sign, divide(value, 100.0)), (is_share, value)], None)
     if number.is_binary:
-        words = [own for own in TRUTH_VALUES if own != "f" or not OF_SEX.search(number.name)]
-        value = look_up(text, {word: float(TRUTH_VALUES[word]) for word in words}, value)
+        words = {word: float(own) for word, own in flag_words(number.name).items()}
+        value = look_up(text, words, value)
     value = or_blank(value, text, na_values)
     for code in na_numbers(na_values):
         value = sql("NULLIF(_0, _1)", value, min(max(code, -MAX_MAGNITUDE), MAX_MAGNITUDE))
