@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from linserve_core.data.columns import Features
 from linserve_core.data.labels import find_class
 from linserve_core.features.encoder import Encoder
 from linserve_core.limits import MAX_CONTRIBUTIONS, check_limit
+from linserve_core.model import Model
 from linserve_core.records import Floats, Indices
 
 Options = TypeVar("Options", bound=TransformOptions)
@@ -29,16 +31,25 @@ _PLAIN_OPTIONS = {"version", "threshold", "top"}
 class Reasons:
     """Why each row scored as it did."""
 
-    rows: InputRows
+    rows: ScoringSet
     predicted: Indices
     explained: Indices
     """For each row, the index of the class whose score is explained."""
     probabilities: Floats
     """Of each row's explained class."""
     contributions: Contributions
-    cells: dict[str, list[Any]]
-    """For each column or pair, each row's value as it was read."""
-    words: dict[str, list[list[tuple[str, float]]]]
+    model: Model
+
+    # These two are worked out when asked for, since CSV has neither.
+    @cached_property
+    def cells(self) -> dict[str, list[Any]]:
+        """For each column or pair, each row's value as it was read."""
+        return _cells(self.model.encoder, self.rows.features)
+
+    @cached_property
+    def words(self) -> dict[str, list[list[tuple[str, float]]]]:
+        """For each text column and row, its strongest words."""
+        return strongest_words(self.model, self.rows.features, self.explained)
 
 
 def read_rows(artifact: Artifact, upload: Upload[Options]) -> tuple[Options, ScoringSet]:
@@ -68,11 +79,7 @@ def explain(predictor: Predictor, stored: Stored, upload: Upload[ExplainOptions]
     explained = scores.predicted if index is None else np.full(n_rows, index)
     parts = contributions(model, rows.features, explained, columns)
     probabilities = scores.values[np.arange(n_rows), explained]
-    cells, words = (
-        _cells(model.encoder, rows.features),
-        strongest_words(model, rows.features, explained),
-    )
-    return Reasons(rows, scores.predicted, explained, probabilities, parts, cells, words)
+    return Reasons(rows, scores.predicted, explained, probabilities, parts, model)
 
 
 def _cells(encoder: Encoder, features: Features) -> dict[str, list[Any]]:
