@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -120,7 +121,7 @@ class Query:
     def shape(self) -> tuple[int, ...]:
         return _SHAPES[type(self.statistic)](self.statistic, self)
 
-    @property
+    @cached_property
     def is_sent(self) -> Mask:
         """Which of the sums. Half of a symmetric matrix is enough."""
         every = np.ones(self.shape, dtype=bool)
