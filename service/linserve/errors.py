@@ -24,6 +24,7 @@ _STATUSES = {
     "damaged_artifact": 409,
     "version_is_live": 409,
     "no_earlier_version": 409,
+    "rollback_differs": 409,
     "job_cancelled": 409,
     "source_changed": 409,
     "body_too_large": 413,

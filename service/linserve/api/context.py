@@ -1,11 +1,12 @@
 """What every route needs from its request."""
 
 import asyncio
+import hashlib
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
-from fastapi import Depends, Path, Request, Response
+from fastapi import Depends, Header, Path, Request, Response
 from starlette.datastructures import QueryParams
 
 from linserve.api import examples
@@ -99,4 +100,16 @@ async def _valid_name(
     return valid
 
 
+async def _key_hash(
+    idempotency_key: Annotated[
+        str | None,
+        Header(description="Any text. A retry with the same key and request changes nothing more."),
+    ] = None,
+) -> str | None:
+    key = (idempotency_key or "").strip('" ')
+    return hashlib.sha256(key.encode()).hexdigest() if key else None
+
+
 Name = Annotated[str, Depends(_valid_name)]
+IdempotencyKey = Annotated[str | None, Depends(_key_hash)]
+"""Its hash, which is all that is stored."""

@@ -87,8 +87,9 @@ def json_body_of(schema: type[Record], example: object) -> dict[str, Any]:
     """The `openapi_extra` of a route whose body is this record, as JSON."""
 
     def body() -> dict[str, Any]:
-        described = {"schema": _inlined(schema.model_json_schema()), "example": example}
-        return {"required": True, "content": {"application/json": described}}
+        fields = _inlined(schema.model_json_schema())
+        content = {"application/json": {"schema": fields, "example": example}}
+        return {"required": "required" in fields, "content": content}
 
     return _later("requestBody", body)
 

@@ -134,11 +134,19 @@ class LiveChoice(Record):
     """The version to make live."""
 
 
+class RollbackChoice(Record):
+    version: VersionNumber | None = None
+    """The version that you mean to return to. If it is live already nothing changes, so the call
+    is safe to repeat."""
+
+
 class History(Record):
     """What went live, and when."""
 
     history: list[Release]
     """The oldest first. The last is live now."""
+    previous: int | None
+    """The version that a rollback would make live; null if there is none."""
 
 
 class Job(JobSummary):

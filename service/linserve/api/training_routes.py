@@ -14,7 +14,14 @@ from starlette.requests import ClientDisconnect
 
 from linserve import requests
 from linserve.api import examples
-from linserve.api.context import Name, json_response, query_options, services, version_response
+from linserve.api.context import (
+    IdempotencyKey,
+    Name,
+    json_response,
+    query_options,
+    services,
+    version_response,
+)
 from linserve.api.job_routes import job_response
 from linserve.api.openapi import export_body, query_of, upload_of
 from linserve.api.schemas import Job, LabelledRowsBody, RowsBody
@@ -30,10 +37,6 @@ from linserve_core.records import Record
 Result = TypeVar("Result")
 Prefer = Annotated[
     str | None, Header(description="`respond-async` answers 202 at once, with a job to follow.")
-]
-IdempotencyKey = Annotated[
-    str | None,
-    Header(description="Any text. A retry with the same key and request makes no second version."),
 ]
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
@@ -54,11 +57,11 @@ _post_version = partial(
     openapi_extra=upload_of(LabelledRowsBody, requests.TrainOptions, examples.TRAIN),
 )
 async def train(
-    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+    name: Name, request: Request, key: IdempotencyKey, prefer: Prefer = None
 ) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
-    return await _make_version(name, request, requests.TrainOptions, idempotency_key)
+    return await _make_version(name, request, requests.TrainOptions, key)
 
 
 @_post_version(
@@ -67,14 +70,14 @@ async def train(
     openapi_extra=upload_of(LabelledRowsBody, requests.UpdateOptions, examples.METRICS),
 )
 async def update(
-    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+    name: Name, request: Request, key: IdempotencyKey, prefer: Prefer = None
 ) -> Response:
     """Needs none of the old rows. The batch is scored before it is learnt, and joins the rows
     behind the metrics. Updates that come together are applied one after the other."""
     # Looked up first, so that a wrong name or number costs no upload.
     version = query_options(request, requests.UpdateOptions).version
     await services(request).catalog.get(name, version)
-    return await _make_version(name, request, requests.UpdateOptions, idempotency_key)
+    return await _make_version(name, request, requests.UpdateOptions, key)
 
 
 @_post_version(
@@ -83,11 +86,11 @@ async def update(
     openapi_extra=query_of(requests.ImportOptions) | export_body(),
 )
 async def import_version(
-    name: Name, request: Request, prefer: Prefer = None, idempotency_key: IdempotencyKey = None
+    name: Name, request: Request, key: IdempotencyKey, prefer: Prefer = None
 ) -> Response:
     """It scores exactly as it did on the server that exported it. Every part of the file is
     checked, and a pickle is never opened."""
-    return await _make_version(name, request, requests.ImportOptions, idempotency_key)
+    return await _make_version(name, request, requests.ImportOptions, key)
 
 
 @router.post(
@@ -118,10 +121,10 @@ async def preview_table(request: Request) -> Response:
 
 
 async def _make_version(
-    name: str, request: Request, schema: type[Record], idempotency_key: str | None
+    name: str, request: Request, schema: type[Record], key: str | None
 ) -> Response:
     arrived = time.monotonic()
-    trainer, key = services(request).trainer, (idempotency_key or "").strip('" ') or None
+    trainer = services(request).trainer
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()

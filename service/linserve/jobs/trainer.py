@@ -199,10 +199,10 @@ class Trainer:
                     self._stop(id)
 
 
-def _claim(key: str, upload: Upload[Any]) -> Claim:
+def _claim(key_hash: str, upload: Upload[Any]) -> Claim:
     request = hashlib.sha256(upload.options.model_dump_json().encode())
     request.update(upload.body)
-    return Claim(hashlib.sha256(key.encode()).hexdigest(), request.hexdigest())
+    return Claim(key_hash, request.hexdigest())
 
 
 def _store(

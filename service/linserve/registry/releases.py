@@ -45,21 +45,53 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
 
 
 def promote(
-    connection: sa.Connection, name: str, number: int, action: Action = "promote"
+    connection: sa.Connection,
+    name: str,
+    number: int,
+    action: Action = "promote",
+    key_hash: str | None = None,
 ) -> Stored:
     """Makes a stored version live, and notes what that would break for callers."""
     # Opened first, so that nothing goes live that can't be served.
     stored = store.open_version(connection, name, number)
     if not stored.identity.live:
         stored = replace(stored, breaks=_breaks(connection, name, stored.artifact))
-        _move(connection, name, number, action)
+        _move(connection, name, number, action, key_hash)
     # A training from before this choice must not undo it.
     connection.execute(UPDATE_UNFINISHED.where(jobs.c.model == name).values(may_go_live=False))
     return replace(stored, identity=stored.identity.model_copy(update={"live": True}))
 
 
-def roll_back(connection: sa.Connection, name: str) -> Stored:
-    """Makes live the version that was live before.
+def roll_back(
+    connection: sa.Connection, name: str, wanted: int | None = None, key_hash: str | None = None
+) -> tuple[Stored, bool]:
+    """Makes live the version that was live before. Gives it, and whether this call did so.
+
+    With the `wanted` version or the hash of an Idempotency-Key, it is safe to repeat.
+    """
+    keyed = sa.select(releases.c.version).where(releases.c.model == name)
+    done = key_hash and connection.scalar(keyed.where(releases.c.key_hash == key_hash))
+    if done and wanted not in (None, done):
+        raise LinserveError(
+            "idempotency_key_reused",
+            f"That Idempotency-Key was used to roll back to version {done}. Send a new one.",
+        )
+    if not done and wanted == store.live_number(connection, name):
+        done = wanted
+    if done:
+        return store.open_version(connection, name, done), False
+    any_version = Remedy(goal="make any version live", request="PUT …/live")
+    if (number := previous(connection, name)) is None:
+        cause = f"{quote(name)} has no version left that was live before."
+        raise LinserveError("no_earlier_version", cause, remedies=[any_version])
+    if wanted not in (None, number):
+        cause = f"A rollback would now return to version {number}, and not to {wanted}."
+        raise LinserveError("rollback_differs", cause, remedies=[any_version])
+    return promote(connection, name, number, "rollback", key_hash), True
+
+
+def previous(connection: sa.Connection, name: str) -> int | None:
+    """The version that a rollback would make live.
 
     Each rollback goes further back, so a second one can't bring back what the first undid.
     """
@@ -70,13 +102,7 @@ def roll_back(connection: sa.Connection, name: str) -> Stored:
         else:
             trail.append(release.version)
     others = store.numbers_of(connection, name) - set(trail[-1:])
-    for number in filter(others.__contains__, reversed(trail)):
-        return promote(connection, name, number, "rollback")
-    raise LinserveError(
-        "no_earlier_version",
-        f"{quote(name)} has no version left that was live before.",
-        remedies=[Remedy(goal="make any version live", request="PUT …/live")],
-    )
+    return next(filter(others.__contains__, reversed(trail)), None)
 
 
 def history(connection: sa.Connection, name: str) -> list[Release]:
@@ -92,11 +118,15 @@ def _breaks(connection: sa.Connection, name: str, artifact: Artifact) -> list[No
     return breaking_changes(live.artifact, live.identity.version, artifact) if live else []
 
 
-def _move(connection: sa.Connection, name: str, number: int, action: Action) -> None:
+def _move(
+    connection: sa.Connection, name: str, number: int, action: Action, key_hash: str | None = None
+) -> None:
     store.touch(connection, name, live_version=number)
     latest = sa.select(sa.func.max(releases.c.number)).where(releases.c.model == name)
     last = connection.scalar(latest)
     release = Release(version=number, action=action, at=timestamp(clock(connection)))
     connection.execute(
-        sa.insert(releases).values(model=name, number=(last or 0) + 1, **dict(release))
+        sa.insert(releases).values(
+            model=name, number=(last or 0) + 1, key_hash=key_hash, **dict(release)
+        )
     )

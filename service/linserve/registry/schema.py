@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 # The last migration.
-REVISION = "0004"
+REVISION = "0005"
 
 metadata = sa.MetaData()
 
@@ -16,6 +16,8 @@ models = sa.Table(
     sa.Column("live_version", sa.Integer),
     # Drawn afresh at every change, so that the sum tells a process whether anything has changed.
     sa.Column("stamp", sa.Integer, nullable=False, server_default="1"),
+    # The settings of its prediction log, while that is on.
+    sa.Column("log", sa.Text),
 )
 versions = sa.Table(
     "versions",
@@ -43,6 +45,7 @@ releases = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("action", sa.Text, nullable=False),
     sa.Column("at", sa.Text, nullable=False),
+    sa.Column("key_hash", sa.Text),
 )
 jobs = sa.Table(
     "jobs",
@@ -60,6 +63,8 @@ jobs = sa.Table(
     sa.Column("request_hash", sa.Text),
     # When its request began to arrive. An update of whatever is live has none.
     sa.Column("sent_at", sa.Double),
+    # The process that runs it, by the number of its `Presence`.
+    sa.Column("owner", sa.Integer),
 )
 
 UNFINISHED = ("queued", "running")

@@ -246,4 +246,4 @@ def test_a_backup_taken_while_serving_restores_whole(new_storage, request):
             v["metrics"] for v in versions
         ]
         assert [stored.identity.live for stored in restored] == [False, True]
-        assert asyncio.run(database.write(releases.roll_back, "m")).identity.version == 1
+        assert asyncio.run(database.write(releases.roll_back, "m"))[0].identity.version == 1
