@@ -27,6 +27,7 @@ _STATUSES = {
     "rollback_differs": 409,
     "job_cancelled": 409,
     "source_changed": 409,
+    "model_exists": 412,
     "body_too_large": 413,
     "unsupported_format": 415,
     "queue_full": 429,

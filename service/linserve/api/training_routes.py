@@ -38,6 +38,9 @@ Result = TypeVar("Result")
 Prefer = Annotated[
     str | None, Header(description="`respond-async` answers 202 at once, with a job to follow.")
 ]
+IfNoneMatch = Annotated[
+    str | None, Header(description="`*` refuses with 412 if the name is taken or being trained.")
+]
 
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 
@@ -57,7 +60,11 @@ _post_version = partial(
     openapi_extra=upload_of(LabelledRowsBody, requests.TrainOptions, examples.TRAIN),
 )
 async def train(
-    name: Name, request: Request, key: IdempotencyKey, prefer: Prefer = None
+    name: Name,
+    request: Request,
+    key: IdempotencyKey,
+    prefer: Prefer = None,
+    if_none_match: IfNoneMatch = None,
 ) -> Response:
     """Fits a classifier to all the labelled rows, measures it by cross-validation, stores it and
     makes it live. Only `target` is needed. With JSON, the options may also go in the body."""
@@ -124,13 +131,13 @@ async def _make_version(
     name: str, request: Request, schema: type[Record], key: str | None
 ) -> Response:
     arrived = time.monotonic()
-    trainer = services(request).trainer
+    trainer, must_be_new = services(request).trainer, request.headers.get("if-none-match") == "*"
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
     upload = await receive_upload(request, schema)
     while True:
-        job, is_new = await trainer.submit(name, upload, key, arrived)
+        job, is_new = await trainer.submit(name, upload, key, arrived, must_be_new)
         note(job=job.id)
         try:
             response = await _answer(request, job, is_new)

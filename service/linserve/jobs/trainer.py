@@ -55,7 +55,7 @@ class Trainer:
         self._reporter: asyncio.Task[None] | None = None
 
     async def submit(
-        self, name: str, upload: Upload[Any], key: str | None, arrived: float
+        self, name: str, upload: Upload[Any], key: str | None, arrived: float, must_be_new: bool
     ) -> tuple[JobSummary, bool]:
         """Starts a job, or finds the one with this key. Gives it, and whether it is new."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
@@ -66,7 +66,9 @@ class Trainer:
             reservation.enter_context(self.pool.reserve(len(upload.body)))
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
-            job, is_new = await self._database.write(job_records.open_job, name, claim, sent)
+            job, is_new = await self._database.write(
+                job_records.open_job, name, claim, sent, must_be_new
+            )
             if is_new:
                 self._start(job, upload, reservation.pop_all())
         return job, is_new

@@ -14,8 +14,8 @@ import sqlalchemy as sa
 
 from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
-from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases
-from linserve_core.errors import LinserveError
+from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases, versions
+from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Record
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
@@ -67,7 +67,11 @@ def lost() -> LinserveError:
 
 
 def open_job(
-    connection: sa.Connection, name: str, claim: Claim | None, arrived: float | None
+    connection: sa.Connection,
+    name: str,
+    claim: Claim | None,
+    arrived: float | None,
+    must_be_new: bool,
 ) -> tuple[JobSummary, bool]:
     """Records a queued job, unless one already holds the claim. Gives it, and whether it is new.
 
@@ -75,6 +79,9 @@ def open_job(
     """
     if claim and (earlier := claimed(connection, name, claim)):
         return earlier, False
+    if must_be_new and _is_taken(connection, name):
+        cause = f"There is a model {quote(name)} already, or one in training. Choose another name."
+        raise LinserveError("model_exists", cause)
     now, id = clock(connection), secrets.token_hex(16)
     sent_at = arrived and now - (time.monotonic() - arrived)
     connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
@@ -163,6 +170,11 @@ def why_ended(job: JobSummary) -> LinserveError:
     if job.status == "cancelled":
         return LinserveError("job_cancelled", "This training was cancelled. Nothing was stored.")
     return job.error.as_error() if job.error else lost()
+
+
+def _is_taken(connection: sa.Connection, name: str) -> bool:
+    in_hand = sa.exists().where(jobs.c.model == name, jobs.c.status.in_(UNFINISHED))
+    return bool(connection.scalar(sa.select(in_hand | sa.exists().where(versions.c.model == name))))
 
 
 def _update(connection: sa.Connection, id: str, **changes: object) -> bool:

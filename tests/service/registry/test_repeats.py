@@ -25,3 +25,15 @@ def test_a_rollback_with_a_key_or_a_version_goes_back_once(model):
     replayed = ok(model.client.post(path, headers=key))
     assert (replayed["version"], replayed["live"], ok(model.get())["version"]) == (3, False, 2)
     assert (ok(model.rollback())["version"], ok(model.get("history"))["previous"]) == (1, None)
+
+
+def test_of_trainings_that_want_a_new_name_only_one_gets_it(model):
+    def create(_=None):
+        headers = {"if-none-match": "*"}
+        return model.client.post(f"/models/{model.name}/train", json=B, headers=headers)
+
+    with ThreadPoolExecutor(3) as pool:
+        assert sorted(own.status_code for own in pool.map(create, range(3))) == [201, 412, 412]
+    problem(create(), 412, "model_exists")
+    model.delete()
+    assert ok(create())["version"] == 2
