@@ -66,9 +66,11 @@ class Artifact(Record):
         model, metrics = self.model, self.metrics.headline()
         return Summary(
             kind=model.kind,
+            target=self.layout.target,
             n_rows=self.n_rows,
             classes=model.classes,
             metrics=metrics,
+            intervals=self.metrics.intervals,
             parent=self.parent,
         )
 

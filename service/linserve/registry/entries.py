@@ -3,7 +3,7 @@
 from typing import Literal
 
 from linserve_core.errors import Notice
-from linserve_core.metrics.results import Difference, Headline
+from linserve_core.metrics.results import Difference, Headline, Intervals
 from linserve_core.options import Criterion, Kind
 from linserve_core.records import OPTIONAL_LIST, Label, Record
 
@@ -24,6 +24,8 @@ class Identity(Record):
 class Summary(Record):
     kind: Kind
     """The kind of classifier."""
+    target: str | None
+    """The column that it predicts; null if the labels were sent apart from the rows."""
     n_rows: int
     """How many rows it was fitted on."""
     classes: list[Label]
@@ -32,17 +34,8 @@ class Summary(Record):
     """The version that it is an update of; null if it is none."""
     metrics: Headline
     """The main metrics, as measured at training."""
-
-
-class Entry(Summary, Identity):
-    """A version in brief."""
-
-
-class DamagedEntry(Identity):
-    """A version whose summary can't be read."""
-
-    error: str = "This version's summary is damaged."
-    """What is wrong."""
+    intervals: Intervals
+    """How sure they are."""
 
 
 class Promotion(Record):
@@ -66,6 +59,20 @@ class Promotion(Record):
     """The first less the second."""
     breaks: list[Notice] = OPTIONAL_LIST
     """What callers of the version that it replaced would notice, if anything."""
+
+
+class Entry(Summary, Identity):
+    """A version in brief."""
+
+    promotion: Promotion | None
+    """Why it went live or didn't, where that was not simply as asked, or broke callers."""
+
+
+class DamagedEntry(Identity):
+    """A version whose summary can't be read."""
+
+    error: str = "This version's summary is damaged."
+    """What is wrong."""
 
 
 class Release(Record):

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 # The last migration.
-REVISION = "0005"
+REVISION = "0006"
 
 metadata = sa.MetaData()
 

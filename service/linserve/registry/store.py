@@ -190,15 +190,19 @@ def _row(connection: sa.Connection, name: str, number: int) -> sa.RowMapping:
 def _entries(
     connection: sa.Connection, condition: sa.ColumnElement[bool]
 ) -> list[Entry | DamagedEntry]:
-    query = IDENTITIES.add_columns(undecoded(connection, versions.c.summary)).where(condition)
+    stored = [undecoded(connection, c) for c in (versions.c.summary, versions.c.promotion)]
+    query = IDENTITIES.add_columns(*stored).where(condition)
     entries = [_entry(**row) for row in connection.execute(query).mappings()]
     # Sorted here, since PostgreSQL's order depends on its locale.
     return sorted(entries, key=lambda entry: (entry.model, entry.version))
 
 
-def _entry(summary: bytes | str, **identity: Any) -> Entry | DamagedEntry:
+def _entry(
+    summary: bytes | str, promotion: bytes | str | None, **identity: Any
+) -> Entry | DamagedEntry:
     try:
-        return Entry(**dict(Summary.model_validate_json(summary)), **identity)
+        why = Promotion.model_validate_json(promotion) if promotion else None
+        return Entry(**dict(Summary.model_validate_json(summary)), **identity, promotion=why)
     except ValidationError:
         return DamagedEntry(**identity)
 

@@ -41,6 +41,13 @@ def test_released_versions_score_as_they_did_and_so_do_their_exports(released, n
     stored = RELEASED["models"][name]
     history = ok(model.get("history"))["history"]
     assert [[release["version"], release["action"]] for release in history] == stored["history"]
+    for entry in ok(model.get("versions"))["versions"]:
+        version = ok(model.get(version=entry["version"]))
+        assert (entry["target"], entry["intervals"], entry["promotion"]) == (
+            version["target"],
+            version["metrics"]["intervals"],
+            version["promotion"],
+        )
     for number, expected in stored["versions"].items():
         export = ok(model.get("export", version=number, format="json"))
         assert export["format"] == 1
