@@ -32,6 +32,7 @@ from linserve.api.openapi import KEY, PROBLEMS, complete_document
 from linserve.api.problems import handle_errors
 from linserve.api.request_logging import RequestLogger
 from linserve.api.v2 import routes as v2_routes
+from linserve.jobs.memory import Memory
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.monitoring.prometheus import Monitor
@@ -95,6 +96,7 @@ def create_app(settings: Settings) -> FastAPI:
         answerers,
         monitor,
         Predictor([monitor.count_rows]),
+        Memory.of(settings.request_memory_mb),
     )
     # In the order in which the page's examples can be run.
     routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]

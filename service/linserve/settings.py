@@ -36,6 +36,7 @@ class Settings(BaseSettings):
     dask_address: str | None = None
     federation: Path | None = None
     max_body_mb: Megabytes = 256
+    request_memory_mb: Megabytes = 1024
     cache_mb: Megabytes = 256
     trainers: Annotated[int, Field(ge=1)] = 2
     queue: Annotated[int, Field(ge=0)] = 32

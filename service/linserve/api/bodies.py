@@ -1,29 +1,29 @@
-"""Receiving a request's bytes, within the size limit and a limit on silence."""
+"""Receiving a request's bytes, within the size limit, the memory budget and a limit on silence."""
 
 import asyncio
+import io
 import zlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from typing import TypeVar
 
 from fastapi import Request
 
 from linserve.api.context import services
 from linserve.api.headers import header
 from linserve.api.problems import hung_up
+from linserve.jobs.memory import Budget, Reservation
 from linserve.readers.archives import decompress
 from linserve_core.errors import LinserveError
 
+Unpacked = TypeVar("Unpacked")
+
 _SECONDS_OF_SILENCE = 20
-# Copying a large body would hold up every other request.
-_CHUNKS_JOINED_IN_PLACE = 16
 _BYTES_AT_ONCE = 2**18
+# uvicorn holds this much for a connection anyway.
+_BYTES_UNCOUNTED = 2**16
+# A body of unknown size counts as this much, and once it is past that, as the largest.
+_USUAL_BYTES = 2**22
 _CODINGS, _OTHER_CODINGS = {"gzip", "x-gzip", "deflate"}, {"br", "zstd", "compress"}
-
-
-async def joined(chunks: list[bytes]) -> bytes:
-    """The chunks as one body. Many are joined in a thread."""
-    if len(chunks) < _CHUNKS_JOINED_IN_PLACE:
-        return b"".join(chunks)
-    return await asyncio.to_thread(b"".join, chunks)
 
 
 class Body:
@@ -33,21 +33,36 @@ class Body:
     limit nor the remedy.
     """
 
-    def __init__(self, request: Request, max_mb: float | None = None) -> None:
-        self._receive = request.receive
-        self._max_mb = max_mb or services(request).settings.max_body_mb
-        self.most_bytes = self._allowance = int(self._max_mb * 2**20)
+    def __init__(
+        self, request: Request, max_mb: float | None = None, budget: Budget | None = None
+    ) -> None:
+        found = services(request)
+        self.reservation: Reservation | None = None
+        """Its memory, which is held until the request ends. A small body needs none."""
+        self._receive, self._budget = request.receive, budget or found.memory.bodies
+        self._max_mb = max_mb or found.settings.max_body_mb
+        self._most_bytes = int(self._max_mb * 2**20)
         self._coding = header(request.scope, b"content-encoding").lower()
+        self._length = int(header(request.scope, b"content-length") or 0)
+        self._n_received, self._n_reserved = 0, _BYTES_UNCOUNTED
         self._has_more, self._has_stalled = True, False
-        if int(header(request.scope, b"content-length") or 0) > self._allowance:
+        if self._length > self._most_bytes:
             raise self._too_large()
 
     async def whole(self) -> bytes:
-        parts = []
-        while self._has_more:
-            parts.append(await self._next())
-        body = parts[0] if len(parts) == 1 else await joined(parts)
-        return await asyncio.to_thread(self._decoded, body) if self._coding and body else body
+        body = await self._next()
+        if self._has_more:
+            # It grows in place, and gives its bytes without a copy.
+            buffer = io.BytesIO()
+            buffer.write(body)
+            while self._has_more:
+                buffer.write(await self._next())
+            body = buffer.getvalue()
+        if self._coding and body:
+            body = await self.unpacked(lambda most_bytes: self._decoded(body, most_bytes))
+        if len(body) < self._n_reserved:
+            await self.reserve(len(body))
+        return body
 
     async def chunks(self) -> AsyncGenerator[bytes, None]:
         if self._coding:
@@ -58,12 +73,40 @@ class Body:
         while self._has_more:
             yield await self._next()
 
+    async def unpacked(self, unpack: Callable[[int], Unpacked]) -> Unpacked:
+        """Calls `unpack` in a thread, with the most bytes that it may come to."""
+        if self._n_received < _USUAL_BYTES < self._most_bytes:
+            await self.reserve(_USUAL_BYTES)
+            try:
+                return await asyncio.to_thread(unpack, _USUAL_BYTES)
+            except LinserveError as error:
+                if error.code != "body_too_large":
+                    raise
+        await self.reserve(self._most_bytes)
+        return await asyncio.to_thread(unpack, self._most_bytes)
+
+    async def reserve(self, n_bytes: int) -> None:
+        """Makes it count as this much, and waits for room if there is none."""
+        if self.reservation is None and n_bytes > _BYTES_UNCOUNTED:
+            task, self.reservation = asyncio.current_task(), Reservation(self._budget)
+            assert task
+            self.reservation.hold_for(task)
+        if self.reservation:
+            await self.reservation.resize(n_bytes)
+            self._n_reserved = n_bytes
+
     async def _next(self) -> bytes:
+        if self._length > self._n_reserved:
+            await self.reserve(self._length)
+        elif self._n_received > self._n_reserved:
+            await self.reserve(
+                _USUAL_BYTES if self._n_received < _USUAL_BYTES else self._most_bytes
+            )
         # A caller that has stalled would hold up a shutdown for ever. This is asyncio.timeout by
         # hand, since that would add a tenth to the time of a small request.
         task = asyncio.current_task()
         assert task
-        timer = task.get_loop().call_later(_SECONDS_OF_SILENCE, self._give_up, task)
+        self._timer = task.get_loop().call_later(_SECONDS_OF_SILENCE, self._look_again, task)
         try:
             message = await self._receive()
         except asyncio.CancelledError:
@@ -72,17 +115,17 @@ class Body:
             detail = f"Nothing more of the body came for {_SECONDS_OF_SILENCE} seconds."
             raise LinserveError("body_stalled", detail) from None
         finally:
-            timer.cancel()
+            self._timer.cancel()
         if message["type"] == "http.disconnect":
             raise hung_up()
         chunk: bytes = message.get("body", b"")
         self._has_more = message.get("more_body", False)
-        self._allowance -= len(chunk)
-        if self._allowance < 0:
+        self._n_received += len(chunk)
+        if self._n_received > self._most_bytes:
             raise self._too_large()
         return chunk
 
-    def _decoded(self, body: bytes) -> bytes:
+    def _decoded(self, body: bytes, most_bytes: int) -> bytes:
         if self._coding in _OTHER_CODINGS:
             cause = f"The Content-Encoding {self._coding} can't be read. Use gzip."
             raise LinserveError("unsupported_format", cause)
@@ -90,12 +133,16 @@ class Body:
         if self._coding not in _CODINGS:
             return body
         try:
-            return decompress(body, self.most_bytes)
+            return decompress(body, most_bytes)
         except (OSError, EOFError, zlib.error):
             cause = (
                 "The body has a Content-Encoding, but is not one whole stream of gzip or deflate."
             )
             raise LinserveError("malformed_body", cause) from None
+
+    def _look_again(self, task: asyncio.Task[object]) -> None:
+        """It may be this process that stalled, with the caller's bytes waiting to be read."""
+        self._timer = task.get_loop().call_later(0.5, self._give_up, task)
 
     def _give_up(self, task: asyncio.Task[object]) -> None:
         self._has_stalled = True

@@ -10,6 +10,7 @@ from fastapi import Depends, Header, Path, Request, Response
 from starlette.datastructures import QueryParams
 
 from linserve.api import examples
+from linserve.jobs.memory import Memory
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
@@ -45,6 +46,7 @@ class Services:
     """For a site's sums, which a training on this very server may be waiting for."""
     monitor: Monitor
     predictor: Predictor
+    memory: Memory
 
 
 def services(request: Request) -> Services:

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 
 from linserve import requests
 from linserve.api import examples
+from linserve.api.bodies import Body
 from linserve.api.context import (
     IdempotencyKey,
     Name,
@@ -109,9 +110,9 @@ async def import_version(
 async def compare(request: Request) -> Response:
     """Judges several option sets on the same folds of one table, and says whether its rows can
     tell them apart. Only `target` is needed. Nothing is stored."""
-    upload = await receive_upload(request, requests.CompareOptions)
+    upload = await receive_upload(request, requests.CompareOptions, _training_body(request))
     pool, function = services(request).trainer.pool, "linserve.report.comparison:compare_and_draw"
-    comparison = await _while_connected(request, pool.call(function, upload, len(upload.body)))
+    comparison = await _while_connected(request, pool.call(function, upload))
     return json_response(comparison)
 
 
@@ -135,9 +136,11 @@ async def _make_version(
     if key is None:
         trainer.pool.check_room()  # Spares the caller a large upload.
     trainer.pool.warm_up()
-    upload = await receive_upload(request, schema)
+    upload = await receive_upload(request, schema, body := _training_body(request))
     while True:
-        job, is_new = await trainer.submit(name, upload, key, arrived, must_be_new)
+        job, is_new = await trainer.submit(
+            name, upload, body.reservation, key, arrived, must_be_new
+        )
         note(job=job.id)
         try:
             response = await _answer(request, job, is_new)
@@ -153,6 +156,10 @@ async def _make_version(
         else:
             response.headers.update({} if is_new else {"Idempotent-Replayed": "true"})
             return response
+
+
+def _training_body(request: Request) -> Body:
+    return Body(request, budget=services(request).memory.training_bodies)
 
 
 async def _answer(request: Request, job: JobSummary, is_new: bool) -> Response:

@@ -1,15 +1,15 @@
 """A request's rows and options: from a raw body, or a multipart one."""
 
-import asyncio
 import re
 from dataclasses import replace
+from functools import partial
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from linserve.api.bodies import Body, joined
+from linserve.api.bodies import Body
 from linserve.api.context import query_options
 from linserve.api.headers import header
 from linserve.readers.archives import is_archive, unpack
@@ -18,22 +18,25 @@ from linserve.requests import Upload, parse_query
 from linserve_core.errors import LinserveError
 from linserve_core.options import Options, parse_options
 
-_BYTES_AT_ONCE = 2**18
 _LARGEST_OBJECT = 10_000
 _CHARSET = re.compile(r';\s*charset\s*=\s*"?([^\s";]+)')
 
 
-async def receive_upload(request: Request, schema: type[Options]) -> Upload[Options]:
+async def receive_upload(
+    request: Request, schema: type[Options], body: Body | None = None
+) -> Upload[Options]:
     """A request's body, or the file in its form, with the options of its query and its form."""
     options = query_options(request, schema)  # First, so that a bad one costs no large body.
     media_type, charset = _content_type(header(request.scope, b"content-type"))
-    body = Body(request)
+    body = body or Body(request)
     if media_type == "multipart/form-data":
         upload = await _from_form(request, body, options)
     else:
         upload = Upload(await body.whole(), media_type, "", options, charset)
     if is_archive(upload.body):
-        upload = await asyncio.to_thread(_unpacked, upload, body.most_bytes)
+        upload = await body.unpacked(partial(_unpacked, upload))
+    if body.reservation:
+        await body.reserve(len(upload.body))
     return upload
 
 
@@ -59,15 +62,11 @@ async def _from_form(request: Request, body: Body, options: Options) -> Upload[O
         file = next((part for _, part in form.multi_items() if isinstance(part, UploadFile)), None)
         if file is None:
             raise LinserveError("no_rows", f"The multipart body has no file. {advice}")
-        pieces = []
-        # A piece at a time, since copying a large file at once would hold up every other request.
-        while piece := await file.read(_BYTES_AT_ONCE):
-            pieces.append(piece)
-            await asyncio.sleep(0)
+        content = file.file._file.getvalue()  # type: ignore[attr-defined]  # Without a copy.
     finally:
         await form.close()
     media_type, charset = _content_type(file.content_type)
-    return Upload(await joined(pieces), media_type, file.filename or "", options, charset)
+    return Upload(content, media_type, file.filename or "", options, charset)
 
 
 async def receive_object(request: Request, schema: type[Options]) -> Options:

@@ -20,7 +20,6 @@ from linserve.logs import log, request_fields
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
-_BODIES_HELD = 4
 _NICENESS = 10
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
 # A process that has grown is not kept, since it would never give the memory back.
@@ -105,12 +104,11 @@ class Pool:
         # Each with the timer that ends it.
         self._idle: dict[_Process, asyncio.TimerHandle] = {}
         self._tasks_left = size + settings.queue
-        self._bytes_left = _BODIES_HELD * settings.max_body_mb * 2**20
         self._memory_limit = _memory_limit(settings)
 
-    def check_room(self, body_size: int = 0) -> None:
-        """Refuses with `queue_full` if a task with such a body couldn't be queued now."""
-        if not self._tasks_left or body_size > self._bytes_left:
+    def check_room(self) -> None:
+        """Refuses with `queue_full` if a task couldn't be queued now."""
+        if not self._tasks_left:
             raise LinserveError(
                 "queue_full",
                 "Too many trainings or reports are waiting already. Try again in a moment.",
@@ -123,16 +121,14 @@ class Pool:
                 self._keep(_Process(self._first_module))
 
     @contextmanager
-    def reserve(self, body_size: int) -> Iterator[None]:
-        """Holds room in the queue for one task and its body, until the work is done."""
-        self.check_room(body_size)
+    def reserve(self) -> Iterator[None]:
+        """Holds room in the queue for one task, until the work is done."""
+        self.check_room()
         self._tasks_left -= 1
-        self._bytes_left -= body_size
         try:
             yield
         finally:
             self._tasks_left += 1
-            self._bytes_left += body_size
 
     async def run(self, task: Task) -> Any:
         """Runs a task once a process is free, and gives its result. Cancelling kills it."""
@@ -152,9 +148,9 @@ class Pool:
             raise internal_error()
         raise LinserveError(*content) if kind == "refusal" else self._stopped(kind)
 
-    async def call(self, function: str, argument: object, body_size: int = 0) -> Any:
+    async def call(self, function: str, argument: object) -> Any:
         """Queues a task that is no job, and waits for its result."""
-        with self.reserve(body_size):
+        with self.reserve():
             return await self.run(Task(function, argument))
 
     def close(self) -> None:

@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 import sqlalchemy as sa
 
 from linserve.errors import internal_error
+from linserve.jobs.memory import Reservation
 from linserve.jobs.pool import Pool, Task
 from linserve.logs import fault_fields, log
 from linserve.registry import job_records, releases, store
@@ -55,7 +56,13 @@ class Trainer:
         self._reporter: asyncio.Task[None] | None = None
 
     async def submit(
-        self, name: str, upload: Upload[Any], key: str | None, arrived: float, must_be_new: bool
+        self,
+        name: str,
+        upload: Upload[Any],
+        memory: Reservation | None,
+        key: str | None,
+        arrived: float,
+        must_be_new: bool,
     ) -> tuple[JobSummary, bool]:
         """Starts a job, or finds the one with this key. Gives it, and whether it is new."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
@@ -63,7 +70,7 @@ class Trainer:
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
             return earlier, False
         with ExitStack() as reservation:
-            reservation.enter_context(self.pool.reserve(len(upload.body)))
+            reservation.enter_context(self.pool.reserve())
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
             job, is_new = await self._database.write(
@@ -71,6 +78,8 @@ class Trainer:
             )
             if is_new:
                 self._start(job, upload, reservation.pop_all())
+                if memory:
+                    memory.hold_for(self._running[job.id].outcome)
         return job, is_new
 
     async def result(self, job: JobSummary) -> Stored:
