@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from threading import Thread
 
+from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
@@ -43,6 +44,7 @@ from linserve.use_cases.predictor import Predictor
 
 # At the default of 700, the requests in hand are walked again and again as they wait.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
+_SCORERS = 4
 _DESCRIPTION = """
 Post labelled rows, and get a named, versioned logistic, softmax or LDA classifier.
 
@@ -62,6 +64,7 @@ def create_app(settings: Settings) -> FastAPI:
     trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
     answerers = Pool(settings, settings.trainers, "linserve.federation.site")
+    scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=200)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -71,8 +74,8 @@ def create_app(settings: Settings) -> FastAPI:
         warming.cancel()
         sweeping.cancel()
         await trainer.drain()
-        renderers.close()
-        answerers.close()
+        for pool in (renderers, answerers, scorers):
+            pool.close()
         database.close()
 
     app = FastAPIOffline(
@@ -94,6 +97,8 @@ def create_app(settings: Settings) -> FastAPI:
         trainer,
         renderers,
         answerers,
+        scorers,
+        CapacityLimiter(2),
         monitor,
         Predictor([monitor.count_rows]),
         Memory.of(settings.request_memory_mb),

@@ -10,7 +10,7 @@ from fastapi import Request
 
 from linserve.api.context import services
 from linserve.api.headers import header
-from linserve.api.problems import hung_up
+from linserve.api.problems import HungUp
 from linserve.jobs.memory import Budget, Reservation
 from linserve.readers.archives import decompress
 from linserve_core.errors import LinserveError
@@ -117,7 +117,7 @@ class Body:
         finally:
             self._timer.cancel()
         if message["type"] == "http.disconnect":
-            raise hung_up()
+            raise HungUp
         chunk: bytes = message.get("body", b"")
         self._has_more = message.get("more_body", False)
         self._n_received += len(chunk)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated
 
+from anyio import CapacityLimiter
 from fastapi import Depends, Header, Path, Request, Response
 from starlette.datastructures import QueryParams
 
@@ -44,6 +45,10 @@ class Services:
     """For reports, ONNX and SQL, which must not wait behind trainings."""
     answerers: Pool
     """For a site's sums, which a training on this very server may be waiting for."""
+    scorers: Pool
+    """For large requests, which would hold up the others."""
+    threads: CapacityLimiter
+    """For those of middling size. More of them would only take turns at the interpreter's lock."""
     monitor: Monitor
     predictor: Predictor
     memory: Memory

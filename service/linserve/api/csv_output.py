@@ -1,7 +1,11 @@
 """Scores as CSV that is safe to open in a spreadsheet."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+import orjson
 
 from linserve.readers.cells import Value, value_text
 from linserve_core.records import Floats, Indices
@@ -12,22 +16,37 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 
 
+# Some rows: their columns of text, and then their numbers, if they have any.
+Lines = tuple[Sequence[Sequence[Value]], Floats | None]
+
+
 def write_csv(
-    header: Sequence[str], texts: Sequence[Sequence[Value]], numbers: Floats, gaps: Indices | None
-) -> bytes:
-    """A CSV file with a line per row: the `texts` columns, then that row of `numbers`.
+    header: Sequence[str], pieces: Iterable[Lines], gaps: Indices | None, is_ascii: bool
+) -> Iterator[bytes]:
+    """A CSV file, a piece at a time, with a line for each row.
 
     `gaps` get empty lines, so that the answer stays level with the file that was sent.
     """
-    empty = set() if gaps is None else set((gaps + 1).tolist())
-    lines = [",".join(map(_cell, header))]
-    for *values, row in zip(*texts, numbers, strict=True):
-        while len(lines) in empty:
-            lines.append("")
-        lines.append(",".join([*map(_cell, values), *map(repr, row.tolist())]))
-    text = "\r\n".join([*lines, ""])
     # Without the byte-order mark, Excel reads anything beyond ASCII in the local code page.
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    yield (",".join(map(_cell, header)) + "\r\n").encode("ascii" if is_ascii else "utf-8-sig")
+    rows_after_gaps = np.zeros(0, np.intp) if gaps is None else gaps - np.arange(len(gaps))
+    start = 0
+    for texts, numbers in pieces:
+        columns = [list(map(_cell, column)) for column in texts]
+        if numbers is not None:
+            columns.append(_numbers(numbers))
+        lines = list(map(",".join, zip(*columns, strict=True)))
+        own = rows_after_gaps[slice(*rows_after_gaps.searchsorted([start, start + len(lines)]))]
+        for row, count in Counter((own - start).tolist()).items():
+            lines[row] = "\r\n" * count + lines[row]
+        start += len(lines)
+        yield "\r\n".join([*lines, ""]).encode()
+
+
+def _numbers(numbers: Floats) -> list[str]:
+    """Each row's. orjson writes them many times quicker than `repr`, to the same digits."""
+    text = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
+    return text.decode()[2:-2].split("],[")
 
 
 def _cell(value: Value) -> str:

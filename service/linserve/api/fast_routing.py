@@ -37,9 +37,9 @@ class FastRouter:
         note(model=name)
         try:
             response = await scope["route"].endpoint(name, Request(scope, receive))
+            await response(scope, receive, send)
         except LinserveError as error:
-            response = problem_response(scope, error)
-        await response(scope, receive, send)
+            await problem_response(scope, error)(scope, receive, send)
 
     def _find(self, path: str) -> tuple[APIRoute, dict[str, str], str] | None:
         for route in self._routes:

@@ -35,7 +35,7 @@ async def report(name: Name, request: Request) -> Response:
     options, found = query_options(request, ReportOptions), services(request)
     stored = await found.catalog.get(name, options.version)
     kept = await found.database.read(store.kept, name, stored.identity.version, "points")
-    argument = stored.bare(), kept.get("points"), options
+    argument = stored, kept.get("points"), options
     page = await found.renderers.call("linserve.report.page:render", argument)
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
 
@@ -79,7 +79,7 @@ async def export(name: Name, request: Request) -> Response:
     if format.writer is None:
         content = await found.database.read(store.dump, name, stored.identity.version)
     elif format.runs_apart:
-        argument = (stored.bare(), options) if format.options else stored.bare()
+        argument = (stored, options) if format.options else stored
         content = await found.renderers.call(format.writer, argument)
     else:
         content = await asyncio.to_thread(resolve_name(format.writer), stored, None)

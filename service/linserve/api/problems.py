@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import orjson
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 from starlette.types import Scope
 
@@ -36,8 +35,11 @@ def problem_response(
     return Response(problem.model_dump_json(), problem.status, headers, PROBLEM_JSON)
 
 
-def hung_up() -> LinserveError:
-    return LinserveError("malformed_body", "The caller hung up early.")
+class HungUp(LinserveError):
+    """The caller has gone, so only the log will see this."""
+
+    def __init__(self) -> None:
+        super().__init__("malformed_body", "The caller hung up early.")
 
 
 def handle_errors(app: FastAPI) -> None:
@@ -55,10 +57,6 @@ def handle_errors(app: FastAPI) -> None:
         return problem_response(
             request.scope, LinserveError("method_not_allowed", detail), {"Allow": allowed}
         )
-
-    @app.exception_handler(ClientDisconnect)
-    async def abandoned(request: Request, error: ClientDisconnect) -> Response:
-        return problem_response(request.scope, hung_up())
 
 
 def _allowed_methods(app: FastAPI, path: str) -> str:

@@ -1,16 +1,16 @@
 """Using a version on posted rows, and reading its metrics."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from anyio import to_thread
 from fastapi import APIRouter, Request, Response
 
-from linserve.api import examples, schemas
+from linserve.api import examples, schemas, scoring
 from linserve.api.context import Name, fits_on_loop, json_response, query_options, services
+from linserve.api.dispatch import Dispatched, as_response
+from linserve.api.headers import wants_csv
 from linserve.api.openapi import query_of, upload_of
-from linserve.api.score_responses import reasons_response, scores_response, wants_csv
+from linserve.api.score_answers import scores_answer
 from linserve.api.uploads import receive_upload
 from linserve.registry import store
 from linserve.registry.hashes_file import HASH_FILES
@@ -26,9 +26,9 @@ from linserve.requests import (
     Upload,
 )
 from linserve.use_cases import evaluate
-from linserve.use_cases import predict as scoring
 from linserve.use_cases.drift import Drift, drift
 from linserve.use_cases.match import Match, match
+from linserve.use_cases.predict import read_if_plain
 from linserve_core.errors import LinserveError
 from linserve_core.metrics.results import VersionMetrics
 from linserve_core.records import Record
@@ -73,12 +73,10 @@ async def predict_proba(name: Name, request: Request) -> Response:
 async def explain(name: Name, request: Request) -> Response:
     """Each column's contribution to each row's score, against the average training row. With the
     baseline they add up to the score."""
-
-    def answer(stored: Stored, upload: Upload[ExplainOptions]) -> Response:
-        reasons = scoring.explain(services(request).predictor, stored, upload)
-        return reasons_response(stored, reasons, wants_csv(request))
-
-    return await _in_thread(name, request, ExplainOptions, answer)
+    upload, stored = await _receive(name, request, ExplainOptions)
+    return Dispatched(
+        request, len(upload.body), scoring.explain, (stored, upload, wants_csv(request.scope))
+    )
 
 
 @router.get(
@@ -110,9 +108,8 @@ async def posted_metrics(name: Name, request: Request) -> Response:
     with suppress(LinserveError):
         await found.catalog.check_reachable()
         kept = await found.database.read(store.kept, name, stored.identity.version, *HASH_FILES)
-    return await to_thread.run_sync(
-        lambda: json_response(evaluate.evaluate(stored.artifact, upload, kept))
-    )
+    arguments = evaluate.evaluate, stored, upload, kept
+    return Dispatched(request, len(upload.body), scoring.record, arguments)
 
 
 @router.post(
@@ -123,7 +120,8 @@ async def posted_metrics(name: Name, request: Request) -> Response:
 )
 async def measure_drift(name: Name, request: Request) -> Response:
     """The population stability index of each column and of the score. No labels are needed."""
-    return await _in_thread(name, request, DriftOptions, lambda *sent: json_response(drift(*sent)))
+    upload, stored = await _receive(name, request, DriftOptions)
+    return Dispatched(request, len(upload.body), scoring.record, (drift, stored, upload))
 
 
 @router.post(
@@ -135,7 +133,8 @@ async def measure_drift(name: Name, request: Request) -> Response:
 async def match_rows(name: Name, request: Request) -> Response:
     """For a two-class model of who was treated. Each treated row, the highest score first, takes
     the untreated row of nearest score that is still free. Nothing is stored."""
-    return await _in_thread(name, request, MatchOptions, lambda *sent: json_response(match(*sent)))
+    upload, stored = await _receive(name, request, MatchOptions)
+    return Dispatched(request, len(upload.body), scoring.record, (match, stored, upload))
 
 
 @router.post(
@@ -145,40 +144,26 @@ async def match_rows(name: Name, request: Request) -> Response:
 )
 async def transform(name: Name, request: Request) -> Response:
     """For LDA models only."""
-
-    def answer(stored: Stored, upload: Upload[TransformOptions]) -> Response:
-        _, rows = scoring.read_rows(stored.artifact, upload)
-        scores = services(request).predictor.transform(stored, rows)
-        return scores_response("projections", stored, scores, wants_csv(request))
-
-    return await _in_thread(name, request, TransformOptions, answer)
+    upload, stored = await _receive(name, request, TransformOptions)
+    return Dispatched(
+        request, len(upload.body), scoring.transform, (stored, upload, wants_csv(request.scope))
+    )
 
 
 async def _predict(name: str, request: Request, key: str | None) -> Response:
     """Plain JSON is read by the fast path, and on the event loop if it is small."""
     upload, found = await receive_upload(request, ScoreOptions), services(request)
-    stored = await found.catalog.get(name, upload.options.version)
+    stored, as_csv = await found.catalog.get(name, upload.options.version), wants_csv(request.scope)
     is_small = fits_on_loop(stored, len(upload.body), is_bulk=True)
-    if is_small and (rows := scoring.read_if_plain(stored.artifact, upload)):
+    if is_small and (rows := read_if_plain(stored, upload)):
         scores = await found.predictor.predict_batched(stored, rows, upload.options.threshold)
-        return scores_response(key, stored, scores, wants_csv(request), upload.options.top)
-
-    def answer() -> Response:
-        options, rows = upload.options, None
-        if is_small or not (rows := scoring.read_if_plain(stored.artifact, upload)):
-            options, rows = scoring.read_rows(stored.artifact, upload)
-        scores = found.predictor.predict(stored, rows, options.threshold)
-        return scores_response(key, stored, scores, wants_csv(request), options.top)
-
-    return await to_thread.run_sync(answer)
+        return as_response(scores_answer(key, stored, scores, as_csv, upload.options.top))
+    arguments = stored, upload, key, as_csv, not is_small
+    return Dispatched(request, len(upload.body), scoring.predict, arguments)
 
 
-async def _in_thread(
-    name: str,
-    request: Request,
-    schema: type[Versioned],
-    answer: Callable[[Stored, Upload[Versioned]], Response],
-) -> Response:
+async def _receive(
+    name: str, request: Request, schema: type[Versioned]
+) -> tuple[Upload[Versioned], Stored]:
     upload = await receive_upload(request, schema)
-    stored = await services(request).catalog.get(name, upload.options.version)
-    return await to_thread.run_sync(answer, stored, upload)
+    return upload, await services(request).catalog.get(name, upload.options.version)

@@ -1,19 +1,15 @@
 """Making a version, and comparing candidates for one."""
 
-import asyncio
 import re
 import time
-from collections.abc import Awaitable
 from functools import partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 from urllib.parse import quote
 
-import anyio
 from fastapi import APIRouter, Header, Request, Response
-from starlette.requests import ClientDisconnect
 
 from linserve import requests
-from linserve.api import examples
+from linserve.api import examples, scoring
 from linserve.api.bodies import Body
 from linserve.api.context import (
     IdempotencyKey,
@@ -23,8 +19,10 @@ from linserve.api.context import (
     services,
     version_response,
 )
+from linserve.api.dispatch import Dispatched, while_connected
 from linserve.api.job_routes import job_response
 from linserve.api.openapi import export_body, query_of, upload_of
+from linserve.api.problems import HungUp
 from linserve.api.schemas import Job, LabelledRowsBody, RowsBody
 from linserve.api.uploads import receive_upload
 from linserve.logs import note
@@ -35,7 +33,6 @@ from linserve.use_cases.preview import Preview, preview
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
-Result = TypeVar("Result")
 Prefer = Annotated[
     str | None, Header(description="`respond-async` answers 202 at once, with a job to follow.")
 ]
@@ -112,7 +109,7 @@ async def compare(request: Request) -> Response:
     tell them apart. Only `target` is needed. Nothing is stored."""
     upload = await receive_upload(request, requests.CompareOptions, _training_body(request))
     pool, function = services(request).trainer.pool, "linserve.report.comparison:compare_and_draw"
-    comparison = await _while_connected(request, pool.call(function, upload))
+    comparison = await while_connected(request, pool.call(function, upload))
     return json_response(comparison)
 
 
@@ -125,7 +122,7 @@ async def compare(request: Request) -> Response:
 async def preview_table(request: Request) -> Response:
     """For picking a target. Nothing is stored."""
     upload = await receive_upload(request, requests.PreviewOptions)
-    return json_response(await anyio.to_thread.run_sync(preview, upload))
+    return Dispatched(request, len(upload.body), scoring.record, (preview, upload))
 
 
 async def _make_version(
@@ -144,7 +141,7 @@ async def _make_version(
         note(job=job.id)
         try:
             response = await _answer(request, job, is_new)
-        except ClientDisconnect:
+        except HungUp:
             # It must not go live later, over a newer version, unless a retry is coming for it.
             if key is None:
                 await trainer.abandon(job.id)
@@ -170,22 +167,7 @@ async def _answer(request: Request, job: JobSummary, is_new: bool) -> Response:
         response.headers["Location"] = f"/jobs/{job.id}"
         response.headers["Preference-Applied"] = "respond-async"
         return response
-    stored = await _while_connected(request, trainer.result(job))
+    stored = await while_connected(request, trainer.result(job))
     response = await version_response(stored, 201)
     response.headers["Location"] = f"/models/{quote(job.model)}?version={stored.identity.version}"
     return response
-
-
-async def _while_connected(request: Request, training: Awaitable[Result]) -> Result:
-    async def cancel_on_disconnect() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        scope.cancel()
-
-    with anyio.CancelScope() as scope:
-        watcher = asyncio.create_task(cancel_on_disconnect())
-        try:
-            return await training
-        finally:
-            watcher.cancel()
-    raise ClientDisconnect

@@ -8,10 +8,10 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +22,6 @@ from linserve_core.errors import LinserveError
 
 _NICENESS = 10
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
-# A process that has grown is not kept, since it would never give the memory back.
-_LARGEST_KEPT = 400 * 2**20
 _SECONDS_KEPT_IDLE = 300
 _TRAINERS_SHARE_OF_CONTAINER = 0.7
 _NO_LIMIT = 2**60
@@ -37,7 +35,8 @@ class Task:
     function: str
     """Its name, so that the serving process never loads SciPy."""
     argument: object
-    read_version: Callable[..., Awaitable[object]] | None = None
+    handlers: Mapping[str, Callable[..., Awaitable[object]]] = field(default_factory=dict)
+    """For each kind of message that it may send before its result."""
     is_running: bool = False
     progress: float = 0
 
@@ -97,8 +96,14 @@ class _Process:
 class Pool:
     """Runs tasks in up to `size` processes, which are started on demand and kept for a while."""
 
-    def __init__(self, settings: Settings, size: int, first_module: str) -> None:
-        """A process loads `first_module` while its first task is still on the way."""
+    def __init__(
+        self, settings: Settings, size: int, first_module: str, most_mb_kept: int = 400
+    ) -> None:
+        """A process loads `first_module` while its first task is still on the way.
+
+        One that has grown past `most_mb_kept` is ended, since it would never give that back.
+        """
+        self._largest_kept = most_mb_kept * 2**20
         self._settings, self._first_module = settings, first_module
         self._slots = asyncio.Semaphore(size)
         # Each with the timer that ends it.
@@ -137,7 +142,7 @@ class Pool:
             process, is_sound = self._take_process(), False
             try:
                 kind, content = await self._converse(process, task)
-                is_sound = kind in ("result", "refusal") and process.memory < _LARGEST_KEPT
+                is_sound = kind in ("result", "refusal") and process.memory < self._largest_kept
             finally:
                 self._keep(process) if is_sound else process.end()
         if kind == "result":
@@ -171,13 +176,14 @@ class Pool:
                 continue
             kind, content = answer.result()
             if kind == "progress":
-                task.progress, answer = content, process.exchange()
-            elif kind == "version" and task.read_version:
-                answer = process.exchange(await task.read_version(*content))
+                task.progress, answer = content[0], process.exchange()
+            elif kind in task.handlers:
+                reply = await task.handlers[kind](*content)
+                answer = process.exchange(*[reply] if kind == "version" else [])
             elif kind == "settings":
                 answer = process.exchange(self._settings)
             else:
-                return kind, content
+                return kind, content and content[0]
 
     def _take_process(self) -> _Process:
         while self._idle:
@@ -203,13 +209,13 @@ class Pool:
         if kind == "died":
             return LinserveError(
                 "training_stopped",
-                "The training process was killed, most likely for want of memory, and nothing was "
-                "stored. Try again, if need be with fewer rows or columns.",
+                "The process that did this work was killed, most likely for want of memory, and "
+                "nothing was stored. Try again, if need be with fewer rows or columns.",
             )
         limit = f" of {self._memory_limit / 2**20:,.0f} MB" if self._memory_limit else ""
         return LinserveError(
             "out_of_memory",
-            f"The training ran out of its memory{limit}, and nothing was stored. Send fewer rows "
+            f"This work ran out of its memory{limit}, and nothing was stored. Send fewer rows "
             "or columns, or give the server more memory and raise LINSERVE_TRAINING_MEMORY_MB.",
         )
 

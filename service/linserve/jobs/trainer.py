@@ -144,7 +144,7 @@ class Trainer:
         async def read_version(number: int | None, *kept: Kept) -> StoredFiles | None:
             return await self._database.read(store.files, job.model, number, *kept)
 
-        task = Task(_MAKERS[type(upload.options)], upload, read_version)
+        task = Task(_MAKERS[type(upload.options)], upload, {"version": read_version})
         outcome = asyncio.create_task(self._run(job, task, turn))
         outcome.add_done_callback(forget)
         self._running[job.id] = _Running(task, outcome)

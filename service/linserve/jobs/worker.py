@@ -15,7 +15,7 @@ from linserve.logs import LIBRARY_LOGGING, fault_fields, request_fields
 from linserve_core.errors import LinserveError
 
 
-class _Server:
+class Server:
     """The process that started this one."""
 
     def __init__(self) -> None:
@@ -25,7 +25,8 @@ class _Server:
         self._messages: SimpleQueue[Any] = SimpleQueue()
         Thread(target=self._listen, daemon=True).start()
 
-    def send(self, kind: str, content: object = None) -> None:
+    def send(self, kind: str, *content: object) -> None:
+        """It waits while the pipe is full, so this process can't run far ahead of the server."""
         pickle.dump((kind, content), self._answers, protocol=5)
         self._answers.flush()
 
@@ -36,7 +37,7 @@ class _Server:
         self.send("progress", share)
 
     def version(self, *wanted: object) -> Any:
-        self.send("version", wanted)
+        self.send("version", *wanted)
         return self.receive()
 
     def settings(self) -> Any:
@@ -52,7 +53,7 @@ class _Server:
             os._exit(0)
 
 
-def _answer(server: _Server) -> tuple[str, object]:
+def _answer(server: Server) -> tuple[str, object]:
     function, argument, fields = server.receive()
     request_fields.set(fields)
     try:
@@ -67,7 +68,7 @@ def _answer(server: _Server) -> tuple[str, object]:
 
 def main() -> None:
     """Loads the module named on the command line, and then runs tasks until the pipe closes."""
-    server = _Server()
+    server = Server()
     # Before any library loads: Dask adds a handler of its own where it finds none.
     logging.config.dictConfig(LIBRARY_LOGGING)
     importlib.import_module(sys.argv[1])

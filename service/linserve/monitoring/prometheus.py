@@ -95,7 +95,7 @@ class Monitor:
     def count_rows(self, stored: Stored, batch: Sequence[Scores]) -> None:
         """The predictor's observer: counts rows, predicted classes and unusual cells."""
         name, classes = stored.identity.model, stored.artifact.model.classes
-        self._rows[name,].inc(sum([len(scores.values) for scores in batch]))
+        self._rows[name,].inc(sum([len(scores.rows.features) for scores in batch]))
         if predicted := [scores.predicted for scores in batch if scores.predicted is not None]:
             for index, count in enumerate(np.bincount(np.concatenate(predicted)).tolist()):
                 if count:

@@ -1,13 +1,44 @@
-"""Bounds on the size of a table, checked before the memory is spent."""
+"""Bounds on the size of a table, checked before the memory is spent.
+
+A few kilobytes can hold a million rows, so only these checks can tell what a request will cost.
+Each therefore also holds the work to the memory that it was given.
+"""
+
+from contextvars import ContextVar
 
 from linserve_core.errors import LinserveError
-from linserve_core.limits import check_limit
+from linserve_core.limits import check_limit, check_probabilities
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 100_000_000
 MAX_SHEET_CELLS = 25_000_000
 MAX_UNPACKED_BYTES = 2**30
+# About the most memory that a cell takes while it is read, or a number while it is written.
+BYTES_PER_CELL = 32
+# The same for an object of a JSON answer, and for a byte of a body.
+BYTES_PER_OBJECT = 128
+GROWTH_WHEN_READ = 16
+
+_CELLS_PER_ROW = 4
+
+allowance: ContextVar[int | None] = ContextVar("allowance", default=None)
+"""The bytes of memory that the work in hand may take. None is any number."""
+
+
+class OverAllowance(Exception):
+    """The work must start again with more memory. Its one argument is how many bytes, at least."""
+
+
+def check_allowance(n_bytes: int) -> None:
+    if (most := allowance.get()) is not None and n_bytes > most:
+        raise OverAllowance(n_bytes)
+
+
+def check_scores(n_rows: int, n_classes: int) -> None:
+    """Refuses too many probabilities, for work that holds them all at once."""
+    check_probabilities(n_rows, n_classes)
+    check_allowance(n_rows * (n_classes + _CELLS_PER_ROW) * BYTES_PER_CELL)
 
 
 def check_shape(n_rows: int, n_columns: int) -> None:
@@ -15,11 +46,13 @@ def check_shape(n_rows: int, n_columns: int) -> None:
     check_limit(n_columns, MAX_COLUMNS, "columns", "Send fewer columns.")
     check_limit(n_rows, MAX_ROWS, "rows", "Send fewer rows.")
     check_cells(n_rows * n_columns)
+    check_allowance(n_rows * (n_columns + _CELLS_PER_ROW) * BYTES_PER_CELL)
 
 
 def check_cells(n_cells: int) -> None:
     """Refuses too many cells, each element of a vector being one."""
     check_limit(n_cells, MAX_CELLS, "cells", "Send fewer rows or columns.")
+    check_allowance(n_cells * BYTES_PER_CELL)
 
 
 def check_sheet_cells(n_cells: int) -> None:
@@ -30,6 +63,7 @@ def check_sheet_cells(n_cells: int) -> None:
         "cells from A1 to the sheets' last filled rows and columns",
         "Delete stray cells far from the table, and the other sheets, or save it as CSV.",
     )
+    check_allowance(n_cells * 2 * BYTES_PER_CELL)
 
 
 def check_unpacked(n_bytes: int) -> None:
@@ -40,3 +74,4 @@ def check_unpacked(n_bytes: int) -> None:
             f"The file unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20:,} MB. "
             "Send fewer rows or columns.",
         )
+    check_allowance(n_bytes * 2)

@@ -11,7 +11,7 @@ from typing import Any
 import xlrd
 
 from linserve.readers.cells import Value
-from linserve.readers.limits import check_sheet_cells
+from linserve.readers.limits import OverAllowance, check_sheet_cells
 from linserve.readers.workbook import Sheet, Workbook
 from linserve_core.errors import LinserveError
 
@@ -33,7 +33,7 @@ def open_workbook(body: bytes) -> Iterator[Workbook]:
         for sheet in book:
             check_sheet_cells(n_cells := n_cells + sheet.nrows * sheet.ncols)
             sheets[sheet.name] = sheet
-    except LinserveError:
+    except (LinserveError, OverAllowance):
         raise
     except Exception:  # A broken file can raise nearly anything.
         raise LinserveError(

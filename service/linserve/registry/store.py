@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
@@ -34,10 +34,10 @@ class Stored:
     breaks: Sequence[Notice] | None = None
     """Set by a promotion or a rollback, in place of what it broke when it was stored."""
 
-    def bare(self) -> "Stored":
-        """A copy that can go to another process, without what scoring has cached on it."""
+    def __getstate__(self) -> dict[str, Any]:
+        """It goes to another process without what scoring has cached on it."""
         fields = {name: getattr(self.artifact, name) for name in Artifact.model_fields}
-        return replace(self, artifact=Artifact.model_construct(**fields))
+        return vars(self) | {"artifact": Artifact.model_construct(**fields)}
 
 
 def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:

@@ -50,6 +50,14 @@ class InputRows:
     gaps: Indices | None = None
     """Where the file had empty lines, which an answer in CSV repeats."""
 
+    def piece(self, some: slice) -> "InputRows":
+        """Some of the rows. Only the first piece has the counts of unusual cells."""
+        ids = self.ids and (self.ids[0], self.ids[1][some])
+        if some.start:
+            return InputRows(features_of(self.features, some), {}, ids)
+        features = features_of(self.features, some)
+        return InputRows(features, self.blanks, ids, self.unseen, self.out_of_range)
+
 
 @dataclass(slots=True, kw_only=True)
 class ScoringSet(InputRows):
@@ -60,6 +68,13 @@ class ScoringSet(InputRows):
     reading: Reading
     headers: dict[str, str]
     """The table's own for each feature column."""
+
+
+def features_of(features: Features | Coded, some: slice) -> Features | Coded:
+    """Some of the rows, without the levels and texts that only the others have."""
+    if isinstance(features, Coded):
+        return features.take(some)
+    return Features.joined([features.take(np.arange(*some.indices(len(features))))])
 
 
 class SchemaReader:
@@ -108,6 +123,8 @@ class SchemaReader:
         """`scoring_set` with the rows' IDs, for an answer to echo."""
         rows = self.scoring_set(table, decimal)
         rows.ids = self.ids(self.name_columns(table), id_column)
+        # Only with no ID to join on must an answer's lines stay level with those that were sent.
+        rows.gaps = None if rows.ids else rows.gaps
         return rows
 
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:

@@ -20,7 +20,7 @@ import simdjson
 
 from linserve.readers.cells import LARGEST_EXACT_INTEGER, Value
 from linserve.readers.json_rows import check_json_size
-from linserve.readers.limits import MAX_COLUMNS
+from linserve.readers.limits import MAX_COLUMNS, MAX_ROWS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
 from linserve.schema.apply import InputRows
@@ -180,6 +180,8 @@ class PlainReader:
         blanks: dict[str, int],
     ) -> InputRows | None:
         numbers = coded.numbers
+        if len(numbers) > MAX_ROWS:
+            return None
         if self._na_numbers and np.isin(numbers, self._na_numbers).any():
             return None
         if not self._expected.are_all_in_range(numbers):

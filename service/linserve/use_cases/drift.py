@@ -1,12 +1,12 @@
 """How far posted rows have moved from a version's training rows."""
 
+from linserve.readers.limits import check_scores
 from linserve.readers.table import Reading
 from linserve.registry.store import Stored
 from linserve.requests import DriftOptions, Upload, read_upload
 from linserve.schema.weights import weigh_table
 from linserve_core.analysis.drift import ColumnShift, ScoreShift, column_shifts, score_shift
 from linserve_core.errors import LinserveError, Notice, counted
-from linserve_core.limits import check_probabilities
 from linserve_core.records import Record
 
 _FEWEST_ROWS = 100
@@ -38,7 +38,7 @@ def drift(stored: Stored, upload: Upload[DriftOptions]) -> Drift:
         detail = "This version was imported without the `profile` that drift needs. Train it again."
         raise LinserveError("damaged_artifact", detail)
     options, table = read_upload(upload, artifact.layout.expected)
-    check_probabilities(len(table), len(model.classes))
+    check_scores(len(table), len(model.classes))
     table, weights = weigh_table(table, options.weights, len(table), options.decimal)
     rows = artifact.reader.scoring_set(table, options.decimal)
     message = f"With only {counted(len(table), 'row')}, much drift can't be told from chance."

@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from linserve.readers.limits import check_scores
 from linserve.readers.spelling import Vocabulary, header_key
 from linserve.readers.table import DecimalMark, Reading, Table
 from linserve.registry.artifact import Artifact
 from linserve.registry.hashes_file import load_hashes
+from linserve.registry.store import Stored
 from linserve.registry.trained import KeptFiles
 from linserve.requests import MetricsOptions, Upload, read_upload
 from linserve.schema.apply import ScoringSet
@@ -16,7 +18,6 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, label_text
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import Notice, counted
-from linserve_core.limits import check_probabilities
 from linserve_core.metrics.classification import at_threshold, measure
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.results import Metrics
@@ -44,8 +45,9 @@ class PostedMetrics(Metrics):
     """How the posted rows were read."""
 
 
-def evaluate(artifact: Artifact, upload: Upload[MetricsOptions], kept: KeptFiles) -> PostedMetrics:
+def evaluate(stored: Stored, upload: Upload[MetricsOptions], kept: KeptFiles) -> PostedMetrics:
     """The metrics on posted rows, and apart, on those that the version has not learnt."""
+    artifact = stored.artifact
     options, table = read_upload(upload, artifact.layout.expected)
     model = artifact.model.with_threshold(options.threshold)
     posted = labelled_rows(
@@ -90,7 +92,7 @@ def labelled_rows(
         return labels.find(text) is not None if is_target else reader.knows_level(header, text)
 
     labelled = split_labels(sent, target, classes, is_known=is_known)
-    check_probabilities(len(labelled.table), len(classes))
+    check_scores(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
     if "classes" in artifact.options:
         is_other = label_indices(labelled, classes) < 0

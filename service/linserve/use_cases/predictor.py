@@ -6,14 +6,17 @@ must hold for every prediction, such as being counted, is therefore written once
 
 import asyncio
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from linserve.logs import fault_fields, log, note
+from linserve.readers.limits import BYTES_PER_CELL, check_allowance
 from linserve.registry.store import Stored
-from linserve.schema.apply import InputRows, ScoringSet
+from linserve.schema.apply import InputRows, ScoringSet, features_of
+from linserve_core.data.columns import Features
 from linserve_core.features.base import Coded
 from linserve_core.limits import check_probabilities
 from linserve_core.model import Model
@@ -21,6 +24,20 @@ from linserve_core.records import Floats, Indices
 
 # With more rows, numpy's fixed cost is too small a part to repay copying them into a batch.
 _MOST_ROWS_BATCHED = 100
+_CELLS_PER_PIECE, _MOST_ROWS_PER_PIECE = 2**18, 2**13
+_MOST_VALUES_KEPT = 2**21
+_WHOLE = [slice(0, None)]
+
+
+@dataclass(frozen=True)
+class Recomputed:
+    """Stands for a matrix that is too large to hold, and works out any run of its rows again."""
+
+    features: Features | Coded
+    compute: Callable[[Any], Floats]
+
+    def __getitem__(self, some: slice) -> Floats:
+        return self.compute(features_of(self.features, some))
 
 
 @dataclass(slots=True)
@@ -28,14 +45,17 @@ class Scores:
     """One request's rows, and what the model made of them."""
 
     rows: InputRows
-    values: Floats
+    values: Floats | Recomputed
     """Rows × classes of probabilities, or from `transform`, rows × discriminants."""
     predicted: Indices | None = None
     """Each row's index among the classes. None from `transform`, which predicts nothing."""
+    pieces: list[slice] = field(default_factory=lambda: _WHOLE)
+    """Runs of the rows, each small enough to write at once."""
 
 
 # Is given a version, and the requests that it scored as one batch, before they are answered. It is
-# called on the event loop and in other threads, so it must be quick and thread-safe.
+# called on the event loop and in other threads, so it must be quick and thread-safe. A large
+# request comes a piece at a time.
 Observer = Callable[[Stored, Sequence[Scores]], None]
 
 
@@ -48,7 +68,8 @@ class Predictor:
 
     def predict(self, stored: Stored, rows: InputRows, threshold: float | None) -> Scores:
         """Scores the rows at once, in the calling thread."""
-        return self._score(stored, _admit(stored, rows, threshold), [rows])[0]
+        model = _admit(stored, rows, threshold)
+        return self._in_pieces(stored, rows, model.predict_proba, model.decide)
 
     async def predict_batched(
         self, stored: Stored, rows: InputRows, threshold: float | None
@@ -76,9 +97,37 @@ class Predictor:
 
     def transform(self, stored: Stored, rows: ScoringSet) -> Scores:
         """Projects the rows on LDA's discriminants, in the calling thread."""
-        scores = Scores(rows, _admit(stored, rows, None).transform(rows.features))
-        self._notify(stored, [scores])
-        return scores
+        return self._in_pieces(stored, rows, _admit(stored, rows, None).transform, None)
+
+    def notify(self, stored: Stored, batch: Sequence[Scores]) -> None:
+        """Shows the observers what was scored, here or in another process."""
+        for observer in self.observers:
+            try:
+                observer(stored, batch)
+            except Exception as error:
+                log("An observer failed, and was passed over.", "error", **fault_fields(error))
+
+    def _in_pieces(
+        self,
+        stored: Stored,
+        rows: InputRows,
+        compute: Callable[[Any], Floats],
+        decide: Callable[[Floats], Indices] | None,
+    ) -> Scores:
+        n_rows, n_classes = len(rows.features), len(stored.artifact.model.classes)
+        pieces = in_pieces(n_rows, n_classes + rows.features.numbers.shape[1])
+        kept, predicted = [], []
+        for some in pieces:
+            piece = rows.piece(some) if pieces[1:] else rows
+            values = compute(piece.features)
+            scores = Scores(piece, values, decide(values) if decide else None)
+            self.notify(stored, [scores])
+            kept += [values] if n_rows * n_classes <= _MOST_VALUES_KEPT else []
+            predicted += [] if scores.predicted is None else [scores.predicted]
+        if not pieces[1:]:
+            return scores
+        whole = np.concatenate(kept) if kept else Recomputed(rows.features, compute)
+        return Scores(rows, whole, np.concatenate(predicted) if decide else None, pieces)
 
     def _score(self, stored: Stored, model: Model, requests: list[InputRows]) -> list[Scores]:
         inputs = requests[0].features if len(requests) == 1 else _stacked(model, requests)
@@ -87,21 +136,22 @@ class Predictor:
         for rows in requests:
             start, end = end, end + len(rows.features)
             batch.append(Scores(rows, probabilities[start:end], predicted[start:end]))
-        self._notify(stored, batch)
+        self.notify(stored, batch)
         return batch
 
-    def _notify(self, stored: Stored, batch: list[Scores]) -> None:
-        for observer in self.observers:
-            try:
-                observer(stored, batch)
-            except Exception as error:
-                log("An observer failed, and was passed over.", "error", **fault_fields(error))
+
+def in_pieces(n_rows: int, width: int) -> list[slice]:
+    """Runs of rows, of which each takes a few megabytes and a few milliseconds."""
+    size = min(max(_CELLS_PER_PIECE // width, 1), _MOST_ROWS_PER_PIECE)
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def _admit(stored: Stored, rows: InputRows, threshold: float | None) -> Model:
     """The model to use. Any refusal comes now, so that it fails no other request of a batch."""
     model, n_rows = stored.artifact.model.with_threshold(threshold), len(rows.features)
-    check_probabilities(n_rows, len(model.classes))
+    if n_rows > _MOST_ROWS_BATCHED:
+        check_probabilities(n_rows, len(model.classes))
+        check_allowance(min(n_rows * len(model.classes), _MOST_VALUES_KEPT) * BYTES_PER_CELL)
     note(version=stored.identity.version, rows=n_rows)
     return model
 

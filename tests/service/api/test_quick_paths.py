@@ -15,6 +15,7 @@ from linserve.app import create_app
 from linserve.readers import text_cells
 from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import load_artifact
+from linserve.registry.store import Stored
 from linserve.requests import ScoreOptions, Upload
 from linserve.schema import plain_rows
 from linserve.schema.column_typing.profile import ColumnProfile
@@ -124,10 +125,11 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
         artifact = data.draw(st.sampled_from(artifacts))
         body = json.dumps(data.draw(documents(artifact.layout.features))).encode()
         upload = Upload(body, "application/json", "", ScoreOptions())
-        rows = scoring.read_if_plain(artifact, upload)
+        stored = Stored(None, artifact, None, 0)
+        rows = scoring.read_if_plain(stored, upload)
         taken.append(rows is not None)
         if rows:
-            _, ordinary = scoring.read_rows(artifact, upload)
+            _, ordinary = scoring.read_rows(stored, upload)
             score = artifact.model.predict_proba
             assert score(rows.features).tolist() == score(ordinary.features).tolist()
             assert (ordinary.notices, ordinary.unseen) == ([], {})

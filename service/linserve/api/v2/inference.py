@@ -1,16 +1,18 @@
 """Decoding a request's tensors, by the same rules as any other rows, and encoding its scores."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from itertools import chain
 from typing import Any, NoReturn
 
 import numpy as np
 import orjson
-from fastapi import Response
 from numpy.typing import NDArray
 
+from linserve.api.answers import Answer, json_content, listed
 from linserve.api.v2 import schemas
-from linserve.api.v2.tensors import JSON_LENGTH, as_binary, label_datatype
+from linserve.api.v2.tensors import JSON_LENGTH, Output, label_datatype, read_request
 from linserve.readers.cells import Cells, NumberCells, cells_from_values
 from linserve.readers.limits import check_shape
 from linserve.readers.spelling import header_key
@@ -19,7 +21,7 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import ScoreOptions
 from linserve.schema.apply import InputRows
-from linserve.use_cases.predictor import Scores
+from linserve.use_cases.predictor import Predictor, Scores
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, quote
 from linserve_core.options import parse_options, refuse_option
@@ -27,14 +29,27 @@ from linserve_core.records import Label
 
 # Each with its content type.
 Outputs = list[tuple[schemas.WantedOutput, str | None]]
-# Its elements, their datatype and its parameters.
-_Output = tuple[NDArray[Any], schemas.Datatype, dict[str, Any]]
 
 _BOTH = [schemas.WantedOutput(name="predict"), schemas.WantedOutput(name="predict_proba")]
 # The clients write whatever is in a BYTES tensor as text, even a blank.
 _BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 # Triton's other extensions. To pass them over would give something other than what was asked for.
 _NOT_SUPPORTED = ("classification", "shared_memory_region")
+
+
+def decode(
+    stored: Stored, body: bytes, json_length: str | None
+) -> tuple[InputRows, float | None, Callable[[Scores], Answer]]:
+    """A request's rows and threshold, and what writes their scores as it asks."""
+    asked, arrays = read_request(body, json_length)
+    encode = partial(respond, stored, asked, read_outputs(asked))
+    threshold = read_threshold(asked)
+    return read_rows(stored.artifact, asked, arrays), threshold, encode
+
+
+def infer(predictor: Predictor, stored: Stored, body: bytes, json_length: str | None) -> Answer:
+    rows, threshold, encode = decode(stored, body, json_length)
+    return encode(predictor.predict(stored, rows, threshold))
 
 
 def read_threshold(request: schemas.InferenceRequest) -> float | None:
@@ -102,20 +117,24 @@ def read_rows(
 
 def respond(
     stored: Stored, request: schemas.InferenceRequest, wanted_outputs: Outputs, scores: Scores
-) -> Response:
+) -> Answer:
     """The scores as tensors: in the JSON, or after it in binary."""
+    classes, pieces, n_rows = (
+        stored.artifact.model.classes,
+        scores.pieces,
+        len(scores.rows.features),
+    )
     outputs, binary = [], []
     for wanted, content_type in wanted_outputs:
-        encode = _labels if wanted.name == "predict" else _probabilities
-        values, datatype, parameters = encode(scores, stored.artifact.model.classes, content_type)
-        output: dict[str, Any] = {"name": wanted.name, "datatype": datatype, "shape": values.shape}
+        own = _ENCODERS[wanted.name](scores, classes, content_type)
+        output = {"name": wanted.name, "datatype": own.datatype, "shape": [n_rows, own.width]}
         is_binary = wanted.parameter("binary_data")
         if (request.parameter("binary_data_output") if is_binary is None else is_binary) is True:
-            binary.append(as_binary(values, datatype))
-            parameters["binary_data_size"] = len(binary[-1])
+            binary.append(map(own.as_binary, pieces))
+            own.parameters["binary_data_size"] = own.binary_size(n_rows, pieces)
         else:
-            output["data"] = values.ravel().tolist() if values.dtype == object else values.ravel()
-        outputs.append(output | {"parameters": parameters})
+            output["data"] = listed(pieces, own.as_json)
+        outputs.append(output | {"parameters": own.parameters})
 
     identity = stored.identity
     body: dict[str, Any] = {"model_name": identity.model, "model_version": str(identity.version)}
@@ -124,12 +143,12 @@ def respond(
     if notices := scores.rows.notices:
         # A parameter can only be a single value.
         body["parameters"] = {"warnings": _json([n.model_dump() for n in notices])}
-    text = orjson.dumps(body | {"outputs": outputs}, option=orjson.OPT_SERIALIZE_NUMPY)
+    body["outputs"] = outputs
     if not binary:
-        return Response(text, media_type="application/json")
-    headers = {JSON_LENGTH: str(len(text))}
-    content = b"".join([text, *binary])
-    return Response(content, headers=headers, media_type="application/octet-stream")
+        return Answer(json_content(body))
+    # Its length comes first, so it is written whole. Only a mix of the two forms makes it long.
+    text = text if isinstance(text := json_content(body), bytes) else b"".join(text)
+    return Answer(chain([text], *binary), "application/octet-stream", {JSON_LENGTH: str(len(text))})
 
 
 def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
@@ -160,24 +179,31 @@ def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
     )
 
 
-def _labels(scores: Scores, classes: Sequence[Label], content_type: str | None) -> _Output:
+def _labels(scores: Scores, classes: Sequence[Label], content_type: str | None) -> Output:
     if content_type in ("str", "pd_json"):
         classes = list(map(label_text if content_type == "str" else _json, classes))
     datatype = label_datatype(classes)
     if content_type != "pd_json":
         content_type = "str" if datatype == "BYTES" else "np"
-    values = np.array(classes, dtype=object)[scores.predicted].reshape(-1, 1)
-    return values, datatype, {"content_type": content_type}
+    labels, predicted = np.array(classes, dtype=object), scores.predicted
+    assert predicted is not None
+    return Output(lambda some: labels[predicted[some]], datatype, {"content_type": content_type})
 
 
-def _probabilities(scores: Scores, classes: Sequence[Label], content_type: str | None) -> _Output:
+def _probabilities(scores: Scores, classes: Sequence[Label], content_type: str | None) -> Output:
     parameters = {"classes": _json(classes)}
     if content_type in (None, "np"):
-        return scores.values, "FP64", parameters
+        return Output(scores.values.__getitem__, "FP64", parameters, len(classes))
     # The other codecs pass over the shape, and take each element for a row.
-    rows = np.array(list(map(_json, scores.values.tolist())), dtype=object).reshape(-1, 1)
     parameters["content_type"] = "str" if content_type == "str" else "pd_json"
-    return rows, "BYTES", parameters
+    return Output(
+        lambda some: np.array(list(map(_json, scores.values[some].tolist())), dtype=object),
+        "BYTES",
+        parameters,
+    )
+
+
+_ENCODERS = {"predict": _labels, "predict_proba": _probabilities}
 
 
 def _json(value: object) -> str:

@@ -1,24 +1,21 @@
 """The protocol's routes. Each that names a model also takes a version."""
 
 import importlib.metadata
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from anyio import to_thread
 from fastapi import APIRouter, Depends, Request, Response
 
 from linserve.api import examples
 from linserve.api.bodies import Body
 from linserve.api.context import Name, fits_on_loop, query_options, services
+from linserve.api.dispatch import Dispatched, as_response
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
 from linserve.api.v2 import inference, schemas
-from linserve.api.v2.tensors import JSON_LENGTH, read_request
+from linserve.api.v2.tensors import JSON_LENGTH
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
-from linserve.schema.apply import InputRows
-from linserve.use_cases.predictor import Scores
 
 _ERROR = {
     "type": "object",
@@ -76,21 +73,13 @@ async def v2_infer(name: Name, request: Request) -> Response:
     bulk: send the JSON's length as `Inference-Header-Content-Length`, and the data after it."""
     body, stored = await Body(request).whole(), await _stored(name, request)
     json_length = header(request.scope, JSON_LENGTH.encode()) or None
-
-    def decode() -> tuple[InputRows, float | None, Callable[[Scores], Response]]:
-        asked, arrays = read_request(body, json_length)
-        encode = partial(inference.respond, stored, asked, inference.read_outputs(asked))
-        threshold = inference.read_threshold(asked)
-        return inference.read_rows(stored.artifact, asked, arrays), threshold, encode
-
-    def answer() -> Response:
-        rows, threshold, encode = decode()
-        return encode(services(request).predictor.predict(stored, rows, threshold))
-
     if not fits_on_loop(stored, len(body), is_bulk=json_length is not None):
-        return await to_thread.run_sync(answer)
-    rows, threshold, encode = decode()
-    return encode(await services(request).predictor.predict_batched(stored, rows, threshold))
+        # Binary numbers are used where they lie.
+        size = len(body) if json_length is None else len(body) // 4
+        return Dispatched(request, size, inference.infer, (stored, body, json_length))
+    rows, threshold, encode = inference.decode(stored, body, json_length)
+    scores = await services(request).predictor.predict_batched(stored, rows, threshold)
+    return as_response(encode(scores))
 
 
 async def _stored(name: str, request: Request) -> Stored:

@@ -4,7 +4,8 @@ import base64
 import math
 import struct
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import iadd
 from typing import Any, NoReturn
@@ -73,12 +74,31 @@ def label_datatype(classes: Sequence[Label]) -> Datatype:
     return "BOOL" if isinstance(classes[0], bool) else "INT64"
 
 
-def as_binary(values: NDArray[Any], datatype: Datatype) -> bytes:
-    if datatype != "BYTES":
-        return values.astype(_DTYPES[datatype], copy=False).tobytes()
-    texts = values.ravel().tolist()
-    framed = {t: len(t.encode()).to_bytes(_LENGTH_BYTES, "little") + t.encode() for t in set(texts)}
-    return b"".join(map(framed.__getitem__, texts))
+@dataclass(slots=True)
+class Output:
+    """A tensor of the answer, whose elements are made a run of rows at a time."""
+
+    elements: Callable[[slice], NDArray[Any]]
+    datatype: Datatype
+    parameters: dict[str, Any]
+    width: int = 1
+
+    def as_json(self, some: slice) -> Any:
+        flat = self.elements(some).ravel()
+        return flat.tolist() if flat.dtype == object else flat
+
+    def as_binary(self, some: slice) -> bytes:
+        if self.datatype != "BYTES":
+            return self.elements(some).astype(_DTYPES[self.datatype], copy=False).tobytes()
+        texts = self.elements(some).tolist()
+        encoded = {text: text.encode() for text in set(texts)}
+        framed = {t: len(own).to_bytes(_LENGTH_BYTES, "little") + own for t, own in encoded.items()}
+        return b"".join(map(framed.__getitem__, texts))
+
+    def binary_size(self, n_rows: int, pieces: list[slice]) -> int:
+        if self.datatype == "BYTES":
+            return sum(map(len, map(self.as_binary, pieces)))
+        return n_rows * self.width * np.dtype(_DTYPES[self.datatype]).itemsize
 
 
 def _parse(text: bytes) -> Any:
