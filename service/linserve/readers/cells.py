@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from linserve.readers.limits import MAX_CELL_LENGTH
 from linserve.readers.numerals import Form, Numeral, Numerals, read_numeral
 from linserve.readers.spelling import Key
 from linserve_core.data.labels import label_text
@@ -44,6 +45,15 @@ class Cells(ABC):
         """What each value is worth as a number."""
         values, codes = self.distinct()
         return Numerals.of([_as_numeral(value) for value in values], codes)
+
+    def too_long(self) -> int | None:
+        """The first row whose text is longer than a cell may be."""
+        if not (codes := self._long_values()):
+            return None
+        return int(np.isin(self.distinct()[1], codes).argmax())
+
+    def _long_values(self) -> list[int]:
+        return []
 
     def blanks(self) -> Mask:
         """Which rows are blank."""
@@ -102,6 +112,10 @@ class ValueCells(Cells):
 
     def distinct(self) -> tuple[list[Value], Indices]:
         return self._values, self._codes
+
+    def _long_values(self) -> list[int]:
+        values = enumerate(self._values)
+        return [code for code, own in values if type(own) is str and len(own) > MAX_CELL_LENGTH]
 
     def take(self, rows: Indices) -> Cells:
         used, codes = compact(self._codes[rows], len(self._values))

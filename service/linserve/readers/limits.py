@@ -12,6 +12,7 @@ from linserve_core.limits import check_limit, check_probabilities
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 100_000_000
+MAX_CELL_LENGTH = 1_000_000
 MAX_SHEET_CELLS = 25_000_000
 MAX_UNPACKED_BYTES = 2**30
 # About the most memory that a cell takes while it is read, or a number while it is written.
@@ -21,6 +22,7 @@ BYTES_PER_OBJECT = 128
 GROWTH_WHEN_READ = 16
 
 _CELLS_PER_ROW = 4
+_MOST_CELLS_OF_SPARSE_SHEET, _SPARSE = 4_000_000, 0.1
 
 allowance: ContextVar[int | None] = ContextVar("allowance", default=None)
 """The bytes of memory that the work in hand may take. None is any number."""
@@ -64,6 +66,17 @@ def check_sheet_cells(n_cells: int) -> None:
         "Delete stray cells far from the table, and the other sheets, or save it as CSV.",
     )
     check_allowance(n_cells * 2 * BYTES_PER_CELL)
+
+
+def check_not_stray(n_cells: int, n_filled: int, furthest: str) -> None:
+    """Refuses a large sheet that is nearly empty, since a cell far from the table has made it so."""
+    if n_filled < _SPARSE * n_cells:
+        check_limit(
+            n_cells,
+            _MOST_CELLS_OF_SPARSE_SHEET,
+            f"cells from A1 to {furthest} of a sheet that is nearly empty",
+            "Delete stray cells far from the table, or save it as CSV.",
+        )
 
 
 def check_unpacked(n_bytes: int) -> None:

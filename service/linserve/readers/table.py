@@ -8,6 +8,7 @@ from typing import Literal, NoReturn
 import numpy as np
 
 from linserve.readers.cells import Cells, NestedCells, Value, value_text
+from linserve.readers.limits import MAX_CELL_LENGTH
 from linserve.readers.spelling import match_headers, tidy
 from linserve_core.errors import (
     LinserveError,
@@ -198,13 +199,18 @@ def numbered_table(
     names = column_names(headers)
     pairs = ((name, column_name(headers[index], index)) for index, name in enumerate(names))
     namesakes = {name: sent for name, sent in pairs if name != sent}
-    return Table(
+    table = Table(
         columns=dict(zip(names, columns, strict=True)),
         row_numbers=np.arange(1, n_rows + 1, dtype=np.int32),
         reading=reading,
         namesakes=namesakes,
         repeated_names=set(namesakes.values()),
     )
+    for name, cells in table.columns.items():
+        if (row := cells.too_long()) is not None:
+            fault = f"is over the limit of {MAX_CELL_LENGTH:,} characters. Shorten or remove it."
+            table.refuse("limit_exceeded", name, row, fault)
+    return table
 
 
 def find_columns(

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from linserve.readers.cells import Cells, Value, compact
+from linserve.readers.limits import MAX_CELL_LENGTH
 from linserve.readers.numerals import Form, Numerals, read_numeral
 from linserve_core.records import Floats, Indices, Mask
 
@@ -38,6 +39,11 @@ class TextCells(Cells):
 
     def distinct(self) -> tuple[list[Value], Indices]:
         return self._values.to_pylist(), self._codes
+
+    def _long_values(self) -> list[int]:
+        if self._values.nbytes <= MAX_CELL_LENGTH:
+            return []
+        return np.flatnonzero(pc.utf8_length(self._values).to_numpy() > MAX_CELL_LENGTH).tolist()
 
     def blanks(self) -> Mask:
         return _mask(pc.equal(pc.utf8_trim_whitespace(self._values), ""))[self._codes]

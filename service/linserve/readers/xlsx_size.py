@@ -10,7 +10,7 @@ import zipfile
 from collections import Counter
 from collections.abc import Iterator
 
-from linserve.readers.limits import check_sheet_cells, check_unpacked
+from linserve.readers.limits import check_not_stray, check_sheet_cells, check_unpacked
 
 _CHUNK_BYTES = 2**22
 _LONGEST_UNCOUNTED_STRING = 64
@@ -53,16 +53,19 @@ def _long_strings(archive: zipfile.ZipFile) -> dict[int, int]:
 
 def _measure_sheet(archive: zipfile.ZipFile, name: str, long_strings: dict[int, int]) -> int:
     """Refuses too large a rectangle, and gives the bytes that its long shared strings come to."""
-    last_row = last_column = copied = 0
+    last_row, last_column, n_filled, copied = 0, b"", 0, 0
     for xml in _whole_cells(archive, name):
         if cells := _FILLED_CELL.findall(xml):
             letters, numbers = zip(*cells, strict=True)
-            last_column = max(last_column, *map(_column_number, set(letters)))
+            last_column = max(last_column, *set(letters), key=_column_number)
             last_row = max(last_row, *map(int, set(numbers)))
-        check_sheet_cells(last_row * last_column)
+            n_filled += len(cells)
         if long_strings:
             uses = Counter(_SHARED_CELL.findall(xml))
             copied += sum(long_strings.get(int(number), 0) * n for number, n in uses.items())
+    n_cells = last_row * _column_number(last_column)
+    check_not_stray(n_cells, n_filled, f"{last_column[-8:].decode()}{last_row}")
+    check_sheet_cells(n_cells)
     return copied
 
 

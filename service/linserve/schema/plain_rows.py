@@ -20,7 +20,7 @@ import simdjson
 
 from linserve.readers.cells import LARGEST_EXACT_INTEGER, Value
 from linserve.readers.json_rows import check_json_size
-from linserve.readers.limits import MAX_COLUMNS, MAX_ROWS
+from linserve.readers.limits import MAX_CELL_LENGTH, MAX_COLUMNS, MAX_ROWS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
 from linserve.schema.apply import InputRows
@@ -97,7 +97,8 @@ class PlainReader:
         try:
             if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
                 return rows
-            return self._by_rows(orjson.loads(body)) if self._is_usable else None
+            may_be_long = len(body) > MAX_CELL_LENGTH and body.count(b'"') > 2
+            return self._by_rows(orjson.loads(body), may_be_long) if self._is_usable else None
         except (ValueError, TypeError, LookupError):
             return None
 
@@ -121,7 +122,7 @@ class PlainReader:
             return None
         return self.from_matrix(numbers)
 
-    def _by_rows(self, document: Any) -> InputRows | None:
+    def _by_rows(self, document: Any, may_be_long: bool) -> InputRows | None:
         rows = document["rows"]
         columns, shape = document.get("columns"), type(rows[0])
         if type(rows) is not list or len(document) != 1 + (columns is not None):
@@ -134,7 +135,7 @@ class PlainReader:
             plan = self._plan(tuple(columns), False)
         else:
             return None
-        if plan is None:
+        if plan is None or (may_be_long and _has_long_cell(rows)):
             return None
         cells: list[Any] = []
         for row in rows:
@@ -219,6 +220,11 @@ class PlainReader:
             id=next(((name, picker([name])) for name in found.values()), None),
             keys=picker(names),
         )
+
+
+def _has_long_cell(rows: list[Any]) -> bool:
+    cells = chain.from_iterable(row.values() if type(row) is dict else row for row in rows)
+    return any(len(cell) > MAX_CELL_LENGTH for cell in cells if type(cell) is str)
 
 
 def _as_days(cell: Any) -> float:

@@ -8,6 +8,8 @@ import pytest
 
 from tests.calls import problem
 
+LONG = "x" * 1_000_001
+
 
 def zipped_workbook(change):
     book, plain, packed = openpyxl.Workbook(), io.BytesIO(), io.BytesIO()
@@ -31,6 +33,10 @@ def with_rows(members, rows):
 
 def with_far_cell(members):
     return with_rows(members, b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>')
+
+
+def with_stray_note(members):
+    return with_rows(members, b'<row r="1000000"><c r="W1000000"><v>1</v></c></row>')
 
 
 def with_repeated_string(members):
@@ -68,6 +74,10 @@ def many_levels():
         (lambda: "x,y\n" + "".join(f"1,c{n % 501}\n" for n in range(2000)), 422, "501 classes"),
         (many_levels, 422, "21,000 terms"),
         (lambda: zipped_workbook(with_far_cell), 422, "stray cells"),
+        (lambda: zipped_workbook(with_stray_note), 422, "A1 to W1000000"),
+        (lambda: f"x,y\n1,0\n{LONG},1", 422, "row 2, column 'x' is over the limit of 1,000,000"),
+        (lambda: {"rows": [{"x": LONG, "y": 1}]}, 422, "1,000,000 characters"),
+        (lambda: parquet(x=[LONG], y=[1]), 422, "1,000,000 characters"),
         (lambda: zipped_workbook(with_repeated_string), 413, "unpacks"),
         (claiming_two_gigabytes, 413, "unpacks"),
         (lambda: parquet(y=pa.nulls(10_000_001, pa.int8())), 422, "rows, and the limit"),
