@@ -10,6 +10,7 @@ from linserve_core.records import Record
 
 # JSON always escapes it, so it can mark where a list belongs.
 _GAP = b"\0"
+_OPTIONS = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_PASSTHROUGH_DATACLASS
 
 
 @dataclass(slots=True)
@@ -45,7 +46,7 @@ def json_content(document: dict[str, Any]) -> bytes | Iterator[bytes]:
         lists.append(long)
         return orjson.Fragment(_GAP)
 
-    text = orjson.dumps(document, put_off, orjson.OPT_SERIALIZE_NUMPY)
+    text = orjson.dumps(document, put_off, _OPTIONS)
     return _filled(text.split(_GAP), lists) if lists else text
 
 
@@ -53,6 +54,6 @@ def _filled(around: list[bytes], lists: list[LongList]) -> Iterator[bytes]:
     for before, long in zip(around, lists, strict=False):
         yield before + b"["
         for index, part in enumerate(filter(len, long.parts)):
-            yield b"," * bool(index) + orjson.dumps(part, None, orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+            yield b"," * bool(index) + orjson.dumps(part, None, _OPTIONS)[1:-1]
         yield b"]"
     yield around[-1]

@@ -69,7 +69,7 @@ def check_sheet_cells(n_cells: int) -> None:
 
 
 def check_not_stray(n_cells: int, n_filled: int, furthest: str) -> None:
-    """Refuses a large sheet that is nearly empty, since a cell far from the table has made it so."""
+    """Refuses a large sheet that is nearly empty, as a cell far from the table makes it."""
     if n_filled < _SPARSE * n_cells:
         check_limit(
             n_cells,
