@@ -69,17 +69,20 @@ class LearntRows:
         return self.hashes[nearest] == hashes
 
     def recognise(self, features: Features) -> Mask | None:
-        """Which rows were learnt: none if no more match than by chance, and None if most would.
+        """Which rows were learnt, as far as `beyond_chance` can tell."""
+        return self.beyond_chance(self.matches(row_hashes(self.encoder, features)))
+
+    def beyond_chance(self, is_match: Mask) -> Mask | None:
+        """These rows, but none if no more match than by chance, and None if most would.
 
         New rows match the training rows about as often as those match each other.
         """
-        is_match = self.matches(row_hashes(self.encoder, features))
         is_twin = self.hashes[1:] == self.hashes[:-1]
         chance = np.mean(np.append(is_twin, False) | np.append(False, is_twin))
         if chance > _MOST_CHANCE:
             return None
-        expected = chance * len(features)
-        spread = math.sqrt(expected * (1 - chance) * (1 + 2 * len(features) / len(self.hashes)))
+        expected = chance * len(is_match)
+        spread = math.sqrt(expected * (1 - chance) * (1 + 2 * len(is_match) / len(self.hashes)))
         return is_match & bool(is_match.sum() > expected + _DEVIATIONS * spread or is_match.all())
 
 

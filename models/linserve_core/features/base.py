@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import chain
 from typing import Generic, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -46,6 +47,12 @@ class Coded:
     """Rows × categories: each level's term within its category; one past the last if unseen."""
     texts: Sequence[Sequence[str]] = ()
     """For each text column, each row's."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded"]) -> "Coded":
+        numbers = np.concatenate([part.numbers for part in parts])
+        texts = [list(chain(*own)) for own in zip(*[part.texts for part in parts], strict=True)]
+        return cls(numbers, np.concatenate([part.levels for part in parts]), texts)
 
     def __len__(self) -> int:
         return len(self.numbers)

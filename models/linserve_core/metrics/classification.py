@@ -85,17 +85,8 @@ def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Me
     confusion = counts.tally.confusion(threshold)
     if positive == 0:
         confusion = confusion[::-1, ::-1]
-    ranking = {
-        name: np.array([getattr(figures, name) for figures in metrics.per_class], dtype=np.float64)
-        for name in ("auc", "average_precision")
-    }
-    figures = _from_confusion(
-        confusion, classes, positive, ranking, counts.effects, metrics.intervals.auc
-    )
-
-    outdated = _never_predicted(classes, np.array(metrics.confusion_matrix))
-    warnings = [notice for notice in metrics.warnings if notice not in outdated]
-    warnings += _never_predicted(classes, confusion)
+    metrics = with_confusion(metrics, confusion, counts.effects)
+    warnings = list(metrics.warnings)
     if threshold != wanted:
         message = (
             f"For this many rows the counts are kept at thresholds of three digits, so {threshold} "
@@ -103,7 +94,23 @@ def at_threshold(metrics: Metrics, counts: ThresholdCounts, wanted: float) -> Me
         )
         warnings.append(Notice(code="threshold_rounded", message=message))
     return metrics.model_copy(
-        update=figures | {"threshold": threshold, "warnings": warnings, "segments": None}
+        update={"threshold": threshold, "warnings": warnings, "segments": None}
+    )
+
+
+def with_confusion(metrics: Metrics, confusion: Floats, effects: DesignEffects) -> Metrics:
+    """With the figures of these counts, and those of the probabilities as they were."""
+    classes = metrics.classes
+    positive = None if metrics.positive is None else classes.index(metrics.positive)
+    ranking = {
+        name: np.array([getattr(figures, name) for figures in metrics.per_class], dtype=np.float64)
+        for name in ("auc", "average_precision")
+    }
+    figures = _from_confusion(confusion, classes, positive, ranking, effects, metrics.intervals.auc)
+    outdated = _never_predicted(classes, np.array(metrics.confusion_matrix))
+    warnings = [notice for notice in metrics.warnings if notice not in outdated]
+    return metrics.model_copy(
+        update=figures | {"warnings": warnings + _never_predicted(classes, confusion)}
     )
 
 

@@ -8,7 +8,7 @@ from linserve_core.errors import Notice
 from linserve_core.metrics.curves import Curves
 from linserve_core.records import OPTIONAL, Interval, Label, Record
 
-EvaluatedOn = Literal["cross_validation", "holdout", "training", "posted"]
+EvaluatedOn = Literal["cross_validation", "holdout", "training", "posted", "served"]
 
 
 class Figures(Record):
@@ -89,8 +89,9 @@ class Headline(Figures):
 
     evaluated_on: EvaluatedOn
     """Which rows the figures describe: each row scored by a model fitted without its fold, the
-    rows held out, the training rows themselves (which flatters), or the rows just posted. An update
-    adds its batch to its parent's rows, and keeps the parent's word."""
+    rows held out, the training rows themselves (which flatters), the rows just posted, or
+    those in the prediction log. An update adds its batch to its parent's rows, and keeps the
+    parent's word."""
     n_rows: int
     """How many rows were evaluated."""
     accuracy: float
