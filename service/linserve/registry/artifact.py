@@ -48,6 +48,8 @@ class Artifact(Record):
         encoder = self.model.encoder
         if sorted(encoder.columns) != sorted(self.layout.features):
             raise ValueError("the model's columns are not the layout's")
+        if self.metrics.evaluated_on == "served":
+            raise ValueError("the metrics are not a training's")
         if self.profile and (len(self.profile.numbers), len(self.profile.scores)) != (
             len(encoder.numbers),
             len(self.model.weights),
@@ -72,6 +74,15 @@ class Artifact(Record):
             metrics=metrics,
             intervals=self.metrics.intervals,
             parent=self.parent,
+        )
+
+    @cached_property
+    def bytes_per_row(self) -> int:
+        """Of a scored row's numbers, levels and probabilities, in memory."""
+        return 8 * (
+            len(self.model.encoder.numbers)
+            + len(self.model.encoder.categories)
+            + len(self.model.classes)
         )
 
     @cached_property

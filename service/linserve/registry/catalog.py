@@ -18,7 +18,7 @@ from cachetools import LRUCache
 
 from linserve.registry import store
 from linserve.registry.database import WATCHERS, Database, unavailable
-from linserve.registry.entries import Identity
+from linserve.registry.entries import Identity, Log
 from linserve.registry.schema import models, versions
 from linserve.registry.store import Stored
 from linserve_core.errors import NAME_VERSION, LinserveError, Remedy, quote
@@ -47,11 +47,13 @@ class _Listed:
     identity: Identity
     key: _Key
     """With the checksum, since a database restored from a backup may use a number again."""
+    log: Log | None
 
 
 @dataclass
 class _Model:
     stamp: int
+    log: Log | None
     versions: dict[int | None, _Listed] = field(default_factory=dict)
     """The live one is also under None."""
 
@@ -113,6 +115,16 @@ class Catalog:
         model = self._models.get(name)
         return sorted(filter(None, model.versions)) if model else []
 
+    async def logs(self) -> dict[str, Log]:
+        """Those that are on, by their model's name."""
+        await self._know_as_of(time.monotonic() - LEASE)
+        return {name: model.log for name, model in self._models.items() if model.log}
+
+    async def live_or_latest(self, name: str) -> Stored:
+        await self._know_as_of(time.monotonic() - LEASE)
+        latest = None if self._find(name, None) else max(self.numbers_of(name), default=None)
+        return await self.get(name, latest)
+
     def live_identities(self) -> list[Identity]:
         """Each model's live version, as last polled."""
         return [listed.identity for listed in self._live()]
@@ -160,7 +172,7 @@ class Catalog:
                 self._loading[listed.key] = asyncio.create_task(self._load(listed.key))
             stored = await asyncio.shield(self._loading[listed.key])
         if stored.identity is not listed.identity:
-            stored = cache[listed.key] = replace(stored, identity=listed.identity)
+            stored = cache[listed.key] = replace(stored, identity=listed.identity, log=listed.log)
         return stored
 
     async def _load(self, key: _Key) -> Stored:
@@ -256,14 +268,18 @@ def _update(connection: sa.Connection, known: dict[str, _Model]) -> dict[str, _M
     total = connection.scalar(sa.select(sa.func.sum(models.c.stamp)))
     if (total or 0) == sum(model.stamp for model in known.values()):
         return known
-    stamps = connection.execute(sa.select(models.c.name, models.c.stamp)).all()
-    changed = {n: _Model(s) for n, s in stamps if n not in known or known[n].stamp != s}
+    stamps = connection.execute(sa.select(models.c.name, models.c.stamp, models.c.log)).all()
+    changed = {
+        name: _Model(stamp, Log.parsed(log))
+        for name, stamp, log in stamps
+        if name not in known or known[name].stamp != stamp
+    }
     names = list(changed)
     for start in range(0, len(names), _NAMES_PER_QUERY):
         some = versions.c.model.in_(names[start : start + _NAMES_PER_QUERY])
         query = store.IDENTITIES.add_columns(versions.c.sha256).where(some)
         for name, number, live, created_at, sha256 in connection.execute(query):
             identity = Identity(model=name, version=number, live=live, created_at=created_at)
-            listed = _Listed(identity, (name, number, sha256))
+            listed = _Listed(identity, (name, number, sha256), changed[name].log)
             changed[name].versions |= dict.fromkeys([number, None] if live else [number], listed)
-    return {name: changed.get(name) or known[name] for name, _ in stamps}
+    return {name: changed.get(name) or known[name] for name, *_ in stamps}

@@ -40,7 +40,7 @@ class Database:
             url = self.engine.url
             self.place = f"the PostgreSQL database {url.database} at {url.host or 'its socket'}"
         else:
-            self.engine = dialects.sqlite_engine(settings.data_dir, connections)
+            self.engine = dialects.sqlite_engine(settings.data_dir / "linserve.db", connections)
             self.place = str(settings.data_dir)
         # Apart, so that waiting for the write lock or a large artifact can't delay the catalog.
         self._readers, self._writers, self._watchers = map(
@@ -55,7 +55,7 @@ class Database:
                 is_usable = _is_current(connection) or _upgrade(connection)
             fault = None if is_usable else "a newer linserve wrote it. Upgrade to open it"
         except sa.exc.DBAPIError as error:
-            fault = _cause(error)
+            fault = cause_of(error)
         if fault:
             raise LinserveError("storage_unavailable", f"Can't use {self.place}: {fault}.")
 
@@ -106,11 +106,11 @@ class Database:
             result = await _in_time(running)
         except (sa.exc.DBAPIError, TimeoutError) as error:
             # The cause goes to the log alone, since it may name hosts and users.
-            if (fault := _cause(error)) != self._last_fault:
+            if (fault := cause_of(error)) != self._last_fault:
                 self._last_fault = fault
                 log("The database failed.", "error", cause=fault)
             if dialects.is_disk_full(getattr(error, "orig", None)):
-                raise _full() from None
+                raise full() from None
             refusal = unavailable(is_write=threads is self._writers)
             is_cut_off = isinstance(error, sa.exc.DBAPIError) and (
                 error.connection_invalidated or not error.statement
@@ -166,7 +166,7 @@ def _upgrade(connection: sa.Connection) -> bool:
     return True
 
 
-def _full() -> LinserveError:
+def full() -> LinserveError:
     return LinserveError(
         "storage_full",
         "The database's disk is full, or refuses to be written. Nothing was changed, and stored "
@@ -174,6 +174,6 @@ def _full() -> LinserveError:
     )
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """The first line only: PostgreSQL's details may quote the data."""
     return str(getattr(error, "orig", "no answer in time")).strip().partition("\n")[0]

@@ -9,8 +9,8 @@ import sqlalchemy as sa
 from linserve_core.errors import LinserveError
 
 _SECONDS_TO_WAIT_FOR_LOCK, _SECONDS_TO_HOLD_LOCK = 15, 10
-# Any number would do, as long as every replica takes the same one.
-_WRITE_LOCK = int.from_bytes(b"linserve")
+# Any numbers would do, as long as every replica takes the same ones.
+REGISTRY_LOCK, LOG_LOCK = int.from_bytes(b"linserve"), int.from_bytes(b"linsvlog")
 _POSTGRES_DEFAULTS = {
     "application_name": "linserve",
     "client_encoding": "utf8",
@@ -23,14 +23,14 @@ _POSTGRES_DEFAULTS = {
 _POSTGRES_DISK_FULL = "53100"
 
 
-def sqlite_engine(data_dir: Path, connections: int) -> sa.Engine:
-    """The engine for the database in the data folder, which is made if need be.
+def sqlite_engine(path: Path, connections: int) -> sa.Engine:
+    """The engine for a database in the data folder, which is made if need be.
 
     It keeps SQLite's default rollback journal: WAL has a reported bug with racing writers.
     """
-    data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     return sa.create_engine(
-        sa.URL.create("sqlite", database=str(data_dir / "linserve.db")),
+        sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _SECONDS_TO_WAIT_FOR_LOCK, "isolation_level": None},
         pool_size=connections,
         hide_parameters=True,
@@ -71,7 +71,7 @@ def postgres_engine(text: str, connections: int) -> sa.Engine:
         ) from None
 
 
-def lock_for_writing(connection: sa.Connection) -> None:
+def lock_for_writing(connection: sa.Connection, lock: int = REGISTRY_LOCK) -> None:
     """Takes the one write lock until the transaction ends, so that no two writes can race."""
     if _is_sqlite(connection):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -80,7 +80,7 @@ def lock_for_writing(connection: sa.Connection) -> None:
         f"SET LOCAL lock_timeout = '{_SECONDS_TO_WAIT_FOR_LOCK}s'; "
         # A replica that freezes while it holds the lock must not stop the others for good.
         f"SET LOCAL idle_in_transaction_session_timeout = '{_SECONDS_TO_HOLD_LOCK}s'; "
-        f"SELECT pg_advisory_xact_lock({_WRITE_LOCK})"
+        f"SELECT pg_advisory_xact_lock({lock})"
     )
 
 

@@ -84,3 +84,17 @@ class Release(Record):
     """What made it live: its training, `PUT …/live`, or a rollback."""
     at: str
     """When, in ISO 8601 and UTC."""
+
+
+class Log(Record):
+    """The settings of a model's prediction log."""
+
+    id: int
+    """Drawn afresh each time that it is turned on, so that no erased row can come back."""
+    days: float
+    columns: list[str]
+    """Those that are kept if they are sent, besides the features of the version that answers."""
+
+    @classmethod
+    def parsed(cls, text: str | None) -> "Log | None":
+        return cls.model_validate_json(text) if text else None

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from linserve.registry import store
+from linserve.registry import log_settings, store
 from linserve.registry.artifact import Artifact
 from linserve.registry.compatibility import breaking_changes
 from linserve.registry.dialects import clock, timestamp
@@ -38,6 +38,7 @@ def add(connection: sa.Connection, name: str, trained: Trained, artifact: Artifa
         promotion=promotion and promotion.model_dump_json(),
         **trained.kept,
     )
+    log_settings.keep_too(connection, name, artifact.layout.features)
     if goes_live:
         _move(connection, name, number, "train")
     identity = Identity(model=name, version=number, live=goes_live, created_at=created_at)

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NoReturn
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from pydantic import ValidationError
 
 from linserve.registry.artifact import Artifact, checksum, load_artifact
 from linserve.registry.dialects import undecoded
-from linserve.registry.entries import DamagedEntry, Entry, Identity, Promotion, Summary
+from linserve.registry.entries import DamagedEntry, Entry, Identity, Log, Promotion, Summary
 from linserve.registry.schema import UPDATE_UNFINISHED, jobs, models, releases, versions
 from linserve.registry.trained import Kept, KeptFiles, StoredFiles
 from linserve_core.errors import LinserveError, Notice, Remedy, quote
@@ -33,6 +34,14 @@ class Stored:
     """Of the artifact as stored, in bytes."""
     breaks: Sequence[Notice] | None = None
     """Set by a promotion or a rollback, in place of what it broke when it was stored."""
+    log: Log | None = None
+    """Its model's, if that is on. Only the catalog sets it."""
+
+    @cached_property
+    def other_logged_columns(self) -> tuple[str, ...]:
+        """Those that the log keeps, though this version doesn't use them."""
+        own = set(self.artifact.layout.features)
+        return tuple(name for name in self.log.columns if name not in own) if self.log else ()
 
     def __getstate__(self) -> dict[str, Any]:
         """It goes to another process without what scoring has cached on it."""
@@ -40,7 +49,7 @@ class Stored:
         return vars(self) | {"artifact": Artifact.model_construct(**fields)}
 
 
-def touch(connection: sa.Connection, name: str, **changes: int | None) -> None:
+def touch(connection: sa.Connection, name: str, **changes: object) -> None:
     """Changes a model's row and its stamp, by which other processes notice any change to it."""
     stamp = secrets.randbelow(2**31 - 1) + 1
     update = sa.update(models).where(models.c.name == name)
@@ -138,14 +147,14 @@ def delete_version(connection: sa.Connection, name: str, number: int) -> None:
 
 
 def delete_model(connection: sa.Connection, name: str) -> None:
-    """Deletes a model's versions and history, and cancels its trainings."""
+    """Deletes a model's versions and history, cancels its trainings, and turns its log off."""
     if not connection.execute(sa.delete(versions).where(versions.c.model == name)).rowcount:
         no_model(name)
     connection.execute(sa.delete(releases).where(releases.c.model == name))
     connection.execute(sa.delete(jobs).where(jobs.c.model == name, jobs.c.version.is_not(None)))
     # A training in hand would bring the model back.
     connection.execute(UPDATE_UNFINISHED.where(jobs.c.model == name).values(status="cancelled"))
-    touch(connection, name, live_version=None)
+    touch(connection, name, live_version=None, log=None)
 
 
 def numbers_of(connection: sa.Connection, name: str) -> set[int]:
