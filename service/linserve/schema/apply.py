@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -49,14 +50,26 @@ class InputRows:
     reading: Reading | None = None
     gaps: Indices | None = None
     """Where the file had empty lines, which an answer in CSV repeats."""
+    logged: dict[str, list[Any]] | None = None
+    """None unless the rows are to be logged. Then, the cells to keep besides the features."""
+    has_made_ids: bool = False
+    """Whether they came with no ID column, and `ids` were made for the log."""
+    text_size: int = 0
+    """About how many bytes their texts take, where that has no small bound."""
 
     def piece(self, some: slice) -> "InputRows":
         """Some of the rows. Only the first piece has the counts of unusual cells."""
         ids = self.ids and (self.ids[0], self.ids[1][some])
-        if some.start:
-            return InputRows(features_of(self.features, some), {}, ids)
-        features = features_of(self.features, some)
-        return InputRows(features, self.blanks, ids, self.unseen, self.out_of_range)
+        piece = InputRows(features_of(self.features, some), {}, ids)
+        if not some.start:
+            piece.blanks, piece.unseen, piece.out_of_range = (
+                self.blanks,
+                self.unseen,
+                self.out_of_range,
+            )
+        piece.logged = self.logged and {name: own[some] for name, own in self.logged.items()}
+        piece.text_size = self.text_size * len(piece.features) // len(self.features)
+        return piece
 
 
 @dataclass(slots=True, kw_only=True)
@@ -68,6 +81,11 @@ class ScoringSet(InputRows):
     reading: Reading
     headers: dict[str, str]
     """The table's own for each feature column."""
+
+
+def size_of_cells(cells: Sequence[Any]) -> int:
+    """Roughly, in bytes. A vector's numbers count as characters do."""
+    return 50 * len(cells) + sum([len(cell) for cell in cells if type(cell) in (str, list)])
 
 
 def features_of(features: Features | Coded, some: slice) -> Features | Coded:
@@ -118,13 +136,24 @@ class SchemaReader:
         )
 
     def input_rows(
-        self, table: Table, decimal: DecimalMark | None = None, id_column: str | None = None
+        self,
+        table: Table,
+        decimal: DecimalMark | None = None,
+        id_column: str | None = None,
+        logged: Sequence[str] | None = None,
     ) -> ScoringSet:
-        """`scoring_set` with the rows' IDs, for an answer to echo."""
+        """`scoring_set` with the rows' IDs, and if they are to be `logged`, those other columns."""
         rows = self.scoring_set(table, decimal)
-        rows.ids = self.ids(self.name_columns(table), id_column)
+        table = self.name_columns(table)
+        rows.ids = self.ids(table, id_column)
         # Only with no ID to join on must an answer's lines stay level with those that were sent.
         rows.gaps = None if rows.ids else rows.gaps
+        if logged is not None:
+            of_text = [*rows.features.categories, *rows.features.texts]
+            found = match_headers(logged, table.columns.keys() - rows.headers.values())
+            rows.logged = {name: table.columns[own].listed() for name, own in found.items()}
+            cells = [*(own.levels for own in of_text), *rows.logged.values()]
+            rows.text_size = sum(map(size_of_cells, [*cells, rows.ids[1] if rows.ids else []]))
         return rows
 
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:

@@ -23,7 +23,7 @@ from linserve.readers.json_rows import check_json_size
 from linserve.readers.limits import MAX_CELL_LENGTH, MAX_COLUMNS, MAX_ROWS
 from linserve.readers.spelling import match_headers
 from linserve.readers.table import column_name
-from linserve.schema.apply import InputRows
+from linserve.schema.apply import InputRows, size_of_cells
 from linserve.schema.date_columns import iso_days
 from linserve.schema.layout import Layout
 from linserve.schema.na_values import na_numbers
@@ -38,6 +38,7 @@ from linserve_core.records import Floats
 _BYTES_FOR_BULK = 4_000
 _LARGEST_KEPT = 2**20
 _HEADERS_REMEMBERED = 16
+_LONGEST_ID = 100
 _NUMBER_TYPES = {float, int, NoneType}
 _LEVEL_TYPES = {str, int, bool, NoneType}
 
@@ -66,6 +67,8 @@ class _Plan:
     id: tuple[str, Picker] | None
     keys: Picker
     """Fails on a record that lacks any of the first one's keys."""
+    logged: dict[str, Any]
+    """The key or the index of each further column to log."""
 
 
 class PlainReader:
@@ -80,7 +83,10 @@ class PlainReader:
         )
         self._expected = Expectations(encoder)
         self._na_numbers = na_numbers(layout.reading.na_values)
-        self._indices = [category.indices for category in encoder.categories]
+        # Not the pooled levels, whose names a code would lose.
+        self._indices = [
+            {level: own.indices[level] for level in own.levels} for own in encoder.categories
+        ]
         # Whether a bare number beside percentages is plausible takes judgement.
         self._is_usable = all(column.unit != "%" for column in layout.columns)
         self._is_usable &= not encoder.vector_sizes
@@ -91,14 +97,16 @@ class PlainReader:
         self.is_matrix &= not match_headers([layout.id_column or ""], layout.features)
         self._plan = lru_cache(_HEADERS_REMEMBERED)(self._make_plan)
 
-    def read(self, body: bytes) -> InputRows | None:
-        """The rows of a JSON body, or None unless they are plain."""
+    def read(self, body: bytes, logged: tuple[str, ...] = ()) -> InputRows | None:
+        """The rows of a JSON body, with any `logged` columns, or None unless they are plain."""
         check_json_size(body)
         try:
             if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
                 return rows
             may_be_long = len(body) > MAX_CELL_LENGTH and body.count(b'"') > 2
-            return self._by_rows(orjson.loads(body), may_be_long) if self._is_usable else None
+            return (
+                self._by_rows(orjson.loads(body), may_be_long, logged) if self._is_usable else None
+            )
         except (ValueError, TypeError, LookupError):
             return None
 
@@ -122,17 +130,19 @@ class PlainReader:
             return None
         return self.from_matrix(numbers)
 
-    def _by_rows(self, document: Any, may_be_long: bool) -> InputRows | None:
+    def _by_rows(
+        self, document: Any, may_be_long: bool, logged: tuple[str, ...]
+    ) -> InputRows | None:
         rows = document["rows"]
         columns, shape = document.get("columns"), type(rows[0])
         if type(rows) is not list or len(document) != 1 + (columns is not None):
             return None
         if shape is dict and columns is None:
-            plan = self._plan(tuple(rows[0]), True)
+            plan = self._plan(tuple(rows[0]), True, logged)
         elif shape is list and columns is None:
-            plan = self._plan(None, False)
+            plan = self._plan(None, False, ())
         elif shape is list and type(columns) is list:
-            plan = self._plan(tuple(columns), False)
+            plan = self._plan(tuple(columns), False, logged)
         else:
             return None
         if plan is None or (may_be_long and _has_long_cell(rows)):
@@ -156,7 +166,12 @@ class PlainReader:
             coded.texts = list(zip(*map(plan.texts, rows), strict=True))
             if {type(text) for column in coded.texts for text in column} != {str}:
                 return None
-        return self._checked(coded, ids, blanks)
+        checked = self._checked(coded, ids, blanks)
+        if checked and (plan.logged or self._texts):
+            others = {name: [row[key] for row in rows] for name, key in plan.logged.items()}
+            checked.logged = others or None
+            checked.text_size = sum(map(size_of_cells, [*coded.texts, *others.values()]))
+        return checked
 
     def _levels(self, rows: list[Any], plan: _Plan, blanks: dict[str, int]) -> Any:
         """Raises KeyError for any level that is not spelt just as the model knows it."""
@@ -194,7 +209,9 @@ class PlainReader:
             return None
         return InputRows(coded, blanks, ids)
 
-    def _make_plan(self, headers: tuple[str, ...] | None, by_key: bool) -> _Plan | None:
+    def _make_plan(
+        self, headers: tuple[str, ...] | None, by_key: bool, logged: tuple[str, ...]
+    ) -> _Plan | None:
         headers = tuple(self._layout.features) if headers is None else headers
         if len(headers) > MAX_COLUMNS or not all(type(header) is str for header in headers):
             return None
@@ -219,6 +236,7 @@ class PlainReader:
             levels=picker([category.name for category in self._encoder.categories]),
             id=next(((name, picker([name])) for name in found.values()), None),
             keys=picker(names),
+            logged={name: where[own] for name, own in match_headers(logged, names).items()},
         )
 
 
@@ -234,6 +252,8 @@ def _as_days(cell: Any) -> float:
 
 
 def _as_id(cell: Any) -> Value:
-    if type(cell) is str or (type(cell) is int and abs(cell) < LARGEST_EXACT_INTEGER):
+    if type(cell) is str and len(cell) <= _LONGEST_ID:
+        return cell
+    if type(cell) is int and abs(cell) < LARGEST_EXACT_INTEGER:
         return cell
     raise TypeError
