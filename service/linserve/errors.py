@@ -25,6 +25,7 @@ _STATUSES = {
     "version_is_live": 409,
     "no_earlier_version": 409,
     "rollback_differs": 409,
+    "log_is_off": 409,
     "job_cancelled": 409,
     "source_changed": 409,
     "model_exists": 412,

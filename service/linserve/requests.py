@@ -4,11 +4,12 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import cache, partial
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import orjson
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from linserve.export_formats import EXPORT_FORMATS
 from linserve.readers.encodings import is_text_encoding
@@ -45,6 +46,7 @@ from linserve_core.records import OPTIONAL, Label, Record
 
 VersionNumber = Annotated[int, Field(ge=1, lt=2**31)]
 Cost = Annotated[float, Field(gt=0, le=MAX_WEIGHT)]
+Moment = Annotated[datetime, BeforeValidator(lambda given: _moment(given))]
 ColumnTypes = dict[str, Literal["number"] | Annotated[list[Label], Field(min_length=1)]]
 ReadTable = Callable[[ReadOptions, Expected], Table]
 Query = Sequence[tuple[str, str]]
@@ -55,6 +57,7 @@ _IN_PLACE_OF_ROWS = "source", "federated"
 
 # Of UTF-8 and UTF-16, which are then detected. That of UTF-32 starts alike.
 _BYTE_ORDER_MARK = re.compile(rb"\xef\xbb\xbf|\xfe\xff|\xff\xfe(?!\0\0)")
+_ZONE_AFTER_SPACE = re.compile(r"(:[\d.]+) ")
 _LIST_OF_NUMBERS = re.compile(r"\[[-+\d.eE,\s]*]")
 
 
@@ -189,12 +192,17 @@ class TransformOptions(ReadOptions, IdOption, VersionOption):
     """The options of projecting rows."""
 
 
-class ScoreOptions(TransformOptions, ThresholdOptions):
+class PredictOptions(TransformOptions, ThresholdOptions):
+    log: bool | None = None
+    """False keeps these rows out of the model's prediction log, as for a trial."""
+
+
+class ScoreOptions(PredictOptions):
     top: Annotated[int, Field(ge=1, le=MAX_CLASSES)] | None = None
     """Also give each row's likeliest classes, this many, with their probabilities."""
 
 
-class ExplainOptions(TransformOptions, ThresholdOptions):
+class ExplainOptions(PredictOptions):
     label: Label | None = Field(default=None, alias="class")
     """The class whose score is explained. Default: the positive one of two classes, or else each
     row's prediction."""
@@ -206,6 +214,42 @@ class DriftOptions(ReadOptions, WeightsOption, VersionOption):
 
 class MetricsOptions(ReadOptions, SegmentOption, WeightsOption, TargetOption, ThresholdOptions):
     """The options of measuring a version on labelled rows."""
+
+
+class LogOptions(Record):
+    days: Annotated[float, Field(gt=0, le=3_660)]
+    """How long each prediction is kept."""
+    columns: Annotated[list[str], Field(max_length=1_000)] | None = None
+    """Columns to keep too, if they are sent, besides those that the model's versions use."""
+
+
+class SpanOptions(Record):
+    since: Moment | None = None
+    """Only the predictions from this time on, such as `2027-01-31` or `2027-01-31T09:00Z`. With no
+    zone it is in UTC."""
+    until: Moment | None = None
+    """Only those before this time."""
+
+
+class LoggedRowsOptions(SpanOptions):
+    details: bool | None = None
+    """Also give each row's time, version, prediction and probabilities, which a training must not
+    learn from."""
+
+
+class PerformanceOptions(SpanOptions):
+    by: Literal["hour", "day", "week", "month"] = "week"
+    """The length of a period, in UTC. Weeks start on Monday."""
+    version: VersionNumber | None = None
+    """Score the logged rows again with this version, and compare it with what was served."""
+
+
+class OutcomeOptions(ReadOptions, TargetOption):
+    id_column: str | None = None
+    """The column that holds the predictions' IDs. Default: the model's ID column, or `id`."""
+    before: Moment | None = None
+    """When the outcomes came about, such as `2027-01-31`. Each joins its ID's latest prediction
+    before then. Default: now."""
 
 
 RowOptions = TypeVar("RowOptions", bound=ReadOptions)
@@ -341,6 +385,15 @@ def _query_value(name: str, texts: list[str], types: set[str]) -> Any:
     is_mapping = "object" in types and text.startswith("{")
     is_list = "array of number" in types and _LIST_OF_NUMBERS.fullmatch(text)
     return _from_json(name, text) if is_mapping or is_list else texts[0]
+
+
+def _moment(given: object) -> datetime:
+    """Pydantic would take 20270131 for Unix time. A + in a query string arrives as a space."""
+    try:
+        moment = datetime.fromisoformat(_ZONE_AFTER_SPACE.sub(r"\1+", str(given).strip()))
+    except ValueError:
+        raise ValueError("must be a time such as 2027-01-31 or 2027-01-31T09:00Z") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
 def _from_json(name: str, text: str) -> Any:

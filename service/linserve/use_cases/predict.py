@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from linserve.prediction_log.ids import mark_for_log
 from linserve.readers.formats import may_be_json
 from linserve.readers.limits import BYTES_PER_OBJECT, check_allowance
 from linserve.registry.store import Stored
@@ -29,7 +30,7 @@ from linserve_core.records import Floats, Indices
 
 Options = TypeVar("Options", bound=TransformOptions)
 
-_PLAIN_OPTIONS = {"version", "threshold", "top"}
+_PLAIN_OPTIONS = {"version", "threshold", "top", "log"}
 # In cells, since each is an object of the answer.
 _COST_OF_CONTRIBUTION = 8
 
@@ -63,15 +64,24 @@ def read_rows(stored: Stored, upload: Upload[Options]) -> tuple[Options, Scoring
     """The rows of a body in any format, and the options, to which a JSON body may add."""
     artifact = stored.artifact
     options, table = read_upload(upload, artifact.layout.expected)
-    return options, artifact.reader.input_rows(table, options.decimal, options.id_column)
+    is_logged = stored.log is not None and getattr(options, "log", False) is not False
+    logged = stored.other_logged_columns if is_logged else None
+    rows = artifact.reader.input_rows(table, options.decimal, options.id_column, logged)
+    if is_logged:
+        mark_for_log(rows, artifact.layout.id_column)
+    return options, rows
 
 
 def read_if_plain(stored: Stored, upload: Upload[ScoreOptions]) -> InputRows | None:
     """The rows as `read_rows` would read them, several times sooner; None unless they are plain."""
     has_plain_options = upload.options.model_fields_set <= _PLAIN_OPTIONS
-    if has_plain_options and may_be_json(upload.media_type, upload.filename):
+    if not (has_plain_options and may_be_json(upload.media_type, upload.filename)):
+        return None
+    if stored.log is None or upload.options.log is False:
         return stored.artifact.plain_reader.read(upload.body)
-    return None
+    if rows := stored.artifact.plain_reader.read(upload.body, stored.other_logged_columns):
+        mark_for_log(rows, stored.artifact.layout.id_column)
+    return rows
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ must hold for every prediction, such as being counted, is therefore written once
 import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -115,7 +114,7 @@ class Predictor:
         decide: Callable[[Floats], Indices] | None,
     ) -> Scores:
         n_rows, n_classes = len(rows.features), len(stored.artifact.model.classes)
-        pieces = in_pieces(n_rows, n_classes + rows.features.numbers.shape[1])
+        pieces = in_pieces(n_rows, (stored.artifact.bytes_per_row + rows.text_size // n_rows) // 8)
         kept, predicted = [], []
         for some in pieces:
             piece = rows.piece(some) if pieces[1:] else rows
@@ -158,7 +157,6 @@ def _admit(stored: Stored, rows: InputRows, threshold: float | None) -> Model:
 
 def _stacked(model: Model, requests: list[InputRows]) -> Coded:
     given = (rows.features for rows in requests)
-    parts = [part if isinstance(part, Coded) else model.encoder.coded(part) for part in given]
-    numbers = np.concatenate([part.numbers for part in parts])
-    texts = [list(chain(*own)) for own in zip(*(part.texts for part in parts), strict=True)]
-    return Coded(numbers, np.concatenate([part.levels for part in parts]), texts)
+    return Coded.joined(
+        [own if isinstance(own, Coded) else model.encoder.coded(own) for own in given]
+    )
