@@ -71,6 +71,9 @@ class ModelCalls:
     def promote(self, version):
         return self.client.put(f"/models/{self.name}/live", json={"version": version})
 
+    def log(self, days, **options):
+        return self.client.put(f"/models/{self.name}/log", json={"days": days} | options)
+
     def rollback(self):
         return self.client.post(f"/models/{self.name}/rollback")
 

@@ -20,6 +20,7 @@ from linserve.api import (
     file_routes,
     health_routes,
     job_routes,
+    log_routes,
     model_routes,
     release_routes,
     scoring_routes,
@@ -36,7 +37,9 @@ from linserve.api.v2 import routes as v2_routes
 from linserve.jobs.memory import Memory
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
+from linserve.monitoring.log_writer import LogWriter
 from linserve.monitoring.prometheus import Monitor
+from linserve.prediction_log.store import log_store
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
 from linserve.settings import Settings
@@ -62,6 +65,7 @@ def create_app(settings: Settings) -> FastAPI:
     catalog = Catalog(database, settings.cache_mb)
     trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
     trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
+    log_writer = LogWriter(log_store(settings), database, catalog, monitor.count_logged)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
     answerers = Pool(settings, settings.trainers, "linserve.federation.site")
     scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=200)
@@ -70,7 +74,10 @@ def create_app(settings: Settings) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         warming = asyncio.create_task(catalog.keep_warm())
         sweeping = asyncio.create_task(federation_routes.keep_swept(settings))
+        writing = asyncio.create_task(log_writer.keep_written())
         yield
+        await log_writer.close()
+        writing.cancel()
         warming.cancel()
         sweeping.cancel()
         await trainer.drain()
@@ -100,11 +107,12 @@ def create_app(settings: Settings) -> FastAPI:
         scorers,
         CapacityLimiter(2),
         monitor,
-        Predictor([monitor.count_rows]),
+        Predictor([monitor.count_rows, log_writer.observe]),
+        log_writer,
         Memory.of(settings.request_memory_mb),
     )
     # In the order in which the page's examples can be run.
-    routers = [training_routes, scoring_routes, file_routes, release_routes, v2_routes]
+    routers = [training_routes, scoring_routes, file_routes, release_routes, log_routes, v2_routes]
     for routes in [*routers, model_routes, job_routes, health_routes]:
         has_open_routes = routes in (v2_routes, health_routes)
         keyed = [] if has_open_routes else [Depends(KEY)]

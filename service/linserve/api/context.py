@@ -15,6 +15,7 @@ from linserve.jobs.memory import Memory
 from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.logs import note
+from linserve.monitoring.log_writer import LogWriter
 from linserve.monitoring.prometheus import Monitor
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
@@ -51,6 +52,7 @@ class Services:
     """For those of middling size. More of them would only take turns at the interpreter's lock."""
     monitor: Monitor
     predictor: Predictor
+    log_writer: LogWriter
     memory: Memory
 
 

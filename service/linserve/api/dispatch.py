@@ -85,6 +85,7 @@ class Dispatched(Response):
         async def observe(batch: Any) -> None:
             stored = next(own for own in self.arguments if isinstance(own, Stored))
             self._services.predictor.notify(stored, batch)
+            await self._services.log_writer.keep_up()
 
         async def start(media_type: str, headers: dict[str, str], logged: dict[str, Any]) -> None:
             note(**logged)

@@ -28,3 +28,5 @@ METRICS = {
         {"density": 0.3, "sugar": 0.1, "ripe": "no"},
     ]
 }
+LOG = {"days": 30}
+OUTCOMES = {"rows": [{"id": "melon-1", "ripe": "yes"}, {"id": "melon-2", "ripe": "no"}]}

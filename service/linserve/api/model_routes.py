@@ -56,8 +56,9 @@ async def delete_version(
 
 @router.delete("/models/{name}", summary="Delete a model", status_code=204)
 async def delete(name: Name, request: Request) -> Response:
-    """Deletes every version. If the name is trained again, its numbering carries on."""
+    """Deletes every version, and the log. If the name is trained again, its numbering goes on."""
     query_options(request, NoOptions)
     await services(request).database.write(store.delete_model, name)
     await outlast_leases()
+    await services(request).log_writer.tidy()
     return Response(status_code=204)

@@ -36,7 +36,12 @@ class ScoringAnswer(Record):
     version: int
     """The version that answered."""
     ids: list[Cell] | None = None
-    """The ID column's cells, as sent. Present only when the rows have that column."""
+    """The ID column's cells, as sent. While the model's log is on, a row without one gets a new ID.
+    Otherwise it is present only when the rows have that column."""
+    id_column: str | None = None
+    """Beside `ids`, the header of that column; null if the rows had none."""
+    gaps: list[int] | None = None
+    """For a file with empty rows and no ID column, where they stood among its rows, from 0."""
     warnings: list[Notice]
     """What was unusual about the rows, such as `unseen_category`."""
     input: Reading | None = None
@@ -161,6 +166,26 @@ class Jobs(Record):
 
     jobs: list[JobSummary]
     """Up to 100, those most recently active first."""
+
+
+class LogState(Record):
+    """A model's prediction log, which is on."""
+
+    model: str
+    """The model's name."""
+    days: float
+    """How long each prediction is kept."""
+    columns: list[str]
+    """The columns that are kept, where they are sent."""
+
+
+class LoggedRows(Record):
+    """The logged predictions, as a body to train on."""
+
+    columns: list[str]
+    """The ID, the inputs, any `details`, and last the target."""
+    rows: list[list[Cell | list[float]]]
+    """One for each prediction. The target is null until its outcome has been sent."""
 
 
 class Status(Record):

@@ -117,8 +117,11 @@ def _json(stored: Stored, rows: InputRows, pieces: list[slice], fields: dict[str
     body: dict[str, Any] = {"model": stored.identity.model, "version": stored.identity.version}
     if rows.ids:
         body["ids"] = listed(pieces, rows.ids[1].__getitem__)
+        body["id_column"] = None if rows.has_made_ids else rows.ids[0]
     body |= fields
     body["warnings"] = [notice.model_dump() for notice in rows.notices]
+    if rows.gaps is not None and len(rows.gaps):
+        body["gaps"] = rows.gaps
     if rows.reading and rows.reading.format != "json":
         body["input"] = rows.reading.model_dump()
     return Answer(json_content(body), headers=_read_as(rows))

@@ -27,6 +27,8 @@ class ScoreResponse(TypedDict):
     version: int
     warnings: list[Notice]
     ids: NotRequired[list[Any]]
+    id_column: NotRequired[str | None]
+    gaps: NotRequired[list[int]]
     input: NotRequired[Object]
 
 

@@ -78,6 +78,8 @@ class Monitor:
         self._blanks = counter("blank_values", "Blank cells scored.", "model", "column")
         self._unseen = counter("unseen_categories", "Levels new to the model.", "model", "column")
         self._far = counter("out_of_range", "Numbers far beyond those learnt.", "model", "column")
+        self._logged = counter("logged_rows", "Predictions written to the log.", "model")
+        self._dropped = counter("log_dropped_rows", "Predictions that it had to drop.", "model")
         self._latency = _Series(
             Histogram(
                 "linserve_request_duration_seconds",
@@ -108,6 +110,11 @@ class Monitor:
             ):
                 for column, count in counts.items() if counts else ():
                     series[name, column].inc(count)
+
+    def count_logged(self, name: str, is_kept: bool, n_rows: int) -> None:
+        # Both series start together, so that the first drop shows as an increase.
+        self._logged[name,].inc(n_rows * is_kept)
+        self._dropped[name,].inc(n_rows * (not is_kept))
 
     async def model_gauges(self) -> list[Metric]:
         """The live versions' figures, read at each scrape so that workers agree on them."""

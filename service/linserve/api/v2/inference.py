@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from linserve.api.answers import Answer, json_content, listed
 from linserve.api.v2 import schemas
 from linserve.api.v2.tensors import JSON_LENGTH, Output, label_datatype, read_request
-from linserve.readers.cells import Cells, NumberCells, cells_from_values
+from linserve.prediction_log.ids import mark_for_log
+from linserve.readers.cells import Cells, NumberCells, cells_from_values, value_text
 from linserve.readers.limits import check_shape
 from linserve.readers.spelling import header_key
 from linserve.readers.table import Reading, numbered_table
-from linserve.registry.artifact import Artifact
 from linserve.registry.store import Stored
 from linserve.requests import ScoreOptions
 from linserve.schema.apply import InputRows
@@ -30,7 +30,7 @@ from linserve_core.records import Label
 # Each with its content type.
 Outputs = list[tuple[schemas.WantedOutput, str | None]]
 
-_BOTH = [schemas.WantedOutput(name="predict"), schemas.WantedOutput(name="predict_proba")]
+_ALL = [schemas.WantedOutput(name=name) for name in ("predict", "predict_proba", "ids")]
 # The clients write whatever is in a BYTES tensor as text, even a blank.
 _BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 # Triton's other extensions. To pass them over would give something other than what was asked for.
@@ -42,9 +42,12 @@ def decode(
 ) -> tuple[InputRows, float | None, Callable[[Scores], Answer]]:
     """A request's rows and threshold, and what writes their scores as it asks."""
     asked, arrays = read_request(body, json_length)
-    encode = partial(respond, stored, asked, read_outputs(asked))
+    encode = partial(respond, stored, asked, read_outputs(asked, stored))
     threshold = read_threshold(asked)
-    return read_rows(stored.artifact, asked, arrays), threshold, encode
+    rows = read_rows(stored, asked, arrays)
+    if stored.log:
+        mark_for_log(rows, stored.artifact.layout.id_column)
+    return rows, threshold, encode
 
 
 def infer(predictor: Predictor, stored: Stored, body: bytes, json_length: str | None) -> Answer:
@@ -60,7 +63,7 @@ def read_threshold(request: schemas.InferenceRequest) -> float | None:
     return parse_options(ScoreOptions, {"threshold": given}, strict=True).threshold
 
 
-def read_outputs(request: schemas.InferenceRequest) -> Outputs:
+def read_outputs(request: schemas.InferenceRequest, stored: Stored) -> Outputs:
     """Which outputs to give, and as which content type.
 
     Settled before the rows are scored, so that no observer sees a request that is then refused.
@@ -69,8 +72,10 @@ def read_outputs(request: schemas.InferenceRequest) -> Outputs:
     for output in outputs:
         for name in filter(output.parameter, _NOT_SUPPORTED):
             refuse_option(f"The parameter `{name}` is not supported.")
+        if output.name == "ids" and not stored.log:
+            refuse_option("The output `ids` is given only while the model's log is on.")
     # Most of MLServer's codecs can decode only one output, and its own server gives the first.
-    outputs = outputs or (_BOTH[:1] if default else _BOTH)
+    outputs = outputs or _ALL[: 1 if default else 3 if stored.log else 2]
     # A frame must have outputs of one length. A lone one stays a tensor, which NumpyCodec reads.
     if default == "pd" and len(outputs) < 2:
         default = "np"
@@ -78,9 +83,10 @@ def read_outputs(request: schemas.InferenceRequest) -> Outputs:
 
 
 def read_rows(
-    artifact: Artifact, request: schemas.InferenceRequest, arrays: list[NDArray[Any]]
+    stored: Stored, request: schemas.InferenceRequest, arrays: list[NDArray[Any]]
 ) -> InputRows:
     """The rows in one [N, D] tensor, or in a tensor for each column."""
+    artifact = stored.artifact
     features = artifact.layout.features
     sizes = {header_key(name): size for name, size in artifact.model.encoder.vector_sizes.items()}
     names = [tensor.name for tensor in request.inputs]
@@ -101,7 +107,7 @@ def read_rows(
             (name, _column(tensor, array, is_vector=header_key(name) in sizes))
             for name, tensor, array in zip(names, request.inputs, arrays, strict=True)
         ]
-        return _from_columns(artifact, columns, len(arrays[0]))
+        return _from_columns(stored, columns, len(arrays[0]))
 
     (matrix,) = arrays
     if matrix.ndim == 1:
@@ -112,7 +118,7 @@ def read_rows(
         if plain:
             return plain
     names = artifact.reader.names_of_bare(matrix.shape[1])
-    return _from_columns(artifact, list(zip(names, matrix.T, strict=True)), len(matrix))
+    return _from_columns(stored, list(zip(names, matrix.T, strict=True)), len(matrix))
 
 
 def respond(
@@ -175,7 +181,8 @@ def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
         outputs=[
             schemas.TensorMetadata(name="predict", datatype=label_datatype(classes), shape=[-1, 1]),
             schemas.TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]),
-        ],
+            schemas.TensorMetadata(name="ids", datatype="BYTES", shape=[-1, 1]),
+        ][: 3 if stored.log else 2],
     )
 
 
@@ -203,7 +210,17 @@ def _probabilities(scores: Scores, classes: Sequence[Label], content_type: str |
     )
 
 
-_ENCODERS = {"predict": _labels, "predict_proba": _probabilities}
+def _ids(scores: Scores, classes: Sequence[Label], content_type: str | None) -> Output:
+    assert scores.rows.ids
+    ids = scores.rows.ids[1]
+    return Output(
+        lambda some: np.array(list(map(value_text, ids[some])), dtype=object),
+        "BYTES",
+        {"content_type": "str"},
+    )
+
+
+_ENCODERS = {"predict": _labels, "predict_proba": _probabilities, "ids": _ids}
 
 
 def _json(value: object) -> str:
@@ -219,12 +236,15 @@ def _column(tensor: schemas.Tensor, array: NDArray[Any], *, is_vector: bool) -> 
 
 
 def _from_columns(
-    artifact: Artifact, columns: list[tuple[str, NDArray[Any]]], n_rows: int
+    stored: Stored, columns: list[tuple[str, NDArray[Any]]], n_rows: int
 ) -> InputRows:
+    artifact = stored.artifact
     levels = {header_key(c.name): c.indices for c in artifact.model.encoder.categories}
     cells = [_cells(column, levels.get(header_key(name))) for name, column in columns]
     table = numbered_table([name for name, _ in columns], cells, n_rows, Reading(format="json"))
-    return artifact.reader.input_rows(table)
+    return artifact.reader.input_rows(
+        table, logged=stored.other_logged_columns if stored.log else None
+    )
 
 
 def _cells(column: NDArray[Any], levels: Collection[str] | None) -> Cells:

@@ -56,7 +56,7 @@ class Tensor(_Sent):
 class WantedOutput(_Sent):
     """An output to give."""
 
-    name: Literal["predict", "predict_proba"]
+    name: Literal["predict", "predict_proba", "ids"]
     """Which."""
 
     @property
@@ -71,8 +71,9 @@ class InferenceRequest(_Sent):
     """Echoed in the answer."""
     inputs: Annotated[list[Tensor], Field(min_length=1)]
     """One [N, D] tensor in the order of the feature columns, or one tensor for each column."""
-    outputs: Annotated[list[WantedOutput], Field(max_length=2)] | None = None
-    """Default: both, or `predict` alone if `parameters` has a `content_type`."""
+    outputs: Annotated[list[WantedOutput], Field(max_length=3)] | None = None
+    """Default: all, or `predict` alone if `parameters` has a `content_type`. There are `ids` only
+    while the model's log is on."""
 
     @property
     def content_type(self) -> str | None:
@@ -116,7 +117,7 @@ class ModelMetadata(Record):
     inputs: list[TensorMetadata]
     """One for each feature column; or for a model of unnamed numbers, one for them all."""
     outputs: list[TensorMetadata]
-    """`predict` and `predict_proba`."""
+    """`predict` and `predict_proba`, and while the model's log is on, `ids`."""
 
 
 class ServerMetadata(Record):
