@@ -39,6 +39,7 @@ from linserve.jobs.pool import Pool
 from linserve.jobs.trainer import Trainer
 from linserve.monitoring.log_writer import LogWriter
 from linserve.monitoring.prometheus import Monitor
+from linserve.monitoring.served_gauges import ServedGauges
 from linserve.prediction_log.store import log_store
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
@@ -64,7 +65,8 @@ def create_app(settings: Settings) -> FastAPI:
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
     trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
-    trainer, monitor = Trainer(database, catalog, trainers), Monitor(catalog)
+    trainer = Trainer(database, catalog, trainers)
+    monitor = Monitor(catalog, ServedGauges(log_store(settings), catalog))
     log_writer = LogWriter(log_store(settings), database, catalog, monitor.count_logged)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
     answerers = Pool(settings, settings.trainers, "linserve.federation.site")

@@ -33,7 +33,7 @@ async def ready(request: Request) -> Status:
     dependencies=[Depends(KEY)],
 )
 async def prometheus(request: Request) -> Response:
-    """This server's traffic, and each live model's F1, AUC and confusion counts."""
+    """This server's traffic, and each live model's figures: from training, and from its log."""
     monitor = services(request).monitor
     text = await asyncio.to_thread(monitor.exposition, await monitor.model_gauges())
     return Response(text, media_type=CONTENT_TYPE_PLAIN_0_0_4)

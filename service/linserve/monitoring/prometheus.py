@@ -18,6 +18,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 
+from linserve.monitoring.served_gauges import Samples, ServedGauges
 from linserve.registry.catalog import Catalog
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
@@ -32,15 +33,23 @@ _MOST_CLASSES = 20
 _LONGEST_LABEL = 100
 _METHODS = {"GET", "HEAD", "POST", "PUT", "DELETE", "OPTIONS", "PATCH"}
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300)
-_GAUGES = [
-    ("version", "number", ["model"]),
-    ("f1", "F1", ["model"]),
-    ("auc", "AUC", ["model"]),
-    ("confusion", "confusion matrix, as measured at training", ["model", "actual", "predicted"]),
-]
-
-# A model's values, by the gauge's name and then its labels.
-_Samples = dict[tuple[str, ...], float]
+_OF_LATEST = "of the latest logged predictions that have an outcome"
+# Each with its meaning, and its labels besides the model.
+_GAUGES: dict[str, tuple[str, ...]] = {
+    "model_version": ("The live version's number.",),
+    "model_f1": ("The live version's F1, as measured at training.",),
+    "model_auc": ("The live version's AUC, as measured at training.",),
+    "model_confusion": ("Its confusion matrix, as measured at training.", "actual", "predicted"),
+    "served_outcomes": (f"The number {_OF_LATEST}.",),
+    "served_auc": (f"The AUC {_OF_LATEST}.",),
+    "served_f1": (f"The F1 {_OF_LATEST}.",),
+    "served_accuracy": (f"The accuracy {_OF_LATEST}.",),
+    "served_log_loss": (f"The log loss {_OF_LATEST}.",),
+    "served_calibration_error": (f"The expected calibration error {_OF_LATEST}.",),
+    "drift_rows": ("How many of the latest logged rows the drift is measured on.",),
+    "score_drift": ("The population stability index of their scores.",),
+    "column_drift": ("The population stability index of a column of theirs.", "column"),
+}
 
 
 class _Series:
@@ -63,11 +72,11 @@ class _Series:
 class Monitor:
     """This process's counters, and the text that a scrape gets."""
 
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, served: ServedGauges) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
-        self._catalog = catalog
+        self._catalog, self._served = catalog, served
         self._registry = CollectorRegistry()
-        self._samples: dict[Identity, _Samples] = {}
+        self._samples: dict[Identity, Samples] = {}
 
         def counter(name: str, meaning: str, *labels: str) -> _Series:
             return _Series(Counter(f"linserve_{name}", meaning, labels, registry=self._registry))
@@ -127,7 +136,7 @@ class Monitor:
                 )
         self._samples = current
         up = GaugeMetricFamily("linserve_database_up", "1 if the database answers.", is_up)
-        return [up, *_families(current.values())]
+        return [up, *_families([*current.values(), *await self._served.samples()])]
 
     def exposition(self, gauges: list[Metric]) -> bytes:
         """The gauges, and every worker's counters added up, in Prometheus's text format."""
@@ -142,22 +151,24 @@ def _class_label(classes: list[Label], index: int) -> str:
     return label_text(classes[index])[:_LONGEST_LABEL] if index < _MOST_CLASSES else _OTHER
 
 
-def _samples(stored: Stored) -> _Samples:
+def _samples(stored: Stored) -> Samples:
     metrics, name = stored.artifact.metrics, stored.identity.model
     figures = {"version": stored.identity.version, "f1": metrics.f1, "auc": metrics.auc}
-    samples: _Samples = {(gauge, name): own for gauge, own in figures.items() if own is not None}
+    samples: Samples = {
+        (f"model_{gauge}", name): own for gauge, own in figures.items() if own is not None
+    }
     labels = [_class_label(metrics.classes, index) for index in range(len(metrics.classes))]
     for actual, row in zip(labels, metrics.confusion_matrix, strict=True):
         for predicted, count in zip(labels, row, strict=True):
-            cell = "confusion", name, actual, predicted
+            cell = "model_confusion", name, actual, predicted
             samples[cell] = samples.get(cell, 0) + count
     return samples
 
 
-def _families(models: Iterable[_Samples]) -> Iterable[Metric]:
+def _families(models: Iterable[Samples]) -> Iterable[Metric]:
     gauges = {
-        name: GaugeMetricFamily(f"linserve_model_{name}", f"The live version's {what}.", labels=by)
-        for name, what, by in _GAUGES
+        name: GaugeMetricFamily(f"linserve_{name}", meaning, labels=["model", *by])
+        for name, (meaning, *by) in _GAUGES.items()
     }
     for samples in models:
         for (name, *labels), value in samples.items():
