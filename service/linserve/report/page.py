@@ -8,6 +8,7 @@ from typing import Any
 import jinja2
 
 from linserve.registry.store import Stored
+from linserve.registry.trained import Server
 from linserve.report import thresholds, wording
 from linserve.report.curves import largest_classes, loss_chart, metric_charts
 from linserve.report.drawing import COLOURS
@@ -15,6 +16,7 @@ from linserve.report.effects import effect_chart
 from linserve.report.odds_ratios import odds_ratio, steps_of
 from linserve.report.planes import plane_charts
 from linserve.report.shapes import shape_charts
+from linserve.report.traffic import traffic
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
 from linserve.schema.date_columns import iso_text
@@ -24,6 +26,7 @@ from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.analysis.points import Points
 from linserve_core.data.labels import label_text
 from linserve_core.defaults import refuse_many_classes
+from linserve_core.errors import LinserveError
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Label
 
@@ -61,13 +64,16 @@ class _OfClass:
     """The intercept first."""
 
 
-def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> str:
+def render(request: tuple[Stored, bytes | None, ReportOptions], server: Server) -> str:
     stored, stored_points, options = request
     artifact, version = stored.artifact, describe(stored)
     model, metrics = artifact.model, artifact.metrics
     points = None
     with suppress(ValueError):  # Damaged points cost one plot, not the report.
         points = Points.model_validate_json(stored_points or "")
+    served = None
+    with suppress(LinserveError):  # The log is off, or away.
+        served = traffic(server.settings(), stored)
     coloured = largest_classes(metrics, len(COLOURS))
     by_class = _coefficients(version, model.encoder)
     largest = [
@@ -80,6 +86,7 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> st
     return _TEMPLATES.get_template("page.html").render(
         version=version,
         metrics=metrics,
+        traffic=served,
         kind=_KINDS[version.kind],
         verdict=verdict(version),
         in_matrix=largest_classes(metrics, _CLASSES_IN_MATRIX),

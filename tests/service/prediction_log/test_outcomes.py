@@ -2,15 +2,19 @@
 
 import csv
 import io
+import re
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics as oracle
 
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.datasets import B, mixed_rows
 from tests.files import as_csv
+from tests.servers import wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -194,3 +198,32 @@ def test_bad_calls_are_refused_with_their_cause(model):
     problem(model.post("outcomes", "customer_id,y\nC1,maybe"), 422, "unknown_label")
     empty = ok(model.get("performance"))
     assert (empty["n_predictions"], empty["metrics"], empty["periods"]) == (0, None, [])
+
+
+def test_prometheus_and_the_report_show_what_was_served(logged):
+    moved = [row | {"age": row["age"] + 25} for row in TRAFFIC]
+    logged.score({"rows": moved})
+    ok(logged.post("outcomes", outcomes(moved)))
+    found, gauges = ok(logged.get("performance")), wait_until(lambda: scraped(logged))
+    assert (gauges["served_auc",], gauges["served_outcomes",]) == (found["metrics"]["auc"], 300)
+    assert gauges["column_drift", "age"] == found["drift"]["columns"][0]["psi"] > 0.25
+    assert (gauges["logged_rows_total",], gauges["log_dropped_rows_total",]) == (300, 0)
+    section = logged.get("report").text.partition("On live traffic")[2].partition("<h2>")[0]
+    assert f"{found['metrics']['auc']:.3f}" in section
+    assert "age" in section
+
+    rules = (Path(__file__).parents[3] / "deploy/alerts.yml").read_text()
+    text = logged.client.get("/metrics").text
+    assert [own for own in re.findall(r"linserve_\w+", rules) if f"\n{own}" not in text] == []
+
+
+def scraped(model):
+    """Its samples, once they are of its outcomes."""
+    families = text_string_to_metric_families(model.client.get("/metrics").text)
+    samples = {
+        (own.name.removeprefix("linserve_"), *own.labels.values()): own.value
+        for family in families
+        for own in family.samples
+        if own.labels.pop("model", None) == model.name
+    }
+    return ("served_auc",) in samples and samples
