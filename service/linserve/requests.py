@@ -103,7 +103,10 @@ class ImportOptions(Record):
 
 
 class PreviewOptions(ReadOptions):
-    """The options of listing a table's columns."""
+    target: str | None = None
+    """The column that will hold the labels, if it is known. It can sway the others' types."""
+    flexible: bool | None = None
+    """Whether to type the columns for a flexible fit, which learns dates and text."""
 
 
 class PromoteOptions(Record):
