@@ -8,6 +8,7 @@ from linserve.registry.entries import Identity, Promotion
 from linserve.registry.store import Stored
 from linserve.schema.date_columns import iso_text
 from linserve.schema.layout import Column, ColumnType, Layout
+from linserve.use_cases.like import choices
 from linserve_core.analysis.coefficients import Coefficient, Directions, coefficients, directions
 from linserve_core.analysis.findings import ColumnTest, Importance
 from linserve_core.errors import Notice
@@ -63,6 +64,8 @@ class Version(Identity):
     """How the training rows were read."""
     options: dict[str, Any]
     """The options that applied, defaults included."""
+    choices: dict[str, Any]
+    """Those of them that `like` would carry over: the ones that are not defaults."""
     columns: list[Column]
     """Every column but the target. Bare lists hold those that aren't `ignored`, in this order."""
     inputs: list[Input]
@@ -101,6 +104,7 @@ def describe(stored: Stored) -> Version:
         id_column=layout.id_column,
         input=layout.reading,
         options=artifact.options,
+        choices=choices(artifact),
         columns=layout.columns,
         inputs=_inputs(model.encoder, layout),
         coefficients=coefficients(model, layout.features),

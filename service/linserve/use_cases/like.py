@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pydantic import ValidationError
+
 from linserve.readers.spelling import header_key
 from linserve.registry.artifact import Artifact, load_artifact
 from linserve.registry.trained import Server
@@ -25,7 +27,7 @@ def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherite
         return given, Inherited()
     number, earlier = _opened(None if given.like == "live" else given.like, server)
     stated = {name: getattr(given, name) for name in given.model_fields_set}
-    classes, chosen = earlier.model.classes, _chosen(earlier)
+    classes, chosen = earlier.model.classes, choices(earlier)
     options = stated | _merged_lists(chosen, stated) | {"like": number}
     for name, value in chosen.items():
         # An option is dropped if it can't go with those given, as `l2` can't with LDA.
@@ -67,12 +69,12 @@ def _opened(number: int | None, server: Server) -> tuple[int, Artifact]:
 def _resolved(options: dict[str, Any], classes: list[Label]) -> TrainOptions | None:
     try:
         return resolve_evaluation(resolve_fit(TrainOptions.model_validate(options), classes))
-    except LinserveError:
+    except (LinserveError, ValidationError):
         return None
 
 
-def _chosen(earlier: Artifact) -> dict[str, Any]:
-    """Its options without the defaults, which may be others for the new rows and options."""
+def choices(earlier: Artifact) -> dict[str, Any]:
+    """A version's options without the defaults, which may be others for new rows and options."""
     chosen = {name: value for name, value in earlier.options.items() if name not in OF_ONE_REQUEST}
     resolved = _resolved(chosen, earlier.model.classes)
     for name in reversed(list(chosen)):
