@@ -1,4 +1,4 @@
-"""A version to look at or to take away: its report, its effects and its exports."""
+"""A version to look at or to take away: its report, effects, thresholds and exports."""
 
 import asyncio
 from importlib.util import find_spec
@@ -16,6 +16,7 @@ from linserve.registry import store
 from linserve.registry.store import Stored
 from linserve.requests import ExportOptions, ReportOptions, VersionOption
 from linserve.use_cases.effects import Effects, effects
+from linserve.use_cases.thresholds import Thresholds, thresholds
 from linserve_core.options import refuse_option
 
 _FILES = {own.media_type: {"schema": FILE} for own in EXPORT_FORMATS.values()}
@@ -52,6 +53,19 @@ async def show_effects(name: Name, request: Request) -> Response:
         name, query_options(request, VersionOption).version
     )
     return await asyncio.to_thread(lambda: json_response(effects(stored)))
+
+
+@router.get(
+    "/models/{name}/thresholds",
+    summary="Price a version's thresholds",
+    response_model=Thresholds,
+    openapi_extra=query_of(ReportOptions),
+)
+async def price_thresholds(name: Name, request: Request) -> Response:
+    """With two classes, the misses and false alarms at several thresholds, and the cheapest."""
+    options = query_options(request, ReportOptions)
+    stored = await services(request).catalog.get(name, options.version)
+    return await asyncio.to_thread(lambda: json_response(thresholds(stored, options)))
 
 
 @router.get(

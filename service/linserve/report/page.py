@@ -22,6 +22,7 @@ from linserve.requests import ReportOptions
 from linserve.schema.date_columns import iso_text
 from linserve.use_cases.describe import Version, describe
 from linserve.use_cases.effects import effects
+from linserve.use_cases.thresholds import Pricing
 from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.analysis.points import Points
 from linserve_core.data.labels import label_text
@@ -126,22 +127,12 @@ def _coefficients(version: Version, encoder: Encoder) -> list[_OfClass]:
 
 def _costs(stored: Stored, options: ReportOptions) -> dict[str, Any]:
     artifact = stored.artifact
-    counts, own = artifact.threshold_counts, artifact.model.threshold
     given = options.model_dump(include={"cost_fp", "cost_fn"}, exclude_none=True)
-    if given and own is None:
+    if given and artifact.model.threshold is None:
         refuse_many_classes(min(given), len(artifact.model.classes))
-    if counts is None or own is None:
-        return {"costs": None}
-    rule = artifact.options.get("threshold")
-    stated = (rule if isinstance(rule, dict) else {}) | given
-    costs = thresholds.Costs(stated.get("cost_fp", 1), stated.get("cost_fn", 1))
-    tally = counts.tally
-    cheapest = thresholds.cheapest_threshold(tally, own, costs)
+    pricing = Pricing.of(artifact, options)
     return {
-        "costs": costs,
-        "is_tuned": isinstance(rule, str | dict),
-        "are_costs_stated": "cost_fp" in stated or "cost_fn" in stated,
-        "cheapest": cheapest,
-        "cuts": thresholds.cuts(tally, own, cheapest, costs),
-        "cost_chart": thresholds.cost_chart(tally, own, cheapest, costs),
+        "pricing": pricing,
+        "is_tuned": isinstance(artifact.options.get("threshold"), str | dict),
+        "cost_chart": pricing and thresholds.cost_chart(pricing),
     }
