@@ -4,14 +4,16 @@ import math
 import re
 import unicodedata
 from itertools import accumulate
+from typing import Any
 
-import orjson
 from markupsafe import Markup, escape
 
 from linserve_core.data.labels import label_text
 from linserve_core.records import Interval, Label
 
 UNDEFINED = "–"
+
+_OF_THRESHOLD = {"cost_fp", "cost_fn", "min_precision", "min_recall"}
 
 
 def figure(value: float | None) -> str:
@@ -48,10 +50,15 @@ def with_code(sentence: str) -> Markup:
     return Markup(re.sub(r"`(\w+)`", r"<code>\1</code>", str(escape(sentence))))
 
 
-def setting(value: object) -> str:
-    return (
-        label_text(value) if isinstance(value, str | int | float) else orjson.dumps(value).decode()
-    )
+def setting(value: Any) -> str:
+    """An option's value. The keys of a threshold's rule are names from the API, and so are code."""
+    if isinstance(value, list):
+        return Markup("({})").format(Markup(", ").join(map(setting, value)))
+    if isinstance(value, dict):
+        part = Markup("<code>{}</code> {}" if value.keys() <= _OF_THRESHOLD else "{}: {}")
+        parts = (part.format(key, setting(own)) for key, own in value.items())
+        return Markup("({})").format(Markup(", ").join(parts))
+    return label_text(value)
 
 
 def named(label: Label) -> str:

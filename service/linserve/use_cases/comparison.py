@@ -104,7 +104,7 @@ def verdict(
     for other_criterion, name in CRITERION_NAMES.items():
         gaps = (other.difference_from_best[other_criterion] for other in tied + close)
         if any(gap and gap.is_clear for gap in gaps):
-            sentences += [f"They do differ in {name}: see `rank_by` '{other_criterion}'."]
+            sentences += [f"They do differ in {name}."]
             break
     else:
         if tied and not (close or tests):
@@ -114,7 +114,7 @@ def verdict(
     if not any(c.intervals.auc and c.intervals.auc[0] > 0.5 for c in candidates):
         sentences += ["None is clearly better than chance."]
     if any(notice.code == "leakage" for notice in common + best.warnings):
-        sentences += ["A column may give the label away: see `leakage` in the warnings."]
+        sentences += ["A column may give the label away: see the warnings."]
     if best.evaluated_on == "training":
         sentences += ["These are the training rows, which favour a model that memorises them."]
     return " ".join(sentences)
