@@ -67,6 +67,7 @@ class Client:
         rows: Rows | None = None,
         *,
         progress: Progress | None = None,
+        exist_ok: bool = True,
         **options: Any,
     ) -> responses.Version:
         """Trains a new version, making the model if it is new, and waits for it.
@@ -75,6 +76,7 @@ class Client:
             name: The model's name.
             rows: The labelled rows. None with the option `source` or `federated`.
             progress: Called with the share that is done.
+            exist_ok: False refuses a name that is taken, so that no live version is replaced.
             **options: `target` names the column of labels, or `labels` gives one for each row.
                 Others include `kind`, `l2`, `ignore`, `folds` and `promote`.
 
@@ -82,7 +84,8 @@ class Client:
             The version, with its metrics and warnings. One that looks broken is held back: its
             `live` is false, and the logger "linserve" gives the reason.
         """
-        return self._make_version(name, "train", rows, options, progress)
+        headers = {} if exist_ok else {"If-None-Match": "*"}
+        return self._make_version(name, "train", rows, options, progress, headers)
 
     def update(
         self, name: str, rows: Rows, *, progress: Progress | None = None, **options: Any
@@ -108,6 +111,15 @@ class Client:
         if isinstance(export, Mapping):
             export = json.dumps(export).encode()
         return self._make_version(name, "import", export, options, None)
+
+    def preview(self, rows: Rows, **options: Any) -> responses.Preview:
+        """Tells how training would read a table, and what it would take each column for.
+
+        Args:
+            rows: The table.
+            **options: Such as `target`, `flexible` and `sheet`.
+        """
+        return self._post("/preview", rows, options)
 
     def compare(self, rows: Rows, **options: Any) -> responses.Comparison:
         """Cross-validates several kinds or option sets on the same folds. Nothing is stored.
@@ -150,6 +162,10 @@ class Client:
         The parameters are those of `predict`. The file's bytes are in the result's `content`.
         """
         return self._score(name, "predict_proba", rows, options, CsvScores)
+
+    def explain_csv(self, name: str, rows: Rows, **options: Any) -> CsvScores:
+        """Gives what `explain` does as CSV, with a column for each contribution."""
+        return self._score(name, "explain", rows, options, CsvScores)
 
     @overload
     def metrics(self, name: str, rows: None = None, **options: Any) -> responses.VersionMetrics: ...
@@ -204,14 +220,34 @@ class Client:
         """Gives a `version`'s curves and pairs as points to plot, and a text's strongest words."""
         return self._get(model_path(name, "effects"), version=version)
 
+    def thresholds(self, name: str, **options: Any) -> responses.Thresholds:
+        """Prices a two-class version's thresholds, and names the cheapest.
+
+        Args:
+            name: The model's name.
+            **options: `cost_fp` and `cost_fn`, the prices of a false alarm and a miss; `version`.
+        """
+        return self._get(model_path(name, "thresholds"), **options)
+
     def promote(self, name: str, version: int) -> responses.Version:
         """Makes this `version` of the model `name` live, and returns it."""
         path = model_path(name, "live")
         return self._connection.send_for_json("PUT", path, json={"version": version})
 
-    def rollback(self, name: str) -> responses.Version:
-        """Makes the version of the model `name` that was live before live again, and returns it."""
-        return self._connection.send_for_json("POST", model_path(name, "rollback"))
+    def rollback(self, name: str, version: int | None = None) -> responses.Version:
+        """Makes the version that was live before live again, and returns it.
+
+        Args:
+            name: The model's name.
+            version: The one that is meant, as `history` names it. The call is then safe to repeat,
+                and is refused if it would lead to another.
+        """
+        body = None if version is None else {"version": version}
+        return self._connection.send_for_json("POST", model_path(name, "rollback"), json=body)
+
+    def history(self, name: str) -> responses.History:
+        """Lists what went live for the model `name`, and names the `previous` version."""
+        return self._get(model_path(name, "history"))
 
     def delete(self, name: str) -> None:
         """Deletes the model `name`, with every version."""
@@ -254,11 +290,19 @@ class Client:
             return self._connection.send_for_json("POST", path, **request)
 
     def _make_version(
-        self, name: str, action: str, rows: Any, options: dict[str, Any], progress: Progress | None
+        self,
+        name: str,
+        action: str,
+        rows: Any,
+        options: dict[str, Any],
+        progress: Progress | None,
+        headers: Mapping[str, str] | None = None,
     ) -> responses.Version:
         path = model_path(name, action)
         with _opened(rows) as opened:
-            version = self._connection.run_job(path, progress, **request_arguments(opened, options))
+            request = request_arguments(opened, options)
+            request["headers"] = {**request.get("headers", {}), **(headers or {})}
+            version = self._connection.run_job(path, progress, **request)
         if (promotion := version["promotion"]) and not promotion["promoted"]:
             number, reason = version["version"], promotion["reason"]
             _LOG.warning("Version %d of %r is stored, but not live. %s", number, name, reason)

@@ -36,8 +36,22 @@ class Connection:
         self._http.close()
 
     def send(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """A busy server has done nothing with the request, so it is sent again when that says."""
+        deadline = time.monotonic() + _SECONDS_TO_RETRY
+        while (response := self._send_once(method, path, **request)).status_code == 429:
+            seconds = response.headers.get("Retry-After", "")
+            if not seconds.isdecimal() or time.monotonic() + int(seconds) > deadline:
+                break
+            time.sleep(max(int(seconds), _LONGEST_PAUSE))
+        if response.is_success:
+            return response
+        if response.headers.get("content-type") == "application/problem+json":
+            raise _server_error(parse_json(response))
+        raise _not_linserve(response)
+
+    def _send_once(self, method: str, path: str, **request: Any) -> httpx.Response:
         try:
-            response = self._http.request(method, path, **request)
+            return self._http.request(method, path, **request)
         except (httpx.ConnectError, httpx.ConnectTimeout) as error:
             raise Unreachable(
                 f"No server answers at {self._shown_url} ({error}). Start one with "
@@ -45,11 +59,6 @@ class Connection:
             ) from error
         except httpx.RequestError as error:
             raise Unreachable(f"The call to {self._shown_url} broke off: {error!r}.") from error
-        if response.is_success:
-            return response
-        if response.headers.get("content-type") == "application/problem+json":
-            raise _server_error(parse_json(response))
-        raise _not_linserve(response)
 
     def send_for_json(self, method: str, path: str, **request: Any) -> Any:
         return parse_json(self.send(method, path, **request))

@@ -106,7 +106,10 @@ class Entry(Identity, total=False):
     n_rows: int
     classes: list[Label]
     parent: int | None
+    target: str | None
     metrics: Headline
+    intervals: dict[str, list[float] | None]
+    promotion: Object | None
     error: str
 
 
@@ -123,6 +126,7 @@ class Version(Identity):
     id_column: str | None
     input: Object
     options: Object
+    choices: Object
     columns: list[Object]
     inputs: list[Object]
     coefficients: list[Object]
@@ -176,3 +180,25 @@ class Effects(TypedDict):
     model: str
     version: int
     effects: list[Object]
+
+
+class History(TypedDict):
+    history: list[Object]
+    previous: int | None
+
+
+class Preview(TypedDict):
+    n_rows: int
+    columns: list[Object]
+    input: Object
+    sheets: list[str] | None
+    warnings: list[Notice]
+
+
+class Thresholds(TypedDict):
+    model: str
+    version: int
+    cost_fp: float
+    cost_fn: float
+    cheapest: float
+    thresholds: list[Object]

@@ -180,6 +180,42 @@ def test_an_interrupted_training_is_cancelled(client, server, model):
     assert [job["status"] for job in jobs if job["model"] == model.name] == ["cancelled"]
 
 
+@pytest.mark.slow
+def test_previews_thresholds_and_the_history(client, model):
+    assert [own["type"] for own in client.preview(FRAME, target="y")["columns"]] == [
+        "number",
+        "category",
+        "number",
+        None,
+    ]
+    for exist_ok in (False, True):
+        client.train(model.name, ROWS, target="y", folds=0, exist_ok=exist_ok)
+    with pytest.raises(linserve.ServerError, match="already"):
+        client.train(model.name, ROWS, target="y", exist_ok=False)
+    assert client.thresholds(model.name, cost_fn=5) == ok(model.get("thresholds", cost_fn=5))
+    previous = client.history(model.name)["previous"]
+    assert [client.rollback(model.name, previous)["version"] for _ in range(2)] == [1, 1]
+
+
+@pytest.mark.slow
+def test_it_keeps_a_proxys_prefix_and_waits_out_a_busy_server(client, server, monkeypatch):
+    send, seen = httpx.HTTPTransport.handle_request, []
+
+    def proxy(transport, request):
+        seen.append(request.read())
+        assert request.url.raw_path.startswith(b"/ml/")
+        if len(seen) == 1:
+            return httpx.Response(429, headers={"Retry-After": "0"})
+        request.url = request.url.copy_with(raw_path=request.url.raw_path.removeprefix(b"/ml"))
+        return send(transport, request)
+
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", proxy)
+    with linserve.Client(f"{server.url}/ml") as behind:
+        file = io.BytesIO(FRAME.to_csv(index=False).encode())
+        assert behind.train("behind", file, target="y", folds=0)["n_rows"] == len(ROWS)
+    assert file.getvalue() in seen[1]
+
+
 def test_it_sends_its_key_and_keeps_within_a_small_limit(client, tmp_path):
     settings = {"LINSERVE_ADMIN_KEY": "s3cret", "LINSERVE_MAX_BODY_MB": "0.1"}
     with (
