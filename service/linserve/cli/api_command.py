@@ -18,10 +18,10 @@ from linserve.cli.remedies import flag, worded
 from linserve.client import Client, Error, ServerError, Unreachable
 from linserve.client.connection import DEFAULT_URL, parsed_url
 
-REFUSED, USAGE, NO_SERVER, BAD_KEY, FAILING, INTERRUPTED = 1, 2, 3, 4, 5, 130
+REFUSED, USAGE, NO_SERVER, BAD_KEY, FAILING, NOT_LIVE, INTERRUPTED = 1, 2, 3, 4, 5, 6, 130
 EXIT_CODES = (
     "Exit codes: 0 done, 1 refused, 2 bad usage, 3 no server, 4 key missing or wrong, "
-    "5 server busy or failing, 130 interrupted."
+    "5 server busy or failing, 6 not live despite --require-live, 130 interrupted."
 )
 
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
@@ -86,9 +86,7 @@ class ApiCommand(click.Command):
         unset = {own.name for own in self._flags if ctx.params[own.name] in (None, ())}
         given = {name: value for name, value in ctx.params.items() if name not in unset}
         url, key = (given.pop(name) or ctx.find_root().params[name] for name in ("url", "key"))
-        # Where the output is read, it says itself that a version was held back.
-        logging.getLogger("linserve").disabled = sys.stdout.isatty() and not given.get("as_json")
-        with _exit_codes(), _client(url or DEFAULT_URL, key) as client:
+        with _exit_codes(), _without_log(), _client(url or DEFAULT_URL, key) as client:
             self.callback(client, **given)  # type: ignore[misc]
 
 
@@ -101,6 +99,17 @@ def _client(url: str, key: str | None) -> Client:
     """This machine's admin key serves as the default, and is never sent to another."""
     is_local = parsed_url(url).host in _LOOPBACK_HOSTS
     return Client(url, key or (os.environ.get("LINSERVE_ADMIN_KEY") if is_local else None))
+
+
+@contextmanager
+def _without_log() -> Iterator[None]:
+    """A command says itself that a version was held back."""
+    log = logging.getLogger("linserve")
+    log.disabled = True
+    try:
+        yield
+    finally:
+        log.disabled = False
 
 
 @contextmanager

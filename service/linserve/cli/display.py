@@ -1,11 +1,11 @@
-"""The server's answers, for people to read."""
+"""Metrics, comparisons and warnings, for people to read."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from linserve.cli.remedies import as_text, worded
 from linserve.cli.terminal import show, show_table
-from linserve.client.responses import Comparison, Entry, Metrics, Notice, Version
+from linserve.client.responses import Comparison, Metrics, Notice
 
 _EVALUATED_ON = {
     "cross_validation": "rows, by cross-validation",
@@ -25,35 +25,8 @@ _FIGURES = {
 _CLASSES_IN_MATRIX = 8
 
 
-def new_version(version: Version) -> None:
-    promotion = version["promotion"]
-    state = "is live" if version["live"] else "is stored, and not live"
-    if promotion and not promotion["promoted"]:
-        state = "was held back, and is not live"
-    n_columns = len(version["inputs"])
-    show(
-        f"Version {version['version']} of {version['model']} {state}: {version['kind']}, on "
-        f"{version['n_rows']:,} rows and {n_columns:,} column{'s' * (n_columns != 1)}."
-    )
-    if promotion and not (promotion["promoted"] and version["parent"]):
-        show(promotion["reason"])
-    show()
-    _figures(version["metrics"])
-    if batch := version["metrics"].get("batch"):
-        show(
-            f"\nOn this batch of {batch['n_rows']:,} alone, its parent had an AUC of "
-            f"{_figure(batch['auc'])} and an accuracy of {_figure(batch['accuracy'])}."
-        )
-    _warnings([warning for warning in version["warnings"] if warning["code"] != "not_promoted"])
-
-
-def released(version: Version) -> None:
-    show(f"Version {version['version']} of {version['model']} is live.")
-    _warnings([warning for warning in version["warnings"] if warning["code"] == "breaks_callers"])
-
-
 def metrics(metrics: Metrics) -> None:
-    _figures(metrics)
+    main_figures(metrics)
     labels = list(map(as_text, metrics["classes"]))
     answered = labels if len(labels) <= _CLASSES_IN_MATRIX else []
     show()
@@ -63,8 +36,8 @@ def metrics(metrics: Metrics) -> None:
             [
                 label,
                 *(f"{n:,.10g}" for n in counts[: len(answered)]),
-                _figure(own["recall"]),
-                _figure(own["precision"]),
+                figure(own["recall"]),
+                figure(own["precision"]),
             ]
             for label, counts, own in zip(
                 labels, metrics["confusion_matrix"], metrics["per_class"], strict=True
@@ -74,27 +47,33 @@ def metrics(metrics: Metrics) -> None:
     parts: dict[str, Any] = dict(metrics)
     if parts.get("n_seen") and parts["unseen"]:
         show(f"\nWithout the {parts['n_seen']:,} rows that this version has learnt:")
-        _figures(parts["unseen"])
-    _warnings(metrics["warnings"])
+        main_figures(parts["unseen"])
+    warnings(metrics["warnings"])
 
 
 def comparison(comparison: Comparison) -> None:
     show(comparison["verdict"])
     show()
-    shown = ["auc", "log_loss", "f1", "accuracy"]
+    shown = ["auc", "accuracy", "precision", "recall", "f1", "log_loss"]
     shown += ["aic"] * any(c["aic"] is not None for c in comparison["candidates"])
     candidates = sorted(comparison["candidates"], key=lambda candidate: candidate["rank"])
     show_table(
-        ["Candidate", *(_FIGURES.get(name, "AIC") for name in shown), "Clearly worse"],
+        ["Candidate", *(_FIGURES.get(name, "AIC") for name in shown), "Time"],
         (
             [
-                c["name"],
-                *(_figure(c[name]) for name in shown),
-                "yes" if c["clearly_worse"] else "no",
+                c["name"] + " *" * c["clearly_worse"],
+                *(figure(c[name]) for name in shown),
+                figure(c["fit_seconds"]),
             ]
             for c in candidates
         ),
     )
+    of = "means over the classes"
+    if (positive := comparison["positive"]) is not None:
+        of = f"those of the class {as_text(positive)}"
+    show(f"\nPrecision, recall and F1 are {of}. Time is one fit's, in seconds.")
+    if any(c["clearly_worse"] for c in candidates):
+        show("* is clearly worse than the best.")
     for c in filter(lambda c: c.get("segments"), candidates):
         _segments(c["name"], c["segments"])
     own = [
@@ -102,30 +81,10 @@ def comparison(comparison: Comparison) -> None:
         for c in candidates
         for warning in c["warnings"]
     ]
-    _warnings(comparison["warnings"] + own)
+    warnings(comparison["warnings"] + own)
 
 
-def entries(entries: list[Entry]) -> None:
-    if not entries:
-        show("There are no models yet. Make one with: linserve train NAME FILE --target COLUMN")
-        return
-    headers = ["Model", "Version", "Kind", "Stored (UTC)", "Rows", "AUC", "Accuracy"]
-    show_table(headers, map(_entry, entries), n_texts=4)
-
-
-def _entry(entry: Entry) -> list[str]:
-    cells = [
-        entry["model"],
-        f"{entry['version']}{' (live)' * entry['live']}",
-        entry.get("kind", "damaged"),
-        entry["created_at"][:16].replace("T", " "),
-    ]
-    if figures := entry.get("metrics"):
-        cells += [f"{entry['n_rows']:,}", _figure(figures["auc"]), _figure(figures["accuracy"])]
-    return cells
-
-
-def _figures(metrics: Metrics) -> None:
+def main_figures(metrics: Metrics) -> None:
     of = "Precision, recall, F1 and AUC are means over the classes."
     if (positive := metrics["positive"]) is not None:
         of = f"The positive class is {as_text(positive)}, from {metrics['threshold']:.3g}."
@@ -135,7 +94,7 @@ def _figures(metrics: Metrics) -> None:
     show_table(
         ["Figure", "Value", "95% interval"],
         (
-            [title, _figure(values[name]), " to ".join(map(_figure, intervals.get(name) or ()))]
+            [title, figure(values[name]), span(intervals.get(name))]
             for name, title in _FIGURES.items()
         ),
     )
@@ -153,15 +112,24 @@ def _segment(own: dict[str, Any]) -> list[str]:
         f"{own['column']}: {own['value'] or '(blank)'}{' (clearly worse)' * own['clearly_worse']}"
     )
     figures = own["auc"], own["accuracy"], own["share_predicted_positive"]
-    return [name, f"{own['n_rows']:,}", *map(_figure, figures)]
+    return [name, f"{own['n_rows']:,}", *map(figure, figures)]
 
 
-def _warnings(warnings: Sequence[Notice]) -> None:
-    if warnings:
+def warnings(notices: Sequence[Notice]) -> None:
+    if notices:
         show("\nWarnings:")
-    for warning in warnings:
-        show(f"- {worded(warning)}")
+    for notice in notices:
+        show(f"- {worded(notice)}")
 
 
-def _figure(value: object) -> str:
+def figure(value: object) -> str:
     return "-" if value is None else f"{value:.3f}"
+
+
+def number(value: float | None) -> str:
+    """Of any size, to four digits."""
+    return "-" if value is None else f"{value:.4g}"
+
+
+def span(interval: Sequence[float] | None, write: Callable[[float], str] = figure) -> str:
+    return " to ".join(map(write, interval or ()))

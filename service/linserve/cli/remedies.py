@@ -1,8 +1,11 @@
 """Wording the server's remedies with the command line's own flags and commands."""
 
+import re
 import shlex
 from collections.abc import Mapping
 from typing import Any
+
+import click
 
 from linserve.client.responses import Label, Remedy
 
@@ -19,7 +22,14 @@ def worded(issue: Mapping[str, Any]) -> str:
     """An error's or a warning's cause, and then each remedy that the command line has."""
     cause = issue.get("cause") or issue.get("detail") or issue["message"]
     steps = [(own["goal"], _step(own, issue.get("column"))) for own in issue.get("remedies", ())]
-    return " ".join([cause, *(f"To {goal}, {step}." for goal, step in steps if step)])
+    return " ".join([with_flags(cause), *(f"To {goal}, {step}." for goal, step in steps if step)])
+
+
+def with_flags(sentence: str) -> str:
+    """With each option that the running command takes spelt as its flag."""
+    context = click.get_current_context()
+    flags = {name for own in context.command.get_params(context) for name in own.opts}
+    return re.sub(r"`(\w+)`", lambda m: flag(m[1]) if flag(m[1]) in flags else m[0], sentence)
 
 
 def flag(option: str) -> str:

@@ -17,7 +17,7 @@ from linserve.cli.remedies import flag
 from linserve.requests import TrainOptions
 from linserve_core.options import option_names
 from tests.calls import ok
-from tests.datasets import ROOT
+from tests.datasets import ROOT, B
 from tests.servers import LINSERVE, free_port
 
 CUSTOMERS = ROOT / "examples/customers.csv"
@@ -35,6 +35,7 @@ def run(server, monkeypatch, capfd):
             code = stop.code
         printed = capfd.readouterr()
         assert code == exit_code, printed
+        run.stderr = printed.err
         return printed.err if code else printed.out
 
     return run
@@ -72,6 +73,64 @@ def test_from_a_file_to_scores_and_back(run, model):
     compared = run("compare", CUSTOMERS, "--target", "Churn", *candidates)
     assert "\n[bold]a " in compared
     assert "\x1b" not in compared
+
+
+def test_a_version_is_shown_explained_and_set_against_other_rows(run, model, monkeypatch):
+    name, rows = model.name, CUSTOMERS.read_bytes()
+    trained = run("train", name, CUSTOMERS, "--target", "Churn", "--l2", 0, "--ignore", "Bill")
+    version, shown = ok(model.get()), run("show", name)
+    for own in version["importance"]:
+        assert re.search(rf"{own['column']} +{own['importance']:.3f}", trained)
+    for own in version["coefficients"]:
+        assert re.search(rf"{re.escape(own['term'])} +{own['estimate']:.4g} ", shown)
+
+    expected = model.post("explain", rows, accept="text/csv", **{"class": "No"})
+    assert run("explain", name, CUSTOMERS, "--class", "No") == expected.text
+    assert re.search(r"Months +stable +0\.000", run("drift", name, CUSTOMERS))
+    effect = ok(model.post("match", rows, outcome="Bill"))["effect"]
+    assert f"is {effect['estimate']:.4g} on" in run("match", name, CUSTOMERS, "--outcome", "Bill")
+
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    (part, *_) = ok(model.post("explain", rows))["explanations"][0]["contributions"]
+    assert f"({part['contribution']:+.2f})" in run("explain", name, CUSTOMERS).split("C5597")[0]
+
+
+def test_a_comparison_has_precision_recall_and_time(run):
+    command = ["compare", CUSTOMERS, "--target", "Churn", "--kind", "lda"]
+    (own,) = json.loads(run(*command, "--json"))["candidates"]
+    shown = run(*command)
+    assert re.search(r"Precision +Recall +F1 +Log loss +Time", shown)
+    assert re.search(rf"{own['precision']:.3f} +{own['recall']:.3f}( +\d+\.\d+){{3}}", shown)
+
+
+def test_a_version_that_is_held_back_is_said_so_and_can_fail_the_command(run, model):
+    command = ["train", model.name, CUSTOMERS, "--target", "Churn"]
+    run(*command, "--new", "--require-live")
+    assert run.stderr == ""
+    assert "already" in run(*command, "--new", exit_code=1)
+    assert "Version 1 stays live" in run(*command, "--promote", "if_better")
+    assert f"Version 2 of {model.name} was held back" in run.stderr
+    assert f"`linserve promote {model.name} 2`" in run.stderr
+    run(*command, "--promote", "if_better", "--require-live", exit_code=6)
+    assert "Version 3 of" in run("models", model.name)
+
+
+@pytest.mark.slow
+def test_a_named_rollback_can_be_repeated_and_deleting_needs_a_yes(run, model):
+    for _ in range(3):
+        model.train(B, folds=0)
+    for _ in range(2):
+        assert "Version 2" in run("rollback", model.name, "--to", 2)
+    assert "add --yes" in run("delete", model.name, exit_code=2)
+    run("delete", model.name, "--version", 3, "--yes")
+    assert model.numbers() == [1, 2]
+    run("delete", model.name, "--yes")
+    assert model.get().status_code == 404
+
+
+def test_an_option_in_a_refusal_is_spelt_as_its_flag(run):
+    line = run("train", "m", CUSTOMERS, "--target=Churn", "--kind=lda", "--l2=3", exit_code=1)
+    assert "--l2 applies to logistic and softmax; LDA has --shrinkage." in line
 
 
 def test_files_are_saved_but_never_over_the_input(run, model, tmp_path):
