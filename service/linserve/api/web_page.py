@@ -11,7 +11,12 @@ from linserve.export_formats import EXPORT_FORMATS
 WEB_PATH = "/web"
 
 _MEDIA_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_FILES = {f.name: f.read_bytes() for f in (files("linserve") / "web").iterdir() if f.is_file()}
+_FILES = {
+    folder + file.name: file.read_bytes()
+    for folder in ("", "vendor/")
+    for file in (files("linserve") / "web" / folder).iterdir()
+    if file.name.rpartition(".")[2] in _MEDIA_TYPES
+}
 _TITLES = {name: format.title for name, format in EXPORT_FORMATS.items()}
 _FILES["export_formats.js"] = b"export default %b;" % orjson.dumps(_TITLES)
 _HEADERS = {
@@ -32,7 +37,7 @@ def page() -> Response:
     return asset("index.html")
 
 
-@router.get(WEB_PATH + "/{name}")
+@router.get(WEB_PATH + "/{name:path}")
 def asset(name: str) -> Response:
     """One of the page's files."""
     if name not in _FILES:
