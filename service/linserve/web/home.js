@@ -1,43 +1,46 @@
 // The list of models, above the form that makes one.
 
-import { ask, modelPath, runJob } from "./api.js";
-import { badge, button, count, figure, h, link, percent, quiet, statusArea, table } from "./dom.js";
-import { trainingForm } from "./training.js";
+import { ask, modelPath } from "./api.js";
+import { Badge, Button, Table, link } from "./controls.js";
+import { ENTRY_HEADERS, entryCells } from "./entries.js";
+import { runJob } from "./jobs.js";
+import { Loaded, Status } from "./messages.js";
+import { refresh, useFreshLoad, useTask } from "./state.js";
+import { Training } from "./training.js";
+import { formToTrain } from "./training_form.js";
+import { html } from "./view.js";
 
-export async function homePage() {
-  const { models } = await ask("models");
-  const list = models.length ? entryTable("Model", models, (entry) => [
-    h("a", { href: link(entry.model, "report", !entry.live && entry.version) }, entry.model),
-    ` v${entry.version}`,
-  ]) : example();
-  return [h("h1", {}, "Models"), h("section", {}, list), trainingForm(models.map(({ model }) => model))];
+export function Home() {
+  const listing = useFreshLoad("Loading", (signal) => ask("models", { signal }));
+  const cells = (entry) => [
+    html`<a href=${link(entry.model, "report", !entry.live && entry.version)}>${entry.model}</a> v${entry.version}${!entry.live && html`<${Badge} tone="off">not live<//>`}`,
+    ...entryCells(entry),
+  ];
+  return html`
+    <div class="title">
+      <h1 tabindex="-1">Models</h1>
+      ${listing.result?.models.length > 1 && html`<${Button} onClick=${() => document.querySelector("input[type=file]").click()}>Train a model<//>`}
+    </div>
+    <${Loaded} task=${listing} retry=${refresh}>${({ models }) => html`
+      <section>
+        ${models.length ? html`<${Table} class="cards" headers=${["Model", ...ENTRY_HEADERS]} rows=${models.map(cells)} />` : html`<${Example} />`}
+      </section>
+      <section>
+        <h2>Train a model</h2>
+        <${Training} form=${formToTrain()} models=${models} />
+      </section>`}<//>`;
 }
 
-export function entryTable(heading, entries, nameOf, actionOf) {
-  const headers = [heading, actionOf ? "Action" : [], "AUC", "Accuracy", "Kind", "Rows", "Stored"].flat();
-  return table(headers, entries.map((entry) => [
-    [nameOf(entry), (entry.live || !actionOf) && badge(entry.live)],
-    ...(actionOf ? [actionOf(entry)] : []),
-    figure(entry.metrics?.auc),
-    percent(entry.metrics?.accuracy),
-    entry.kind ?? "damaged",
-    count(entry.n_rows),
-    new Date(entry.created_at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
-  ]));
-}
-
-function example() {
-  const status = statusArea();
-  const train = () => status.run("Training", async (onProgress) => {
+function Example() {
+  const task = useTask();
+  const train = () => task.run("Training", async () => {
     const { post } = (await ask("openapi.json")).paths["/models/{name}/train"];
     const { columns, rows, target } = post.requestBody.content["application/json"].example;
-    await runJob(modelPath("watermelon", "train"), { json: { columns, rows, target } }, onProgress);
-    location.hash = link("watermelon", "report");
+    return runJob(modelPath("watermelon", "train"), { json: { columns, rows, target }, headers: { "If-None-Match": "*" } }, task);
   });
-  return [
-    h("h2", {}, "There are no models yet"),
-    quiet("Train one from your own file below, or learn from 17 watermelons which ones are ripe."),
-    button("Try the watermelon example", train),
-    status,
-  ];
+  return html`
+    <h2>There are no models yet</h2>
+    <p class="quiet">Train one from your own file below, or learn from 17 watermelons which ones are ripe.</p>
+    <${Button} onClick=${train} isBusy=${task.doing}>Try the watermelon example<//>
+    <${Status} task=${task} />`;
 }

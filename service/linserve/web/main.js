@@ -1,28 +1,39 @@
 // Shows the page that the address names.
 
-import { h } from "./dom.js";
-import { homePage } from "./home.js";
-import { modelPage } from "./model.js";
+import { retrying } from "./api.js";
+import { Dialogs } from "./dialogs.js";
+import { Home } from "./home.js";
+import { Jobs, findJobs } from "./jobs.js";
+import { Model } from "./model.js";
+import { refresh } from "./state.js";
+import { html, mount, useLayoutEffect } from "./view.js";
 
-let latest = 0;
-
-async function show(event) {
-  const turn = ++latest;
-  const [, section, name, tab, version] = location.hash.split("/");
-  let content;
-  try {
-    content = await (section === "models" && name ? modelPage(decodeURIComponent(name), tab, version) : homePage());
-  } catch (error) {
-    content = [h("h1", {}, "That didn't work"), h("p", { class: "error", role: "alert" }, error.message)];
-  }
-  if (turn !== latest) return;
-  document.querySelector("main").replaceChildren(...content);
-  const heading = Object.assign(document.querySelector("h1"), { tabIndex: -1 });
-  document.title = `${heading.firstChild.textContent} · linserve`;
-  if (event) heading.focus();
+function App() {
+  const [, section, encoded, tab, number] = location.hash.split("/");
+  const name = section === "models" && encoded && decoded(encoded);
+  useLayoutEffect(() => {
+    document.title = `${name || "Models"} · linserve`;
+    document.querySelector("h1").focus();
+    scrollTo(0, 0);
+  }, [name, number]);
+  // The page's own call fails in the same way, and says so.
+  useLayoutEffect(() => void findJobs().catch(() => {}), [location.hash]);
+  return html`
+    ${retrying.size > 0 && html`<p class="retrying" role="status">The server is busy or out of reach. Trying again…</p>`}
+    <${Jobs} />
+    ${name ? html`<${Model} key=${name} name=${name} tab=${tab} number=${number} />` : html`<${Home} />`}
+    <${Dialogs} />`;
 }
 
-addEventListener("hashchange", show);
+function decoded(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return text;
+  }
+}
+
+addEventListener("hashchange", refresh);
 // A file dropped beside the drop zone must not replace the page.
 for (const type of ["dragover", "drop"]) addEventListener(type, (event) => event.preventDefault());
-show();
+mount(App, document.querySelector("main"));

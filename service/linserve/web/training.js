@@ -1,89 +1,133 @@
 // From a file to a new version, or to a comparison of the kinds.
 
-import { ask, modelPath, runJob } from "./api.js";
-import {
-  actions, button, count, dropZone, field, figure, h, link, options, percent, quiet, select, statusArea,
-  submit, table, warningList,
-} from "./dom.js";
-import { worded } from "./remedies.js";
+import { ask } from "./api.js";
+import { Columns, withoutLeftOut } from "./columns.js";
+import { Comparison } from "./comparison.js";
+import { Button, DropZone, SelectField, TextField } from "./controls.js";
+import { READING_OPTIONS } from "./file_form.js";
+import { Loaded, Status, Warnings } from "./messages.js";
+import { counted } from "./numbers.js";
+import { OptionFields, ReadingFields } from "./option_fields.js";
+import { refresh, useFreshLoad } from "./state.js";
+import { VALUES, described, titleOf } from "./titles.js";
+import { formToTrain } from "./training_form.js";
+import { html, redraw, useLayoutEffect, useRef } from "./view.js";
 
-const KINDS = [["", "Automatic"], ["logistic", "Logistic"], ["softmax", "Softmax"], ["lda", "LDA"]];
-const SHAPES = [["", "Straight lines"], ["true", "Flexible"]];
+const MAIN_OPTIONS = ["kind", "flexible", "holdout"];
+const MORE_OPTIONS = ["l2", "firth", "class_weight", "calibration", "far_values", "id_column", "weights", "group_by", "order_by"];
+const SHOWN_OPTIONS = ["target", "positive", "threshold", "segment_by", ...MAIN_OPTIONS, ...MORE_OPTIONS, ...READING_OPTIONS];
+const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]*$/u;
 
-export function trainingForm(takenNames) {
-  const [place, status] = [h("div"), statusArea()];
-  const read = (file, sheet) => status.run("Reading", async () => {
-    place.replaceChildren();
-    place.append(form(file, await ask("preview", { file, query: { sheet: sheet ?? "" } }), takenNames, status, read));
-    place.querySelector("[name=target]").focus();
-  });
-  const zone = dropZone("Drop a CSV, Excel, Parquet or JSON file here", read);
-  return h("section", {}, h("h2", {}, "Train a model"), zone, place, status);
+export function TrainAgain({ version }) {
+  const form = formToTrain(version);
+  const listing = useFreshLoad("Loading", (signal) => ask("models", { signal }));
+  const advice = withoutLeftOut(version.warnings).filter(({ remedies }) => remedies?.some(({ option }) => form.takes(option)));
+  const { threshold } = form.choices;
+  const hasNewThreshold = typeof threshold === "number" && threshold !== version.threshold;
+  return html`
+    <section>
+      <p class="lead">
+        It starts from the choices of version ${version.version}${hasNewThreshold && `, but with a threshold of ${threshold}`}.
+        ${!form.file && " The server keeps no training rows, so choose the file."}
+      </p>
+      <${Loaded} task=${listing} retry=${refresh}>${({ models }) => html`<${Training} form=${form} models=${models} advice=${advice} />`}<//>
+    </section>`;
 }
 
-function form(file, { columns, n_rows, sheets, input }, takenNames, status, read) {
-  const sheet = sheets?.length > 1 && select({ name: "sheet", onchange: () => read(file, sheet.value) }, sheets);
-  if (sheet) sheet.value = input.sheet;
-  const describe = ({ name, classes }) => (classes ? `${name} (${classes.length} classes)` : name);
-  const target = select({ name: "target", required: true }, [["", "Choose…"], ...columns.map((c) => [c.name, describe(c)])]);
-  const positive = select({ name: "positive" }, []);
-  const kind = select({ name: "kind" }, KINDS);
-  const name = h("input", { required: true, maxlength: 64, pattern: "[\\p{L}\\p{N}][\\p{L}\\p{M}\\p{N}_.\\-]*", title: "Letters, digits, -, _ and ." });
-  const promote = select({}, [["", "Unless it is broken"], ["true", "In any case"], ["if_better", "If it is clearly better"], ["false", "Not yet"]]);
-  const ignore = select({ name: "ignore", multiple: true, size: 5 }, columns.map((c) => c.name));
-  const [positiveField, promoteField] = [field("Class to detect", positive), field("This model exists. Replace its live version", promote)];
+export function Training({ form, models, advice = [] }) {
+  const { file, preview, reading } = form;
+  return html`
+    <${DropZone} file=${file} onFile=${(chosen) => form.open(chosen)}>Drop a CSV, Excel, Parquet or JSON file here<//>
+    ${!preview && html`<${Status} task=${reading} form=${form} retry=${() => form.read()} />`}
+    ${!preview && reading.error?.code && html`<${ReadingRescue} form=${form} />`}
+    ${preview && html`<${Choices} form=${form} names=${models.map(({ model }) => model)} advice=${advice} />`}`;
+}
 
-  target.onchange = () => {
-    const values = columns.find((c) => c.name === target.value)?.classes?.map(String) ?? [];
-    // The rarer of two is nearly always the one of interest.
-    positive.replaceChildren(...options(values.length === 2 ? values.toReversed() : []));
-    positiveField.hidden = values.length !== 2;
+// For a file that couldn't be read: the choices that might mend that, or that may have caused it.
+function ReadingRescue({ form }) {
+  const { code, remedies = [] } = form.reading.error;
+  const offered = ["unreadable_file", "invalid_rows"].includes(code) ? ["header", "encoding", "delimiter"] : [];
+  return html`
+    <div class="fields"><${OptionFields} form=${form} options=${offered.filter((own) => !remedies.some(({ option }) => option === own))} /></div>
+    <${Settings} form=${form} options=${READING_OPTIONS.filter((option) => option in form.choices && !offered.includes(option))} />`;
+}
+
+function Choices({ form, names, advice }) {
+  const { preview, training, comparison } = form;
+  const element = useRef();
+  useLayoutEffect(() => {
+    if (form.choices.target) return;
+    element.current.querySelector("[name=target]").focus({ preventScroll: true });
+    element.current.closest("section").scrollIntoView();
+  }, []);
+  const areValid = (selector) => [...element.current.querySelectorAll(selector)].every((control) => {
+    if (!control.checkValidity()) control.closest("details")?.setAttribute("open", "");
+    return control.reportValidity();
+  });
+  const train = () => areValid("input, select") && form.train(names);
+  const compare = () => areValid(":is(input, select):not(.release *)") && form.compare();
+  const trainCandidate = ({ kind, options }) => {
+    form.choose("kind", kind);
+    if (options.flexible !== form.choices.flexible) form.choose("flexible", options.flexible ?? null);
+    train();
   };
-  name.oninput = () => (promoteField.hidden = !takenNames.includes(name.value));
-  name.value = file.name.replace(/\.[^.]*(\.gz|\.zip)?$/, "").replace(/[^\p{L}\p{M}\p{N}_.-]+/gu, "-").replace(/^[_.-]+|-+$/g, "").slice(0, 64);
-  target.onchange();
-  name.oninput();
-
-  const more = [
-    field("Columns to leave out", ignore),
-    field("Fit", select({ name: "firth" }, [["", "With a penalty"], ["true", "With intervals (Firth)"]])),
-    field("Penalty (l2)", h("input", { name: "l2", placeholder: "1", inputmode: "decimal" })),
-    field("Threshold", select({ name: "threshold" }, [["", "0.5"], ["f1", "The best F1"]])),
-    field("Decimal mark", select({ name: "decimal" }, [["", "Detect"], [".", "Point"], [",", "Comma"]])),
-  ];
-  const query = () => ({ ...Object.fromEntries(new FormData(element)), ignore: [...ignore.selectedOptions].map((o) => o.value) });
-
-  const train = (chosen) => element.reportValidity() && status.run("Training", async (onProgress) => {
-    const request = { file, query: { ...query(), ...chosen, promote: promoteField.hidden ? "" : promote.value } };
-    const version = await runJob(modelPath(name.value, "train"), request, onProgress);
-    if (element.isConnected) location.hash = link(version.model, "report", version.version);
-  });
-  const compare = () => element.reportValidity() && status.run("Comparing", async () => (
-    sideBySide(await ask("compare", { file, query: { ...query(), kind: "", flexible: "" } }), train)
-  ));
-
-  const element = h("form", { onsubmit: (event) => { event.preventDefault(); train(); }, onchange: status.clear },
-    quiet(`${file.name} has ${count(n_rows)} rows and ${count(columns.length)} columns.`),
-    h("div", { class: "fields" }, sheet && field("Sheet", sheet), field("Column to predict", target), positiveField, field("Model name", name), field("Kind", kind), field("Shape", select({ name: "flexible" }, SHAPES)), promoteField),
-    h("details", {}, h("summary", {}, "More options"), h("div", { class: "fields" }, more)),
-    actions(submit("Train"), button("Compare kinds", compare)));
-  return element;
+  // Enter in a field must not make a version go live.
+  const onSubmit = (event) => event.preventDefault();
+  const ofTwoClasses = (option) => (form.classes.length === 2 ? [option] : []);
+  return html`
+    <form ref=${element} onSubmit=${onSubmit} aria-busy=${Boolean(form.reading.doing)}>
+      <p>It has ${counted(preview.n_rows, "row")} and ${counted(preview.columns.length, "column")}.</p>
+      <${Warnings} warnings=${preview.warnings} />
+      <${ReadingFields} form=${form} />
+      <div class="fields"><${OptionFields} options=${["target", ...ofTwoClasses("positive")]} form=${form} /></div>
+      ${advice.length > 0 && html`<h3>What the report advises</h3><${Warnings} warnings=${advice} form=${form} />`}
+      <${Columns} form=${form} />
+      <h3>The model</h3>
+      <div class="fields"><${OptionFields} options=${[...MAIN_OPTIONS, ...ofTwoClasses("threshold")]} form=${form} /></div>
+      <details open=${MORE_OPTIONS.some((option) => option in (form.earlier?.choices ?? {}))}>
+        <summary>More options</summary>
+        <div class="fields"><${OptionFields} options=${MORE_OPTIONS} form=${form} /></div>
+      </details>
+      <${Settings} form=${form} options=${Object.keys(form.choices).filter((option) => !SHOWN_OPTIONS.includes(option))} />
+      <${Release} form=${form} isTaken=${form.isTaken(names)} />
+      <div class="actions">
+        <${Button} class="primary" onClick=${train} isBusy=${training.doing}>Train<//>
+        <${Button} onClick=${compare} isBusy=${comparison.doing}>Compare kinds<//>
+      </div>
+      <${Status} task=${training} form=${form} retry=${train} />
+      <${Status} task=${comparison} form=${form} retry=${compare} />
+      ${comparison.result && html`<${Comparison} comparison=${comparison.result} form=${form} onTrain=${trainCandidate} />`}
+    </form>`;
 }
 
-function sideBySide({ verdict, candidates, plot, warnings }, train) {
-  const row = (title, cell) => [title, ...candidates.map(cell)];
-  return [
-    h("p", {}, verdict),
-    table(["Figure", ...candidates.map(({ name }) => name)], [
-      row("AUC", (c) => figure(c.auc)),
-      row("Its 95% interval", (c) => c.intervals.auc?.map(figure).join(" to ") ?? "–"),
-      row("Accuracy", (c) => percent(c.accuracy)),
-      row("Precision", (c) => percent(c.precision)),
-      row("Recall", (c) => percent(c.recall)),
-      row("Log loss", (c) => figure(c.log_loss)),
-      row("", ({ name, kind, options }) => button(`Train ${name}`, () => train({ kind, flexible: options.flexible ?? "" }))),
-    ]),
-    plot && h("img", { src: `data:image/svg+xml,${encodeURIComponent(plot)}`, alt: "Each kind's decision boundary", style: "width: 100%; max-width: 29rem" }),
-    warningList([...warnings, ...candidates.flatMap((c) => c.warnings.map((w) => ({ message: `${c.name}: ${worded(w)}` })))]),
-  ];
+// Choices that have no control in view, each of which can be undone.
+function Settings({ form, options }) {
+  return options.length > 0 && html`
+    <ul class="settings" aria-label="Other choices">
+      ${options.map((option) => html`
+        <li key=${option}>
+          ${titleOf(option)}: ${described(form.choices[option])}
+          <${Button} aria-label="Undo ${titleOf(option)}" onClick=${() => form.choose(option, null)}>Undo<//>
+        </li>`)}
+    </ul>`;
+}
+
+function Release({ form, isTaken }) {
+  const parseName = (text) => {
+    if (!NAME.test(text.trim())) throw new Error("Use letters and digits, and after the first, also - _ and .");
+    return text.trim().normalize("NFC");
+  };
+  const setPromote = (promote) => {
+    form.promote = promote;
+    redraw();
+  };
+  const hint = isTaken && form.name !== form.earlier?.model ? "A model of this name exists." : null;
+  return html`
+    <div class="fields release">
+      <${TextField} title="Model name" required maxlength="64" autocapitalize="off" parse=${parseName} hint=${hint}
+        value=${form.name} onChange=${(name) => form.rename(name)} />
+      ${isTaken && html`
+        <${SelectField} title=${titleOf("promote")} required choices=${[[null, "Choose…"], ...VALUES.promote]}
+          value=${form.promote} onChange=${setPromote} />`}
+    </div>`;
 }

@@ -1,60 +1,38 @@
-"""The whole walk through the page, in a real Chromium: by keyboard, on a phone, with a key."""
+"""What holds for the whole page, in Chromium: the key, the keyboard, a phone, and its words."""
 
-import os
+import io
+import json
 import re
-import shutil
 
+import joblib
+import onnx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.calls import ModelCalls, ok
-from tests.datasets import ROOT
+from linserve import requests
+from linserve_core.options import option_names
+from tests.calls import ok
 from tests.servers import running
+from tests.service.web.pages import API_WORDS, CUSTOMERS, PHONE
 
-CHROMIUM = shutil.which("chromium")
+pytestmark = pytest.mark.slow
+
 LABEL = "<img src=x>流失"
-CUSTOMERS = (ROOT / "examples/customers.csv").read_text().replace(",Yes", f",{LABEL}")
-
-pytestmark = [
-    pytest.mark.slow,
-    pytest.mark.skipif(not CHROMIUM and "CI" not in os.environ, reason="needs Chromium"),
-]
-expect.set_options(timeout=60_000)
 
 
-@pytest.fixture
-def own_server(tmp_path):
-    with running(tmp_path / "data", LINSERVE_ADMIN_KEY="s3cret") as server:
-        server.client.headers["authorization"] = "Bearer s3cret"
-        yield server
-
-
-@pytest.fixture
-def page(own_server):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page, faults = browser.new_page(viewport={"width": 375, "height": 700}), []
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: "Content Security" in line.text and faults.append(line))
-        page.on("request", lambda r: r.url.startswith(own_server.url) or faults.append(r.url))
-        yield page
-        assert faults == []
-
-
-def press(page, role, name):
-    """Reaches it with Tab alone."""
-    control = page.get_by_role(role, name=name, exact=True)
+def reach(visit, role, name):
+    """Reaches it with Tab alone, and presses Enter."""
+    control = visit.page.get_by_role(role, name=name, exact=True)
     expect(control).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    for _ in range(60):
+    for _ in range(80):
         if control.evaluate("control => control === document.activeElement"):
-            return page.keyboard.press("Enter")
-        page.keyboard.press("Tab")
+            return visit.page.keyboard.press("Enter")
+        visit.page.keyboard.press("Tab")
     pytest.fail(f"Tab never reaches {name}")
 
 
-def drop(page, name, text):
-    files = page.evaluate_handle(
+def drop(visit, name, text):
+    files = visit.page.evaluate_handle(
         """([name, text]) => {
             const files = new DataTransfer();
             files.items.add(new File([text], name));
@@ -62,85 +40,125 @@ def drop(page, name, text):
         }""",
         [name, text],
     )
-    page.locator(".drop").dispatch_event("drop", {"dataTransfer": files})
+    visit.page.locator(".drop").dispatch_event("drop", {"dataTransfer": files})
 
 
-def test_the_whole_walk(page, own_server):
-    model, report = ModelCalls(own_server.client, "churn"), page.frame_locator("iframe")
-    page.goto(own_server.url)
-    for key in ("wrong", "s3cret"):
-        expect(page.get_by_label("Key", exact=True)).to_be_focused()
-        page.keyboard.type(f"{key}\n")
-        if key == "wrong":
-            expect(page.get_by_role("alert")).to_have_text("That key is wrong.")
+def test_a_first_visit_with_a_key_and_by_keyboard(new_visit, tmp_path):
+    with running(tmp_path / "data", LINSERVE_ADMIN_KEY="s3cret") as server:
+        visit = new_visit(server.url)
+        page, dialog = visit.page, visit.page.get_by_role("dialog")
+        page.add_init_script("sessionStorage['linserve-key'] ??= 'from before'")
+        visit.open()
+        expect(visit.field("Key")).to_be_focused()
+        expect(dialog).not_to_contain_text(re.compile("wrong|linserve key"))
+        page.keyboard.press("Escape")
+        reach(visit, "button", "Try again")
+        expect(visit.field("Key")).to_be_focused()
+        page.keyboard.type("guess\n")
+        expect(visit.alert).to_have_text("That key is wrong.")
+        expect(visit.field("Key")).to_be_focused()
+        page.keyboard.type("s3cret\n")
 
-    press(page, "button", "Try the watermelon example")
-    expect(report.get_by_role("img", name="Decision boundary")).to_be_visible()
-    press(page, "link", "Models")
-    expect(page.get_by_role("row", name="watermelon")).to_contain_text("0.786")
+        reach(visit, "button", "Try the watermelon example")
+        expect(visit.report.get_by_role("img", name="Decision boundary")).to_be_visible()
+        reach(visit, "link", "Models")
+        expect(visit.row("watermelon")).to_contain_text("0.786")
 
-    drop(page, "churn.csv", CUSTOMERS)
-    expect(page.get_by_label("Column to predict")).to_be_focused()
-    page.keyboard.type("Bill")
-    press(page, "button", "Train")
-    expect(page.get_by_role("alert")).to_contain_text("measurements")
-    page.get_by_label("Column to predict").select_option("Churn")
-    press(page, "button", "Compare kinds")
-    expect(page.get_by_role("columnheader", name="lda")).to_be_visible()
-    press(page, "button", "Train logistic")
-    expect(report.get_by_role("heading", name=LABEL).first).to_be_visible()
-    assert ok(model.get())["positive"] == LABEL
-    with page.expect_download() as download:
-        press(page, "button", "Download")
-    assert download.value.path().read_text().startswith("<!doctype html>")
-    expect(page.get_by_label("What to download").locator("option")).to_have_text(
-        ["Report", "Model as JSON", "Model as ONNX", "Model as SQL", "Model as joblib"]
+        drop(visit, "churn.csv", CUSTOMERS.replace(",Yes", f",{LABEL}"))
+        expect(visit.field("Column to predict")).to_be_focused()
+        page.keyboard.type("Churn")
+        reach(visit, "button", "Train")
+        expect(visit.report.get_by_role("heading", name=LABEL).first).to_be_visible()
+        reach(visit, "link", "Try a row")
+        expect(visit.main).to_contain_text(f"likely to be “{LABEL}”")
+        assert page.locator("img").count() == 0
+
+
+def test_on_a_phone_nothing_is_out_of_view_or_cut_off(new_visit, server, model):
+    visit = new_visit(server.url, PHONE)
+    visit.prepare(model, target="Bill")
+    release = visit.hold(r"/train\?")
+    visit.button("Train").evaluate("own => own.scrollIntoView({block: 'end'})")
+    visit.press("Train")
+    expect(visit.page.get_by_role("progressbar")).to_be_in_viewport(ratio=1)
+    release()
+    expect(visit.alert).to_be_in_viewport(ratio=0.9)
+    visit.field("Column to predict").select_option("Churn")
+    visit.press("Compare kinds")
+    expect(visit.button("Train lda")).to_be_visible()
+    assert visit.fits_its_window()
+    visit.press("Train lda")
+    visit.sees_version(1)
+    model.train(CUSTOMERS, target="Plan", promote="if_better")
+    for tab, last in [
+        ("Score a file", "The highest scores"),
+        ("Threshold", "False alarms"),
+        ("Versions", "held back"),
+        ("Try a row", "Likeliest classes"),
+    ]:
+        visit.follow(tab)
+        if tab == "Score a file":
+            visit.choose_file("rows.csv", CUSTOMERS)
+        expect(visit.main).to_contain_text(last)
+        assert visit.fits_its_window(), tab
+    visit.page.set_viewport_size(PHONE | {"height": 300})
+    visit.field("Bill ($)").fill("3")
+    expect(visit.page.get_by_role("status", name="Score")).to_be_in_viewport(ratio=1)
+    expect(visit.field("Bill ($)")).to_be_in_viewport(ratio=1)
+
+
+def test_every_download_works(visit, model):
+    model.train(CUSTOMERS, target="Churn")
+    visit.open(model)
+
+    def download(title):
+        visit.field("What to download").select_option(title)
+        return visit.download("Download")
+
+    expect(visit.field("What to download").locator("option")).to_have_count(5)
+    assert download("Report").startswith(b"<!doctype html>")
+    assert json.loads(download("Model as JSON")) == ok(model.get("export", format="json"))
+    assert "model" in joblib.load(io.BytesIO(download("Model as joblib")))
+    onnx.checker.check_model(onnx.load_from_string(download("Model as ONNX")))
+    assert download("Model as SQL") == model.get("export", format="sql").content
+    visit.field("Database").select_option("MySQL")
+    visit.field("Table").fill("sales.clients")
+    expected = model.get("export", format="sql", dialect="mysql", table="sales.clients")
+    assert visit.download("Download") == expected.content
+    dialects = requests.ExportChoices.model_json_schema()["properties"]["dialect"]["anyOf"][0]
+    expect(visit.field("Database").locator("option")).to_have_count(len(dialects["enum"]))
+
+
+def test_the_report_is_in_the_pages_own_words(visit, model):
+    options = {"class_weight": "balanced", "threshold": '{"min_recall": 0.9}', "ignore": "Bill"}
+    model.train(CUSTOMERS, target="Churn", group_by="CustomerID", **options)
+    visit.open(model)
+    body = visit.report.locator("body")
+    expect(body).to_contain_text("Use “Train again” to read them as chances.")
+    expect(body).to_contain_text("“Least recall” 0.9")
+    assert API_WORDS.findall(body.inner_text()) == []
+
+    visit.follow("Train again")
+    visit.choose_file("rows.csv", CUSTOMERS)
+    visit.press("Read them as chances")
+    expect(visit.field("Calibration")).to_have_value("platt")
+
+
+def test_every_option_has_a_title_and_users_text_is_not_reworded(visit):
+    worded = {
+        "If so, set `promote` to true.": "If so, set “Replace its live version” to “In any case”.",
+        "It can't be. With curl, send --data-binary: -d is wrong.": "It can't be.",
+        "It has none. Post to …/metrics. Or not.": "It has none. Or not.",
+        "'`l2`. With curl, GET /x' is in `ignore`.": "'`l2`. With curl, GET /x' is in “Left out”.",
+        "The rows' `group_by` isn't 1.5.": "The rows' “Keep groups together” isn't 1.5.",
+    }
+    visit.open()
+    titled, sentences = visit.page.evaluate(
+        """async (sentences) => [
+            Object.keys((await import("./web/titles.js")).TITLES),
+            sentences.map((await import("./web/wording.js")).plain),
+        ]""",
+        list(worded),
     )
-
-    press(page, "link", "Try a row")
-    expect(page.locator(".answer")).to_be_visible()
-    page.get_by_label("Plan").select_option("Yearly")
-    page.get_by_label("Months").fill("3")
-    page.get_by_label("Bill").fill("")
-    press(page, "button", "Score this row")
-    scored = model.score({"rows": [{"Plan": "Yearly", "Months": 3, "Bill": None}]})
-    share = scored["probabilities"][0][scored["classes"].index(LABEL)]
-    expect(page.locator(".answer")).to_have_text(f"{share:.1%} likely to be “{LABEL}”")
-    expect(page.get_by_role("row", name="Months")).to_contain_text(re.compile(r"3\+\d"))
-
-    press(page, "link", "Score a file")
-    expect(page.locator(".drop")).to_be_visible()
-    with page.expect_download() as download:
-        drop(page, "new.csv", CUSTOMERS)
-    expected = model.post("predict", CUSTOMERS, accept="text/csv").content
-    assert download.value.path().read_bytes() == expected
-
-    model.train(CUSTOMERS, target="Churn", kind="lda", promote=False)
-    press(page, "link", "Versions")
-    for control, live in (("Make 2 live", 2), ("Roll back", 1)):
-        press(page, "button", control)
-        expect(page.get_by_role("heading", level=1)).to_contain_text(f"version {live}")
-        assert ok(model.get())["version"] == live
-    assert page.locator("img").count() == 0
-
-
-def test_a_remedy_is_worded_with_the_pages_own_controls(page, own_server):
-    page.add_init_script("sessionStorage.setItem('linserve-key', 's3cret')")
-    page.goto(own_server.url)
-    rows = "".join(f"{n % 17},{n % 5},{'ab'[n % 2]}\n" for n in range(60))
-    drop(page, "slip.csv", f"Age,Visits,Group\n{rows}many,1,a\n")
-    page.get_by_label("Column to predict").select_option("Group")
-    press(page, "button", "Train")
-    expect(page.get_by_role("alert")).to_contain_text(
-        "Correct the cell or leave it blank. To leave the column out, use “Columns to leave out”, "
-        "under “More options”. To read such cells as blanks, or to learn the column as a "
-        "category, use the command line."
-    )
-    page.get_by_text("More options", exact=True).click()
-    page.get_by_label("Columns to leave out").select_option("Age")
-    press(page, "button", "Train")
-    press(page, "link", "Versions")
-    press(page, "button", "Roll back")
-    expect(page.get_by_role("alert")).to_have_text(
-        "'slip' has no version left that was live before."
-    )
+    assert sentences == list(worded.values())
+    assert set(option_names(requests.TrainOptions)) - set(titled) == set()

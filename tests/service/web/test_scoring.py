@@ -1,0 +1,144 @@
+"""Scoring a row or a file, and pricing the thresholds, in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.calls import ModelCalls, ok
+from tests.datasets import mixed_rows
+from tests.files import as_csv, sheets
+from tests.service.web.pages import CUSTOMERS
+
+pytestmark = pytest.mark.slow
+
+HEADER, *ROWS = (line.split(",") for line in CUSTOMERS.splitlines())
+
+
+@pytest.fixture(scope="module")
+def churn(server):
+    model = ModelCalls(server.client, "churn-on-the-page")
+    model.train(CUSTOMERS, target="Churn")
+    return model
+
+
+def sentence(model, **row):
+    share = model.score({"rows": [row]})["probabilities"][0][1]
+    return f"Churn{share:.1%} likely to be “Yes”"
+
+
+def test_a_row_is_scored_as_its_fields_change(visit, churn):
+    score = visit.page.get_by_role("status", name="Score")
+    visit.open(churn, "try")
+    expect(score).to_contain_text("likely")
+    release = visit.hold(r"/explain\?")
+    with visit.page.expect_request(re.compile("/explain")):
+        visit.field("Months").fill("3")
+    expect(score).to_have_text("ChurnScoring…")
+    expect(visit.main.get_by_text("The model answers")).to_be_hidden()
+    visit.field("Plan").select_option("Yearly")
+    visit.field("Bill ($)").fill("29,85")
+    release()
+    expect(score).to_have_text(sentence(churn, Plan="Yearly", Months=3, Bill=29.85))
+    assert score.bounding_box()["x"] > visit.field("Plan").bounding_box()["x"]
+
+    visit.field("Bill ($)").fill("1,234")
+    expect(visit.alert).to_contain_text("Write 1234 or 1.234")
+    expect(score).to_have_text("ChurnCorrect Bill to see the score")
+    visit.field("Bill ($)").fill("")
+    expect(score).to_have_text(sentence(churn, Plan="Yearly", Months=3, Bill=None))
+
+
+def test_numbers_are_read_as_they_are_meant_or_not_at_all(visit):
+    meant = {"29,85": 29.85, "0,125": 0.125, "1.234": 1.234, "1,234.5": 1234.5, "1.234,5": 1234.5}
+    meant |= {
+        "1 234,5": 1234.5,
+        "1,234,567": 1234567,
+        "1.234.567": 1234567,
+        "−2e3": -2000,
+        " ": None,
+    }
+    meant |= dict.fromkeys(["1,234", "1,2,3", "12 5", "0x10", "1e999", "-", "3 kg"], "refused")
+    visit.open()
+    read = visit.page.evaluate(
+        """async (texts) => {
+            const { parseNumber } = await import("./web/numbers.js");
+            return texts.map((text) => {
+                try { return parseNumber(text); } catch { return "refused"; }
+            });
+        }""",
+        list(meant),
+    )
+    assert dict(zip(meant, read, strict=True)) == meant
+
+
+def test_the_likeliest_classes_are_listed(visit, model):
+    version = model.train({"rows": mixed_rows(0, 200, "abcdefg"), "target": "y"}, folds=0)
+    row = {own["name"]: own["typical"] for own in version["inputs"]}
+    (top,) = model.score({"rows": [row]}, top=5)["top"]
+    visit.open(model, "try")
+    expect(visit.page.locator(".likeliest tbody tr")).to_have_text(
+        [f"{own['class']}{own['probability']:.1%}" for own in top]
+    )
+
+
+def test_a_files_scores_are_told_in_full_and_outlive_the_tab(visit, churn):
+    rows = [[*row[:2], "Montly" if n < 7 else row[2], *row[3:]] for n, row in enumerate(ROWS[:40])]
+    rows[9][0], rows[10][0] = "=1+1", 'a "b"; 新'
+    book = sheets(Notes=[["Made", "by"], ["May", "us"]], May=[HEADER, *rows])
+    answer = churn.score(book, "application/octet-stream")
+    visit.open(churn, "score")
+    visit.choose_file("may.xlsx", book)
+    expect(visit.main).to_contain_text("Version 1 scored 40 rows of the sheet “May”")
+    visit.follow("Versions")
+    visit.follow("Score a file")
+    (warning,) = answer["warnings"]
+    assert "In 7 rows" in warning["message"]
+    expect(visit.main).to_contain_text(warning["message"])
+    ranked = sorted(zip(answer["probabilities"], answer["ids"], strict=True))
+    expect(visit.page.locator("tbody tr")).to_contain_text([id for _, id in ranked[:10]])
+    expected = churn.post("predict", book, "application/octet-stream", accept="text/csv")
+    assert visit.download("Download the scores") == expected.content
+
+
+def test_a_renamed_id_is_asked_for_and_rows_without_one_are_numbered(visit, churn):
+    visit.open(churn, "score")
+    visit.choose_file("new.csv", as_csv([["Client", *HEADER[1:]], *ROWS[:2], [], *ROWS[2:9]]))
+    expect(visit.main).to_contain_text("The file has no column 'CustomerID'")
+    firsts = [line[:1] for line in visit.download_csv("Download the scores")]
+    assert firsts[:5] == [["row"], ["1"], ["2"], [], ["4"]]
+    visit.field("ID column").select_option("Client")
+    expect(visit.page.get_by_role("columnheader", name="Client")).to_be_visible()
+    header, first, *_ = visit.download_csv("Download the scores")
+    assert (header[:2], first[0]) == (["Client", "prediction"], ROWS[0][0])
+
+    ids = [2**60 + 1, 2**60 + 2]
+    lines = (f'{{"CustomerID": {id}, "Plan": "Yearly", "Months": 3, "Bill": 9}}\n' for id in ids)
+    visit.choose_file("long.jsonl", "".join(lines))
+    expect(visit.main).to_contain_text("scored 2 rows")
+    assert [int(line[0]) for line in visit.download_csv("Download the scores")[1:]] == ids
+
+
+def test_the_thresholds_are_priced_in_view_and_the_cheapest_applied(visit, model):
+    model.train(CUSTOMERS, target="Churn", ignore="Bill")
+    cheapest = ok(model.get("thresholds", cost_fn=5))["cheapest"]
+    visit.open(model, "threshold")
+    visit.field("Cost of a miss").fill("5")
+    verdict = visit.page.get_by_text(f"The cheapest threshold is {cheapest}", exact=True)
+    expect(verdict).to_be_in_viewport()
+    visit.field("Cost of a false alarm").fill("0")
+    expect(visit.alert).to_contain_text("A cost must be above 0")
+    expect(verdict).to_be_visible()
+
+    visit.press(f"Score a file with {cheapest}")
+    visit.choose_file("rows.csv", CUSTOMERS)
+    n_flagged = model.score(CUSTOMERS, threshold=cheapest)["predictions"].count("Yes")
+    expect(visit.main).to_contain_text(f"“Yes” for {n_flagged}")
+
+    visit.follow("Threshold")
+    visit.press(f"Train again with {cheapest}")
+    visit.choose_file("rows.csv", CUSTOMERS)
+    visit.press("Train")
+    visit.sees_version(2)
+    choices = ok(model.get())["choices"]
+    assert choices == {"target": "Churn", "ignore": ["Bill"], "threshold": cheapest}
