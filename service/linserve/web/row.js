@@ -20,7 +20,8 @@ export function TryRow({ version }) {
     if (faulty.length) return null;
     await pause(SECONDS_OF_TYPING);
     const json = { columns: inputs.map(({ name }) => name), rows: [inputs.map((input, place) => cell(input, values[place]))] };
-    const score = (action, more) => ask(modelPath(model, action), { json, query: { version: number, ...more }, signal });
+    // A made-up row is no prediction that anyone acted on, so it stays out of the log.
+    const score = (action, more) => ask(modelPath(model, action), { json, query: { version: number, log: false, ...more }, signal });
     const [{ explanations, warnings }, { top }] = await Promise.all([score("explain"), score("predict", { top: MOST_CLASSES })]);
     return { ...explanations[0], likeliest: top[0], warnings, values, faulty };
   }, [values, faulty]);

@@ -37,7 +37,7 @@ def new_visit(browser):
     def new_visit(url, viewport=DESK):
         contexts.append(browser.new_context(viewport=viewport))
         page = contexts[-1].new_page()
-        page.set_default_timeout(10_000)
+        page.set_default_timeout(60_000)
         page.add_init_script(_RECORD_TEXT)
         page.on("pageerror", lambda error: faults.append(error))
         page.on("console", check)

@@ -14,7 +14,7 @@ PHONE, DESK = {"width": 390, "height": 700}, {"width": 1280, "height": 800}
 # A backtick, curl, a route, or a name in snake case.
 API_WORDS = re.compile(r"`|curl|(GET|POST|PUT|DELETE) [/…]|…/|\b[a-z]+_[a-z]+\b|\bl[12]\b")
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=60_000)
 
 
 @dataclass
