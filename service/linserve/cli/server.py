@@ -11,6 +11,7 @@ import uvicorn
 from linserve.key_files import ADMIN_KEY, ensure_key
 from linserve.logs import LIBRARY_LOGGING, log
 from linserve.registry.database import Database
+from linserve.registry.presence import SECONDS_OF_STALL
 from linserve.settings import Settings, is_loopback
 from linserve_core.errors import LinserveError
 
@@ -67,6 +68,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             # Where a WebSocket library is installed, uvicorn would log a handshake's query string.
             ws="none",
             server_header=False,
+            # A worker that is merely busy must not be killed with its jobs.
+            timeout_worker_healthcheck=SECONDS_OF_STALL,
         )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -20,6 +19,7 @@ from linserve.registry.catalog import Catalog, outlast_leases
 from linserve.registry.database import Database, Unreachable, unavailable
 from linserve.registry.entries import Promotion
 from linserve.registry.job_records import Claim, JobSummary, Status
+from linserve.registry.presence import Presence
 from linserve.registry.store import Stored
 from linserve.registry.trained import Kept, StoredFiles, Trained
 from linserve.requests import ImportOptions, TrainOptions, UpdateOptions, Upload
@@ -28,7 +28,7 @@ from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
 _SECONDS_BETWEEN_LOOKS = 0.2
-_SECONDS_TO_KEEP_TRYING = 8
+_LOOKS_BEFORE_GIVING_UP, _TRIES_TO_STORE = 10, 40
 # What makes a version from each kind of request.
 _MAKERS: dict[type, str] = {
     TrainOptions: "linserve.use_cases.train:train",
@@ -50,6 +50,7 @@ class Trainer:
         self.pool = pool
         self._database = database
         self._catalog = catalog
+        self._presence = Presence(database.engine)
         self._running: dict[str, _Running] = {}
         # One model's updates take turns, which spares them from overtaking each other.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -66,6 +67,8 @@ class Trainer:
     ) -> tuple[JobSummary, bool]:
         """Starts a job, or finds the one with this key. Gives it, and whether it is new."""
         claim = None if key is None else await asyncio.to_thread(_claim, key, upload)
+        if claim or must_be_new:
+            await self._give_up_lost_jobs()
         # Looked up first, so that a retry needs no room in the queue.
         if claim and (earlier := await self._database.read(job_records.claimed, name, claim)):
             return earlier, False
@@ -74,7 +77,7 @@ class Trainer:
             follows_live = isinstance(upload.options, UpdateOptions) and not upload.options.version
             sent = None if follows_live else arrived
             job, is_new = await self._database.write(
-                job_records.open_job, name, claim, sent, must_be_new
+                job_records.open_job, name, claim, sent, must_be_new, self._presence.number
             )
             if is_new:
                 self._start(job, upload, reservation.pop_all())
@@ -99,6 +102,7 @@ class Trainer:
 
     async def job(self, id: str) -> JobSummary:
         """A job as it stands now."""
+        await self._give_up_lost_jobs()
         job = await self._database.read(job_records.read, id)
         # To show that a job succeeded is to answer its training.
         if job.status == "succeeded":
@@ -106,6 +110,7 @@ class Trainer:
         return job
 
     async def latest(self) -> list[JobSummary]:
+        await self._give_up_lost_jobs()
         jobs = await self._database.read(job_records.latest)
         await outlast_leases()
         return jobs
@@ -130,7 +135,16 @@ class Trainer:
             await asyncio.wait([running.outcome for running in self._running.values()])
         if self._reporter:
             self._reporter.cancel()
+        await asyncio.to_thread(self._presence.release)
         self.pool.close()
+
+    async def _give_up_lost_jobs(self) -> None:
+        """In steps, so that a stall of this process, or of them all, is not taken for silence."""
+        unheard = await self._database.read(job_records.unheard, self._presence.number)
+        if unheard := {id: heard for id, heard in unheard.items() if id not in self._running}:
+            for _ in range(_LOOKS_BEFORE_GIVING_UP):
+                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await self._database.write(job_records.give_up, unheard)
 
     def _start(self, job: JobSummary, upload: Upload[Any], reservation: ExitStack) -> None:
         def forget(_: object) -> None:
@@ -189,8 +203,7 @@ class Trainer:
         self, job: JobSummary, trained: Trained, artifact: Artifact
     ) -> Stored | None:
         """A finished training outlasts a restart of the database."""
-        deadline = time.monotonic() + _SECONDS_TO_KEEP_TRYING
-        while time.monotonic() < deadline:
+        for _ in range(_TRIES_TO_STORE):
             with suppress(Unreachable):
                 return await self._database.write(_store, job, trained, artifact)
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
@@ -198,16 +211,17 @@ class Trainer:
 
     async def _report(self) -> None:
         while self._running:
+            await asyncio.to_thread(self._presence.hold)
             await asyncio.sleep(_SECONDS_BETWEEN_REPORTS)
             states: dict[str, tuple[Status, float]] = {
                 id: ("running" if running.task.is_running else "queued", running.task.progress)
                 for id, running in self._running.items()
             }
-            if not states:
-                return
             with suppress(LinserveError):
                 for id in await self._database.write_unlocked(job_records.report, states):
                     self._stop(id)
+            if not self._running:
+                await asyncio.to_thread(self._presence.release)
 
 
 def _claim(key_hash: str, upload: Upload[Any]) -> Claim:

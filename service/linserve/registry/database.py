@@ -34,7 +34,7 @@ class Database:
     """SQLite or PostgreSQL. `read` and `write` call a function with a connection, in a thread."""
 
     def __init__(self, settings: Settings) -> None:
-        connections = _READERS + _WRITERS + WATCHERS
+        connections = _READERS + _WRITERS + WATCHERS + 1  # The last is for `Presence`.
         if settings.database_url:
             self.engine = dialects.postgres_engine(settings.database_url, connections)
             url = self.engine.url

@@ -1,7 +1,7 @@
 """Jobs as the database knows them, which is how every replica can see and cancel them.
 
-The process that runs a job reports on it twice a second. A job that has gone unheard has lost its
-process, and reads as failed with no need for anyone to write that.
+The process that runs a job reports on it twice a second. A job that has gone unheard fails only
+when another process has watched it stay so, since a stall or a step of the clock looks the same.
 """
 
 import secrets
@@ -14,14 +14,14 @@ import sqlalchemy as sa
 
 from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
+from linserve.registry.presence import SECONDS_OF_STALL, is_present
 from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases, versions
 from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Record
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
-# Its own process gives a job up a little sooner, so one that has read as failed stays failed.
-_SILENCE_TO_GIVE_UP, _SILENCE_TO_FAIL = 10, 12
+_SECONDS_OF_SILENCE = 8
 _SECONDS_KEPT = 7 * 86_400
 _MOST_LISTED = 100
 
@@ -61,7 +61,7 @@ def lost() -> LinserveError:
     """The error of a job whose server stopped."""
     return LinserveError(
         "training_stopped",
-        "The server that ran this training stopped, or lost its database, and nothing was stored. "
+        "The server that ran this training stopped or lost its database, and nothing was stored. "
         "Send it again.",
     )
 
@@ -72,6 +72,7 @@ def open_job(
     claim: Claim | None,
     arrived: float | None,
     must_be_new: bool,
+    owner: int,
 ) -> tuple[JobSummary, bool]:
     """Records a queued job, unless one already holds the claim. Gives it, and whether it is new.
 
@@ -85,7 +86,7 @@ def open_job(
     now, id = clock(connection), secrets.token_hex(16)
     sent_at = arrived and now - (time.monotonic() - arrived)
     connection.execute(sa.delete(jobs).where(jobs.c.last_heard < now - _SECONDS_KEPT))
-    row = {"id": id, "model": name, "status": "queued", "progress": 0}
+    row = {"id": id, "model": name, "status": "queued", "progress": 0, "owner": owner}
     times = {"created_at": timestamp(now), "last_heard": now, "sent_at": sent_at}
     connection.execute(sa.insert(jobs), row | times | (vars(claim) if claim else {}))
     return read(connection, id), True
@@ -94,9 +95,8 @@ def open_job(
 def claimed(connection: sa.Connection, name: str, claim: Claim) -> JobSummary | None:
     """The job that holds this Idempotency-Key, if any. One that came to nothing gives it up."""
     query = sa.select(jobs).where(jobs.c.key_hash == claim.key_hash, jobs.c.model == name)
-    now = clock(connection)
     for row in connection.execute(query).mappings().all():
-        if (job := _summary(row, now)).status not in ("failed", "cancelled"):
+        if (job := _summary(row)).status not in ("failed", "cancelled"):
             if row["request_hash"] != claim.request_hash:
                 raise LinserveError(
                     "idempotency_key_reused",
@@ -107,11 +107,10 @@ def claimed(connection: sa.Connection, name: str, claim: Claim) -> JobSummary | 
 
 
 def read(connection: sa.Connection, id: str) -> JobSummary:
-    now = clock(connection)
     is_an_id = id.isascii() and id.isalnum()
     query = sa.select(jobs).where(jobs.c.id == id if is_an_id else sa.false())
     for row in connection.execute(query).mappings().all():
-        return _summary(row, now)
+        return _summary(row)
     raise LinserveError(
         "job_not_found", "There is no such job. One is kept for 7 days, or until its version goes."
     )
@@ -119,9 +118,8 @@ def read(connection: sa.Connection, id: str) -> JobSummary:
 
 def latest(connection: sa.Connection) -> list[JobSummary]:
     """The jobs that were most recently active."""
-    now = clock(connection)
     query = sa.select(jobs).order_by(jobs.c.last_heard.desc()).limit(_MOST_LISTED)
-    return [_summary(row, now) for row in connection.execute(query).mappings()]
+    return [_summary(row) for row in connection.execute(query).mappings()]
 
 
 def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]) -> list[str]:
@@ -131,6 +129,34 @@ def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]
         for id, (status, progress) in states.items()
         if not _update(connection, id, status=status, progress=progress)
     ]
+
+
+def unheard(connection: sa.Connection, own: int) -> dict[str, float]:
+    """The jobs that seem to have lost their process, and when each was last heard from.
+
+    The lock of the process numbered `own` excuses none, since it knows which jobs it has.
+    """
+    query = sa.select(jobs.c.id, jobs.c.last_heard, jobs.c.owner)
+    found, now = (
+        connection.execute(query.where(jobs.c.status.in_(UNFINISHED))).all(),
+        clock(connection),
+    )
+
+    def seems_lost(silence: float, owner: int | None) -> bool:
+        is_excused = silence < SECONDS_OF_STALL and owner not in (None, own)
+        return silence > _SECONDS_OF_SILENCE and not (
+            is_excused and is_present(connection, owner or 0)
+        )
+
+    return {id: heard for id, heard, owner in found if seems_lost(abs(now - heard), owner)}
+
+
+def give_up(connection: sa.Connection, last_heard: Mapping[str, float]) -> None:
+    """Fails those of these jobs that have still not been heard from."""
+    error = Problem.of(lost()).model_dump_json()
+    for id, heard in last_heard.items():
+        silent = UPDATE_UNFINISHED.where(jobs.c.id == id, jobs.c.last_heard == heard)
+        connection.execute(silent.values(status="failed", error=error))
 
 
 def may_go_live(connection: sa.Connection, id: str) -> bool:
@@ -178,15 +204,13 @@ def _is_taken(connection: sa.Connection, name: str) -> bool:
 
 
 def _update(connection: sa.Connection, id: str, **changes: object) -> bool:
-    now = clock(connection)
-    is_alive = jobs.c.last_heard > now - _SILENCE_TO_GIVE_UP
-    update = UPDATE_UNFINISHED.where(jobs.c.id == id, is_alive).values(last_heard=now, **changes)
+    update = UPDATE_UNFINISHED.where(jobs.c.id == id).values(
+        last_heard=clock(connection), **changes
+    )
     return bool(connection.execute(update).rowcount)
 
 
-def _summary(row: sa.RowMapping, now: float) -> JobSummary:
+def _summary(row: sa.RowMapping) -> JobSummary:
     fields = {name: row[name] for name in JobSummary.model_fields}
-    if row["status"] in UNFINISHED and now - row["last_heard"] > _SILENCE_TO_FAIL:
-        return JobSummary(**fields | {"status": "failed", "error": Problem.of(lost())})
     error = row["error"] and Problem.model_validate_json(row["error"])
     return JobSummary(**fields | {"error": error})

@@ -247,3 +247,32 @@ def test_a_backup_taken_while_serving_restores_whole(new_storage, request):
         ]
         assert [stored.identity.live for stored in restored] == [False, True]
         assert asyncio.run(database.write(releases.roll_back, "m"))[0].identity.version == 1
+
+
+def test_neither_a_stall_nor_a_step_of_the_clock_fails_a_healthy_training(new_storage):
+    storage = new_storage()
+    with storage.serving("--workers", "2") as server, storage.serving() as other:
+        wait_until(lambda: server.log.read_text().count("startup complete") == 2)
+        workers = [own for own in server.children() if "spawn_main" in " ".join(own.cmdline())]
+        job = ok(ModelCalls(server.client, "m").submit(ENDLESS))
+        wait_until(lambda: job_in(other.client, job, "running")["progress"])
+
+        def statuses(*servers):
+            return {ok(own.client.get(f"/jobs/{job['id']}"))["status"] for own in servers}
+
+        # The database's clock can't be set, but to it, this is the same as a step forward.
+        for step in (15, 3600, -3600):
+            storage.sql("UPDATE jobs SET last_heard = last_heard - :step", step=step)
+            assert statuses(other, server) == {"running"}
+        with suspended(workers[0].pid), suspended(workers[1].pid):
+            time.sleep(6)  # Longer than uvicorn's own patience.
+            storage.sql("UPDATE jobs SET last_heard = last_heard - 60")
+            assert statuses(other) == {"running"}
+        assert statuses(server, other) == {"running"}
+        assert all(map(is_alive, workers))
+
+        with suspended(server.process.pid):
+            for worker in workers:
+                worker.kill()
+            assert job_in(other.client, job, "failed")["error"]["code"] == "training_stopped"
+    assert not list(storage.data_dir.glob("*.lock"))
