@@ -29,7 +29,7 @@ Result = TypeVar("Result")
 _BYTES_UNCOUNTED = 2**20
 # About a tenth of a second's work.
 _MOST_BYTES_IN_THREAD = 2**25
-_LEAST_GROWTH = 4
+_LEAST_GROWTH = 2
 
 
 def as_response(answer: Answer) -> Response:
@@ -68,7 +68,7 @@ class Dispatched(Response):
                     response = await anyio.to_thread.run_sync(self._here, needed, limiter=limiter)
                     return await response(scope, receive, send)
                 except OverAllowance as over:
-                    needed = max(2 * over.args[0], _LEAST_GROWTH * needed)
+                    needed = max(over.args[0], _LEAST_GROWTH * needed)
         except LinserveError as error:
             if not self._has_started:
                 raise
