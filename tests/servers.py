@@ -69,6 +69,25 @@ def running(data_dir, *arguments, port=None, **settings):
         process.wait(30)
 
 
+def connect(server, sent=b""):
+    connection = socket.create_connection(("127.0.0.1", server.client.base_url.port), timeout=60)
+    connection.sendall(sent)
+    return connection
+
+
+def posting(server, path, length, start):
+    """A socket on which the start of a body of this length has been sent."""
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
+    return connect(server, head.encode() + start)
+
+
+def script(folder, start):
+    """A program that runs this much shell, and ends it with its own arguments."""
+    (path := folder / "wrapped").write_text(f'#!/bin/sh\n{start} "$@"\n')
+    path.chmod(0o755)
+    return path
+
+
 def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -86,6 +105,6 @@ def is_alive(process):
 
 def _answers(client):
     try:
-        return client.get("/ready").is_success
+        return client.get("/v2/health/ready").is_success
     except httpx.TransportError:
         return False

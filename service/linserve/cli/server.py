@@ -67,6 +67,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             access_log=False,
             # Where a WebSocket library is installed, uvicorn would log a handshake's query string.
             ws="none",
+            http="linserve.api.connections:Connection",
+            timeout_keep_alive=settings.keep_alive_seconds,
             server_header=False,
             # A worker that is merely busy must not be killed with its jobs.
             timeout_worker_healthcheck=SECONDS_OF_STALL,

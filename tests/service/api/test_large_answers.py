@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import socket
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,7 @@ from linserve.jobs import memory
 from linserve.jobs.memory import Budget, Reservation
 from linserve_core.errors import LinserveError
 from tests.calls import ModelCalls, ok, problem
-from tests.servers import is_alive, running, wait_until
+from tests.servers import is_alive, posting, running, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -102,13 +101,6 @@ def test_a_budget_admits_what_fits_and_refuses_the_rest_after_a_wait(monkeypatch
         await small.resize(25)
 
     asyncio.run(trial())
-
-
-def posting(server, path, length, start):
-    connection = socket.create_connection(("127.0.0.1", server.client.base_url.port))
-    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n"
-    connection.sendall(head.encode() + start)
-    return connection
 
 
 def test_memory_stays_bounded_and_a_caller_that_hangs_up_frees_its_share(tmp_path):
