@@ -45,7 +45,7 @@ spec:
             timeoutSeconds: 3
             failureThreshold: 60
           readinessProbe:
-            httpGet: {path: /health, port: http}
+            httpGet: {path: /v2/health/ready, port: http}
             periodSeconds: 5
             timeoutSeconds: 3
           livenessProbe:
@@ -83,7 +83,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: linserve}
   minReplicas: 2
-  # Each replica may hold 7 of the database's connections.
+  # Each replica usually holds up to 10 of the database's connections.
   maxReplicas: 10
   metrics:
     - type: Resource

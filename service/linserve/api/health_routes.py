@@ -8,6 +8,8 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from linserve.api.context import services
 from linserve.api.openapi import KEY
 from linserve.api.schemas import Status
+from linserve.registry.dialects import is_writable
+from linserve_core.errors import LinserveError
 
 router = APIRouter(tags=["Monitor"])
 
@@ -18,10 +20,13 @@ async def health() -> Status:
     return Status()
 
 
-@router.get("/ready", summary="Can it reach its database?")
+@router.get("/ready", summary="Can it use its database?")
 async def ready(request: Request) -> Status:
-    """Needs no key. Answers 503 when the database can't be read."""
+    """Needs no key. Answers 503 when the database can't be read and written."""
     await services(request).catalog.check_reachable()
+    if not await services(request).database.read(is_writable):
+        cause = "The database is read-only. Models still score, but nothing can be changed."
+        raise LinserveError("storage_unavailable", cause)
     return Status()
 
 

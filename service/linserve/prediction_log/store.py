@@ -107,7 +107,7 @@ class LogStore:
     def __init__(self, settings: Settings) -> None:
         self._path = None if settings.database_url else settings.data_dir / "log.db"
         if self._path:
-            self._engine = dialects.sqlite_engine(self._path, 1)
+            self._engine = dialects.sqlite_engine(self._path, 1, is_remade=True)
             sa.event.listen(self._engine, "connect", _erase_thoroughly)
         else:
             self._engine = dialects.postgres_engine(settings.database_url or "", 1)

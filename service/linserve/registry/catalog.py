@@ -101,6 +101,10 @@ class Catalog:
             listed = await self._find_afresh(name, version)
         return await self._open(listed)
 
+    @property
+    def has_been_read(self) -> bool:
+        return self._answered_at > -math.inf
+
     async def is_reachable(self) -> bool:
         """Whether the database answers a poll that begins now."""
         return await self._know_as_of(time.monotonic())

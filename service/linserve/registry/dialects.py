@@ -1,5 +1,7 @@
 """All that differs between SQLite and PostgreSQL."""
 
+import os
+import sqlite3
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -23,18 +25,44 @@ _POSTGRES_DEFAULTS = {
 _POSTGRES_DISK_FULL = "53100"
 
 
-def sqlite_engine(path: Path, connections: int) -> sa.Engine:
+def sqlite_engine(path: Path, connections: int, *, is_remade: bool = False) -> sa.Engine:
     """The engine for a database in the data folder, which is made if need be.
 
-    It keeps SQLite's default rollback journal: WAL has a reported bug with racing writers.
+    It keeps SQLite's default rollback journal: WAL has a reported bug with racing writers. A file
+    that goes is missed until it is back, unless it `is_remade` empty.
     """
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return sa.create_engine(
+    engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         connect_args={"timeout": _SECONDS_TO_WAIT_FOR_LOCK, "isolation_level": None},
         pool_size=connections,
         hide_parameters=True,
     )
+    may_make = True
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(_: object, record: Any, __: object, options: dict[str, Any]) -> sqlite3.Connection:
+        nonlocal may_make
+        uri = f"{path.absolute().as_uri()}?mode={'rwc' if may_make else 'rw'}"
+        connection = sqlite3.connect(uri, uri=True, **options)
+        record.info["file"], may_make = _file_state(path), is_remade
+        return connection
+
+    @sa.event.listens_for(engine, "checkout")
+    def check(_: object, record: Any, __: object) -> None:
+        """A connection keeps to the file that it opened, though that be deleted or read-only."""
+        if record.info["file"] != _file_state(path):
+            raise sa.exc.DisconnectionError
+
+    return engine
+
+
+def is_writable(connection: sa.Connection) -> bool:
+    """Whether a write would be allowed. SQLite needs the folder too, for its journal."""
+    if is_sqlite(connection):
+        path = Path(connection.engine.url.database or "")
+        return os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
+    return connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "off"
 
 
 def postgres_engine(text: str, connections: int) -> sa.Engine:
@@ -73,7 +101,7 @@ def postgres_engine(text: str, connections: int) -> sa.Engine:
 
 def lock_for_writing(connection: sa.Connection, lock: int = REGISTRY_LOCK) -> None:
     """Takes the one write lock until the transaction ends, so that no two writes can race."""
-    if _is_sqlite(connection):
+    if is_sqlite(connection):
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return
     connection.exec_driver_sql(
@@ -87,7 +115,7 @@ def lock_for_writing(connection: sa.Connection, lock: int = REGISTRY_LOCK) -> No
 def clock(connection: sa.Connection) -> float:
     """Unix time by the database's clock, since the replicas' own may differ."""
     query = "SELECT extract(epoch FROM clock_timestamp())"
-    if _is_sqlite(connection):
+    if is_sqlite(connection):
         query = "SELECT (julianday('now') - julianday('1970-01-01')) * 86400"
     return float(connection.exec_driver_sql(query).scalar_one())
 
@@ -102,7 +130,7 @@ def undecoded(connection: sa.Connection, column: sa.Column[Any]) -> sa.ColumnEle
 
     SQLite keeps anything in any column.
     """
-    return sa.cast(column, sa.LargeBinary).label(column.name) if _is_sqlite(connection) else column
+    return sa.cast(column, sa.LargeBinary).label(column.name) if is_sqlite(connection) else column
 
 
 def is_disk_full(error: BaseException | None) -> bool:
@@ -111,5 +139,12 @@ def is_disk_full(error: BaseException | None) -> bool:
     return is_sqlite_full or getattr(error, "sqlstate", "") == _POSTGRES_DISK_FULL
 
 
-def _is_sqlite(connection: sa.Connection) -> bool:
-    return connection.dialect.name == "sqlite"
+def is_sqlite(database: sa.Connection | sa.Engine) -> bool:
+    return database.dialect.name == "sqlite"
+
+
+def _file_state(path: Path) -> tuple[int, bool] | None:
+    try:
+        return path.stat().st_ino, os.access(path, os.W_OK)
+    except OSError:
+        return None

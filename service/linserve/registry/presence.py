@@ -12,6 +12,8 @@ from threading import Lock
 
 import sqlalchemy as sa
 
+from linserve.registry.dialects import is_sqlite
+
 # After this long, even a process that is still there is given up.
 SECONDS_OF_STALL = 120
 
@@ -31,7 +33,7 @@ class Presence:
         """Takes the lock, or keeps it. If that fails, the reports alone speak for the process."""
         with self._turn:
             try:
-                self._hold_file() if _is_sqlite(self._engine) else self._hold_transaction()
+                self._hold_file() if is_sqlite(self._engine) else self._hold_transaction()
             except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError):
                 self._let_go()
 
@@ -65,7 +67,7 @@ class Presence:
 
 def is_present(connection: sa.Connection, number: int) -> bool:
     """Whether that process holds its lock."""
-    if not _is_sqlite(connection.engine):
+    if not is_sqlite(connection):
         return not connection.scalar(
             sa.select(sa.func.pg_try_advisory_xact_lock_shared(_KIND_OF_LOCK, number))
         )
@@ -81,7 +83,3 @@ def is_present(connection: sa.Connection, number: int) -> bool:
 
 def _path(engine: sa.Engine, number: int) -> Path:
     return Path(engine.url.database or "").with_name(f"process-{number}.lock")
-
-
-def _is_sqlite(engine: sa.Engine) -> bool:
-    return engine.dialect.name == "sqlite"

@@ -1,7 +1,9 @@
 """What happens when processes die, queues fill, memory or disk runs out, or the database goes."""
 
 import asyncio
+import os
 import resource
+import shutil
 import signal
 import sqlite3
 import time
@@ -15,6 +17,7 @@ import pytest
 
 from linserve.registry import releases, store
 from linserve.use_cases.describe import describe
+from tests import servers
 from tests.calls import ModelCalls, job_in, ok, problem
 from tests.databases import PASSWORD, Storage
 from tests.datasets import ENDLESS, FLIPPED_B, B
@@ -148,6 +151,7 @@ def test_loaded_models_outlast_the_database_and_all_recovers_by_itself(postgres,
             for write in (model.post("train", B), model.rollback(), model.delete()):
                 problem(write, 503, "storage_unavailable")
             problem(server.client.get("/ready"), 503, "storage_unavailable")
+            assert ok(server.client.get("/v2/health/ready")) == {"ready": True}
             problem(ModelCalls(server.client, "other").get(), 503, "storage_unavailable")
             assert "linserve_database_up 0" in server.client.get("/metrics").text
             assert model.score(ROW)["version"] == 1
@@ -276,3 +280,37 @@ def test_neither_a_stall_nor_a_step_of_the_clock_fails_a_healthy_training(new_st
                 worker.kill()
             assert job_in(other.client, job, "failed")["error"]["code"] == "training_stopped"
     assert not list(storage.data_dir.glob("*.lock"))
+
+
+def test_ready_follows_the_data_folder_and_a_read_only_start_recovers(tmp_path, monkeypatch):
+    storage, away = Storage(tmp_path / "data", None), tmp_path / "away"
+    with storage.serving() as server:
+        ModelCalls(server.client, "m").train(B)
+    if os.geteuid() == 0:
+        # Root may write to anything, unless it gives that up.
+        command = f'setpriv --bounding-set -dac_override "{servers.LINSERVE}"'
+        monkeypatch.setattr(servers, "LINSERVE", servers.script(tmp_path, f"exec {command}"))
+    file = storage.data_dir / "linserve.db"
+    file.chmod(0o400)
+    with storage.serving() as server:
+        model = ModelCalls(server.client, "m")
+
+        def check_only_scores():
+            problem(server.client.get("/ready"), 503, "storage_unavailable")
+            problem(model.post("train", B), 503, "storage_unavailable")
+            assert ok(server.client.get("/v2/health/ready"))["ready"]
+            assert model.score(ROW)["predictions"] == [1]
+
+        check_only_scores()
+        file.chmod(0o600)
+        ok(server.client.get("/ready"))
+        assert model.train(B)["version"] == model.score(ROW)["version"] == 2
+        storage.data_dir.chmod(0o500)
+        check_only_scores()
+        storage.data_dir.chmod(0o700)
+        shutil.copytree(storage.data_dir, away)
+        shutil.rmtree(storage.data_dir)
+        check_only_scores()
+        away.rename(storage.data_dir)
+        ok(server.client.get("/ready"))
+        assert model.train(B)["version"] == 3

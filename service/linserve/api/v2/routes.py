@@ -42,10 +42,11 @@ async def v2_live() -> schemas.Live:
     return schemas.Live()
 
 
-@router.get("/health/ready", summary="Can it reach its database?")
+@router.get("/health/ready", summary="Can its models score?")
 async def v2_ready(request: Request) -> schemas.Ready:
-    """Needs no key."""
-    await services(request).catalog.check_reachable()
+    """Needs no key. Once it has read which models there are, they outlast the database."""
+    if not services(request).catalog.has_been_read:
+        await services(request).catalog.check_reachable()
     return schemas.Ready()
 
 

@@ -139,7 +139,7 @@ class Live(Record):
 
 
 class Ready(Record):
-    """The server can reach its database."""
+    """The server's models can score."""
 
     ready: bool = True
     """Always true; otherwise the answer is an error."""
