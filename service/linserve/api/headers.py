@@ -1,8 +1,11 @@
 """Reading a request's headers, in a fraction of the time that Starlette's mapping takes."""
 
+import re
 from functools import lru_cache
 
 from starlette.types import Scope
+
+_QUALITY = re.compile(r";q=(\d?\.\d+|\d)")
 
 
 def header(scope: Scope, name: bytes) -> str:
@@ -21,11 +24,18 @@ def wants_csv(scope: Scope) -> bool:
 
 @lru_cache(maxsize=32)
 def _prefers_csv(accept: str) -> bool:
-    qualities = {}
+    qualities: dict[str, float] = {}
     for entry in accept.lower().replace(" ", "").split(","):
-        media_type, *parameters = entry.split(";")
-        quality = next((p.removeprefix("q=") for p in parameters if p.startswith("q=")), "1")
-        if media_type in ("text/csv", "application/json") and quality.strip("0."):
-            # A quality is 1 or a decimal below it, so its digits sort as its value does.
-            qualities[media_type] = quality.rstrip("0").rstrip(".")
-    return max(qualities, key=qualities.__getitem__, default="") == "text/csv"
+        media_range, quality = entry.partition(";")[0], _QUALITY.search(entry)
+        qualities.setdefault(media_range, float(quality[1]) if quality else 1)
+
+    def merit(media_type: str) -> tuple[float, int, int]:
+        """The most specific range that matches decides, as RFC 9110 has it."""
+        for vagueness, own in enumerate([media_type, f"{media_type.partition('/')[0]}/*", "*/*"]):
+            if qualities.get(own):
+                return qualities[own], -vagueness, -list(qualities).index(own)
+            if own in qualities:
+                break
+        return 0, 0, 0
+
+    return merit("text/csv") > merit("application/json")

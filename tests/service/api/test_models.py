@@ -206,3 +206,21 @@ def test_the_export_opens_without_linserve(model, tmp_path):
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert float(printed) == version["metrics"]["auc"]
     problem(model.get("export", format="pmml"), 422, "invalid_option")
+
+
+def test_accept_is_weighed_by_its_qualities_and_wildcards(model):
+    model.train(B)
+    for accept, wanted in {
+        "text/csv;q=0.1, */*": "application/json",
+        "application/json;q=0.2, */*;q=0.9": "text/csv",
+        "application/json;q=0, */*": "text/csv",
+        "text/csv;q=0": "application/json",
+        "text/csv;q=0.5, application/json;q=0.45": "text/csv",
+        "text/csv, application/json": "text/csv",
+        "*/*, text/csv": "text/csv",
+        "text/*": "text/csv",
+        "application/json, text/plain, */*": "application/json",
+        "text/html,application/xml;q=0.9,*/*;q=0.8": "application/json",
+    }.items():
+        answer = model.post("predict", {"rows": [[1]]}, accept=accept)
+        assert answer.headers["content-type"].startswith(wanted), accept
