@@ -37,8 +37,9 @@ class Database:
         connections = _READERS + _WRITERS + WATCHERS + 1  # The last is for `Presence`.
         if settings.database_url:
             self.engine = dialects.postgres_engine(settings.database_url, connections)
-            url = self.engine.url
-            self.place = f"the PostgreSQL database {url.database} at {url.host or 'its socket'}"
+            given = dialects.postgres_parameters(settings.database_url)
+            name, host = given.get("dbname", "of its user"), given.get("host", "its socket")
+            self.place = f"the PostgreSQL database {name} at {host}"
         else:
             self.engine = dialects.sqlite_engine(settings.data_dir / "linserve.db", connections)
             self.place = str(settings.data_dir)

@@ -1,7 +1,9 @@
 """All that differs between SQLite and PostgreSQL."""
 
 import os
+import re
 import sqlite3
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -22,6 +24,8 @@ _POSTGRES_DEFAULTS = {
     "keepalives_interval": "2",
     "tcp_user_timeout": "10000",
 }
+# With any driver, as SQLAlchemy's URLs name one.
+_POSTGRES_SCHEME = re.compile(r"postgres(ql)?(\+\w+)?://")
 _POSTGRES_DISK_FULL = "53100"
 
 
@@ -66,37 +70,40 @@ def is_writable(connection: sa.Connection) -> bool:
 
 
 def postgres_engine(text: str, connections: int) -> sa.Engine:
-    """The engine for a PostgreSQL URL. No message repeats the URL, which may hold a password."""
+    """The engine for a PostgreSQL URL."""
+    return sa.create_engine(
+        "postgresql+psycopg://",
+        # A pooler such as PgBouncer may give each transaction another session.
+        connect_args=postgres_parameters(text) | {"prepare_threshold": None},
+        isolation_level="READ COMMITTED",
+        pool_size=connections,
+        pool_pre_ping=True,
+        pool_use_lifo=True,
+        hide_parameters=True,
+    )
+
+
+def postgres_parameters(url: str) -> dict[str, Any]:
+    """As libpq reads them. No message repeats the URL, which may hold a password."""
     try:
-        url = sa.make_url(text)
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if (
-        not url
-        or url.get_backend_name() not in ("postgres", "postgresql")
-        or "@" in (url.host or "")
-    ):
-        raise LinserveError(
-            "invalid_setting",
-            "LINSERVE_DATABASE_URL must look like postgresql://user:password@host:5432/database, "
-            "with any @ or / in the password written as %40 or %2F.",
-        )
-    url = url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
-    try:
-        return sa.create_engine(
-            url,
-            # A pooler such as PgBouncer may give each transaction another session.
-            connect_args={"prepare_threshold": None},
-            isolation_level="READ COMMITTED",
-            pool_size=connections,
-            pool_pre_ping=True,
-            pool_use_lifo=True,
-            hide_parameters=True,
-        )
+        import psycopg
     except ImportError:
         raise LinserveError(
             "invalid_setting", "PostgreSQL needs its driver. Install linserve's extra, [postgres]."
         ) from None
+    given, scheme = None, _POSTGRES_SCHEME.match(url)
+    with suppress(psycopg.Error, ValueError):
+        given = scheme and psycopg.conninfo.conninfo_to_dict(f"postgresql://{url[scheme.end() :]}")
+    hosts, ports = (str((given or {}).get(name, "")) for name in ("host", "port"))
+    if given is None or "@" in f"{hosts}{given.get('dbname')}" or ports.strip("0123456789,"):
+        raise LinserveError(
+            "invalid_setting",
+            "LINSERVE_DATABASE_URL must look like postgresql://user:password@host:5432/database, "
+            "with any @, / or % in the password written as %40, %2F or %25.",
+        )
+    # Of several hosts, only the primary can take a write.
+    of_several = {"target_session_attrs": "read-write"} if "," in hosts else {}
+    return _POSTGRES_DEFAULTS | of_several | given
 
 
 def lock_for_writing(connection: sa.Connection, lock: int = REGISTRY_LOCK) -> None:

@@ -11,7 +11,9 @@ from linserve.registry.artifact import checksum
 from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
 from tests.calls import ModelCalls, ok, problem
+from tests.databases import Storage
 from tests.datasets import FLIPPED_B, WATERMELON, B
+from tests.servers import free_port
 
 ROW = {"rows": [[0.7, 0.4]]}
 
@@ -130,3 +132,15 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
         storage.sql("UPDATE alembic_version SET version_num = '9999'")
         with pytest.raises(LinserveError, match="newer linserve"):
             database.migrate()
+
+
+def test_a_url_may_list_several_hosts(postgres, tmp_path):
+    url = postgres.new_database().replace("@", f"@127.0.0.1:{free_port()},")
+    assert Storage(tmp_path, url).sql("SELECT inet_server_port()") == [(postgres.port,)]
+
+
+@pytest.mark.parametrize("password", ["s3c@ret", "s3c/ret", "s3c%ret", "12/s3cret"])
+def test_a_password_that_needs_escaping_is_refused_and_not_repeated(tmp_path, password):
+    with pytest.raises(LinserveError, match="%40") as refusal:
+        Storage(tmp_path, f"postgresql://user:{password}@localhost/name").database()
+    assert "s3c" not in str(refusal.value)
