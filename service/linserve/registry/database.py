@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from linserve.logs import log
 from linserve.registry import dialects
-from linserve.registry.schema import REVISION
+from linserve.registry.schema import REVISION, metadata
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
@@ -24,6 +24,7 @@ WATCHERS = 2
 _READERS, _WRITERS = 4, 2
 _SECONDS_TO_ANSWER = 20
 _STEPS_OF_WAITING = 100
+_OWN_VERSION_TABLE = "linserve_alembic_version"
 
 
 class Unreachable(LinserveError):
@@ -142,9 +143,17 @@ async def _in_time(running: asyncio.Future[Result]) -> Result:
         running.cancel()
 
 
+def _version_table(connection: sa.Connection) -> str:
+    """Alembic's usual one, unless another program in the same database had that first."""
+    tables = set(sa.inspect(connection).get_table_names())
+    is_taken = "alembic_version" in tables and not tables >= metadata.tables.keys()
+    return _OWN_VERSION_TABLE if is_taken or _OWN_VERSION_TABLE in tables else "alembic_version"
+
+
 def _is_current(connection: sa.Connection) -> bool:
     try:
-        return connection.scalar(sa.text("SELECT version_num FROM alembic_version")) == REVISION
+        query = f"SELECT version_num FROM {_version_table(connection)}"
+        return connection.scalar(sa.text(query)) == REVISION
     except sa.exc.DBAPIError:
         return False
     finally:
@@ -157,8 +166,8 @@ def _upgrade(connection: sa.Connection) -> bool:
 
     settings = config.Config()
     settings.set_main_option("script_location", "linserve.registry:migrations")
-    settings.attributes["connection"] = connection
     dialects.lock_for_writing(connection)
+    settings.attributes.update(connection=connection, version_table=_version_table(connection))
     try:
         command.upgrade(settings, "head")
     except util.CommandError:

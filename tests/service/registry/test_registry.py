@@ -144,3 +144,14 @@ def test_a_password_that_needs_escaping_is_refused_and_not_repeated(tmp_path, pa
     with pytest.raises(LinserveError, match="%40") as refusal:
         Storage(tmp_path, f"postgresql://user:{password}@localhost/name").database()
     assert "s3c" not in str(refusal.value)
+
+
+def test_another_programs_alembic_table_is_left_alone(new_storage):
+    storage = new_storage()
+    storage.sql("CREATE TABLE alembic_version (version_num TEXT)")
+    storage.sql("INSERT INTO alembic_version VALUES ('ae1027a6acf')")
+    for _ in range(2):
+        with closing(storage.database()) as database:
+            database.migrate()
+    assert storage.sql("SELECT * FROM models") == []
+    assert storage.sql("SELECT * FROM alembic_version") == [("ae1027a6acf",)]
