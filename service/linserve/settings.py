@@ -32,6 +32,9 @@ class Settings(BaseSettings):
     admin_key: Secret = None
     predict_key: Secret = None
     metrics_key: Secret = None
+    admin_key_previous: Secret = None
+    predict_key_previous: Secret = None
+    metrics_key_previous: Secret = None
     source_root: Secret = None
     dask_address: str | None = None
     federation: Path | None = None
@@ -72,7 +75,17 @@ class Settings(BaseSettings):
 
     @property
     def keys(self) -> list[str]:
-        return [key for key in (self.admin_key, self.predict_key, self.metrics_key) if key]
+        return [key for _, key in self.roles_and_keys]
+
+    @property
+    def roles_and_keys(self) -> list[tuple[str, str]]:
+        """A role has two keys while its key is being changed."""
+        pairs = (
+            (role, getattr(self, f"{role}_key{age}"))
+            for role in ("admin", "predict", "metrics")
+            for age in ("", "_previous")
+        )
+        return list(dict.fromkeys((role, key) for role, key in pairs if key))
 
 
 def is_loopback(host: str) -> bool:

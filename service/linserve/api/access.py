@@ -41,12 +41,7 @@ class AccessControl:
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
-        keys = {
-            "admin": settings.admin_key,
-            "predict": settings.predict_key,
-            "metrics": settings.metrics_key,
-        }
-        self._digests = {role: _digest(key.encode()) for role, key in keys.items() if key}
+        self._digests = [(role, _digest(key.encode())) for role, key in settings.roles_and_keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(scope) if scope["type"] == "http" else None
@@ -85,7 +80,7 @@ class AccessControl:
         """Digests are compared, so that the time taken says nothing even of a key's length."""
         scheme, _, key = header(scope, b"authorization").partition(" ")
         sent = _digest(key.strip().encode("latin-1"))
-        roles = [role for role, own in self._digests.items() if hmac.compare_digest(sent, own)]
+        roles = [role for role, own in self._digests if hmac.compare_digest(sent, own)]
         return roles[0] if roles and scheme.lower() == "bearer" else None
 
 

@@ -156,3 +156,9 @@ def test_a_body_that_stalls_is_given_up(call, monkeypatch):
         await anyio.sleep_forever()
 
     problem(call("POST", "/models/m/predict", content=stalling()), 408, "body_stalled")
+
+
+def test_a_previous_key_opens_what_its_successor_does(call):
+    keys = {"admin_key": "new", "admin_key_previous": "old", "predict_key_previous": "scorer"}
+    for key, status in {"new": 200, "old": 200, "scorer": 403, "older": 401}.items():
+        assert call("GET", headers={"authorization": f"Bearer {key}"}, **keys).status_code == status
