@@ -22,6 +22,10 @@ class Server:
         # Whatever a library prints must not land among the answers.
         self._answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        # On Windows, a thread that waits on standard input keeps SciPy from loading.
+        self._tasks = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), sys.stdin.fileno())
         self._messages: SimpleQueue[Any] = SimpleQueue()
         Thread(target=self._listen, daemon=True).start()
 
@@ -48,7 +52,7 @@ class Server:
         """The pipe closes however the server ends, and then so does this process, even mid-fit."""
         try:
             while True:
-                self._messages.put(pickle.load(sys.stdin.buffer))
+                self._messages.put(pickle.load(self._tasks))
         finally:
             os._exit(0)
 

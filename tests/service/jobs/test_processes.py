@@ -1,4 +1,5 @@
 import json
+import os
 import stat
 import subprocess
 import sys
@@ -91,3 +92,10 @@ assert not {{"scipy", "pyarrow", "pandas", "sklearn", "joblib"}} & set(sys.modul
         [sys.executable, "-c", script], env=environment(server.data_dir)
     )
     assert json.loads(printed)["predictions"] == ["yes"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="looks in /proc")
+def test_no_thread_of_a_training_waits_on_standard_input(server, model):
+    model.train(WATERMELON)
+    trainers = [own for own in server.children() if "linserve.use_cases.train" in own.cmdline()]
+    assert {os.readlink(f"/proc/{own.pid}/fd/0") for own in trainers} == {os.devnull}
