@@ -5,6 +5,7 @@ spin while they wait, which makes a fit many times slower as soon as anything el
 """
 
 import operator
+import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack
@@ -32,7 +33,14 @@ def _blas() -> tuple[ThreadpoolController, int]:
     import scipy.linalg  # noqa: F401
 
     blas = ThreadpoolController().select(user_api="blas")
-    return blas, min(max((library["num_threads"] for library in blas.info()), default=1), _LANES)
+    counts = [library["num_threads"] for library in blas.info()]
+    return blas, min(max(counts, default=_cores_allowed()), _LANES)
+
+
+def _cores_allowed() -> int:
+    """For Apple's Accelerate, which threadpoolctl can't see."""
+    stated = os.environ.get("OMP_NUM_THREADS", "")
+    return (int(stated) if stated.isdecimal() else 0) or os.cpu_count() or 1
 
 
 class _OneBlasThread(ContextDecorator):
