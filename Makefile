@@ -37,7 +37,7 @@ $(BIN)/pip:
 
 $(VENV)/installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into $(VENV), which takes a minute the first time."
-	$(INSTALL) .
+	$(INSTALL) '.[onnx]'
 	touch $@
 
 $(VENV)/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip

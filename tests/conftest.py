@@ -10,6 +10,7 @@ from tests.servers import running
 
 # The tests run in several processes, whose BLAS threads would only fight over the cores.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Settings that are made in this process would otherwise name the developer's own database.
 for name in [name for name in os.environ if name.startswith("LINSERVE_")]:
     if name != "LINSERVE_UNDER_TEST":

@@ -16,7 +16,6 @@ from typing import Any
 
 import numpy as np
 import orjson
-import simdjson
 
 from linserve.readers.cells import LARGEST_EXACT_INTEGER, Value
 from linserve.readers.json_rows import check_json_size
@@ -34,6 +33,11 @@ from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats
 
+try:
+    import simdjson
+except ImportError:  # It has no wheel for Python 3.14.
+    simdjson = None  # type: ignore[assignment]
+
 # From here on it pays to make no Python object for each number.
 _BYTES_FOR_BULK = 4_000
 _LARGEST_KEPT = 2**20
@@ -49,7 +53,7 @@ class _PerThread(threading.local):
     """A parser keeps its buffers, and to ask for them anew takes a good part of its time."""
 
     def __init__(self) -> None:
-        self.parser = simdjson.Parser()
+        self.parser = simdjson and simdjson.Parser()
 
 
 _per_thread = _PerThread()
@@ -101,7 +105,8 @@ class PlainReader:
         """The rows of a JSON body, with any `logged` columns, or None unless they are plain."""
         check_json_size(body)
         try:
-            if self.is_matrix and len(body) > _BYTES_FOR_BULK and (rows := self._in_bulk(body)):
+            is_bulk = simdjson and self.is_matrix and len(body) > _BYTES_FOR_BULK
+            if is_bulk and (rows := self._in_bulk(body)):
                 return rows
             may_be_long = len(body) > MAX_CELL_LENGTH and body.count(b'"') > 2
             return (
