@@ -223,7 +223,8 @@ class LogOptions(Record):
     days: Annotated[float, Field(gt=0, le=3_660)]
     """How long each prediction is kept."""
     columns: Annotated[list[str], Field(max_length=1_000)] | None = None
-    """Columns to keep too, if they are sent, besides those that the model's versions use."""
+    """Columns to keep too, if they are sent, besides those that the model's versions use. Default:
+    those that are kept already."""
 
 
 class SpanOptions(Record):

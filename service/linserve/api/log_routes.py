@@ -32,7 +32,7 @@ async def start_log(name: Name, request: Request) -> schemas.LogState:
     that have not expired."""
     query_options(request, requests.NoOptions)
     options, found = await receive_object(request, requests.LogOptions), services(request)
-    log = await found.database.write(log_settings.start, name, options.days, options.columns or [])
+    log = await found.database.write(log_settings.start, name, options.days, options.columns)
     await outlast_leases()
     await found.log_writer.tidy()
     return schemas.LogState(model=name, days=log.days, columns=log.columns)

@@ -13,7 +13,7 @@ from linserve_core.errors import LinserveError
 _VERSIONS_LOOKED_AT = 20
 
 
-def start(connection: sa.Connection, name: str, days: float, columns: list[str]) -> Log:
+def start(connection: sa.Connection, name: str, days: float, asked: list[str] | None) -> Log:
     """Turns the log on, or changes its settings and keeps its rows."""
     latest = sorted(store.numbers_of(connection, name), reverse=True)[:_VERSIONS_LOOKED_AT]
     used: list[str] = []
@@ -24,7 +24,9 @@ def start(connection: sa.Connection, name: str, days: float, columns: list[str])
             continue  # A damaged version can't be tried on the rows anyway.
     earlier = of_model(connection, name)
     id = earlier.id if earlier else secrets.randbits(63)
-    log = Log(id=id, days=days, columns=list(dict.fromkeys([*used, *columns])))
+    if asked is None:
+        asked = earlier.columns if earlier else []
+    log = Log(id=id, days=days, columns=list(dict.fromkeys([*used, *asked])))
     store.touch(connection, name, log=log.model_dump_json())
     return log
 

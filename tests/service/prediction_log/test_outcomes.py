@@ -165,7 +165,8 @@ def test_the_log_gives_back_every_kind_of_column_as_a_table_to_train_on(model):
     ]
     options = {"target": "y", "dates": ["joined"], "text": ["note"], "folds": 0}
     model.train({"rows": rows} | options)
-    ok(model.log(1, columns=["shop"]))
+    ok(model.log(2, columns=["shop"]))
+    assert "shop" in ok(model.log(1))["columns"]
     answer = model.score({"rows": [row | {"shop": 4} for row in rows]})
     labels = [{"id": id, "y": row["y"]} for id, row in zip(answer["ids"], rows, strict=True)]
     ok(model.post("outcomes", {"rows": labels}))
