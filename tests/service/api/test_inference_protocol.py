@@ -50,7 +50,10 @@ def predictions(result):
 def test_health_and_metadata(server, client, numeric):
     assert [client.is_server_live(), client.is_server_ready()] == [True, True]
     assert ok(server.client.get("/v2/health/ready")) == {"ready": True}
-    assert client.get_server_metadata()["extensions"] == ["binary_tensor_data"]
+    assert client.get_server_metadata()["extensions"] == [
+        "binary_tensor_data",
+        "model_configuration",
+    ]
     ready = [
         client.is_model_ready(*which)
         for which in [["tensors"], ["tensors", "1"], ["tensors", "9"], ["x"]]
@@ -273,3 +276,27 @@ def test_json_may_start_with_a_byte_order_mark(server, numeric):
         for encoding in ("utf-8", "utf-8-sig")
     )
     assert marked == plain
+
+
+def test_tritons_configuration_and_raw_binary_form(server, client, numeric):
+    configured = client.get_model_config("tensors", "1")
+    assert configured["input"] == [{"name": "input", "data_type": "TYPE_FP64", "dims": [3]}]
+    assert [own["data_type"] for own in configured["output"]] == ["TYPE_INT64", "TYPE_FP64"]
+
+    def infer(name, body):
+        headers = {"inference-header-content-length": "0"}
+        return server.client.post(f"/v2/models/{name}/infer", content=body, headers=headers)
+
+    def probabilities(answer):
+        length = int(answer.headers["inference-header-content-length"])
+        result = client.parse_response_body(answer.content, header_length=length)
+        return result.as_numpy("predict_proba").tolist()
+
+    expected = numeric.score({"rows": X[:2].tolist()})["probabilities"]
+    assert probabilities(infer("tensors", X[:2].tobytes())) == expected
+    assert "rows of 3 FP64" in infer("tensors", X[0].astype("f4").tobytes()).json()["error"]
+    assert infer("tensors", b"").status_code == 400
+    plans = ModelCalls(server.client, "raw-plans")
+    plans.train({"rows": RECORDS, "target": "paid", "features": ["plan"], "folds": 0})
+    expected = plans.score({"rows": [["prö"]]})["probabilities"]
+    assert probabilities(infer(plans.name, "prö".encode())) == expected

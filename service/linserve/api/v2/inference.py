@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from linserve.api.answers import Answer, json_content, listed
 from linserve.api.v2 import schemas
+from linserve.api.v2.metadata import metadata
 from linserve.api.v2.tensors import JSON_LENGTH, Output, label_datatype, read_request
 from linserve.prediction_log.ids import mark_for_log
 from linserve.readers.cells import Cells, NumberCells, cells_from_values, value_text
@@ -41,6 +42,8 @@ def decode(
     stored: Stored, body: bytes, json_length: str | None
 ) -> tuple[InputRows, float | None, Callable[[Scores], Answer]]:
     """A request's rows and threshold, and what writes their scores as it asks."""
+    if json_length == "0":
+        body, json_length = _with_header(stored, body)
     asked, arrays = read_request(body, json_length)
     encode = partial(respond, stored, asked, read_outputs(asked, stored))
     threshold = read_threshold(asked)
@@ -157,33 +160,22 @@ def respond(
     return Answer(chain([text], *binary), "application/octet-stream", {JSON_LENGTH: str(len(text))})
 
 
-def metadata(stored: Stored, numbers: list[int]) -> schemas.ModelMetadata:
-    """The tensors that a version takes and gives. `numbers` are all its model's versions."""
-    layout, classes = stored.artifact.layout, stored.artifact.model.classes
-    sizes = stored.artifact.model.encoder.vector_sizes
-    inputs = [
-        schemas.TensorMetadata(
-            name=c.name,
-            datatype="FP64" if c.type in ("number", "vector") else "BYTES",
-            shape=[-1, sizes.get(c.name, 1)],
-        )
-        for c in layout.columns
-        if c.type != "ignored"
-    ]
-    if not sizes and all(
-        (t.name, t.datatype) == (f"x{index}", "FP64") for index, t in enumerate(inputs)
-    ):
-        inputs = [schemas.TensorMetadata(name="input", datatype="FP64", shape=[-1, len(inputs)])]
-    return schemas.ModelMetadata(
-        name=stored.identity.model,
-        versions=list(map(str, numbers)),
-        inputs=inputs,
-        outputs=[
-            schemas.TensorMetadata(name="predict", datatype=label_datatype(classes), shape=[-1, 1]),
-            schemas.TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]),
-            schemas.TensorMetadata(name="ids", datatype="BYTES", shape=[-1, 1]),
-        ][: 3 if stored.log else 2],
-    )
+def _with_header(stored: Stored, raw: bytes) -> tuple[bytes, str]:
+    """Triton's raw binary form, which has no JSON, as the request that it stands for."""
+    inputs = metadata(stored, []).inputs
+    width, datatypes = sum(own.shape[1] for own in inputs), [own.datatype for own in inputs]
+    if datatypes == ["BYTES"]:
+        raw, shape = len(raw).to_bytes(4, "little") + raw, [1, 1]
+    elif "BYTES" in datatypes or (inputs[1:] and width > len(inputs)):
+        _refuse("With no JSON, the model must take only numbers, or one vector, or one text.")
+    elif len(raw) % (8 * width):
+        _refuse(f"With no JSON, the body must be rows of {width} FP64 numbers, of 8 bytes each.")
+    else:
+        shape = [len(raw) // (8 * width), width]
+    tensor = {"name": "input", "datatype": datatypes[0], "shape": shape}
+    tensors = [tensor | {"parameters": {"binary_data_size": len(raw)}}]
+    head = orjson.dumps({"inputs": tensors, "parameters": {"binary_data_output": True}})
+    return head + raw, str(len(head))
 
 
 def _labels(scores: Scores, classes: Sequence[Label], content_type: str | None) -> Output:

@@ -13,6 +13,7 @@ from linserve.api.dispatch import Dispatched, as_response
 from linserve.api.headers import header
 from linserve.api.openapi import FILE, KEY, json_body_of
 from linserve.api.v2 import inference, schemas
+from linserve.api.v2.metadata import configuration, metadata
 from linserve.api.v2.tensors import JSON_LENGTH
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
@@ -54,13 +55,20 @@ async def v2_ready(request: Request) -> schemas.Ready:
 async def v2_server() -> schemas.ServerMetadata:
     """Its name, release and extensions."""
     release = importlib.metadata.version("linserve")
-    return schemas.ServerMetadata(version=release, extensions=["binary_tensor_data"])
+    return schemas.ServerMetadata(
+        version=release, extensions=["binary_tensor_data", "model_configuration"]
+    )
 
 
 async def v2_metadata(name: Name, request: Request) -> schemas.ModelMetadata:
     """The tensors that it takes and gives."""
     stored = await _stored(name, request)
-    return inference.metadata(stored, services(request).catalog.numbers_of(name))
+    return metadata(stored, services(request).catalog.numbers_of(name))
+
+
+async def v2_config(name: Name, request: Request) -> schemas.ModelConfiguration:
+    """For Triton's tools, such as perf_analyzer."""
+    return configuration(await _stored(name, request))
 
 
 async def v2_model_ready(name: Name, request: Request) -> schemas.ModelReady:
@@ -94,6 +102,9 @@ def _add_model_routes(path: str, suffix: str, parameters: list[dict[str, Any]]) 
     extra = {"parameters": parameters}
     add = partial(router.add_api_route, dependencies=[Depends(KEY)], openapi_extra=extra)
     add(path, v2_metadata, name=f"v2_metadata{suffix}", summary="Describe a model")
+    add(
+        f"{path}/config", v2_config, name=f"v2_config{suffix}", summary="Describe it as Triton does"
+    )
     ready = f"{path}/ready"
     add(ready, v2_model_ready, name=f"v2_model_ready{suffix}", summary="Can a model score?")
     add(

@@ -120,6 +120,34 @@ class ModelMetadata(Record):
     """`predict` and `predict_proba`, and while the model's log is on, `ids`."""
 
 
+class TensorConfiguration(Record):
+    """An input or an output, in Triton's words."""
+
+    name: str
+    """Its name."""
+    data_type: str
+    """The type of its elements, such as `TYPE_FP64`."""
+    dims: list[int]
+    """The shape of one row."""
+
+
+class ModelConfiguration(Record):
+    """What a version takes and gives, in Triton's words."""
+
+    name: str
+    """The model's name."""
+    platform: str = "linserve"
+    """Always `linserve`."""
+    backend: str = "linserve"
+    """Always `linserve`."""
+    max_batch_size: int
+    """The most rows in a request."""
+    input: list[TensorConfiguration]
+    """As the model's `inputs`."""
+    output: list[TensorConfiguration]
+    """As its `outputs`."""
+
+
 class ServerMetadata(Record):
     """The server."""
 
