@@ -13,21 +13,22 @@ from threading import Thread
 from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
-from fastapi_offline import FastAPIOffline
 
 from linserve.api import (
+    docs_page,
     federation_routes,
     file_routes,
     health_routes,
     job_routes,
     log_routes,
     model_routes,
+    proxies,
     release_routes,
     scoring_routes,
     training_routes,
     web_page,
 )
-from linserve.api.access import ASSETS_PATH, AccessControl
+from linserve.api.access import AccessControl
 from linserve.api.context import Services
 from linserve.api.fast_routing import FastRouter
 from linserve.api.openapi import KEY, PROBLEMS, complete_document
@@ -49,14 +50,6 @@ from linserve.use_cases.predictor import Predictor
 # At the default of 700, the requests in hand are walked again and again as they wait.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _SCORERS = 4
-_DESCRIPTION = """
-Post labelled rows, and get a named, versioned logistic, softmax or LDA classifier.
-
-Each call below is prefilled. Execute them from top to bottom to train a model on 17 watermelons,
-use it and delete it. Rolling back and deleting a version need a second training, importing needs an
-export, and jobs need an ID. For your own file, choose `multipart/form-data` as the request body and
-fill in `target`, or use [the web page](./).
-"""
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -87,17 +80,20 @@ def create_app(settings: Settings) -> FastAPI:
             pool.close()
         database.close()
 
-    app = FastAPIOffline(
+    app = FastAPI(
         title="linserve",
         version=version("linserve"),
-        description=_DESCRIPTION,
+        description=docs_page.DESCRIPTION,
         lifespan=lifespan,
         # It would look for a provider on every request, and could export what the logs keep back.
         telemetry={"tracing": False, "metrics": False, "logs": False},
         redoc_url=None,
-        static_url=ASSETS_PATH,
+        docs_url=None,
+        # Its redirect would name the Host, which a proxy may have changed.
+        redirect_slashes=False,
+        servers=[{"url": settings.root_path}] if settings.root_path else None,
+        openapi_tags=[{"name": name} for name in docs_page.TAGS],
         generate_unique_id_function=lambda route: route.name,
-        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.state["services"] = Services(
         settings,
@@ -114,7 +110,7 @@ def create_app(settings: Settings) -> FastAPI:
         Memory.of(settings.request_memory_mb),
     )
     # In the order in which the page's examples can be run.
-    routers = [training_routes, scoring_routes, file_routes, release_routes, log_routes, v2_routes]
+    routers = [training_routes, log_routes, scoring_routes, file_routes, release_routes, v2_routes]
     for routes in [*routers, model_routes, job_routes, health_routes]:
         has_open_routes = routes in (v2_routes, health_routes)
         keyed = [] if has_open_routes else [Depends(KEY)]
@@ -122,6 +118,7 @@ def create_app(settings: Settings) -> FastAPI:
             routes.router, dependencies=keyed, responses={} if routes is v2_routes else PROBLEMS
         )
     app.include_router(web_page.router)
+    docs_page.add_docs_page(app)
     app.include_router(federation_routes.router)
     hot = [scoring_routes.predict, scoring_routes.predict_proba, v2_routes.v2_infer]
     candidates = [*scoring_routes.router.routes, *v2_routes.router.routes]
@@ -130,6 +127,10 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.add_middleware(AccessControl, settings=settings)
     app.add_middleware(RequestLogger, monitor=monitor)
+    if settings.allowed_origins:
+        app.add_middleware(proxies.allowing, origins=settings.allowed_origins)
+    if settings.root_path:
+        app.add_middleware(proxies.RootPath, prefix=settings.root_path)
     handle_errors(app)
     complete_document(app)
     return app

@@ -1,18 +1,23 @@
 """Settings, read from the environment."""
 
 import os
+import re
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import platformdirs
 from pydantic import Field, ValidationError, field_validator, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from linserve_core.errors import LinserveError
 
 Megabytes = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Secret = Annotated[str | None, Field(repr=False)]
+
+_ORIGIN = re.compile(r"[a-z][a-z0-9+.-]*://([a-z0-9_.-]+|\[[0-9a-f:.]+])(:\d+)?")
+_DEFAULT_PORT = re.compile(r"^(http://.*):80$|^(https://.*):443$")
+_ROOT_PATH = re.compile(r"(/(?!\.+(/|$))[\w.~-]+)*", re.ASCII)
 
 
 class Settings(BaseSettings):
@@ -38,6 +43,8 @@ class Settings(BaseSettings):
     source_root: Secret = None
     dask_address: str | None = None
     federation: Path | None = None
+    allowed_origins: Annotated[tuple[str, ...], NoDecode] = ()
+    root_path: str = ""
     max_body_mb: Megabytes = 256
     request_memory_mb: Megabytes = 1024
     cache_mb: Megabytes = 256
@@ -60,6 +67,25 @@ class Settings(BaseSettings):
         is_local = path and "://" not in str(path)
         return type(path)(Path(os.path.expanduser(path)).absolute()) if is_local else path
 
+    @field_validator("allowed_origins", mode="before")
+    @classmethod
+    def _origins(cls, given: Any) -> Any:
+        """Each as a browser writes it."""
+        listed = given.split(",") if isinstance(given, str) else given
+        origins = [own.strip().lower().removesuffix("/") for own in listed if own.strip()]
+        if not all(map(_ORIGIN.fullmatch, origins)):
+            raise ValueError(
+                "Input should list origins such as https://app.example, with no path or *"
+            )
+        return tuple(_DEFAULT_PORT.sub(r"\1\2", own) for own in origins)
+
+    @field_validator("root_path")
+    @classmethod
+    def _prefix(cls, given: str) -> str:
+        if not _ROOT_PATH.fullmatch(path := f"/{given.strip('/')}".removesuffix("/")):
+            raise ValueError("Input should be a path such as /scoring")
+        return path
+
     @classmethod
     def from_environment(cls) -> Self:
         """Refuses a bad setting in one sentence, which names its variable and never its value."""
@@ -67,7 +93,9 @@ class Settings(BaseSettings):
             settings = cls()
         except ValidationError as error:
             fault = error.errors()[0]
-            detail = fault["msg"].replace("Input", str(fault["loc"][0]))
+            detail = (
+                fault["msg"].removeprefix("Value error, ").replace("Input", str(fault["loc"][0]))
+            )
             raise LinserveError("invalid_setting", f"{detail}.") from None
         if len(set(settings.keys)) < len(settings.keys):
             raise LinserveError("invalid_setting", "Two LINSERVE_…_KEY settings are the same key.")

@@ -29,9 +29,18 @@ def test_paths_are_made_absolute_and_urls_are_left(read):
     assert read(SOURCE_ROOT="s3://bucket/tables").source_root == "s3://bucket/tables"
 
 
-@pytest.mark.parametrize(("name", "text"), [("QUEUE", "-1"), ("CACHE_MB", "inf")])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("QUEUE", "-1"),
+        ("CACHE_MB", "inf"),
+        ("ALLOWED_ORIGINS", "*"),
+        ("ALLOWED_ORIGINS", "app.example"),
+        ("ROOT_PATH", "http://x/ml"),
+    ],
+)
 def test_a_bad_value_is_refused_by_its_variables_name(read, name, text):
-    with pytest.raises(LinserveError, match=f"^LINSERVE_{name} should be"):
+    with pytest.raises(LinserveError, match=f"^LINSERVE_{name} should "):
         read(**{name: text})
 
 
@@ -41,3 +50,9 @@ def test_a_variable_in_another_case_undoes_no_key(read, monkeypatch):
         monkeypatch.setenv(name, "")
     assert read().admin_key == "s3cret"
     assert Settings(admin_key="given").admin_key == "given"
+
+
+def test_origins_and_a_prefix_are_read_as_people_write_them(read):
+    settings = read(ALLOWED_ORIGINS="https://App.example:443/, http://[::1]:3000,", ROOT_PATH="ml/")
+    assert settings.allowed_origins == ("https://app.example", "http://[::1]:3000")
+    assert settings.root_path == "/ml"

@@ -11,13 +11,12 @@ from urllib.parse import urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from linserve.api.docs_page import ASSETS_PATH
 from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.api.web_page import WEB_PATH
 from linserve.settings import Settings, is_loopback
 from linserve_core.errors import LinserveError, Remedy
-
-ASSETS_PATH = "/static"
 
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 # Probes and the pages that ask for the key can't send one, and hold nothing of the user's.
@@ -40,7 +39,7 @@ class AccessControl:
     """Middleware that refuses a request unless its key, or its origin, allows that route."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        self._app = app
+        self._app, self._origins = app, settings.allowed_origins
         self._digests = [(role, _digest(key.encode())) for role, key in settings.roles_and_keys]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,9 +55,15 @@ class AccessControl:
                 "No key is set, so only this machine is served, as localhost or 127.0.0.1. "
                 "Set LINSERVE_ADMIN_KEY to serve others.",
             )
-        if scope["method"] not in _SAFE_METHODS and _is_cross_site(scope):
+        if (
+            scope["method"] not in _SAFE_METHODS
+            and _is_cross_site(scope)
+            and header(scope, b"origin") not in self._origins
+        ):
             return LinserveError(
-                "cross_site", "A page on another site may not post here. Call from a server."
+                "cross_site",
+                "A page on another site may not post here. Call from a server, or list its origin "
+                "in LINSERVE_ALLOWED_ORIGINS.",
             )
         path = scope["path"]
         if not self._digests or path in _OPEN_PATHS or path.startswith(_OPEN_FOLDERS):
@@ -95,11 +100,16 @@ def _is_local(peer: str, named_host: str) -> bool:
 
 
 def _is_cross_site(scope: Scope) -> bool:
-    # The browser's own verdict holds behind a proxy that rewrites Host. Old ones send Origin.
+    # The browser's own verdict holds behind a proxy that rewrites Host. Over plain HTTP, it
+    # sends only Origin.
     if site := header(scope, b"sec-fetch-site"):
         return site not in ("same-origin", "none")
-    origin = header(scope, b"origin")
-    return bool(origin) and origin.partition("://")[2] != header(scope, b"host")
+    origin, host = header(scope, b"origin").partition("://")[2], header(scope, b"host")
+    # A proxy may drop the port, as nginx's $host does. Only a key then tells two ports apart.
+    is_same = origin == host or (
+        origin.rpartition(":")[0] == host and header(scope, b"authorization")
+    )
+    return bool(header(scope, b"origin")) and not is_same
 
 
 def _digest(key: bytes) -> bytes:

@@ -1,13 +1,16 @@
 """Every error as problem+json."""
 
 from collections.abc import Mapping
+from urllib.parse import quote
 
 import orjson
 from fastapi import FastAPI, Request, Response
+from fastapi.responses import RedirectResponse
 from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 from starlette.types import Scope
 
+from linserve.api.context import services
 from linserve.errors import Problem
 from linserve.logs import note
 from linserve_core.errors import LinserveError
@@ -49,6 +52,10 @@ def handle_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HTTPException)
     async def unrouted(request: Request, error: HTTPException) -> Response:
+        path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
+        if error.status_code == 404 and path.endswith("/") and path.strip("/"):
+            moved = f"{services(request).settings.root_path}/{quote(path.strip('/'))}"
+            return RedirectResponse(f"{moved}?{query}".removesuffix("?"))
         if error.status_code != 405:
             detail = "There is nothing at this path. The routes are listed at /docs."
             return problem_response(request.scope, LinserveError("not_found", detail))

@@ -21,7 +21,7 @@ _PROBES = {"/health", "/ready", "/metrics", "/v2/health/live", "/v2/health/ready
 
 
 class RequestLogger:
-    """The outermost middleware. It also turns any fault into a logged 500, so none escapes."""
+    """Middleware around all the rest. It turns any fault into a logged 500, so none escapes."""
 
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app

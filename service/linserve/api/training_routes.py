@@ -161,13 +161,15 @@ def _training_body(request: Request) -> Body:
 
 async def _answer(request: Request, job: JobSummary, is_new: bool) -> Response:
     """The job itself if the caller prefers not to wait, and otherwise its version."""
-    trainer = services(request).trainer
+    trainer, root = services(request).trainer, services(request).settings.root_path
     if _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))):
         response = await job_response(request, job if is_new else await trainer.job(job.id), 202)
-        response.headers["Location"] = f"/jobs/{job.id}"
+        response.headers["Location"] = f"{root}/jobs/{job.id}"
         response.headers["Preference-Applied"] = "respond-async"
         return response
     stored = await while_connected(request, trainer.result(job))
     response = await version_response(stored, 201)
-    response.headers["Location"] = f"/models/{quote(job.model)}?version={stored.identity.version}"
+    response.headers["Location"] = (
+        f"{root}/models/{quote(job.model)}?version={stored.identity.version}"
+    )
     return response

@@ -67,7 +67,7 @@ def test_the_pages_need_only_this_server_and_offer_a_key(server, document):
     page = server.client.get("/docs").text
     links = re.findall(r'(?:src|href)="([^"]+)"', page)
     assert len(links) == 3
-    assert all(link.startswith("/") and server.client.get(link).is_success for link in links)
+    assert all(link.startswith("./") and server.client.get(link[1:]).is_success for link in links)
     assert document["components"]["securitySchemes"]["Key"]["scheme"] == "bearer"
 
 
