@@ -48,7 +48,7 @@ class Balance(Record):
     """Among the paired rows."""
 
 
-class Effect(Record):
+class TreatmentEffect(Record):
     """The matched difference in the outcome."""
 
     outcome: str
@@ -138,7 +138,7 @@ def balance(
 
 
 @np.errstate(all="ignore")
-def effect(name: str, outcomes: Floats, pairs: Pairs) -> Effect:
+def effect(name: str, outcomes: Floats, pairs: Pairs) -> TreatmentEffect:
     differences = _filled(outcomes[pairs.treated] - outcomes[pairs.controls])
     count, mean = len(differences), _mean(differences)
     error = _deviation(differences, 1) / math.sqrt(count) if count > 1 else None
@@ -146,7 +146,7 @@ def effect(name: str, outcomes: Floats, pairs: Pairs) -> Effect:
     if error is not None:
         reach = error * student_quantile(count - 1)
         interval = [mean - reach, mean + reach]
-    return Effect(
+    return TreatmentEffect(
         outcome=name,
         n_pairs=count,
         estimate=finite_or_none(mean),

@@ -17,7 +17,7 @@ Cell = float | str | bool | None
 
 
 class RowsBody(Record):
-    rows: list[dict[str, Cell | list[float]]] | list[list[Cell | list[float]]] = Field(min_length=1)
+    rows: list[dict[str, Cell | list[float]] | list[Cell | list[float]]] = Field(min_length=1)
     """An object for each row, or a list for each row. Null is a blank, and a list of numbers is a
     vector."""
     columns: list[str] | None = None

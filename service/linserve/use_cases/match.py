@@ -11,7 +11,14 @@ from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
 from linserve.schema.numbers import read_numbers
 from linserve.use_cases.evaluate import LabelledBatch, labelled_rows
-from linserve_core.analysis.propensity import Balance, Effect, Pairs, balance, effect, nearest_pairs
+from linserve_core.analysis.propensity import (
+    Balance,
+    Pairs,
+    TreatmentEffect,
+    balance,
+    effect,
+    nearest_pairs,
+)
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.errors import LinserveError, Notice, counted, quote, quote_some
 from linserve_core.options import refuse_option
@@ -52,7 +59,7 @@ class Match(Record):
     """In the order in which they were made: the highest treated score first."""
     balance: list[Balance]
     """For each number and each level of the feature columns."""
-    effect: Effect | None
+    effect: TreatmentEffect | None
     """Null without an `outcome`."""
     warnings: list[Notice]
     """What weakens the result."""
@@ -153,7 +160,7 @@ def _listed(
 
 
 def _caveats(
-    n_treated: int, n_pairs: int, balances: list[Balance], found: Effect | None
+    n_treated: int, n_pairs: int, balances: list[Balance], found: TreatmentEffect | None
 ) -> list[Notice]:
     notices = []
     if n_pairs < n_treated:

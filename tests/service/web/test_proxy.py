@@ -97,7 +97,7 @@ def test_both_pages_work_under_a_prefix_and_a_host_with_no_port(ports, page, pro
     page.locator("input[type=password]").fill("s3cret")
     page.keyboard.press("Enter")
     visit.follow("docs-example")
-    expect(visit.report.get_by_role("heading", level=1)).to_contain_text("docs-example")
+    expect(visit.report.get_by_role("heading", name="Confusion matrix")).to_be_visible()
 
     direct = root.replace("linserve.test", "127.0.0.1")
     with httpx.Client(headers=KEY, trust_env=False, follow_redirects=True) as client:
