@@ -1,5 +1,7 @@
 """The prediction log: turning it on, sending outcomes, and reading how a model is really doing."""
 
+from enum import Enum
+
 from fastapi import APIRouter, Request, Response
 
 from linserve import requests
@@ -18,12 +20,15 @@ from linserve.use_cases.logged_rows import span_of
 from linserve.use_cases.outcomes import Joined, join_outcomes
 from linserve.use_cases.performance import Performance, performance
 
-router = APIRouter(tags=["Follow outcomes"])
+# Starting and stopping are listed where the examples need them: before scoring, and at the end.
+router = APIRouter()
+_TAGS: list[str | Enum] = ["Follow outcomes"]
 
 
 @router.put(
     "/models/{name}/log",
     summary="Log the predictions",
+    tags=["Score and judge"],
     openapi_extra=json_body_of(requests.LogOptions, examples.LOG),
 )
 async def start_log(name: Name, request: Request) -> schemas.LogState:
@@ -41,6 +46,7 @@ async def start_log(name: Name, request: Request) -> schemas.LogState:
 @router.post(
     "/models/{name}/outcomes",
     summary="Send the true labels",
+    tags=_TAGS,
     response_model=Joined,
     openapi_extra=upload_of(schemas.LabelledRowsBody, requests.OutcomeOptions, examples.OUTCOMES),
 )
@@ -55,6 +61,7 @@ async def outcomes(name: Name, request: Request) -> Response:
 @router.get(
     "/models/{name}/performance",
     summary="Measure the predictions that were served",
+    tags=_TAGS,
     response_model=Performance,
     openapi_extra=query_of(requests.PerformanceOptions),
 )
@@ -72,6 +79,7 @@ async def show_performance(name: Name, request: Request) -> Response:
 @router.get(
     "/models/{name}/log",
     summary="Download the log",
+    tags=_TAGS,
     response_model=schemas.LoggedRows,
     response_description="JSON, or with `Accept: text/csv`, a line for each row.",
     responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
@@ -87,7 +95,9 @@ async def show_log(name: Name, request: Request) -> Response:
     return Dispatched(request, 0, logged_rows, arguments)
 
 
-@router.delete("/models/{name}/log", summary="Stop the log, and erase it", status_code=204)
+@router.delete(
+    "/models/{name}/log", summary="Stop the log, and erase it", tags=["Manage"], status_code=204
+)
 async def stop_log(name: Name, request: Request) -> Response:
     """The outcomes go with it."""
     query_options(request, requests.NoOptions)

@@ -72,7 +72,7 @@ async def train(
 @_post_version(
     "/models/{name}/update",
     summary="Learn a new batch, as a new version",
-    openapi_extra=upload_of(LabelledRowsBody, requests.UpdateOptions, examples.METRICS),
+    openapi_extra=upload_of(LabelledRowsBody, requests.UpdateOptions, examples.UPDATE),
 )
 async def update(
     name: Name, request: Request, key: IdempotencyKey, prefer: Prefer = None

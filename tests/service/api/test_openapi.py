@@ -1,5 +1,6 @@
 import re
 import subprocess
+from itertools import product
 
 import pytest
 
@@ -7,7 +8,6 @@ from tests.calls import ok
 from tests.servers import TOOLS
 
 NEED_MORE_THAN_ONE_TRAINING = {
-    "rollback",
     "delete_version",
     "show_job",
     "cancel_job",
@@ -38,9 +38,11 @@ def test_every_field_is_described(document):
 
 
 def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
-    executed = []
-    for path, operations in document["paths"].items():
+    answers = {}
+    for tag, (path, operations) in product(document["tags"], document["paths"].items()):
         for method, operation in operations.items():
+            if operation["tags"] != [tag["name"]]:
+                continue
             if operation["operationId"] in NEED_MORE_THAN_ONE_TRAINING:
                 continue
             schemas = {p["name"]: p["schema"] for p in operation.get("parameters", [])}
@@ -57,8 +59,16 @@ def test_the_prefilled_examples_succeed_in_the_order_shown(server, document):
                 json=body.get("example"),
             )
             assert response.is_success, (path, response.text)
-            executed.append(operation["operationId"])
-    assert {"train", "transform", "export", "delete"} <= set(executed)
+            answers[operation["operationId"]] = response
+    assert len(answers) + len(NEED_MORE_THAN_ONE_TRAINING) == sum(
+        map(len, document["paths"].values())
+    )
+    for metrics in (
+        ok(answers["training_metrics"]),
+        ok(answers["posted_metrics"]),
+        ok(answers["show_performance"])["metrics"],
+    ):
+        assert (metrics["n_rows"] > 10, 0.6 < metrics["auc"] < 0.95) == (True, True)
 
 
 def test_the_pages_need_only_this_server_and_offer_a_key(server, document):
