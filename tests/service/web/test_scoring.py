@@ -87,7 +87,7 @@ def test_a_files_scores_are_told_in_full_and_outlive_the_tab(visit, churn):
         [f"C{n}", joined, "Montly" if n < 7 else plan, *rest]
         for n, (_, joined, plan, *rest) in enumerate(ROWS[:40])
     ]
-    rows[9][0], rows[10][0] = "=1+1", 'a "b"; 新'
+    rows[9][0], rows[10][0] = "@SUM(1)", 'a "b"; 新'
     book = sheets(Notes=[["Made", "by"], ["May", "us"]], May=[HEADER, *rows])
     answer = churn.score(book, "application/octet-stream")
     visit.open(churn, "score")
