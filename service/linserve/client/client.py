@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Self, overload
 
@@ -203,6 +203,59 @@ class Client:
             **options: Such as `outcome`, the column whose difference is wanted, and `caliper`.
         """
         return self._post(model_path(name, "match"), rows, options)
+
+    def start_log(
+        self, name: str, days: float, columns: Sequence[str] | None = None
+    ) -> responses.LogState:
+        """Starts to keep a model's predictions with their inputs, or changes for how long.
+
+        Args:
+            name: The model's name.
+            days: How long each prediction is kept.
+            columns: Columns to keep too, besides those that the model's versions use.
+        """
+        body: dict[str, Any] = {"days": days}
+        if columns is not None:
+            body["columns"] = [columns] if isinstance(columns, str) else list(columns)
+        return self._connection.send_for_json("PUT", model_path(name, "log"), json=body)
+
+    def stop_log(self, name: str) -> None:
+        """Stops the log of the model `name`, and erases it with its outcomes."""
+        self._connection.send("DELETE", model_path(name, "log"))
+
+    def log(self, name: str, **options: Any) -> responses.LoggedRows:
+        """Gives the logged rows with their outcomes, as the `rows` and `columns` of `train`.
+
+        Args:
+            name: The model's name.
+            **options: `since` and `until`; and `details`, for each row's time and prediction.
+        """
+        return self._get(model_path(name, "log"), **options)
+
+    def log_csv(self, name: str, **options: Any) -> bytes:
+        """Gives what `log` does as a CSV file."""
+        path, headers = model_path(name, "log"), {"Accept": "text/csv"}
+        answer = self._connection.send("GET", path, params=as_fields(options), headers=headers)
+        return answer.content
+
+    def outcomes(self, name: str, rows: Rows, **options: Any) -> responses.Joined:
+        """Joins true labels to the logged predictions, and counts those that matched.
+
+        Args:
+            name: The model's name.
+            rows: Each row's ID and its label.
+            **options: Such as `id_column`, `target` and `before`.
+        """
+        return self._post(model_path(name, "outcomes"), rows, options)
+
+    def performance(self, name: str, **options: Any) -> responses.Performance:
+        """Measures the logged predictions against their outcomes, and their drift, over time.
+
+        Args:
+            name: The model's name.
+            **options: `since`, `until` and `by`; and `version`, to try one on the same rows.
+        """
+        return self._get(model_path(name, "performance"), **options)
 
     def models(self) -> list[responses.Entry]:
         """Lists the models, each with the main figures of one version."""

@@ -202,3 +202,36 @@ class Thresholds(TypedDict):
     cost_fn: float
     cheapest: float
     thresholds: list[Object]
+
+
+class LogState(TypedDict):
+    model: str
+    days: float
+    columns: list[str]
+
+
+class LoggedRows(TypedDict):
+    columns: list[str]
+    rows: list[list[Any]]
+
+
+class Joined(TypedDict):
+    matched: int
+    unmatched: int
+    warnings: list[Notice]
+    input: Object
+
+
+class Performance(TypedDict):
+    model: str
+    version: int | None
+    days: float
+    n_predictions: int
+    n_outcomes: int
+    share_with_outcome: float | None
+    versions: list[int]
+    metrics: Metrics | None
+    periods: list[Object]
+    drift: Object | None
+    comparison: Object | None
+    warnings: list[Notice]

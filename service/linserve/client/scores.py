@@ -60,7 +60,11 @@ class JsonScores:
         if whole is None:
             self.answer, self.version = part, part["version"]
             return n_rows
+        if "gaps" in part:
+            start = len(whole[lists[0]]) + len(whole.setdefault("gaps", []))
+            whole["gaps"] += [start + gap for gap in part["gaps"]]
         if "ids" in whole or "ids" in part:
+            whole["id_column"] = whole.get("id_column") or part.get("id_column")
             whole.setdefault("ids", [None] * len(whole[lists[0]])).extend(
                 part.get("ids", [None] * n_rows)
             )
@@ -119,7 +123,10 @@ class BatchScorer:
         return scores
 
     def _header_line(self, start: File) -> int:
-        reading = parse_json(self._post(start, JsonScores.media_type))["input"]
+        # These rows are scored again in their batch, and must be logged only then.
+        unlogged = {} if self.path.endswith("/transform") else {"log": False}
+        trial = replace(self, options=self.options | unlogged)
+        reading = parse_json(trial._post(start, JsonScores.media_type))["input"]
         return int(reading.get("last_header_line") or reading["header_line"] or 0)
 
     def _post(self, batch: Any, accept: str, version: int = 0) -> httpx.Response:

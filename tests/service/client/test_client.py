@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import typing
+from datetime import UTC, date, datetime
 
 import httpx
 import numpy as np
@@ -214,6 +215,27 @@ def test_it_keeps_a_proxys_prefix_and_waits_out_a_busy_server(client, server, mo
         file = io.BytesIO(FRAME.to_csv(index=False).encode())
         assert behind.train("behind", file, target="y", folds=0)["n_rows"] == len(ROWS)
     assert file.getvalue() in seen[1]
+
+
+@pytest.mark.slow
+def test_rows_in_batches_are_logged_once_and_can_be_trained_on(client, model, posts):
+    client.train(model.name, ROWS, target="y", folds=0)
+    assert client.start_log(model.name, 7)["days"] == 7
+    body = FRAME.to_csv(index=False).replace("no\n", "no\n\n").encode()
+    answer = client.predict(model.name, io.BytesIO(body))
+    assert (len(set(answer["ids"])), answer["id_column"]) == (len(ROWS), None)
+    assert answer["gaps"] == model.score(body, log=False)["gaps"]
+
+    outcomes = pd.DataFrame({"id": answer["ids"], "y": FRAME.y})
+    assert client.outcomes(model.name, outcomes, before=datetime.now(UTC))["matched"] == len(ROWS)
+    measured = client.performance(model.name, since=date(2020, 1, 1), by="day")
+    assert measured["n_predictions"] == len(ROWS)
+    assert measured["metrics"]["accuracy"] == np.mean(FRAME.y == answer["predictions"])
+    again = client.train(model.name, like="live", **client.log(model.name))
+    assert estimates(again) == pytest.approx(estimates(client.version(model.name, 1)))
+    assert len(pd.read_csv(io.BytesIO(client.log_csv(model.name)))) == len(ROWS)
+    client.stop_log(model.name)
+    assert model.get("log").status_code == 409
 
 
 def test_it_sends_its_key_and_keeps_within_a_small_limit(client, tmp_path):
