@@ -12,7 +12,7 @@ from typing import Any
 import click
 import orjson
 
-from linserve.cli import display, display_rows, display_version, terminal
+from linserve.cli import display, display_log, display_rows, display_version, terminal
 from linserve.cli.api_command import EXIT_CODES, NOT_LIVE, USAGE, ApiCommand, fail
 from linserve.cli.remedies import with_flags
 from linserve.client import Client
@@ -36,6 +36,10 @@ _YES = click.Option(["-y", "--yes"], is_flag=True, help="Don't ask first.")
 _ONE_VERSION = click.Option(["--version"], type=click.IntRange(1), help="Delete only this version.")
 _TO = click.Option(
     ["--to"], type=click.IntRange(1), help="The version that is meant. It is then safe to repeat."
+)
+_DAYS = click.Option(["--days"], type=float, required=True, help="How long each is kept.")
+_COLUMNS = click.Option(
+    ["--columns"], multiple=True, help="A column to keep besides the model's. Repeat it for more."
 )
 _PLOT = click.Option(["--plot"], metavar="PATH", help="Save the boundaries of two columns, as SVG.")
 _FORMAT = click.Option(
@@ -174,6 +178,47 @@ def delete(client: Client, name: str, version: int | None, yes: bool) -> None:
     else:
         client.delete_version(name, version)
     terminal.show(f"Deleted {what}.")
+
+
+@commands.command(params=[_NAME, _DAYS, _COLUMNS, _JSON])
+def start_log(
+    client: Client, name: str, days: float, columns: tuple[str, ...], as_json: bool
+) -> None:
+    """Keep a model's predictions, with their inputs."""
+    _show(client.start_log(name, days, columns or None), display_log.started, as_json)
+
+
+@commands.command(params=[_NAME, _FILE, _JSON], options="OutcomeOptions")
+def outcomes(client: Client, name: str, file: str, as_json: bool, **options: Any) -> None:
+    """Join a file of true labels to the logged predictions."""
+    with terminal.progress("Joining"):
+        joined = client.outcomes(name, _rows(file), **options)
+    _show(joined, display_log.joined, as_json)
+
+
+@commands.command(params=[_NAME, _JSON], options="PerformanceOptions")
+def performance(client: Client, name: str, as_json: bool, **options: Any) -> None:
+    """Show how the logged predictions have done, over time."""
+    with terminal.progress("Measuring"):
+        measured = client.performance(name, **options)
+    _show(measured, display_log.performance, as_json)
+
+
+@commands.command(params=[_NAME, _OUTPUT, _JSON], options="LoggedRowsOptions")
+def log(client: Client, name: str, output: str | None, as_json: bool, **options: Any) -> None:
+    """Write the logged rows and their outcomes, as CSV."""
+    if as_json:
+        _write(orjson.dumps(client.log(name, **options)) + b"\n", output)
+    else:
+        _write(client.log_csv(name, **options), output)
+
+
+@commands.command(params=[_NAME, _YES])
+def stop_log(client: Client, name: str, yes: bool) -> None:
+    """Stop a model's log, and erase it."""
+    _confirm(f"erase the log of {name}", yes)
+    client.stop_log(name)
+    terminal.show(f"The log of {name} is off, and erased.")
 
 
 @commands.command(params=[_NAME, _OUTPUT], options="ReportOptions")

@@ -12,8 +12,9 @@ _EVALUATED_ON = {
     "holdout": "rows that were held out",
     "training": "training rows, which flatters the model",
     "posted": "posted rows",
+    "served": "logged predictions with an outcome",
 }
-_FIGURES = {
+FIGURES = {
     "auc": "AUC",
     "accuracy": "Accuracy",
     "baseline_accuracy": "Baseline accuracy",
@@ -58,7 +59,7 @@ def comparison(comparison: Comparison) -> None:
     shown += ["aic"] * any(c["aic"] is not None for c in comparison["candidates"])
     candidates = sorted(comparison["candidates"], key=lambda candidate: candidate["rank"])
     show_table(
-        ["Candidate", *(_FIGURES.get(name, "AIC") for name in shown), "Time"],
+        ["Candidate", *(FIGURES.get(name, "AIC") for name in shown), "Time"],
         (
             [
                 c["name"] + " *" * c["clearly_worse"],
@@ -87,7 +88,8 @@ def comparison(comparison: Comparison) -> None:
 def main_figures(metrics: Metrics) -> None:
     of = "Precision, recall, F1 and AUC are means over the classes."
     if (positive := metrics["positive"]) is not None:
-        of = f"The positive class is {as_text(positive)}, from {metrics['threshold']:.3g}."
+        threshold = "" if metrics["threshold"] is None else f", from {metrics['threshold']:.3g}"
+        of = f"The positive class is {as_text(positive)}{threshold}."
     show(f"Judged on {metrics['n_rows']:,} {_EVALUATED_ON[metrics['evaluated_on']]}. {of}")
     show()
     values, intervals = dict(metrics), metrics["intervals"]
@@ -95,7 +97,7 @@ def main_figures(metrics: Metrics) -> None:
         ["Figure", "Value", "95% interval"],
         (
             [title, figure(values[name]), span(intervals.get(name))]
-            for name, title in _FIGURES.items()
+            for name, title in FIGURES.items()
         ),
     )
     if segments := metrics.get("segments"):

@@ -14,6 +14,7 @@ _INSTEAD_OF_REQUEST = {
     "GET …/versions": "run `linserve models NAME`",
     "PUT …/live": "run `linserve promote NAME VERSION`",
     "GET …/export?format=json": "run `linserve export NAME`",
+    'PUT …/log with {"days": 90}': "run `linserve start-log NAME --days 90`",
     "'Authorization: Bearer KEY'": "use --key, or set LINSERVE_KEY",
 }
 

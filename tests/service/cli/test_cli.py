@@ -128,6 +128,30 @@ def test_a_named_rollback_can_be_repeated_and_deleting_needs_a_yes(run, model):
     assert model.get().status_code == 404
 
 
+@pytest.mark.slow
+def test_from_starting_the_log_to_erasing_it(run, model):
+    name = model.name
+    model.train(CUSTOMERS.read_bytes(), target="Churn", ignore="Bill")
+    assert "run `linserve start-log NAME --days 90`." in run("performance", name, exit_code=1)
+    assert "kept for 30 days" in run("start-log", name, "--days", 30, "--columns", "Bill")
+    assert "Predictions: 0." in run("performance", name)
+    run("predict", name, CUSTOMERS)
+    run("predict", name, CUSTOMERS, "--log", "false")
+    assert "matched: 120. Unmatched: 0." in run("outcomes", name, CUSTOMERS)
+    measured = ok(model.get("performance", by="month"))
+    shown = run("performance", name, "--by", "month", "--since", "2020-01-01")
+    assert re.search(rf"-01 00:00 +stable +120 +120 +{measured['metrics']['auc']:.3f}", shown)
+    assert json.loads(run("performance", name, "--by", "month", "--json")) == measured
+
+    header, *rows = (log := run("log", name)).lstrip("\ufeff").splitlines()
+    assert (header, len(rows)) == ("CustomerID,Plan,Months,Bill,Churn", 120)
+    model.train(log, target="Churn", promote=False)
+    assert "Version 2 has scored them again" in run("performance", name, "--version", 2)
+    run("stop-log", name, exit_code=2)
+    run("stop-log", name, "--yes")
+    assert model.get("log").status_code == 409
+
+
 def test_an_option_in_a_refusal_is_spelt_as_its_flag(run):
     line = run("train", "m", CUSTOMERS, "--target=Churn", "--kind=lda", "--l2=3", exit_code=1)
     assert "--l2 applies to logistic and softmax; LDA has --shrinkage." in line
