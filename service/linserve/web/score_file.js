@@ -40,17 +40,8 @@ class ScoringForm extends FileForm {
 
   score() {
     const { model, version } = this.version;
-    this.scoring.clear();
-    this.scoring.run("Scoring", async (signal) => {
-      let scores;
-      try {
-        return (scores = await ask(modelPath(model, "predict_proba"), { file: this.file, query: { version, ...this.choices }, signal }));
-      } finally {
-        // For the lists of sheets and columns. Scoring picks its sheet by the model's columns.
-        const sheet = scores?.input?.sheet;
-        if (!signal.aborted) this.reading.run("Reading", (own) => this.askForPreview(sheet && { sheet }, own));
-      }
-    });
+    const request = { file: this.file, query: { version, ...this.choices } };
+    this.sendThenPreview(this.scoring, "Scoring", (signal) => ask(modelPath(model, "predict_proba"), { ...request, signal }));
   }
 }
 

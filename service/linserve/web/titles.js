@@ -64,6 +64,7 @@ export const TITLES = {
   federated: "Federation's share",
   sites: "Sites",
   schema: "Column types",
+  days: "Days to keep a prediction",
   dialect: "Database",
   table: "Table",
 };

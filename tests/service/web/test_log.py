@@ -1,0 +1,87 @@
+"""The prediction log's tab, in Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.calls import ok
+from tests.datasets import mixed_rows
+from tests.files import as_csv
+from tests.service.web.pages import PHONE
+
+pytestmark = pytest.mark.slow
+
+
+def file_of(rows):
+    return as_csv([list(rows[0]), *(row.values() for row in rows)])
+
+
+def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
+    visit, traffic = new_visit(server.url, PHONE), mixed_rows(1, 150)
+    model.train(file_of(mixed_rows(0, 300)), target="y")
+    visit.open(model, "log")
+    visit.field("Days to keep a prediction").fill("30")
+    visit.press("Turn the log on")
+    expect(visit.main).to_contain_text("No prediction is logged")
+    visit.follow("Try a row")
+    expect(visit.main).to_contain_text("likely")
+    visit.follow("Score a file")
+    visit.choose_file("new.csv", file_of([row | {"age": row["age"] + 30} for row in traffic]))
+    header, *lines = visit.download_csv("Download the scores")
+    assert header[:2] == ["row", "id"]
+
+    visit.follow("Log")
+    expect(visit.main).to_contain_text("Predictions150With an outcome0")
+    known = [[line[1], row["y"], ""] for line, row in zip(lines, traffic, strict=True)]
+    visit.choose_file("late.csv", as_csv([["id", "truth", "note"], *known[:140], ["x", "no", ""]]))
+    expect(visit.alert).to_contain_text("There is no column 'y'")
+    visit.field("Column of outcomes").select_option("truth")
+    expect(visit.main).to_contain_text("140 outcomes matched a logged prediction, and 1 did not.")
+    measured = ok(model.get("performance"))
+    assert measured["days"] == 30
+    expect(visit.main).to_contain_text(f"With an outcome140AUC{measured['metrics']['auc']:.3f}")
+    for name in ("AUC", "Accuracy", "Drift of the score"):
+        expect(visit.page.get_by_role("img", name=f"{name} over time")).to_be_visible()
+    expect(visit.row("age")).to_contain_text("large")
+    with visit.page.expect_response(re.compile(r"/performance\?by=day")):
+        visit.field("Period").select_option("By day")
+    assert visit.fits_its_window()
+
+    assert len(visit.download_csv("Download the log")) == 151
+    visit.press("Train again on the log")
+    visit.field("Replace its live version").select_option("Not yet")
+    visit.press("Train")
+    visit.sees_version(2)
+    assert ok(model.get(version=2))["n_rows"] == 140
+    visit.follow("Log")
+    visit.field("Answers").select_option("Version 2, on the same rows")
+    expect(visit.main).to_contain_text("This version has learnt 140 rows of these")
+
+    visit.press("Turn the log off")
+    visit.press("Erase the log")
+    expect(visit.main).to_contain_text("The log is off")
+    assert model.get("log").status_code == 409
+
+
+def test_each_period_is_a_point_and_a_row(visit, model):
+    rows = [{"client id": f"c{n}"} | row for n, row in enumerate(mixed_rows(0, 200))]
+    model.train(file_of(rows), target="y")
+    ok(model.log(30))
+    model.score(file_of(rows))
+    ok(model.post("outcomes", file_of(rows)))
+    # Weeks can't pass in a test, so the one period of the real answer is repeated.
+    answer = ok(model.get("performance"))
+    (period,) = answer["periods"]
+    answer["periods"] = [
+        period
+        | {"start": f"2030-01-{day:02}T00:00:00Z", "metrics": auc and period["metrics"] | auc}
+        for day, auc in [(7, {"auc": 0.9}), (14, None), (21, {"auc": 0.6})]
+    ]
+    visit.page.route(re.compile(r"/performance\?"), lambda route: route.fulfill(json=answer))
+    visit.open(model, "log")
+    points = visit.page.get_by_role("img", name="AUC over time").locator("circle")
+    expect(points).to_have_text(["Jan 7, 2030: 0.900", "Jan 21, 2030: 0.600"])
+    first, last = (point.bounding_box() for point in points.all())
+    assert (first["x"] < last["x"], first["y"] < last["y"]) == (True, True)
+    expect(visit.page.get_by_role("rowheader", name="2030")).to_contain_text(["21", "14", "7"])
