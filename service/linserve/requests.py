@@ -317,7 +317,10 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
     for name in in_query.keys() & in_body:
         # In a query string, the label 1 can only be text.
         if in_query[name] not in (in_body[name], label_text(in_body[name])):
-            refuse_option(f"`{name}` differs between the query string and the body. Give it once.")
+            refuse_option(
+                f"The JSON itself gives `{name}` another value. It differs between the query "
+                "string and the body. Give it once."
+            )
     # A null is no value, but it does undo what `like` would bring.
     nulls = dict.fromkeys(document.keys() - TABLE_KEYS)
     options = parse_options(schema, nulls | in_query | in_body, strict=True)

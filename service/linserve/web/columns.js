@@ -36,7 +36,7 @@ export function Columns({ form }) {
 
 function Type({ form, column }) {
   const type = form.typeOf(column);
-  const own = { vector: [["vector", "Vector"]], null: [[null, "Unreadable"]] }[column.type] ?? [];
+  const own = { vector: [["vector", "Vector"]], null: [[null, column.reason ? "Unreadable" : "Automatic"]] }[column.type] ?? [];
   return html`
     <${Select} aria-label="Type of ${column.name}" choices=${[...own, ...TYPES]} value=${type}
       onChange=${(chosen) => form.setType(column.name, chosen)} />

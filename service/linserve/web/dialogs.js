@@ -31,8 +31,10 @@ function Dialog({ title, content, resolve }) {
     resolve(target.returnValue ? new FormData(target.firstChild) : null);
     redraw();
   };
+  // The second half of the double click that opened it must not answer it.
+  const onClick = (event) => event.detail > 1 && event.preventDefault();
   return html`
     <dialog ref=${dialog} aria-labelledby="dialog-title" onClose=${onClose}>
-      <form method="dialog"><h2 id="dialog-title">${title}</h2>${content}</form>
+      <form method="dialog" onClick=${onClick}><h2 id="dialog-title">${title}</h2>${content}</form>
     </dialog>`;
 }

@@ -5,7 +5,7 @@ import { Button, TextField, link } from "./controls.js";
 import { confirmed } from "./dialogs.js";
 import { Loaded, Status } from "./messages.js";
 import { counted, parseNumber } from "./numbers.js";
-import { Outcomes } from "./outcomes.js";
+import { Outcomes, forgetOutcomes } from "./outcomes.js";
 import { Performance, ViewFields, queryOf, viewOf } from "./performance.js";
 import { refresh, useFreshLoad, useTask } from "./state.js";
 import { titleOf } from "./titles.js";
@@ -37,13 +37,13 @@ export function Log({ name, versions }) {
         </p>
         <${Keeping} name=${name} />
       </section>` : html`
+      <${Outcomes} name=${name} versions=${versions} />
       <section aria-busy=${Boolean(measuring.doing)}>
         <h2>How it is doing</h2>
         <${ViewFields} view=${view} versions=${versions} />
         <${Status} task=${{ doing: measuring.doing, error: refusal }} isStill />
         <${Performance} performance=${performance} by=${view.by} versions=${versions} />
       </section>
-      <${Outcomes} name=${name} versions=${versions} />
       <section>
         <h2>The log is on</h2>
         <${Keeping} name=${name} days=${performance.days} />
@@ -69,7 +69,7 @@ function Keeping({ name, days }) {
   };
   const stop = async () => {
     if (!(await confirmed("Turn the log off?", "Every logged prediction and its outcome will be erased. This can't be undone.", "Erase the log"))) return;
-    change(() => remove(modelPath(name, "log")));
+    change(() => remove(modelPath(name, "log")).then(() => forgetOutcomes(name)));
   };
   return html`
     <div class="fields">

@@ -6,7 +6,7 @@ import { FileForm } from "./file_form.js";
 import { Status, Warnings } from "./messages.js";
 import { count, counted } from "./numbers.js";
 import { OptionField, ReadingFields } from "./option_fields.js";
-import { Task, kept, refresh } from "./state.js";
+import { Task, forget, kept, refresh } from "./state.js";
 import { html } from "./view.js";
 
 class OutcomesForm extends FileForm {
@@ -37,6 +37,8 @@ class OutcomesForm extends FileForm {
     });
   }
 }
+
+export const forgetOutcomes = (name) => forget(["outcomes", name]);
 
 export function Outcomes({ name, versions }) {
   const form = kept(["outcomes", name], () => new OutcomesForm(name));

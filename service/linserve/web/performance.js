@@ -34,7 +34,7 @@ export function ViewFields({ view, versions }) {
     };
     return html`<${SelectField} title=${title} choices=${choices} value=${view[key]} onChange=${onChange} />`;
   };
-  const tried = versions.toReversed().map(({ version }) => [version, `Version ${version}, on the same rows`]);
+  const tried = versions.toReversed().map(({ version }) => [version, `Version ${version} instead`]);
   return html`
     <div class="fields">
       ${field("Span", "days", SPANS)}
@@ -54,14 +54,15 @@ export function Performance({ performance, by, versions }) {
     title: new Date(own.start).toLocaleString([], { ...DATE_FORMATS[by], timeZone: "UTC" }),
   }));
   const reference = versions.find(({ version, live }) => (performance.version ? version === performance.version : live));
+  const inTraining = (key) => (reference?.metrics?.[key] ? { title: `version ${reference.version} in training`, value: reference.metrics[key] } : null);
   const chart = (key, write) => html`
     <${Chart} title=${CRITERIA[key]} write=${write}
       points=${periods.map((own) => ({ ...own, value: own.metrics?.[key], interval: own.metrics?.intervals[key] }))}
-      mark=${reference?.metrics?.[key] != null && { title: `version ${reference.version} in training`, value: reference.metrics[key] } || null} />`;
+      mark=${inTraining(key)} />`;
   const ofMetrics = metrics && [["AUC", figure(metrics.auc)], ["Accuracy", percent(metrics.accuracy)], ["Precision", percent(metrics.precision)], ["Recall", percent(metrics.recall)]];
   return html`
-    <${Figures} figures=${[["Predictions", count(n_predictions)], ["With an outcome", count(n_outcomes)], ...(ofMetrics ?? [])]} />
-    ${!metrics && html`<p>None has an outcome yet. Drop some in below to see how often the model was right.</p>`}
+    <${Figures} figures=${[["Predictions", count(n_predictions)], ["Outcomes", count(n_outcomes)], ...(ofMetrics ?? [])]} />
+    ${!metrics && html`<p>None has an outcome yet. Drop some in above to see how often the model was right.</p>`}
     <${Warnings} warnings=${[...warnings, ...(metrics?.warnings ?? [])]} />
     ${comparison?.served && html`<${Trial} version=${performance.version} ...${comparison} />`}
     <div class="charts">
@@ -86,7 +87,7 @@ function Periods({ periods, by }) {
     drift ? html`<${Level} ...${drift.score} />` : "–",
     html`<span class="name">${drift?.columns.filter(({ level }) => level !== "stable").map(({ column }) => column).join(", ") || "–"}</span>`,
   ];
-  const headers = [`The ${by} from (UTC)`, "Predictions", "Outcomes", "AUC", "Accuracy", "Score's drift", "Columns that moved"];
+  const headers = [`The ${by} from (UTC)`, "Predictions", "Outcomes", "AUC", "Accuracy", "Score's drift", "Moved most"];
   return html`
     <${Table} class="cards" headers=${headers} rows=${periods.slice(-MOST_PERIODS).toReversed().map(cells)} />
     ${periods.length > MOST_PERIODS && html`<p class="quiet">These are the latest ${MOST_PERIODS} of ${count(periods.length)}.</p>`}`;
@@ -96,8 +97,8 @@ function Drift({ version, score, columns }) {
   const cells = (name, own) => [name, figure(own.psi), html`<${Level} ...${own} />`];
   return html`
     <h3>Drift over the whole span</h3>
-    <p class="quiet">How far the rows have moved from those that version ${version} was trained on. A shift that chance could explain counts as stable.</p>
-    <${Table} class="narrow" headers=${["Column", "Stability index", "Drift"]}
+    <p class="quiet">How far the rows have moved from those that version ${version} was trained on. PSI is the population stability index. A shift that chance could explain counts as stable.</p>
+    <${Table} class="narrow" headers=${["Column", "PSI", "Drift"]}
       rows=${[cells(html`<b>The score</b>`, score), ...columns.slice(0, MOST_COLUMNS).map((own) => cells(own.column, own))]} />
     ${columns.length > MOST_COLUMNS && html`<p class="quiet">The other ${counted(columns.length - MOST_COLUMNS, "column")} moved less.</p>`}`;
 }

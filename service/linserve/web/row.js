@@ -82,7 +82,7 @@ function Reasons({ answer: { prediction, class: label, likeliest, contributions,
     const effect = contribution.toLocaleString("en", { signDisplay: "exceptZero", minimumFractionDigits: 2, maximumFractionDigits: 2 });
     const strongest = words?.slice(0, 5).map((own) => `${own.word}\u00a0${own.contribution > 0 ? "↑" : "↓"}`).join(", ");
     const shown = strongest || [value].flat().map((own) => own ?? "–").join(" × ");
-    return [column, html`<span class="name">${shown}</span>`, html`${effect}${bar(isUp ? 50 : 50 - width, width, isUp ? "red" : "blue")}`];
+    return [column, typeof value === "number" ? shown : html`<span class="name">${shown}</span>`, html`${effect}${bar(isUp ? 50 : 50 - width, width, isUp ? "red" : "blue")}`];
   };
   const nUnlisted = contributions.length - MOST_REASONS;
   return html`

@@ -66,19 +66,19 @@ function Scores({ form, scores }) {
   const { version, file } = form;
   const { predictions, classes, input, warnings } = scores;
   const { headers, rows } = useMemo(() => highest(scores, version.positive), [scores]);
-  const tally = useMemo(() => Map.groupBy(predictions, String), [scores]);
-  const commonest = [...tally].sort(([, a], [, b]) => b.length - a.length).slice(0, MOST_LISTED);
+  const tally = useMemo(() => predictions.reduce((sums, label) => sums.set(label, (sums.get(label) ?? 0) + 1), new Map()), [scores]);
+  const commonest = [...tally].sort(([, a], [, b]) => b - a).slice(0, MOST_LISTED);
   const download = () => save(scoresFile(scores), `${file.name.replace(/\.[^.]*$/, "")}-scores.csv`);
   return html`
     <div role="region" aria-label="Scores">
       <h2>Version ${scores.version} scored ${counted(predictions.length, "row")}${input?.sheet && ` of the sheet “${input.sheet}”`}</h2>
       <p>
-        It answers ${commonest.map(([label, own]) => `“${label}” for ${count(own.length)}`).join(", ")}${tally.size > MOST_LISTED && ", and others"}.
+        It answers ${commonest.map(([label, nRows]) => `“${label}” for ${count(nRows)}`).join(", ")}${tally.size > MOST_LISTED && ", and others"}.
       </p>
       <div class="actions"><${Button} class="primary" onClick=${download}>Download the scores<//></div>
       <${Warnings} warnings=${warnings} form=${form} />
       <${Identity} form=${form} scores=${scores} />
-      <h3>${classes.length === 2 ? "The highest scores" : "The surest answers"}</h3>
+      <h3>${classes.length === 2 ? `The highest scores of “${version.positive}”` : "The surest answers"}</h3>
       <${Table} headers=${headers} rows=${rows} />
     </div>`;
 }
@@ -93,6 +93,7 @@ function Identity({ form, scores }) {
   return html`
     <div class=${sentence && expected ? "notice" : null}>
       ${sentence && html`<p>${sentence}</p>`}
+      ${scores.ids && !scores.id_column && html`<p>The log has given each row an ID, by which to send its outcome. It is in the download.</p>`}
       ${form.preview && html`<div class="fields"><${OptionField} option="id_column" form=${form} /></div>`}
     </div>`;
 }
@@ -109,7 +110,7 @@ function highest(scores, positive) {
   }
   const numbers = rowNumbers(scores);
   return {
-    headers: ["Row", id_column ?? [], "Answer", positive === null ? "Probability" : `Probability of “${positive}”`].flat(),
+    headers: ["Row", id_column ? html`<span class="name">${id_column}</span>` : [], "Answer", "Probability"].flat(),
     rows: ranked.map((index) => [
       count(numbers[index]),
       ...(id_column ? [html`<span class="name">${String(ids[index] ?? "")}</span>`] : []),

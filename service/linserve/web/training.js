@@ -4,7 +4,7 @@ import { ask } from "./api.js";
 import { Columns, withoutLeftOut } from "./columns.js";
 import { Comparison } from "./comparison.js";
 import { Button, DropZone, SelectField, TextField } from "./controls.js";
-import { READING_OPTIONS } from "./file_form.js";
+import { READING_OPTIONS, pick } from "./file_form.js";
 import { Loaded, Status, Warnings } from "./messages.js";
 import { counted } from "./numbers.js";
 import { OptionFields, ReadingFields } from "./option_fields.js";
@@ -45,11 +45,11 @@ export function Training({ form, models, advice = [] }) {
 
 // For a file that couldn't be read: the choices that might mend that, or that may have caused it.
 function ReadingRescue({ form }) {
-  const { code, remedies = [] } = form.reading.error;
+  const { code, option: atFault, remedies = [] } = form.reading.error;
   const offered = ["unreadable_file", "invalid_rows"].includes(code) ? ["header", "encoding", "delimiter"] : [];
   return html`
     <div class="fields"><${OptionFields} form=${form} options=${offered.filter((own) => !remedies.some(({ option }) => option === own))} /></div>
-    <${Settings} form=${form} options=${READING_OPTIONS.filter((option) => option in form.choices && !offered.includes(option))} />`;
+    <${Settings} form=${form} options=${Object.keys(pick(form.choices, [...READING_OPTIONS, atFault])).filter((own) => !offered.includes(own))} />`;
 }
 
 function Choices({ form, names, advice }) {

@@ -33,7 +33,7 @@ class TrainingForm extends FileForm {
   #earlierTypes = new Map();
   #foundTaken = new Set();
   #isNewFile = false;
-  #fittedFile = null;
+  #fitted = { file: null, names: [] };
 
   // `earlier` is the version to start from, if any.
   constructor(earlier) {
@@ -170,17 +170,20 @@ class TrainingForm extends FileForm {
     if (!this.training.doing) this.training.clear();
   }
 
-  // A corrected file keeps the choices. One without the target is another table, and starts afresh.
+  // A corrected file keeps the choices. One that lacks most of the last one's columns starts afresh.
   #fitChoicesToFile() {
-    const target = this.choices.target && this.headerFor(this.choices.target);
-    const isAnotherTable = !target && !this.earlier && this.#fittedFile !== this.file;
-    if (isAnotherTable) {
+    const { file, names } = this.#fitted;
+    const isAlike = names.filter((name) => this.headerFor(name)).length > names.length / 2;
+    if (!this.earlier && file !== this.file && !isAlike) {
       this.choices = pick(this.choices, READING_OPTIONS);
       this.types.clear();
       this.rename(nameFor(this.file));
     }
-    this.#fittedFile = this.file;
+    this.#fitted = { file: this.file, names: this.columnNames };
     const respelt = (name) => this.headerFor(name) ?? name;
+    // A JSON file may name its own target, which the preview then gives no type.
+    const ownTarget = this.preview.input.format === "json" && this.preview.columns.find(({ type, reason }) => !type && !reason)?.name;
+    const target = (this.choices.target && this.headerFor(this.choices.target)) || ownTarget;
     this.choices = target ? { ...this.choices, target } : omit(this.choices, ["target"]);
     for (const option of ["features", "segment_by", "verbatim"].filter((own) => own in this.choices)) {
       this.choices[option] = this.choices[option].map(respelt);

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.calls import ok
 from tests.datasets import mixed_rows
 from tests.files import as_csv
-from tests.service.web.pages import PHONE
+from tests.service.web.pages import API_WORDS, PHONE
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,7 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
     assert header[:2] == ["row", "id"]
 
     visit.follow("Log")
-    expect(visit.main).to_contain_text("Predictions150With an outcome0")
+    expect(visit.main).to_contain_text("Predictions150Outcomes0")
     known = [[line[1], row["y"], ""] for line, row in zip(lines, traffic, strict=True)]
     visit.choose_file("late.csv", as_csv([["id", "truth", "note"], *known[:140], ["x", "no", ""]]))
     expect(visit.alert).to_contain_text("There is no column 'y'")
@@ -40,7 +40,7 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
     expect(visit.main).to_contain_text("140 outcomes matched a logged prediction, and 1 did not.")
     measured = ok(model.get("performance"))
     assert measured["days"] == 30
-    expect(visit.main).to_contain_text(f"With an outcome140AUC{measured['metrics']['auc']:.3f}")
+    expect(visit.main).to_contain_text(f"Outcomes140AUC{measured['metrics']['auc']:.3f}")
     for name in ("AUC", "Accuracy", "Drift of the score"):
         expect(visit.page.get_by_role("img", name=f"{name} over time")).to_be_visible()
     expect(visit.row("age")).to_contain_text("large")
@@ -48,6 +48,11 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
         visit.field("Period").select_option("By day")
     assert visit.fits_its_window()
 
+    visit.follow("Report")
+    expect(visit.report.locator("body")).to_contain_text("On live traffic")
+    assert API_WORDS.findall(visit.report.locator("body").inner_text()) == []
+
+    visit.follow("Log")
     assert len(visit.download_csv("Download the log")) == 151
     visit.press("Train again on the log")
     visit.field("Replace its live version").select_option("Not yet")
@@ -55,7 +60,7 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
     visit.sees_version(2)
     assert ok(model.get(version=2))["n_rows"] == 140
     visit.follow("Log")
-    visit.field("Answers").select_option("Version 2, on the same rows")
+    visit.field("Answers").select_option("Version 2 instead")
     expect(visit.main).to_contain_text("This version has learnt 140 rows of these")
 
     visit.press("Turn the log off")

@@ -39,6 +39,16 @@ def test_a_rollback_goes_back_once_however_it_is_repeated(new_visit, server, thr
     assert live(three) == 1
 
 
+def test_a_rollback_that_would_now_lead_elsewhere_is_refused(visit, three):
+    visit.open(three, "versions")
+    expect(visit.button("Roll back to version 2")).to_be_visible()
+    ok(three.promote(1))
+    visit.press("Roll back to version 2")
+    expect(visit.alert).to_be_visible()
+    expect(visit.button("Roll back to version 3")).to_be_visible()
+    assert live(three) == 1
+
+
 def test_versions_and_models_are_deleted_only_once_that_is_confirmed(visit, three):
     visit.open(three, "versions")
     visit.press("Delete version 1")

@@ -1,12 +1,13 @@
 """From a file to a version, in Chromium."""
 
+import json
 import re
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.calls import job_in, ok, types
-from tests.datasets import ENDLESS, mixed_rows
+from tests.datasets import ENDLESS, WATERMELON, mixed_rows
 from tests.files import NAMES, as_csv, customers, sheets
 from tests.servers import wait_until
 
@@ -64,7 +65,8 @@ def test_the_sheet_the_header_and_the_encoding_are_offered_when_in_doubt(visit, 
     visit.field("Encoding").select_option("Greek")
     expect(visit.row("plan")).to_contain_text("απλό")
 
-    visit.choose_file(f"{model.name}.xlsx", sheets(Old=[NAMES, *ROWS], New=[NAMES, *ROWS[:50]]))
+    visit.choose_file("book.xlsx", sheets(Old=[NAMES, *ROWS], New=[NAMES, *ROWS[:50]]))
+    visit.field("Model name").fill(model.name)
     visit.field("Sheet").select_option("New")
     expect(visit.main).to_contain_text("It has 50 rows")
     visit.field("Column to predict").select_option("left")
@@ -111,6 +113,16 @@ def test_a_corrected_file_keeps_the_choices(visit, model):
         "lda",
         "ignored",
     )
+
+
+def test_another_table_starts_afresh_and_may_name_its_own_target(visit, model):
+    visit.prepare(model)
+    visit.field("Kind").select_option("LDA")
+    visit.choose_file("other.csv", as_csv([["a", "b", "c", "Churn"], *ROWS]))
+    expect(visit.field("Model name")).to_have_value("other")
+    expect(visit.field("Kind")).to_have_value("")
+    visit.choose_file("melons.json", json.dumps(WATERMELON))
+    expect(visit.field("Column to predict")).to_have_value("ripe")
 
 
 def test_training_again_starts_from_the_versions_own_choices(visit, model):
