@@ -27,8 +27,8 @@ export async function ask(path, request) {
   return JSON.parse(hasLongIntegers ? text.replace(STRING_OR_LONG_INTEGER, quoted) : text);
 }
 
-// Resolves with the answer's body, as a blob. Every call that the page makes is safe to repeat, so
-// one that gets no answer is sent again.
+// Resolves with the answer's body, as a blob. A call that gets no answer is sent again, so each must
+// be safe to repeat. At worst, a file's rows are logged twice.
 export async function call(path, { patience = SECONDS_OF_PATIENCE, ...request } = {}) {
   let deadline = null;
   try {

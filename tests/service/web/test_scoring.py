@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from tests.calls import ModelCalls, ok
 from tests.datasets import mixed_rows
 from tests.files import as_csv, sheets
+from tests.messages import messages
 from tests.service.web.pages import CUSTOMERS
 
 pytestmark = pytest.mark.slow
@@ -80,6 +81,23 @@ def test_the_likeliest_classes_are_listed(visit, model):
     expect(visit.page.locator(".likeliest tbody tr")).to_have_text(
         [f"{own['class']}{own['probability']:.1%}" for own in top]
     )
+
+
+def test_dates_text_vectors_and_percentages_have_fields(visit, model):
+    rows = [
+        {"on": f"2024-01-{n % 28 + 1:02}", "note": text, "v": [n % 3 / 2, n % 5 / 4]}
+        | {"off": f"{n % 30}%", "y": label}
+        for n, (text, label) in enumerate(zip(*messages(80, n_subjects=2), strict=True))
+    ]
+    model.train({"rows": rows, "target": "y", "dates": ["on"], "text": ["note"]}, folds=0)
+    visit.open(model, "try")
+    typed = {"on": "2024-01-09", "note": "my parcel", "v": "0.5, 1", "off (%)": "12,5"}
+    for label, text in typed.items():
+        visit.field(label).fill(text)
+    row = {"on": "2024-01-09", "note": "my parcel", "v": [0.5, 1], "off": "12.5%"}
+    share = model.score({"rows": [row]})["probabilities"][0][1]
+    expect(visit.main).to_contain_text(f"{share:.1%} likely to be “delivery”")
+    expect(visit.row("note")).to_contain_text("parcel")
 
 
 def test_a_files_scores_are_told_in_full_and_outlive_the_tab(visit, churn):

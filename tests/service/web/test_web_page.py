@@ -107,6 +107,17 @@ def test_on_a_phone_nothing_is_out_of_view_or_cut_off(new_visit, server, model):
     expect(visit.field("Bill ($)")).to_be_in_viewport(ratio=1)
 
 
+def test_it_keeps_to_a_proxys_prefix(new_visit, server, model):
+    """A visit fails on any request outside its own address."""
+    visit = new_visit(f"{server.url}/ml")
+    visit.page.route(
+        "**/ml/**", lambda route: route.continue_(url=route.request.url.replace("/ml/", "/", 1))
+    )
+    visit.prepare(model)
+    visit.press("Train")
+    expect(visit.report.locator("body")).to_contain_text("This model tells")
+
+
 def test_every_download_works(visit, model):
     model.train(CUSTOMERS, target="Churn")
     visit.open(model)
