@@ -17,5 +17,5 @@ def watch(pid, work):
             with suppress(psutil.NoSuchProcess):
                 family = [root, *root.children(recursive=True)]
                 peak = max(peak, sum(process.memory_info().rss for process in family))
-            time.sleep(0.1)
+            time.sleep(0.05)
     return *future.result(), peak / 1e6

@@ -15,7 +15,7 @@ from tests.databases import Postgres, Storage
 from tests.datasets import B
 from tests.trials import ROW, kill_while_training, switch_under_load
 
-KILLS, SWITCHES = 50, 100
+KILLS, SWITCHES = 200, 1_000
 SECONDS_BETWEEN_REQUESTS = 0.01
 
 
@@ -28,6 +28,10 @@ def latencies(url, keep_going):
             model.score(ROW)
             times.append(1000 * (time.perf_counter() - due))
             due += SECONDS_BETWEEN_REQUESTS
+    return times
+
+
+def summary(times):
     return f"p50 {np.median(times):.1f} ms, p99 {np.quantile(times, 0.99):.1f} ms of {len(times):,}"
 
 
@@ -36,7 +40,8 @@ def score_beside_training(storage):
     make_table(400_000, 30).to_csv(file, index=False)
     with storage.serving() as server:
         ModelCalls(server.client, "scored").train(B)
-        print("  idle:", latencies(server.url, lambda count: count < 1000))
+        ModelCalls(server.client, "scored").log(1)
+        print("  idle:", summary(latencies(server.url, lambda count: count < 1000)))
         # From other processes, which can't stall this one's clock. One raw, and one multipart.
         curl = ["curl", "--silent", "--fail", "--output", os.devnull]
         trainings = [
@@ -45,7 +50,7 @@ def score_beside_training(storage):
         ]
         busy = latencies(server.url, lambda _: any(each.poll() is None for each in trainings))
         assert [each.returncode for each in trainings] == [0, 0]
-        print(f"  beside two trainings of {file.stat().st_size / 1e6:.0f} MB:", busy)
+        print(f"  beside two trainings of {file.stat().st_size / 1e6:.0f} MB:", summary(busy))
 
 
 def main():
@@ -57,12 +62,13 @@ def main():
             with switched.serving() as first, switched.serving("--workers", "2") as second:
                 answers = switch_under_load([first, second], "m", SWITCHES)
             print(
-                f"  {SWITCHES} switches: none of {answers:,} answers failed or was stale",
+                f"  {SWITCHES:,} switches: all {answers:,} answers fresh and logged",
                 flush=True,
             )
-            versions = kill_while_training(killed, KILLS)
+            versions, outcomes = kill_while_training(killed, KILLS)
             print(
-                f"  {KILLS} kills: all of {versions:,} acknowledged versions are whole", flush=True
+                f"  {KILLS} kills: all {versions:,} versions and {outcomes:,} outcomes kept",
+                flush=True,
             )
 
 

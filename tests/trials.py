@@ -20,6 +20,7 @@ def switch_under_load(servers, name, n_switches):
     models = [ModelCalls(server.client, name) for server in servers]
     models[0].train(B)
     models[0].train(FLIPPED_B)
+    ok(models[0].log(1))
     # The versions that were live, or were being made so. All but the last have been answered.
     timeline, answered, is_over = [2], 0, threading.Event()
 
@@ -57,12 +58,14 @@ def switch_under_load(servers, name, n_switches):
                     assert model.delete(f"versions/{latest}").status_code == 204
         finally:
             is_over.set()
-        return sum(running.result() for running in loads)
+        n_answers = sum(running.result() for running in loads) + n_switches * len(models)
+    assert ok(models[0].get("performance"))["n_predictions"] == n_answers
+    return n_answers
 
 
 def kill_while_training(storage, n_kills):
-    """Returns how many versions were acknowledged."""
-    chance, acknowledged = random.Random(0), {}
+    """Returns how many versions, and how many outcomes, were acknowledged."""
+    chance, acknowledged, labelled = random.Random(0), {}, {}
     # Wide and not validated, so that much of the time goes on storing.
     rows = [[chance.random() for _ in range(100)] for _ in range(6)]
     body = {"rows": rows, "labels": [0, 1] * 3, "folds": 0, "promote": True}
@@ -73,12 +76,29 @@ def kill_while_training(storage, n_kills):
                 version = model.train(body)
                 acknowledged[version["version"]] = version["coefficients"]
 
+    def keep_labelling(model):
+        with suppress(httpx.TransportError):
+            while True:
+                ids = model.score({"rows": rows})["ids"]
+                labels = [chance.randrange(2) for _ in ids]
+                joined = ok(
+                    model.post("outcomes", {"rows": [[id] for id in ids], "labels": labels})
+                )
+                assert joined["matched"] == len(ids)
+                labelled.update(zip(ids, labels, strict=True))
+
+    with storage.serving() as server:
+        ModelCalls(server.client, "m").train(body)
+        ok(ModelCalls(server.client, "m").log(1))
     for _ in range(n_kills):
-        with storage.serving() as server, ThreadPoolExecutor(4) as pool:
-            before = len(acknowledged)
-            callers = [pool.submit(keep_training, ModelCalls(server.client, "m")) for _ in range(4)]
-            wait_until(lambda before=before: len(acknowledged) > before)
-            time.sleep(chance.uniform(0, 0.3))
+        with storage.serving() as server, ThreadPoolExecutor(6) as pool:
+            before = len(acknowledged), len(labelled)
+            works = [keep_training] * 4 + [keep_labelling] * 2
+            callers = [pool.submit(work, ModelCalls(server.client, "m")) for work in works]
+            wait_until(
+                lambda before=before: len(acknowledged) > before[0] and len(labelled) > before[1]
+            )
+            time.sleep(chance.uniform(0, 0.6))
             trainers = server.children()
             server.process.kill()
             for caller in callers:
@@ -96,4 +116,7 @@ def kill_while_training(storage, n_kills):
         went_live = [n for n in numbers if ok(model.get(version=n))["promotion"] is None]
         assert [release["version"] for release in ok(model.get("history"))["history"]] == went_live
         assert ok(model.get())["version"] == went_live[-1]
-    return len(acknowledged)
+        logged = ok(model.get("log"))["rows"]
+        assert len({row[0] for row in logged}) == len(logged)
+        assert labelled.items() <= {row[0]: row[-1] for row in logged}.items()
+    return len(acknowledged), len(labelled)

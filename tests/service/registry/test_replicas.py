@@ -150,4 +150,4 @@ def test_a_training_in_hand_undoes_no_rollback_and_no_deletion(servers, both):
 def test_kills_during_training_lose_nothing_acknowledged_and_leave_nothing_half_written(
     new_storage,
 ):
-    assert kill_while_training(new_storage(), 2) >= 2
+    assert min(kill_while_training(new_storage(), 2)) >= 2
