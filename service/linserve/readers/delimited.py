@@ -17,7 +17,13 @@ from linserve.readers.dialect import Dialect, find_dialect, fits_header
 from linserve.readers.encodings import as_utf8, detect_encoding
 from linserve.readers.grid import grid_table
 from linserve.readers.header import ROWS_TO_SAMPLE
-from linserve.readers.limits import MAX_CELLS, check_cells, check_shape
+from linserve.readers.limits import (
+    MAX_CELL_LENGTH,
+    MAX_CELLS,
+    MAX_LINE_BYTES,
+    check_cells,
+    check_shape,
+)
 from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.table import Reading, Table
 from linserve.readers.text_cells import TextCells, cells_from_text
@@ -30,6 +36,7 @@ _LAST_BYTES = 2**16
 
 def read_delimited(body: bytes, options: ReadOptions, expected: Expected) -> Table:
     """Reads a CSV file or the like, detecting whatever the options leave open."""
+    _check_lines(body)
     of_training = expected.reading.encoding if expected.reading else None
     encoding = options.encoding or detect_encoding(body, of_training)
     data = as_utf8(body, encoding)
@@ -92,6 +99,21 @@ def read_rows(
         table.row_numbers + np.int64(lines_skipped) if lines_skipped else table.row_numbers
     )
     return replace(table, row_numbers=row_numbers, continues=continues)
+
+
+def _check_lines(body: bytes) -> None:
+    """Refuses a line that is too long, before anything copies it."""
+    start = 0
+    while len(body) > (end := start + MAX_LINE_BYTES):
+        last = max(body.rfind(b"\n", start, end + 1), body.rfind(b"\r", start, end + 1))
+        if last < 0:
+            raise LinserveError(
+                "limit_exceeded",
+                f"Line {_count_lines(body[:start], 0) + 1} is over the limit of "
+                f"{MAX_LINE_BYTES // 2**20} MB, and a cell may have {MAX_CELL_LENGTH:,} characters. "
+                "Shorten it. With curl, send a file with --data-binary: -d removes its line ends.",
+            )
+        start = last + 1
 
 
 def _notes(data: bytes, dialect: Dialect) -> bytes:
@@ -181,11 +203,14 @@ def _numbered_rows(
                 row += [""] * (width - len(row))
             yield line, row
             line = dialect.lines_before_rows + reader.line_num + 1
-    except csv.Error:
+    except csv.Error as error:
+        too_long = f" The limit of a cell is {MAX_CELL_LENGTH:,} characters." * (
+            "limit" in str(error)
+        )
         raise LinserveError(
             "unreadable_file",
             f"A quote in row {number + 1} (line {line} of the file) is not closed at the end of "
-            'its cell. Close it, and write a quote inside a cell as "".',
+            f'its cell. Close it, and write a quote inside a cell as "".{too_long}',
             row=number + 1,
         ) from None
 

@@ -6,19 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from linserve.readers.header import ROWS_TO_SAMPLE, Header, by_look_then_by_name, find_header
-from linserve.readers.limits import check_shape
+from linserve.readers.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_shape
 from linserve.readers.options import Expected, FileOptions
 from linserve_core.errors import LinserveError
 
 # In order of preference: a file that two of them fit has the later one inside its cells.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
-_SAMPLE_BYTES = 4 * 2**20
 _SAMPLE_LINES = re.compile(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){1,2000}")
 _SEP_LINE = re.compile(r'"?sep=([\t;|, ])"?[\t;|,]*\s*', re.IGNORECASE)
 
 # The default of 131,072 characters is less than a cell of free text can hold.
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(MAX_LINE_BYTES)
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Dialect:
 
 def find_dialect(data: bytes, options: FileOptions, expected: Expected) -> Dialect:
     """The delimiter and header that best read the first lines."""
-    sample = _SAMPLE_LINES.match(data, 0, _SAMPLE_BYTES)
+    sample = _SAMPLE_LINES.match(data, 0, MAX_LINE_BYTES)
     raw_lines = sample[0].splitlines(keepends=True) if sample else []
     lines = [line.decode(errors="ignore") for line in raw_lines]
     stated = DELIMITERS[options.delimiter] if options.delimiter else None
@@ -78,7 +77,7 @@ def _try(
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=is_padded)
     rows, line_ends = [], [0]
     for row in islice(reader, ROWS_TO_SAMPLE):
-        rows.append(row)
+        rows.append(row[: MAX_COLUMNS + 1])  # Spaces can split a long text into far more.
         line_ends.append(reader.line_num)
     header = find_header(rows, has_header, expected)
     body = [row for row in rows[header.rows.stop :] if any(map(str.strip, row))]

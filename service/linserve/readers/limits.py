@@ -13,6 +13,8 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 10_000
 MAX_CELLS = 100_000_000
 MAX_CELL_LENGTH = 1_000_000
+# Enough for the longest cell, in any script.
+MAX_LINE_BYTES = 4 * 2**20
 MAX_SHEET_CELLS = 25_000_000
 MAX_UNPACKED_BYTES = 2**30
 # About the most memory that a cell takes while it is read, or a number while it is written.

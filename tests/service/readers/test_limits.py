@@ -77,6 +77,7 @@ def many_levels():
         (lambda: zipped_workbook(with_stray_note), 422, "A1 to W1000000"),
         (lambda: f"x,y\n1,0\n{LONG},1", 422, "row 2, column 'x' is over the limit of 1,000,000"),
         (lambda: {"rows": [{"x": LONG, "y": 1}]}, 422, "1,000,000 characters"),
+        (lambda: "x,y\n1,0\n" + "a b " * 1_100_000, 422, "Line 3 is over the limit of 4 MB"),
         (lambda: parquet(x=[LONG], y=[1]), 422, "1,000,000 characters"),
         (lambda: zipped_workbook(with_repeated_string), 413, "unpacks"),
         (claiming_two_gigabytes, 413, "unpacks"),
