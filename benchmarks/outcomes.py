@@ -16,7 +16,7 @@ from tests.calls import ModelCalls, ok
 from tests.databases import Postgres, Storage
 from tests.servers import LINSERVE
 
-ROUNDS, N_ROWS = 15, 1_000_000
+ROUNDS, N_ROWS = 9, 1_000_000
 
 
 def table(n_rows, part=0):

@@ -110,8 +110,8 @@ def _check_lines(body: bytes) -> None:
             raise LinserveError(
                 "limit_exceeded",
                 f"Line {_count_lines(body[:start], 0) + 1} is over the limit of "
-                f"{MAX_LINE_BYTES // 2**20} MB, and a cell may have {MAX_CELL_LENGTH:,} characters. "
-                "Shorten it. With curl, send a file with --data-binary: -d removes its line ends.",
+                f"{MAX_LINE_BYTES // 2**20} MB, and a cell may have {MAX_CELL_LENGTH:,} "
+                "characters. With curl, send a file with --data-binary: -d removes its line ends.",
             )
         start = last + 1
 
