@@ -83,7 +83,7 @@ metadata:
 spec:
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: linserve}
   minReplicas: 2
-  # Each replica usually holds up to 10 of the database's connections.
+  # Each replica may hold about 12 of the database's connections.
   maxReplicas: 10
   metrics:
     - type: Resource
