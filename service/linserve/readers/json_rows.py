@@ -69,7 +69,9 @@ def check_json_size(body: bytes) -> None:
     if len(body) <= MAX_ROWS:
         return
     check_cells(body.count(b","))
-    containers = body.count(b"[") + body.count(b"{") - len(TABLE_KEYS) - 1
+    containers = body.count(b"[") + body.count(b"{") - 1
+    if containers > MAX_ROWS:
+        containers -= sum(f'"{key}"'.encode() in body for key in TABLE_KEYS)
     check_limit(containers, MAX_ROWS, "rows", "Send fewer rows.")
 
 

@@ -103,3 +103,10 @@ def test_a_long_value_repeated_in_parquet_counts_once_against_the_limit(model):
     indices = pa.array([0, 1] * 50_000)
     note = pa.DictionaryArray.from_arrays(indices, ["x" * 100_000, "z"])
     assert model.train(parquet(note=note, y=indices), target="y", folds=0)["metrics"]["auc"] == 1
+
+
+def test_the_quick_path_keeps_the_limit_on_rows(model):
+    model.train({"rows": [[0], [1]], "labels": [0, 1]})
+    body = b'{"rows": [' + b"[1]," * 10_000_000 + b"[1]]}"
+    refusal = problem(model.post("predict", body, "application/json"), 422, "limit_exceeded")
+    assert "10,000,001 rows" in refusal["detail"]
