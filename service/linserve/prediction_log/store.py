@@ -80,6 +80,14 @@ class Span:
         overlaps = (BLOCKS.c.last_at >= self.start) & (BLOCKS.c.first_at < self.until)
         return (BLOCKS.c.log == self.log.id) & overlaps
 
+    def of(self, blocks: Iterable[Block]) -> Iterator[Block]:
+        """Those of the blocks' rows that lie within it."""
+        start = self.start
+        for block in blocks:
+            kept = np.flatnonzero((block.times >= start) & (block.times < self.until))
+            if len(kept):
+                yield block if len(kept) == len(block) else block.take(kept)
+
 
 @dataclass(frozen=True)
 class Totals:
@@ -167,15 +175,10 @@ class LogStore:
         self, span: Span, *, with_inputs: bool, only_labelled: bool = False
     ) -> Iterator[Block]:
         """The span's rows, in blocks, roughly the oldest first."""
-
-        def within() -> Iterator[Block]:
-            columns, start = list(BLOCKS.c) if with_inputs else _BUT_INPUTS, span.start
-            for block in map(Block.from_row, self.rows(span, columns, only_labelled=only_labelled)):
-                kept = np.flatnonzero((block.times >= start) & (block.times < span.until))
-                if len(kept):
-                    yield block if len(kept) == len(block) else block.take(kept)
-
-        return in_runs(within())
+        rows = self.rows(
+            span, list(BLOCKS.c) if with_inputs else _BUT_INPUTS, only_labelled=only_labelled
+        )
+        return in_runs(span.of(map(Block.from_row, rows)))
 
     def label(self, outcomes: Iterable[tuple[int, Iterable[tuple[int, str]]]]) -> None:
         """Gives rows of blocks their outcomes, all or none, by a block's key and a row's index."""
@@ -212,17 +215,22 @@ class LogStore:
 
     def tidy(self, log: Log) -> None:
         """Deletes what has expired, and merges the open blocks."""
-        self.erase(log.id, Span(log).start)
-        oldest_open = time.time() - _LONGEST_SPAN * log.days * SECONDS_IN_DAY
-        while self._merge(log.id, oldest_open) == _MOST_TO_MERGE:
+        start, longest = Span(log).start, _LONGEST_SPAN * log.days * SECONDS_IN_DAY
+        self.erase(log.id, start)
+        # One that was closed when the log kept more days can hold rows that expired long ago.
+        is_overdue = (BLOCKS.c.log == log.id) & (BLOCKS.c.first_at < start - longest)
+        with self._connected() as connection:
+            if connection.scalar(sa.select(sa.exists().where(is_overdue))):
+                connection.execute(sa.update(BLOCKS).where(is_overdue).values(is_open=True))
+        while self._merge(Span(log), time.time() - longest) == _MOST_TO_MERGE:
             pass
 
     def close(self) -> None:
         self._engine.dispose()
 
-    def _merge(self, log_id: int, oldest_open: float) -> int:
+    def _merge(self, span: Span, oldest_open: float) -> int:
         """Gives how many blocks it took."""
-        is_open = (BLOCKS.c.log == log_id) & BLOCKS.c.is_open
+        is_open = (BLOCKS.c.log == span.log.id) & BLOCKS.c.is_open
         with self._connected() as connection:
             query = sa.select(sa.func.count(), sa.func.min(BLOCKS.c.first_at)).where(is_open)
             count, first_at = connection.execute(query).one()
@@ -233,8 +241,8 @@ class LogStore:
             rows = connection.execute(oldest.limit(_MOST_TO_MERGE)).mappings().all()
             n_dropped = sum(row["n_dropped"] for row in rows)
             labelled_at = max((row["labelled_at"] for row in rows), default=0)
-            for block in in_runs(map(Block.from_row, rows)):
-                merged, n_dropped = new_row(log_id, block, n_dropped), 0
+            for block in in_runs(span.of(map(Block.from_row, rows))):
+                merged, n_dropped = new_row(span.log.id, block, n_dropped), 0
                 merged["is_open"] &= merged["first_at"] > oldest_open and len(rows) < _MOST_TO_MERGE
                 connection.execute(sa.insert(BLOCKS), merged | {"labelled_at": labelled_at})
             connection.execute(sa.delete(BLOCKS).where(BLOCKS.c.key.in_([r["key"] for r in rows])))

@@ -8,7 +8,7 @@ import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 import numpy as np
@@ -314,3 +314,23 @@ def test_ready_follows_the_data_folder_and_a_read_only_start_recovers(tmp_path, 
         away.rename(storage.data_dir)
         ok(server.client.get("/ready"))
         assert model.train(B)["version"] == 3
+
+
+def test_the_log_stalls_no_prediction_and_is_written_at_shutdown(new_storage):
+    storage = new_storage()
+    with storage.serving("--workers", "2") as server:
+        model = ModelCalls(server.client, "m")
+        model.train(B)
+        ok(model.log(1))
+        ok(model.get("performance"))
+        with closing(storage.database()) as database, ExitStack() as held:
+            if storage.url:
+                held.enter_context(database.engine.connect()).exec_driver_sql("LOCK log_blocks")
+            else:
+                file = held.enter_context(closing(sqlite3.connect(storage.data_dir / "log.db")))
+                file.execute("BEGIN EXCLUSIVE")
+            ids = [id for _ in range(50) for id in model.score(ROW)["ids"]]
+            assert model.train(B)["version"] == 2
+        ids += model.score(ROW)["ids"]
+    with storage.serving() as server:
+        assert {row[0] for row in ok(ModelCalls(server.client, "m").get("log"))["rows"]} == set(ids)
