@@ -11,6 +11,7 @@ from linserve_core.data.columns import Features
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
+from linserve_core.features.base import Coded
 from linserve_core.features.categorical import CategoryEncoding
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
@@ -184,12 +185,19 @@ def score_shift(
     """How far the model's probabilities have moved from the profile."""
     labels = model.classes if model.positive is None else [model.positive]
     n_now = _observations(features, weights)
+    totals, coded = (
+        [np.zeros(len(own.shares)) for own in then.scores],
+        model.encoder.categories.coder(features),
+    )
+    # A block at a time, since the probabilities of many classes can be far larger than the rows.
+    for rows in features.row_blocks(len(labels)):
+        columns = _scores(model, coded(rows)).T
+        for total, old, column in zip(totals, then.scores, columns, strict=True):
+            own = None if weights is None else weights[rows]
+            total += np.bincount(_bins(old.edges, column), own, len(total))
     shifts = [
-        ScoreShift(
-            label=label,
-            **dict(_shift(old.shares, then.n_rows, old.shares_of(column, weights), n_now)),
-        )
-        for label, old, column in zip(labels, then.scores, _scores(model, features).T, strict=True)
+        ScoreShift(label=label, **dict(_shift(old.shares, then.n_rows, total / total.sum(), n_now)))
+        for label, old, total in zip(labels, then.scores, totals, strict=True)
     ]
     return max(shifts, key=lambda shift: shift.psi)
 
@@ -212,7 +220,7 @@ def _observations(features: Features, weights: Floats | None) -> float:
     return float(weights.sum() ** 2 / (weights @ weights) if (weights % 1).any() else weights.sum())
 
 
-def _scores(model: Model, features: Features) -> Floats:
+def _scores(model: Model, features: Features | Coded) -> Floats:
     return model.predict_proba(features)[:, _scored_classes(model)]
 
 
