@@ -31,6 +31,10 @@ TAGS = [
 # Training has dozens of options, which would push its Execute button far out of sight.
 _STYLE = """<style>
 .swagger-ui .parameters-container { max-height: 14rem; overflow-y: auto; }
+.swagger-ui .parameters-container:has(tr:nth-child(3))::after {
+  content: "Scroll for more options"; display: block; position: sticky; bottom: 0; padding: 0 20px;
+  text-align: right; font: italic 13px sans-serif; pointer-events: none;
+}
 .swagger-ui textarea { min-height: 10rem; }
 </style>"""
 

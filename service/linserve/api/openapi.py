@@ -106,12 +106,17 @@ def complete_document(app: FastAPI) -> None:
         document["components"]["schemas"] |= problem.pop("$defs") | {"Problem": problem}
         for operation in chain.from_iterable(map(dict.values, document["paths"].values())):
             if (index := operation.pop("x-later-parameters", None)) is not None:
-                operation["parameters"] = operation.get("parameters", []) + _PUT_OFF[index]()
+                parameters = operation.get("parameters", []) + _PUT_OFF[index]()
+                operation["parameters"] = sorted(parameters, key=_most_needed_first)
             if (index := operation.pop("x-later-requestBody", None)) is not None:
                 operation["requestBody"] = _PUT_OFF[index]()
         return document
 
     app.openapi = completed  # type: ignore[method-assign]
+
+
+def _most_needed_first(parameter: dict[str, Any]) -> tuple[int, bool]:
+    return ["path", "query", "header"].index(parameter["in"]), parameter["name"] != "target"
 
 
 def _later(key: str, describe: Callable[[], Any]) -> dict[str, Any]:
