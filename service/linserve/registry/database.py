@@ -90,7 +90,7 @@ class Database:
 
     def close(self) -> None:
         for threads in (self._readers, self._writers, self._watchers):
-            threads.shutdown(wait=False, cancel_futures=True)
+            threads.shutdown(cancel_futures=True)
         self.engine.dispose()
 
     async def _run(
