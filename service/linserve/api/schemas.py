@@ -39,7 +39,7 @@ class ScoringAnswer(Record):
     """The ID column's cells, as sent. While the model's log is on, a row without one gets a new ID.
     Otherwise it is present only when the rows have that column."""
     id_column: str | None = None
-    """Beside `ids`, the header of that column; null if the rows had none."""
+    """For a file, or with the log on: the header of the IDs' column, or null if they are new."""
     gaps: list[int] | None = None
     """For a file with empty rows and no ID column, where they stood among its rows, from 0."""
     warnings: list[Notice]

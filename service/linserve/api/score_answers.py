@@ -115,14 +115,16 @@ def _labels(classes: Sequence[Label], indices: Indices) -> list[Label]:
 
 def _json(stored: Stored, rows: InputRows, pieces: list[slice], fields: dict[str, Any]) -> Answer:
     body: dict[str, Any] = {"model": stored.identity.model, "version": stored.identity.version}
+    is_file = rows.reading and rows.reading.format != "json"
     if rows.ids:
         body["ids"] = listed(pieces, rows.ids[1].__getitem__)
-        body["id_column"] = None if rows.has_made_ids else rows.ids[0]
+        if is_file or rows.logged is not None:
+            body["id_column"] = None if rows.has_made_ids else rows.ids[0]
     body |= fields
     body["warnings"] = [notice.model_dump() for notice in rows.notices]
     if rows.gaps is not None and len(rows.gaps):
         body["gaps"] = rows.gaps
-    if rows.reading and rows.reading.format != "json":
+    if rows.reading and is_file:
         body["input"] = rows.reading.model_dump()
     return Answer(json_content(body), headers=_read_as(rows))
 
