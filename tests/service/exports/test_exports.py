@@ -237,7 +237,9 @@ def use_in_every_way(trained, rows):
     stored = Stored(Identity(model="m", version=1, live=True, created_at=""), artifact, None, 0)
     describe(stored).model_dump_json()
     onnx_file.write(stored, None)
-    reasons = scoring.explain(Predictor([]), stored, Upload(rows, "", "", ExplainOptions()))
+    reasons = scoring.Explainer.of(
+        Predictor([]), stored, Upload(rows, "", "", ExplainOptions())
+    ).reasons(slice(None))
     assert np.isfinite([*reasons.probabilities, *reasons.contributions.values.ravel()]).all()
     if artifact.profile:
         drifting.drift(stored, Upload(rows, "", "", DriftOptions()))

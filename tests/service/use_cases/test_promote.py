@@ -112,7 +112,7 @@ def test_options_of_release_are_checked(model):
     problem(model.post("train", csv(rows(0)), target="y", promote_by="f1"), 422, "invalid_option")
     for body in ({}, {"version": "1"}, {"version": 0}):
         problem(model.client.put(f"/models/{model.name}/live", json=body), 422, "invalid_option")
-    problem(model.post("rollback", {"version": 1}), 422, "unknown_option")
+    problem(model.post("rollback", {"to": 1}), 422, "unknown_option")
     problem(model.delete("versions/first"), 422, "invalid_option")
     problem(model.rollback(), 404, "model_not_found")
 
