@@ -12,6 +12,7 @@ from playwright.sync_api import expect
 from linserve import requests
 from linserve_core.options import option_names
 from tests.calls import ok
+from tests.datasets import mixed_rows
 from tests.servers import running
 from tests.service.web.pages import API_WORDS, CUSTOMERS, PHONE
 
@@ -173,3 +174,21 @@ def test_every_option_has_a_title_and_users_text_is_not_reworded(visit):
     )
     assert sentences == list(worded.values())
     assert set(option_names(requests.TrainOptions)) - set(titled) == set()
+
+
+@pytest.mark.parametrize("classes", ["ny", "abcde"])
+def test_on_a_phone_the_report_shows_every_figure(new_visit, server, model, classes):
+    rows = [row | {"part": "AB"[n % 2]} for n, row in enumerate(mixed_rows(0, 300, classes))]
+    model.train({"rows": rows, "target": "y", "segment_by": ["part"], "l2": 0})
+    visit = new_visit(server.url, PHONE)
+    visit.open(model)
+    cells = visit.report.locator("tbody td")
+    expect(cells.first).to_be_visible()
+    assert [] == cells.evaluate_all(
+        """(cells) => cells.filter((own) => {
+            const { width, right } = own.getBoundingClientRect();
+            return own.textContent && !(width > 0 && right <= own.ownerDocument.body.clientWidth);
+        }).map((own) => own.outerHTML)"""
+    )
+    title = "(own) => getComputedStyle(own, '::before').content"
+    assert visit.report.locator(".cards td").first.evaluate(title) == '"Rows"'
