@@ -50,20 +50,6 @@ export class FileForm {
     return [this.choices[option]].flat().map(String).includes(String(lists_column ? column : value));
   }
 
-  // The preview gives the lists of sheets and columns. It comes second, as the model picks the sheet.
-  sendThenPreview(task, doing, send) {
-    task.clear();
-    task.run(doing, async (signal) => {
-      let answer;
-      try {
-        return (answer = await send(signal));
-      } finally {
-        const sheet = answer?.input?.sheet;
-        if (!signal.aborted) this.reading.run("Reading", (own) => this.askForPreview(sheet && { sheet }, own));
-      }
-    });
-  }
-
   askForPreview(more, signal) {
     return ask("preview", { file: this.file, query: { ...pick(this.choices, READING_OPTIONS), ...more }, signal });
   }

@@ -16,6 +16,7 @@ const USUAL_DAYS = 90;
 
 export function Log({ name, versions }) {
   const view = viewOf(name);
+  const { version, target } = versions.find(({ live }) => live) ?? versions.at(-1);
   const measuring = useFreshLoad("Reading the log", async (signal) => {
     const measure = (query) => ask(modelPath(name, "performance"), { query, signal });
     try {
@@ -37,7 +38,7 @@ export function Log({ name, versions }) {
         </p>
         <${Keeping} name=${name} />
       </section>` : html`
-      <${Outcomes} name=${name} versions=${versions} />
+      <${Outcomes} name=${name} target=${target} />
       <section aria-busy=${Boolean(measuring.doing)}>
         <h2>How it is doing</h2>
         <${ViewFields} view=${view} versions=${versions} />
@@ -47,7 +48,7 @@ export function Log({ name, versions }) {
       <section>
         <h2>The log is on</h2>
         <${Keeping} name=${name} days=${performance.days} />
-        <${Rows} name=${name} versions=${versions} />
+        <${Rows} name=${name} version=${version} />
       </section>`)}<//>`;
 }
 
@@ -83,9 +84,8 @@ function Keeping({ name, days }) {
     <${Status} task=${task} />`;
 }
 
-function Rows({ name, versions }) {
+function Rows({ name, version }) {
   const task = useTask();
-  const { version } = versions.find(({ live }) => live) ?? versions.at(-1);
   const withFile = (use) => task.run("Fetching the rows", async () => {
     const rows = await call(modelPath(name, "log"), { headers: { Accept: "text/csv" } });
     await use(new File([rows], `${name}-log.csv`, { type: "text/csv" }));

@@ -40,8 +40,17 @@ class ScoringForm extends FileForm {
 
   score() {
     const { model, version } = this.version;
-    const request = { file: this.file, query: { version, ...this.choices } };
-    this.sendThenPreview(this.scoring, "Scoring", (signal) => ask(modelPath(model, "predict_proba"), { ...request, signal }));
+    this.scoring.clear();
+    this.scoring.run("Scoring", async (signal) => {
+      let scores;
+      try {
+        return (scores = await ask(modelPath(model, "predict_proba"), { file: this.file, query: { version, ...this.choices }, signal }));
+      } finally {
+        // The preview gives the lists of sheets and columns. It comes second, as the model picks the sheet.
+        const sheet = scores?.input?.sheet;
+        if (!signal.aborted) this.reading.run("Reading", (own) => this.askForPreview(sheet && { sheet }, own));
+      }
+    });
   }
 }
 

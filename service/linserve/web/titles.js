@@ -65,6 +65,7 @@ export const TITLES = {
   sites: "Sites",
   schema: "Column types",
   days: "Days to keep a prediction",
+  before: "Only predictions made before",
   dialect: "Database",
   table: "Table",
 };

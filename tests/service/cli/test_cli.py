@@ -137,6 +137,7 @@ def test_from_starting_the_log_to_erasing_it(run, model):
     assert "Predictions: 0." in run("performance", name)
     run("predict", name, CUSTOMERS)
     run("predict", name, CUSTOMERS, "--log", "false")
+    assert "matched: 0." in run("outcomes", name, CUSTOMERS, "--before", "2020-01-01")
     assert "matched: 120. Unmatched: 0." in run("outcomes", name, CUSTOMERS)
     measured = ok(model.get("performance", by="month"))
     shown = run("performance", name, "--by", "month", "--since", "2020-01-01")

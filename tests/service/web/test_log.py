@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from tests.calls import ok
 from tests.datasets import mixed_rows
-from tests.files import as_csv
+from tests.files import as_csv, sheets
 from tests.service.web.pages import API_WORDS, PHONE
 
 pytestmark = pytest.mark.slow
@@ -15,6 +15,16 @@ pytestmark = pytest.mark.slow
 
 def file_of(rows):
     return as_csv([list(rows[0]), *(row.values() for row in rows)])
+
+
+@pytest.fixture
+def logged(model):
+    """The rows that the model has learnt, and then scored with its log on."""
+    rows = [{"client id": f"c{n}"} | row for n, row in enumerate(mixed_rows(0, 200))]
+    model.train(file_of(rows), target="y")
+    ok(model.log(30))
+    model.score(file_of(rows))
+    return rows
 
 
 def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
@@ -35,8 +45,10 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
     expect(visit.main).to_contain_text("Predictions150Outcomes0")
     known = [[line[1], row["y"], ""] for line, row in zip(lines, traffic, strict=True)]
     visit.choose_file("late.csv", as_csv([["id", "truth", "note"], *known[:140], ["x", "no", ""]]))
+    visit.press("Join the outcomes")
     expect(visit.alert).to_contain_text("There is no column 'y'")
     visit.field("Column of outcomes").select_option("truth")
+    visit.press("Join the outcomes")
     expect(visit.main).to_contain_text("140 outcomes matched a logged prediction, and 1 did not.")
     measured = ok(model.get("performance"))
     assert measured["days"] == 30
@@ -69,12 +81,8 @@ def test_from_turning_the_log_on_to_training_on_it(new_visit, server, model):
     assert model.get("log").status_code == 409
 
 
-def test_each_period_is_a_point_and_a_row(visit, model):
-    rows = [{"client id": f"c{n}"} | row for n, row in enumerate(mixed_rows(0, 200))]
-    model.train(file_of(rows), target="y")
-    ok(model.log(30))
-    model.score(file_of(rows))
-    ok(model.post("outcomes", file_of(rows)))
+def test_each_period_is_a_point_and_a_row(visit, model, logged):
+    ok(model.post("outcomes", file_of(logged)))
     # Weeks can't pass in a test, so the one period of the real answer is repeated.
     answer = ok(model.get("performance"))
     (period,) = answer["periods"]
@@ -90,3 +98,19 @@ def test_each_period_is_a_point_and_a_row(visit, model):
     first, last = (point.bounding_box() for point in points.all())
     assert (first["x"] < last["x"], first["y"] < last["y"]) == (True, True)
     expect(visit.page.get_by_role("rowheader", name="2030")).to_contain_text(["21", "14", "7"])
+
+
+def test_outcomes_wait_to_be_told_which_predictions_they_are_of(visit, model, logged):
+    leavers = [["client id", "y"], *([row["client id"], "yes"] for row in logged[:30])]
+    visit.open(model, "log")
+    visit.choose_file("left.xlsx", sheets(Notes=[["Made", "by"], ["May", "us"]], Left=leavers))
+    expect(visit.main).to_contain_text("It has 30 rows.")
+    visit.field("Only predictions made before").fill("2020-01-01")
+    visit.press("Join the outcomes")
+    expect(visit.main).to_contain_text("0 outcomes matched a logged prediction, and 30 did not.")
+    assert ok(model.get("performance"))["n_outcomes"] == 0
+
+    visit.field("Only predictions made before").fill("2999-01-01")
+    expect(visit.main).not_to_contain_text("outcomes matched")
+    visit.press("Join the outcomes")
+    expect(visit.main).to_contain_text("Predictions200Outcomes30")
