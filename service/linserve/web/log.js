@@ -91,7 +91,7 @@ function Rows({ name, version }) {
     await use(new File([rows], `${name}-log.csv`, { type: "text/csv" }));
   });
   const train = async (file) => {
-    formToTrain(await ask(modelPath(name), { query: { version } })).open(file);
+    formToTrain(await ask(modelPath(name), { query: { version } })).openLog(file);
     location.hash = link(name, "train", version);
   };
   return html`

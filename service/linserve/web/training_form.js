@@ -72,6 +72,12 @@ class TrainingForm extends FileForm {
     await this.read();
   }
 
+  // The log is the server's own CSV, however the earlier version's file had to be read.
+  openLog(file) {
+    this.choices = { ...omit(this.choices, READING_OPTIONS), ...pick(this.choices, ["na_values"]) };
+    return this.open(file);
+  }
+
   async read() {
     const preview = await this.reading.run("Reading", async (signal) => {
       const read = () => this.askForPreview(pick(this.choices, OF_TYPING), signal);

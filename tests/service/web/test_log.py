@@ -114,3 +114,24 @@ def test_outcomes_wait_to_be_told_which_predictions_they_are_of(visit, model, lo
     expect(visit.main).not_to_contain_text("outcomes matched")
     visit.press("Join the outcomes")
     expect(visit.main).to_contain_text("Predictions200Outcomes30")
+
+
+def test_the_log_is_not_read_as_the_training_file_was(visit, model):
+    rows = mixed_rows(0, 120)
+    body = "".join(f"{row['age']:.2f};{row['y']}\n" for row in rows).replace(".", ",")
+    reading = {"header": False, "delimiter": "semicolon", "decimal": ","}
+    first = model.train(body, target="x1", **reading)
+    ok(model.log(30))
+    ids = model.score(body, **reading)["ids"]
+    ok(
+        model.post(
+            "outcomes",
+            {"rows": [{"id": id, "x1": own["y"]} for id, own in zip(ids, rows, strict=True)]},
+        )
+    )
+    visit.open(model, "log")
+    visit.press("Train again on the log")
+    expect(visit.main).to_contain_text("It has 120 rows and 3 columns.")
+    visit.press("Train")
+    visit.sees_version(2)
+    assert ok(model.get(version=2))["inputs"] == first["inputs"]

@@ -184,11 +184,14 @@ def test_on_a_phone_the_report_shows_every_figure(new_visit, server, model, clas
     visit.open(model)
     cells = visit.report.locator("tbody td")
     expect(cells.first).to_be_visible()
-    assert [] == cells.evaluate_all(
-        """(cells) => cells.filter((own) => {
+    assert (
+        cells.evaluate_all(
+            """(cells) => cells.filter((own) => {
             const { width, right } = own.getBoundingClientRect();
             return own.textContent && !(width > 0 && right <= own.ownerDocument.body.clientWidth);
         }).map((own) => own.outerHTML)"""
+        )
+        == []
     )
     title = "(own) => getComputedStyle(own, '::before').content"
     assert visit.report.locator(".cards td").first.evaluate(title) == '"Rows"'
