@@ -18,18 +18,19 @@ export function Log({ name, versions }) {
   const view = viewOf(name);
   const { version, target } = versions.find(({ live }) => live) ?? versions.at(-1);
   const measuring = useFreshLoad("Reading the log", async (signal) => {
-    const measure = (query) => ask(modelPath(name, "performance"), { query, signal });
+    const query = queryOf(view);
+    const measure = (more) => ask(modelPath(name, "performance"), { query: { ...query, ...more }, signal });
     try {
-      return { performance: await measure(queryOf(view)) };
+      return { performance: await measure(), by: query.by };
     } catch (error) {
       if (error.code === "log_is_off") return { isOff: true };
-      if (!view.version || !error.code) throw error;
+      if (!query.version || !error.code) throw error;
       // A version that can't be tried must not take the whole tab with it.
-      return { performance: await measure({ ...queryOf(view), version: null }), refusal: error };
+      return { performance: await measure({ version: null }), refusal: error };
     }
   }, Object.values(view));
   return html`
-    <${Loaded} task=${measuring} retry=${refresh}>${({ isOff, performance, refusal }) => (isOff ? html`
+    <${Loaded} task=${measuring} retry=${refresh}>${({ isOff, performance, by, refusal }) => (isOff ? html`
       <section>
         <h2>The log is off</h2>
         <p>
@@ -43,7 +44,7 @@ export function Log({ name, versions }) {
         <h2>How it is doing</h2>
         <${ViewFields} view=${view} versions=${versions} />
         <${Status} task=${{ doing: measuring.doing, error: refusal }} isStill />
-        <${Performance} performance=${performance} by=${view.by} versions=${versions} />
+        ${!refusal && html`<${Performance} performance=${performance} by=${by} versions=${versions} />`}
       </section>
       <section>
         <h2>The log is on</h2>

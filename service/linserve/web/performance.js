@@ -71,15 +71,15 @@ export function Performance({ performance, by, versions }) {
       <${Chart} title="Drift of the score" write=${figure} isFromZero mark=${{ title: "moderate", value: MODERATE_DRIFT }}
         points=${periods.map((own) => ({ ...own, value: own.drift?.score.psi }))} />
     </div>
-    <${Periods} periods=${periods} by=${by} />
+    <${Periods} periods=${periods} by=${by} tried=${performance.version} />
     ${drift && html`<${Drift} ...${drift} />`}`;
 }
 
 const Level = ({ level }) => html`<${Badge} tone=${TONES[level]}>${level}<//>`;
 
-function Periods({ periods, by }) {
+function Periods({ periods, by, tried }) {
   const cells = ({ title, n_predictions, n_outcomes, metrics, drift, versions }) => [
-    html`${title}<span class="quiet">${versions.length > 1 ? "versions" : "version"} ${versions.join(", ")}</span>`,
+    html`${title}<span class="quiet">${tried ? `version ${tried} instead` : `${versions.length > 1 ? "versions" : "version"} ${versions.join(", ")}`}</span>`,
     count(n_predictions),
     count(n_outcomes),
     html`${figure(metrics?.auc)}${metrics?.intervals.auc && html`<span class="quiet">${span(metrics.intervals.auc)}</span>`}`,

@@ -135,3 +135,23 @@ def test_the_log_is_not_read_as_the_training_file_was(visit, model):
     visit.press("Train")
     visit.sees_version(2)
     assert ok(model.get(version=2))["inputs"] == first["inputs"]
+
+
+def test_figures_stand_only_under_the_version_and_the_period_that_they_are_of(visit, model, logged):
+    ok(model.post("outcomes", file_of(logged)))
+    model.train(file_of(mixed_rows(1, 200)), target="y", promote=False)
+    model.train(file_of(mixed_rows(1, 200, "abc")), target="y", promote=False)
+    visit.open(model, "log")
+    visit.field("Answers").select_option("Version 2 instead")
+    expect(visit.page.get_by_role("rowheader", name="version 2 instead")).to_be_visible()
+
+    release = visit.hold(r"/performance\?")
+    visit.field("Period").select_option("By hour")
+    expect(visit.page.get_by_role("progressbar")).to_be_visible()
+    expect(visit.main).to_contain_text("The week from")
+    release()
+    expect(visit.main).to_contain_text("The hour from")
+
+    visit.field("Answers").select_option("Version 3 instead")
+    expect(visit.alert).to_contain_text("No logged row can be compared")
+    expect(visit.main).not_to_contain_text("AUC")
