@@ -69,11 +69,14 @@ export function Performance({ performance, by, versions }) {
       ${chart("auc", figure)}
       ${chart("accuracy", percent)}
       <${Chart} title="Drift of the score" write=${figure} isFromZero mark=${{ title: "moderate", value: MODERATE_DRIFT }}
-        points=${periods.map((own) => ({ ...own, value: own.drift?.score.psi }))} />
+        points=${periods.map((own) => ({ ...own, value: own.drift && telling(own.drift.score) }))} />
     </div>
     <${Periods} periods=${periods} by=${by} tried=${performance.version} />
     ${drift && html`<${Drift} ...${drift} />`}`;
 }
+
+// A few rows have a large PSI by chance alone, which would pass for drift on the chart.
+const telling = ({ psi, level }) => (level === "stable" && psi >= MODERATE_DRIFT ? null : psi);
 
 const Level = ({ level }) => html`<${Badge} tone=${TONES[level]}>${level}<//>`;
 

@@ -91,6 +91,8 @@ def test_each_period_is_a_point_and_a_row(visit, model, logged):
         | {"start": f"2030-01-{day:02}T00:00:00Z", "metrics": auc and period["metrics"] | auc}
         for day, auc in [(7, {"auc": 0.9}), (14, None), (21, {"auc": 0.6})]
     ]
+    by_chance = {"psi": 2.5, "level": "stable", "chance": 3}
+    answer["periods"][0]["drift"] = period["drift"] | {"score": by_chance}
     visit.page.route(re.compile(r"/performance\?"), lambda route: route.fulfill(json=answer))
     visit.open(model, "log")
     points = visit.page.get_by_role("img", name="AUC over time").locator("circle")
@@ -98,6 +100,8 @@ def test_each_period_is_a_point_and_a_row(visit, model, logged):
     first, last = (point.bounding_box() for point in points.all())
     assert (first["x"] < last["x"], first["y"] < last["y"]) == (True, True)
     expect(visit.page.get_by_role("rowheader", name="2030")).to_contain_text(["21", "14", "7"])
+    drifts = visit.page.get_by_role("img", name="Drift of the score").locator("circle")
+    expect(drifts).to_have_text([re.compile("Jan 14"), re.compile("Jan 21")])
 
 
 def test_outcomes_wait_to_be_told_which_predictions_they_are_of(visit, model, logged):
