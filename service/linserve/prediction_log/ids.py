@@ -3,6 +3,7 @@
 import secrets
 from itertools import count
 
+from linserve.readers.cells import LARGEST_EXACT_INTEGER
 from linserve.schema.apply import InputRows
 
 # The name of the column, for a model that has no ID column of its own.
@@ -23,5 +24,7 @@ def mark_for_log(rows: InputRows, id_column: str | None) -> None:
         return
     ids = rows.ids[1]
     for row, id in enumerate(ids):
-        if id is None or (type(id) is str and not id.strip()):
+        # A float so large has lost digits, and may now be another row's.
+        is_rounded = type(id) is float and not abs(id) < LARGEST_EXACT_INTEGER
+        if id is None or is_rounded or (type(id) is str and not id.strip()):
             ids[row] = f"{start}{row}"

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from decimal import Decimal
 from itertools import islice
 
 import pyarrow as pa
@@ -205,14 +206,19 @@ def _cells(column: pa.ChunkedArray) -> Cells:
         except pa.ArrowInvalid:
             in_utc = column.cast(pa.timestamp(type.unit)).cast(pa.string())
             return TextCells.from_arrow(pc.binary_join_element_wise(in_utc, "Z", ""))
-    if pa.types.is_integer(type):
+    if pa.types.is_integer(type) or (pa.types.is_decimal(type) and not type.scale):
         low, high = pc.min_max(column).as_py().values()
         if low is not None and max(-low, high) >= LARGEST_EXACT_INTEGER:
-            return cells_from_values(column.to_pylist())
-    elif pa.types.is_float32(type) or pa.types.is_decimal(type):
+            return cells_from_values(list(map(_whole, column.to_pylist())))
+    if pa.types.is_float32(type) or pa.types.is_decimal(type):
         # Through text, a float32 0.1 becomes 0.1 as in any other format, not 0.10000000149.
         column = column.cast(pa.string())
-    elif not pa.types.is_floating(type):
+    elif not (pa.types.is_floating(type) or pa.types.is_integer(type)):
         is_text = pa.types.is_dictionary(type)
         return TextCells.from_arrow(column if is_text else column.cast(pa.string()))
     return NumberCells(column.cast(pa.float64()).to_numpy())
+
+
+def _whole(number: int | Decimal | None) -> int | str | None:
+    """Past 64 bits, which JSON's writers refuse, it is kept as its digits."""
+    return None if number is None else int(number) if -(2**63) <= number < 2**64 else str(number)

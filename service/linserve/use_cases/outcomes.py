@@ -61,8 +61,12 @@ def join_outcomes(settings: Settings, stored: Stored, upload: Upload[OutcomeOpti
         and not (is_other := label_indices(labelled, classes) < 0).all()
     ):
         labelled, _ = without_labels(labelled, None, is_other, is_wanted=True)
+    # As they were sent, since `na_values` doesn't blank a prediction's ID either.
+    cells = table.column(id_column).take(
+        np.searchsorted(table.row_numbers, labelled.table.row_numbers)
+    )
     table, actual = labelled.table, match_labels(labelled, classes)
-    ids = list(map(id_text, table.column(id_column).listed()))
+    ids = list(map(id_text, cells.listed()))
 
     last_rows = dict(zip(ids, range(len(ids)), strict=True))
     span = span_of(stored, None, options.before)

@@ -4,9 +4,12 @@ import csv
 import io
 import re
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics as oracle
@@ -228,3 +231,17 @@ def scraped(model):
         if own.labels.pop("model", None) == model.name
     }
     return ("served_auc",) in samples and samples
+
+
+def test_long_ids_stay_apart_and_none_is_taken_for_a_blank(model):
+    model.train(B, na_values=999)
+    ok(model.log(1))
+    ids, file = [999, 2**60, 2**60 + 1, 10**30, 10**30 + 1], io.BytesIO()
+    column = pa.array(map(Decimal, ids), pa.decimal128(38, 0))
+    pq.write_table(pa.table({"x0": [0, 0, 1, 0, 1], "id": column}), file)
+    assert list(map(int, model.score(file.getvalue(), id_column="id")["ids"])) == ids
+    labels = as_csv([("id", "label"), *zip(ids, [0, 0, 1, 0, 1], strict=True)])
+    assert ok(model.post("outcomes", labels))["matched"] == 5
+    assert ok(model.get("performance"))["metrics"]["accuracy"] == 1
+    rounded = {"rows": [{"x0": 0, "id": id} for id in ids[3:]]}
+    assert len(set(model.score(rounded, id_column="id")["ids"])) == 2
