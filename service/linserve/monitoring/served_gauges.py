@@ -17,7 +17,7 @@ from linserve_core.errors import LinserveError
 # A model's values, by the gauge's name and then its labels.
 Samples = dict[tuple[str, ...], float]
 
-_OUTCOMES_JUDGED, _ROWS_FOR_DRIFT = 10_000, 2_000
+_OUTCOMES_JUDGED, _ROWS_FOR_DRIFT, _BYTES_FOR_DRIFT = 10_000, 2_000, 2**21
 _MOST_COLUMNS = 20
 _SECONDS_FRESH, _SECONDS_TO_WAIT = 60, 2
 _FIGURES = ["auc", "f1", "accuracy", "log_loss", "expected_calibration_error"]
@@ -79,7 +79,7 @@ class ServedGauges:
                 if (value := getattr(metrics, figure)) is not None:
                     yield (f"served_{figure.removeprefix('expected_')}", name), value
         latest = self._store.latest(stored.log, _ROWS_FOR_DRIFT, with_outcomes=False)
-        sample = reader.traffic(latest, _ROWS_FOR_DRIFT).sample
+        sample = reader.traffic(latest, _ROWS_FOR_DRIFT, _BYTES_FOR_DRIFT).sample
         if drift := logged_drift(stored, sample, _MOST_COLUMNS):
             yield ("drift_rows", name), drift.n_rows
             yield ("score_drift", name), drift.score.psi

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from linserve.readers.cells import Value
+from linserve.readers.limits import check_allowance
 from linserve.readers.spelling import Vocabulary, header_key, match_headers
 from linserve.readers.table import (
     WORKBOOKS,
@@ -32,6 +33,8 @@ from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
 
+_SHORT_TEXT, _COPIES_OF_TEXT = 50, 3
+
 
 @dataclass(slots=True)
 class InputRows:
@@ -55,7 +58,7 @@ class InputRows:
     has_made_ids: bool = False
     """Whether they came with no ID column, and `ids` were made for the log."""
     text_size: int = 0
-    """About how many bytes their texts take, where that has no small bound."""
+    """About how many bytes their IDs and long texts take, when written out for each row."""
 
     def piece(self, some: slice) -> "InputRows":
         """Some of the rows. Only the first piece has the counts of unusual cells."""
@@ -85,7 +88,9 @@ class ScoringSet(InputRows):
 
 def size_of_cells(cells: Sequence[Any]) -> int:
     """Roughly, in bytes. A vector's numbers count as characters do."""
-    return 50 * len(cells) + sum([len(cell) for cell in cells if type(cell) in (str, list)])
+    return _SHORT_TEXT * len(cells) + sum(
+        [len(cell) for cell in cells if type(cell) in (str, list)]
+    )
 
 
 def features_of(features: Features | Coded, some: slice) -> Features | Coded:
@@ -149,11 +154,15 @@ class SchemaReader:
         # Only with no ID to join on must an answer's lines stay level with those that were sent.
         rows.gaps = None if rows.ids else rows.gaps
         if logged is not None:
-            of_text = [*rows.features.categories, *rows.features.texts]
             found = match_headers(logged, table.columns.keys() - rows.headers.values())
             rows.logged = {name: table.columns[own].listed() for name, own in found.items()}
-            cells = [*(own.levels for own in of_text), *rows.logged.values()]
-            rows.text_size = sum(map(size_of_cells, [*cells, rows.ids[1] if rows.ids else []]))
+        # A file may hold a long text once, and an answer or the log repeats it for every row.
+        cells = [*(rows.logged or {}).values(), rows.ids[1] if rows.ids else []]
+        rows.text_size = sum(map(size_of_cells, cells))
+        for own in [*rows.features.categories, *rows.features.texts]:
+            if max(lengths := list(map(len, own.levels))) > _SHORT_TEXT:
+                rows.text_size += int(np.take(lengths, own.codes).sum())
+        check_allowance(_COPIES_OF_TEXT * rows.text_size)
         return rows
 
     def scoring_set(self, table: Table, decimal: DecimalMark | None) -> ScoringSet:

@@ -111,7 +111,7 @@ class Explainer:
     @property
     def pieces(self) -> list[slice]:
         width = _COST_OF_CONTRIBUTION * len(self.columns) + len(self.model.classes)
-        return in_pieces(len(self.rows.features), width)
+        return in_pieces(self.rows, width)
 
     def reasons(self, some: slice) -> Reasons:
         features = features_of(self.rows.features, some)

@@ -114,7 +114,7 @@ class Predictor:
         decide: Callable[[Floats], Indices] | None,
     ) -> Scores:
         n_rows, n_classes = len(rows.features), len(stored.artifact.model.classes)
-        pieces = in_pieces(n_rows, (stored.artifact.bytes_per_row + rows.text_size // n_rows) // 8)
+        pieces = in_pieces(rows, stored.artifact.bytes_per_row // 8)
         kept, predicted = [], []
         for some in pieces:
             piece = rows.piece(some) if pieces[1:] else rows
@@ -139,8 +139,10 @@ class Predictor:
         return batch
 
 
-def in_pieces(n_rows: int, width: int) -> list[slice]:
+def in_pieces(rows: InputRows, width: int) -> list[slice]:
     """Runs of rows, of which each takes a few megabytes and a few milliseconds."""
+    n_rows = len(rows.features)
+    width += rows.text_size // n_rows // 8
     size = min(max(_CELLS_PER_PIECE // width, 1), _MOST_ROWS_PER_PIECE)
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 

@@ -73,10 +73,15 @@ class LogReader:
     left_out: Counter[str] = field(default_factory=Counter)
     """For each reason, how many rows."""
 
-    def traffic(self, span: Span, most_rows: int = _MOST_ROWS_FOR_DRIFT) -> Traffic:
+    def traffic(
+        self,
+        span: Span,
+        most_rows: int = _MOST_ROWS_FOR_DRIFT,
+        most_bytes: int = _MOST_BYTES_FOR_DRIFT,
+    ) -> Traffic:
         totals, traffic = self.store.totals(span), Traffic()
-        check_allowance(3 * min(totals.size, _MOST_BYTES_FOR_DRIFT + _BYTES_TO_READ))
-        share = min(most_rows / (totals.n_rows or 1), _MOST_BYTES_FOR_DRIFT / (totals.size or 1))
+        check_allowance(3 * min(totals.size, most_bytes + _BYTES_TO_READ))
+        share = min(most_rows / (totals.n_rows or 1), most_bytes / (totals.size or 1))
         chance, parts, periods = np.random.default_rng(0), [], [traffic.periods]
         for block in self._blocks(span, with_inputs=True, only_labelled=False):
             starts, is_known = _period_starts(block.times, self.by), _has_outcome(block)

@@ -3,6 +3,8 @@
 import asyncio
 import io
 import json
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -131,3 +133,18 @@ def test_memory_stays_bounded_and_a_caller_that_hangs_up_frees_its_share(tmp_pat
             first.close()
             second.settimeout(20)
             second.sendall(b"x" * 2**25)
+
+
+@pytest.mark.parametrize("action", ["predict", "explain"])
+def test_a_long_text_that_a_small_file_repeats_is_written_in_pieces(server, model, action):
+    notes = ["late bill", "happy again"] * 10
+    model.train({"rows": [[note] for note in notes], "labels": notes, "text": ["x0"], "folds": 0})
+    ok(model.log(1))
+    long = pd.Categorical(["late " + "x" * 50_000] * 400)
+    for file, query in [({"x0": long}, {}), ({"x0": "late", "ref": long}, {"id_column": "ref"})]:
+        answer = model.post(action, pd.DataFrame(file).to_parquet(), **query)
+        assert (answer.headers["transfer-encoding"], len(ok(answer)["ids"])) == ("chunked", 400)
+    assert ok(model.get("performance"))["n_predictions"] == 800
+    with closing(sqlite3.connect(server.data_dir / "log.db")) as log:
+        assert log.execute("SELECT max(size) FROM log_blocks").fetchone()[0] < 8 * 2**20
+    model.delete()
