@@ -23,6 +23,8 @@ _BYTES_AT_ONCE = 2**18
 _BYTES_UNCOUNTED = 2**16
 # A body of unknown size counts as this much, and once it is past that, as the largest.
 _USUAL_BYTES = 2**22
+# For one that is packed, which can be unpacked again with more room.
+_SIZES_TRIED = _USUAL_BYTES, 2**24, 2**26
 _CODINGS, _OTHER_CODINGS = {"gzip", "x-gzip", "deflate"}, {"br", "zstd", "compress"}
 
 
@@ -75,13 +77,14 @@ class Body:
 
     async def unpacked(self, unpack: Callable[[int], Unpacked]) -> Unpacked:
         """Calls `unpack` in a thread, with the most bytes that it may come to."""
-        if self._n_received < _USUAL_BYTES < self._most_bytes:
-            await self.reserve(_USUAL_BYTES)
-            try:
-                return await asyncio.to_thread(unpack, _USUAL_BYTES)
-            except LinserveError as error:
-                if error.code != "body_too_large":
-                    raise
+        for n_bytes in _SIZES_TRIED:
+            if self._n_received < n_bytes < self._most_bytes:
+                await self.reserve(n_bytes)
+                try:
+                    return await asyncio.to_thread(unpack, n_bytes)
+                except LinserveError as error:
+                    if error.code != "body_too_large":
+                        raise
         await self.reserve(self._most_bytes)
         return await asyncio.to_thread(unpack, self._most_bytes)
 

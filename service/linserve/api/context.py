@@ -49,7 +49,8 @@ class Services:
     scorers: Pool
     """For large requests, which would hold up the others."""
     threads: CapacityLimiter
-    """For those of middling size. More of them would only take turns at the interpreter's lock."""
+    """For those of middling size, which this bounds in place of the budget, so that they wait for
+    no large one. More of them would only take turns at the interpreter's lock."""
     monitor: Monitor
     predictor: Predictor
     log_writer: LogWriter

@@ -59,9 +59,8 @@ class Dispatched(Response):
         try:
             while True:
                 try:
-                    if needed > _BYTES_UNCOUNTED:
-                        await memory.resize(needed)
                     if needed > _MOST_BYTES_IN_THREAD:
+                        await memory.resize(needed)
                         allowed = needed if needed < budget.largest else None
                         return await while_connected(self.request, self._in_process(allowed, send))
                     limiter = self._services.threads if needed > _BYTES_UNCOUNTED else None

@@ -13,8 +13,8 @@ from linserve.requests import LoggedRowsOptions
 from linserve.settings import Settings
 from linserve.use_cases.logged_rows import LoggedTable, span_of
 
-# A block or two, as Python's objects.
-_BYTES_TO_STREAM = 2**26
+# A few blocks, as Python's objects. Slow downloads then leave some of the processes free.
+_BYTES_TO_STREAM = 90 * 2**20
 
 
 def logged_rows(

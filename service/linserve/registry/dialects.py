@@ -77,6 +77,7 @@ def postgres_engine(text: str, connections: int) -> sa.Engine:
         connect_args=postgres_parameters(text) | {"prepare_threshold": None},
         isolation_level="READ COMMITTED",
         pool_size=connections,
+        max_overflow=2,
         pool_pre_ping=True,
         pool_use_lifo=True,
         hide_parameters=True,

@@ -29,7 +29,8 @@ from linserve_core.errors import LinserveError, Notice, Remedy, counted, quote_s
 from linserve_core.records import Indices, Mask, Record
 
 _TRIES = 5
-_BYTES_PER_OUTCOME = 300
+_BYTES_PER_OUTCOME, _BYTES_PER_ID = 300, 100
+_ROWS_OF_LONG_SEARCH = 400_000
 _COLUMNS = [BLOCKS.c[name] for name in ("key", "last_at", "answerer", "times", "ids")]
 
 
@@ -69,9 +70,11 @@ def join_outcomes(settings: Settings, stored: Stored, upload: Upload[OutcomeOpti
     ids = list(map(id_text, cells.listed()))
 
     last_rows = dict(zip(ids, range(len(ids)), strict=True))
-    span = span_of(stored, None, options.before)
+    span, store = span_of(stored, None, options.before), log_store(settings)
+    # An ID that isn't there is looked for in the whole log, which must not hold up scoring.
+    check_allowance(min(store.totals(span).n_rows, _ROWS_OF_LONG_SEARCH) * _BYTES_PER_ID)
     labels = np.array(list(map(label_text, classes)), dtype=object)[actual]
-    is_found = _record(log_store(settings), span, layout.target, last_rows, labels)
+    is_found = _record(store, span, layout.target, last_rows, labels)
     chosen = np.fromiter(map(last_rows.__getitem__, ids), np.intp, len(ids))
     unmatched = np.flatnonzero(~is_found[chosen])
     return Joined(
