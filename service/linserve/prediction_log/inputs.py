@@ -97,7 +97,7 @@ class Inputs:
         return type(self)(self.features.take(rows), cells)
 
     def table(self) -> Table:
-        """As if the rows had been sent as JSON."""
+        """As a workbook would give the rows: there too, a code may have lost its leading zeros."""
         features, columns = Features.joined([self.features]), list[Cells]()
         for name, span in features.number_spans.items():
             numbers = features.numbers[:, span]
@@ -108,7 +108,7 @@ class Inputs:
         for own in features.categories:
             columns.append(ValueCells([level or None for level in own.levels], own.codes))
         columns += map(cells_from_values, self.cells.values())
-        return numbered_table(self.names, columns, len(features), Reading(format="json"))
+        return numbered_table(self.names, columns, len(features), Reading(format="xlsx"))
 
 
 def _joined(parts: Sequence[dict[str, list[Any]]]) -> dict[str, list[Any]]:

@@ -11,11 +11,12 @@ import numpy as np
 from linserve.prediction_log.blocks import Block
 from linserve.prediction_log.store import SECONDS_IN_DAY, LogStore, Span
 from linserve.readers.limits import check_allowance
+from linserve.readers.table import Table
 from linserve.registry.store import Stored
 from linserve_core.analysis.row_hashes import LearntRows, row_hashes
 from linserve_core.data.columns import Features
 from linserve_core.data.labels import label_text
-from linserve_core.errors import LinserveError, Notice, counted, quote
+from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote
 from linserve_core.limits import check_limit
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.records import Floats, Indices, Mask
@@ -26,6 +27,7 @@ _MOST_PROBABILITIES = 2_000_000
 _MOST_ROWS_FOR_DRIFT, _MOST_BYTES_FOR_DRIFT = 100_000, 2**25
 _MOST_PERIODS, _MOST_COUNTS = 2_000, 2_000_000
 _BYTES_PER_PROBABILITY, _BYTES_TO_READ = 100, 2**23
+_BAD_VALUES_PASSED_OVER = 50
 # 1970 began on a Thursday.
 _DAYS_SINCE_MONDAY = 3
 
@@ -72,6 +74,8 @@ class LogReader:
     """Whether to pass over the predictions that other versions gave."""
     left_out: Counter[str] = field(default_factory=Counter)
     """For each reason, how many rows."""
+    retyped: set[str] = field(default_factory=set)
+    """The version's categories that were logged as numbers."""
 
     def traffic(
         self,
@@ -91,9 +95,9 @@ class LogReader:
                 traffic.versions[start].add(block.answerer.version)
             self._check_periods(len(traffic.versions))
             drawn = np.flatnonzero(chance.random(len(block)) < share)
-            if len(drawn) and (features := self._features(block.take(drawn), 0)):
-                parts.append(features)
-                periods.append(starts[drawn])
+            if len(drawn) and (read := self._features(block.take(drawn), is_judged=False)):
+                parts.append(read[1])
+                periods.append(starts[drawn][read[0]])
         traffic.sample = Features.joined(parts) if parts else None
         traffic.periods = np.concatenate(periods)
         return traffic
@@ -115,8 +119,15 @@ class LogReader:
             block, outcomes = found
             drawn = chance.random(len(block)) < share
             if rescores:
-                if (features := self._features(block, len(block))) is None:
+                if (read := self._features(block, is_judged=True)) is None:
                     continue
+                rows, features = read
+                if len(rows) < len(block):
+                    block, outcomes, drawn = (
+                        block.take(rows),
+                        outcomes.select(rows, ()),
+                        drawn[rows],
+                    )
                 served.append(outcomes.take(drawn))
                 probabilities = model.predict_proba(features)
                 outcomes = replace(
@@ -155,7 +166,14 @@ class LogReader:
             Notice(code="left_out_rows", message=f"The metrics leave out {counted(n, 'row')} {why}")
             for why, n in self.left_out.items()
             if n
-        ]
+        ] + notices_for(
+            "retyped_column",
+            sorted(self.retyped),
+            lambda name: (
+                f"{quote(name)} was logged as the number that the answering version read. "
+                "This version takes it for a category, so may miss a level that is written otherwise."
+            ),
+        )
 
     def _blocks(self, span: Span, *, with_inputs: bool, only_labelled: bool) -> Iterator[Block]:
         for block in self.store.blocks(span, with_inputs=with_inputs, only_labelled=only_labelled):
@@ -186,21 +204,43 @@ class LogReader:
             "served", model.classes, model.positive, probabilities, predicted, actual[kept], rows
         )
 
-    def _features(self, block: Block, n_judged: int) -> Features | None:
+    def _features(self, block: Block, *, is_judged: bool) -> tuple[Indices, Features] | None:
+        """The rows that the version can read, and their features."""
         assert block.inputs
-        try:
-            return self.stored.artifact.reader.scoring_set(block.inputs.table(), None).features
-        except LinserveError as error:
-            fault = "that was not logged" if error.code == "missing_column" else "as it was logged"
-            column = f"{quote(error.column)}, a column {fault}" if error.column else "them"
-            self.left_out[f"since version {self.stored.identity.version} can't read {column}."] += (
-                n_judged
-            )
-            return None
+        artifact, table = self.stored.artifact, block.inputs.table()
+        for _ in range(_BAD_VALUES_PASSED_OVER):
+            try:
+                features = artifact.reader.scoring_set(table, None).features
+            except LinserveError as error:
+                is_bad = _rows_at_fault(table, error)
+                self.left_out[self._why(error)] += int(is_bad.sum()) * is_judged
+                if is_bad.all():
+                    return None
+                table = table.take(np.flatnonzero(~is_bad))
+            else:
+                if is_judged:
+                    numbers = block.inputs.features.number_spans.keys()
+                    self.retyped |= numbers & {own.name for own in features.categories}
+                return table.row_numbers - 1, features
+        self.left_out["among many that can't be read."] += len(table) * is_judged
+        return None
+
+    def _why(self, error: LinserveError) -> str:
+        fault = "that was not logged" if error.code == "missing_column" else "as it was logged"
+        column = f"{quote(error.column)}, a column {fault}" if error.column else "them"
+        return f"since version {self.stored.identity.version} can't read {column}."
 
     def _check_periods(self, count: int) -> None:
         most = min(_MOST_PERIODS, _MOST_COUNTS // len(self.stored.artifact.model.classes) ** 2)
         check_limit(count, most, "periods or more", "Choose a longer `by`, or a later `since`.")
+
+
+def _rows_at_fault(table: Table, error: LinserveError) -> Mask:
+    """Those with the cell that was refused, or all if it was no cell."""
+    if error.row is None or error.column not in table.columns:
+        return np.ones(len(table), bool)
+    codes = table.columns[error.column].distinct()[1]
+    return codes == codes[np.searchsorted(table.row_numbers, error.row)]
 
 
 def _has_outcome(block: Block) -> Mask:

@@ -245,3 +245,21 @@ def test_long_ids_stay_apart_and_none_is_taken_for_a_blank(model):
     assert ok(model.get("performance"))["metrics"]["accuracy"] == 1
     rounded = {"rows": [{"x0": 0, "id": id} for id in ids[3:]]}
     assert len(set(model.score(rounded, id_column="id")["ids"])) == 2
+
+
+def test_a_candidate_reads_the_rows_in_its_own_way_and_loses_only_those_that_it_cannot(model):
+    rows = [
+        row | {"zip": f"00{501 + (row['y'] == 'yes') + n % 2}"} for n, row in enumerate(TRAINING)
+    ]
+    options = {"target": "y", "folds": 0, "id_column": "customer_id"}
+    model.train({"rows": rows[:150], "numeric": ["zip"], "ignore": ["bill"]} | options)
+    model.train({"rows": rows[:150], "categorical": ["zip"], "promote": False} | options)
+    ok(model.log(1))
+    model.score({"rows": [*(row | {"bill": "oops"} for row in rows[150:153]), *rows[153:]]})
+    ok(model.post("outcomes", outcomes(rows)))
+    found, posted = (
+        ok(model.get("performance", version=2)),
+        ok(model.post("metrics", {"rows": rows[153:]}, version=2)),
+    )
+    assert (found["metrics"]["n_rows"], found["metrics"]["auc"]) == (147, posted["auc"])
+    assert warned(found) == {("left_out_rows", None), ("retyped_column", "zip")}
