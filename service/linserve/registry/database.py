@@ -24,7 +24,8 @@ WATCHERS = 2
 _READERS, _WRITERS = 4, 2
 _SECONDS_TO_ANSWER = 20
 _STEPS_OF_WAITING = 100
-_OWN_VERSION_TABLE = "linserve_alembic_version"
+# Not Alembic's usual name, which another program in the same database may want.
+_VERSION_TABLE = "linserve_alembic_version"
 
 
 class Unreachable(LinserveError):
@@ -143,16 +144,9 @@ async def _in_time(running: asyncio.Future[Result]) -> Result:
         running.cancel()
 
 
-def _version_table(connection: sa.Connection) -> str:
-    """Alembic's usual one, unless another program in the same database had that first."""
-    tables = set(sa.inspect(connection).get_table_names())
-    is_taken = "alembic_version" in tables and not tables >= metadata.tables.keys()
-    return _OWN_VERSION_TABLE if is_taken or _OWN_VERSION_TABLE in tables else "alembic_version"
-
-
 def _is_current(connection: sa.Connection) -> bool:
     try:
-        query = f"SELECT version_num FROM {_version_table(connection)}"
+        query = f"SELECT version_num FROM {_VERSION_TABLE}"
         return connection.scalar(sa.text(query)) == REVISION
     except sa.exc.DBAPIError:
         return False
@@ -167,7 +161,14 @@ def _upgrade(connection: sa.Connection) -> bool:
     settings = config.Config()
     settings.set_main_option("script_location", "linserve.registry:migrations")
     dialects.lock_for_writing(connection)
-    settings.attributes.update(connection=connection, version_table=_version_table(connection))
+    tables = set(sa.inspect(connection).get_table_names())
+    if _VERSION_TABLE not in tables and tables >= {"alembic_version", *metadata.tables}:
+        # Under schema 0003 it had the usual name. A copy leaves no key of that name behind.
+        connection.exec_driver_sql(
+            f"CREATE TABLE {_VERSION_TABLE} AS SELECT * FROM alembic_version"
+        )
+        connection.exec_driver_sql("DROP TABLE alembic_version")
+    settings.attributes.update(connection=connection, version_table=_VERSION_TABLE)
     try:
         command.upgrade(settings, "head")
     except util.CommandError:

@@ -4,6 +4,8 @@ import pickle
 from contextlib import closing
 
 import pytest
+import sqlalchemy as sa
+from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
@@ -128,8 +130,8 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
         database.migrate()
         with database.engine.connect() as connection:
             assert compare_metadata(MigrationContext.configure(connection), metadata) == []
-        assert storage.sql("SELECT version_num FROM alembic_version") == [(REVISION,)]
-        storage.sql("UPDATE alembic_version SET version_num = '9999'")
+        assert storage.sql("SELECT version_num FROM linserve_alembic_version") == [(REVISION,)]
+        storage.sql("UPDATE linserve_alembic_version SET version_num = '9999'")
         with pytest.raises(LinserveError, match="newer linserve"):
             database.migrate()
 
@@ -155,3 +157,14 @@ def test_another_programs_alembic_table_is_left_alone(new_storage):
             database.migrate()
     assert storage.sql("SELECT * FROM models") == []
     assert storage.sql("SELECT * FROM alembic_version") == [("ae1027a6acf",)]
+
+
+def test_the_released_version_table_is_moved_out_of_other_programs_way(new_storage):
+    with closing((storage := new_storage()).database()) as database:
+        settings = config.Config()
+        settings.set_main_option("script_location", "linserve.registry:migrations")
+        with database.engine.begin() as settings.attributes["connection"]:
+            command.upgrade(settings, "0003")
+        database.migrate()
+        assert "alembic_version" not in sa.inspect(database.engine).get_table_names()
+    assert storage.sql("SELECT * FROM linserve_alembic_version") == [(REVISION,)]
