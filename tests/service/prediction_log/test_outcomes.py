@@ -140,6 +140,8 @@ def test_every_protocol_gives_ids_and_is_logged(model):
     infer = f"/v2/models/{model.name}/infer"
     assert model.client.post(infer, json=tensor | {"outputs": [{"name": "ids"}]}).status_code == 400
     ok(model.log(1))
+    unlogged = ok(model.client.post(infer, json=tensor | {"parameters": {"log": False}}))
+    assert len(unlogged["outputs"]) == 2
     rows = {"rows": [[0], [1]]}
     ids = [id for action in ("predict", "explain") for id in ok(model.post(action, rows))["ids"]]
     ids += ok(model.client.post(infer, json=tensor))["outputs"][2]["data"]
@@ -150,7 +152,8 @@ def test_every_protocol_gives_ids_and_is_logged(model):
     assert (len(set(ids)), ids[8]) == (10, "own")
     labels = {"rows": [{"id": id} for id in ids], "labels": [0, 1] * 5}
     assert ok(model.post("outcomes", labels))["matched"] == 10
-    assert ok(model.get("performance"))["metrics"]["confusion_matrix"] == [[5, 0], [0, 5]]
+    found = ok(model.get("performance"))
+    assert (found["n_predictions"], found["metrics"]["confusion_matrix"]) == (10, [[5, 0], [0, 5]])
 
 
 def test_the_log_gives_back_every_kind_of_column_as_a_table_to_train_on(model):

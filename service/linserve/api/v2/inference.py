@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any, NoReturn
@@ -32,6 +33,7 @@ from linserve_core.records import Label
 Outputs = list[tuple[schemas.WantedOutput, str | None]]
 
 _ALL = [schemas.WantedOutput(name=name) for name in ("predict", "predict_proba", "ids")]
+_OPTIONS, _NO_OPTIONS = ("threshold", "log"), ScoreOptions()
 # The clients write whatever is in a BYTES tensor as text, even a blank.
 _BLANKS_AS_TEXT = ("nan", "None", "<NA>")
 # Triton's other extensions. To pass them over would give something other than what was asked for.
@@ -45,12 +47,14 @@ def decode(
     if json_length == "0":
         body, json_length = _with_header(stored, body)
     asked, arrays = read_request(body, json_length)
+    options = read_options(asked)
+    if stored.log and options.log is False:
+        stored = replace(stored, log=None)
     encode = partial(respond, stored, asked, read_outputs(asked, stored))
-    threshold = read_threshold(asked)
     rows = read_rows(stored, asked, arrays)
     if stored.log:
         mark_for_log(rows, stored.artifact.layout.id_column)
-    return rows, threshold, encode
+    return rows, options.threshold, encode
 
 
 def infer(predictor: Predictor, stored: Stored, body: bytes, json_length: str | None) -> Answer:
@@ -58,12 +62,10 @@ def infer(predictor: Predictor, stored: Stored, body: bytes, json_length: str | 
     return encode(predictor.predict(stored, rows, threshold))
 
 
-def read_threshold(request: schemas.InferenceRequest) -> float | None:
-    """The request's own threshold, if it has one."""
-    given = request.parameter("threshold")
-    if given is None:
-        return None
-    return parse_options(ScoreOptions, {"threshold": given}, strict=True).threshold
+def read_options(request: schemas.InferenceRequest) -> ScoreOptions:
+    """Those of its parameters that are linserve's."""
+    given = {name: own for name in _OPTIONS if (own := request.parameter(name)) is not None}
+    return parse_options(ScoreOptions, given, strict=True) if given else _NO_OPTIONS
 
 
 def read_outputs(request: schemas.InferenceRequest, stored: Stored) -> Outputs:
@@ -76,7 +78,7 @@ def read_outputs(request: schemas.InferenceRequest, stored: Stored) -> Outputs:
         for name in filter(output.parameter, _NOT_SUPPORTED):
             refuse_option(f"The parameter `{name}` is not supported.")
         if output.name == "ids" and not stored.log:
-            refuse_option("The output `ids` is given only while the model's log is on.")
+            refuse_option("The output `ids` is given only for rows that are logged.")
     # Most of MLServer's codecs can decode only one output, and its own server gives the first.
     outputs = outputs or _ALL[: 1 if default else 3 if stored.log else 2]
     # A frame must have outputs of one length. A lone one stays a tensor, which NumpyCodec reads.

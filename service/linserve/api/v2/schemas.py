@@ -65,7 +65,7 @@ class WantedOutput(_Sent):
 
 
 class InferenceRequest(_Sent):
-    """Rows to score. `parameters` may hold a `threshold`."""
+    """Rows to score. `parameters` may hold a `threshold`, or `log` as false."""
 
     id: str | None = None
     """Echoed in the answer."""
