@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Request, Response
 from linserve.api.context import Name, json_response, query_options, services, version_response
 from linserve.api.openapi import query_of
 from linserve.api.schemas import Models, Versions
-from linserve.registry import store
+from linserve.registry import log_settings, store
 from linserve.registry.catalog import outlast_leases
 from linserve.requests import NoOptions, VersionOption, parse_query
 from linserve.use_cases.describe import Version
@@ -49,7 +49,7 @@ async def delete_version(
     """The live version can't be deleted. The number is never used again."""
     query_options(request, NoOptions)
     number = parse_query(VersionOption, [("version", version)]).version or 0
-    await services(request).database.write(store.delete_version, name, number)
+    await services(request).database.write(log_settings.delete_version, name, number)
     await outlast_leases()
     return Response(status_code=204)
 

@@ -96,6 +96,12 @@ class Inputs:
         cells = {name: [own[row] for row in listed] for name, own in self.cells.items()}
         return type(self)(self.features.take(rows), cells)
 
+    def listed(self) -> dict[str, list[Any]]:
+        """Each column's values."""
+        return {
+            name: self.cells.get(name) or own.listed() for name, own in self.table().columns.items()
+        }
+
     def table(self) -> Table:
         """As a workbook would give the rows: there too, a code may have lost its leading zeros."""
         features, columns = Features.joined([self.features]), list[Cells]()

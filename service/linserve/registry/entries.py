@@ -94,6 +94,8 @@ class Log(Record):
     days: float
     columns: list[str]
     """Those that are kept if they are sent, besides the features of the version that answers."""
+    asked: list[str] = []
+    """Those of them that the user listed."""
 
     @classmethod
     def parsed(cls, text: str | None) -> "Log | None":

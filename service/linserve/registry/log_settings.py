@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from linserve.registry import store
 from linserve.registry.entries import Log
-from linserve.registry.schema import models
+from linserve.registry.schema import models, versions
 from linserve_core.errors import LinserveError
 
 _VERSIONS_LOOKED_AT = 20
@@ -25,8 +25,8 @@ def start(connection: sa.Connection, name: str, days: float, asked: list[str] | 
     earlier = of_model(connection, name)
     id = earlier.id if earlier else secrets.randbits(63)
     if asked is None:
-        asked = earlier.columns if earlier else []
-    log = Log(id=id, days=days, columns=list(dict.fromkeys([*used, *asked])))
+        asked = earlier.asked if earlier else []
+    log = Log(id=id, days=days, asked=asked, columns=list(dict.fromkeys([*used, *asked])))
     store.touch(connection, name, log=log.model_dump_json())
     return log
 
@@ -41,6 +41,16 @@ def keep_too(connection: sa.Connection, name: str, columns: Iterable[str]) -> No
     if log := of_model(connection, name):
         log = log.model_copy(update={"columns": list(dict.fromkeys([*log.columns, *columns]))})
         store.touch(connection, name, log=log.model_dump_json())
+
+
+def delete_version(connection: sa.Connection, name: str, number: int) -> None:
+    """Deletes it, and stops logging the columns that it alone used."""
+    store.delete_version(connection, name, number)
+    if log := of_model(connection, name):
+        has_versions = connection.scalar(sa.select(sa.exists().where(versions.c.model == name)))
+        start(connection, name, log.days, None) if has_versions else store.touch(
+            connection, name, log=None
+        )
 
 
 def of_model(connection: sa.Connection, name: str) -> Log | None:

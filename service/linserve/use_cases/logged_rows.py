@@ -68,8 +68,8 @@ class LoggedTable:
     def _columns(self, block: Block) -> list[list[Any]]:
         block = block.take(np.argsort(block.times, kind="stable"))
         assert block.inputs
-        cells, blanks = block.inputs.table().columns, [None] * len(block)
-        columns = [block.ids, *(cells[n].listed() if n in cells else blanks for n in self.inputs)]
+        cells, blanks = block.inputs.listed(), [None] * len(block)
+        columns = [block.ids, *(cells.get(name, blanks) for name in self.inputs)]
         classes = {label_text(label): label for label in self.stored.artifact.model.classes}
         if self.options.details:
             own, times = block.answerer.classes, (block.times * 1000).astype("datetime64[ms]")

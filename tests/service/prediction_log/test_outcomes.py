@@ -116,6 +116,8 @@ def test_a_candidate_is_compared_on_the_rows_that_it_never_learnt(logged):
     low, high = trial["difference"]["auc"]["interval"]
     assert low < trial["difference"]["auc"]["estimate"] == pytest.approx(aucs[0] - aucs[1])
     assert aucs[0] - aucs[1] < high
+    logged.delete("versions/2")
+    assert "bill" not in ok(logged.log(30))["columns"]
 
 
 def test_stopping_the_log_or_deleting_the_model_erases_it(logged, served):
