@@ -11,7 +11,7 @@ import { OptionFields, ReadingFields } from "./option_fields.js";
 import { refresh, useFreshLoad } from "./state.js";
 import { VALUES, described, titleOf } from "./titles.js";
 import { formToTrain } from "./training_form.js";
-import { html, redraw, useLayoutEffect, useRef } from "./view.js";
+import { html, useLayoutEffect, useRef } from "./view.js";
 
 const MAIN_OPTIONS = ["kind", "flexible", "holdout"];
 const MORE_OPTIONS = ["l2", "firth", "class_weight", "calibration", "far_values", "id_column", "weights", "group_by", "order_by"];
@@ -40,7 +40,7 @@ export function Training({ form, models, advice = [] }) {
     <${DropZone} file=${file} onFile=${(chosen) => form.open(chosen)}>Drop a CSV, Excel, Parquet or JSON file here<//>
     ${!preview && html`<${Status} task=${reading} form=${form} retry=${() => form.read()} />`}
     ${!preview && reading.error?.code && html`<${ReadingRescue} form=${form} />`}
-    ${preview && html`<${Choices} form=${form} names=${models.map(({ model }) => model)} advice=${advice} />`}`;
+    ${preview && html`<${Choices} form=${form} models=${models} advice=${advice} />`}`;
 }
 
 // For a file that couldn't be read: the choices that might mend that, or that may have caused it.
@@ -52,7 +52,7 @@ function ReadingRescue({ form }) {
     <${Settings} form=${form} options=${Object.keys(pick(form.choices, [...READING_OPTIONS, atFault])).filter((own) => !offered.includes(own))} />`;
 }
 
-function Choices({ form, names, advice }) {
+function Choices({ form, models, advice }) {
   const { preview, training, comparison } = form;
   const element = useRef();
   useLayoutEffect(() => {
@@ -64,7 +64,7 @@ function Choices({ form, names, advice }) {
     if (!control.checkValidity()) control.closest("details")?.setAttribute("open", "");
     return control.reportValidity();
   });
-  const train = () => areValid("input, select") && form.train(names);
+  const train = () => areValid("input, select") && form.train(models);
   const compare = () => areValid(":is(input, select):not(.release *)") && form.compare();
   const trainCandidate = ({ kind, options }) => {
     form.choose("kind", kind);
@@ -89,7 +89,7 @@ function Choices({ form, names, advice }) {
         <div class="fields"><${OptionFields} options=${MORE_OPTIONS} form=${form} /></div>
       </details>
       <${Settings} form=${form} options=${Object.keys(form.choices).filter((option) => !SHOWN_OPTIONS.includes(option))} />
-      <${Release} form=${form} isTaken=${form.isTaken(names)} />
+      <${Release} form=${form} ...${form.release(models)} />
       <div class="actions">
         <${Button} class="primary" onClick=${train} isBusy=${training.doing}>Train<//>
         <${Button} onClick=${compare} isBusy=${comparison.doing}>Compare kinds<//>
@@ -112,22 +112,21 @@ function Settings({ form, options }) {
     </ul>`;
 }
 
-function Release({ form, isTaken }) {
+function Release({ form, isTaken, otherTarget, promote }) {
   const parseName = (text) => {
     if (!NAME.test(text.trim())) throw new Error("Use letters and digits, and after the first, also - _ and .");
     return text.trim().normalize("NFC");
   };
-  const setPromote = (promote) => {
-    form.promote = promote;
-    redraw();
-  };
-  const hint = isTaken && form.name !== form.earlier?.model ? "A model of this name exists." : null;
+  const hint = [
+    isTaken && form.name !== form.earlier?.model && "A model of this name exists.",
+    otherTarget && `Its live version predicts “${otherTarget}”.`,
+  ].filter(Boolean).join(" ") || null;
   return html`
     <div class="fields release">
       <${TextField} title="Model name" required maxlength="64" autocapitalize="off" parse=${parseName} hint=${hint}
         value=${form.name} onChange=${(name) => form.rename(name)} />
       ${isTaken && html`
         <${SelectField} title=${titleOf("promote")} required choices=${[[null, "Choose…"], ...VALUES.promote]}
-          value=${form.promote} onChange=${setPromote} />`}
+          value=${promote} onChange=${(chosen) => form.setPromote(chosen)} />`}
     </div>`;
 }

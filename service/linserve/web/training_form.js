@@ -25,11 +25,11 @@ export const formToTrain = (version) => kept(formKey(version), () => new Trainin
 
 class TrainingForm extends FileForm {
   name = "";
-  promote = null;
   // The types that were chosen, by column. The others are left to the server.
   types = new Map();
   training = new Task();
   comparison = new Task();
+  #promote = null;
   #earlierTypes = new Map();
   #foundTaken = new Set();
   #isNewFile = false;
@@ -94,7 +94,7 @@ class TrainingForm extends FileForm {
   }
 
   choose(option, value) {
-    if (option === "target") this.choices = omit(this.choices, OF_LABELS);
+    if (option === "target") [this.choices, this.#promote] = [omit(this.choices, OF_LABELS), null];
     if (option === "holdout") this.choices = omit(this.choices, ["folds"]);
     super.choose(option, value);
     // A comparison tries each kind and shape, but holds only for the other choices that it was made with.
@@ -123,13 +123,23 @@ class TrainingForm extends FileForm {
 
   rename(name) {
     this.name = name;
-    // Another model's live version is replaced only by a choice that was made for that model.
-    this.promote = name === this.earlier?.model ? "unless_broken" : null;
+    this.setPromote(null);
+  }
+
+  setPromote(promote) {
+    this.#promote = promote;
     redraw();
   }
 
-  isTaken(knownNames) {
-    return knownNames.includes(this.name) || this.#foundTaken.has(this.name);
+  // What the name means among these models: whether it is taken, and on what terms its live version is replaced.
+  release(models) {
+    const listed = models.find(({ model }) => model === this.name);
+    const liveTarget = listed?.live ? listed.target : null;
+    const otherTarget = liveTarget && this.headerFor(liveTarget) !== this.choices.target ? liveTarget : null;
+    // Another model's live version, or one of another column, is replaced only by a choice that was made for it.
+    const isRoutine = this.name === this.earlier?.model && !otherTarget;
+    const isTaken = Boolean(listed) || this.#foundTaken.has(this.name);
+    return { isTaken, otherTarget, promote: this.#promote ?? (isRoutine ? "unless_broken" : null) };
   }
 
   compare() {
@@ -140,11 +150,11 @@ class TrainingForm extends FileForm {
     this.comparison.set({ cancel: () => this.comparison.clear() });
   }
 
-  async train(knownNames) {
+  async train(models) {
     if (this.training.doing) return;
     const { file, name } = this;
-    const isTaken = this.isTaken(knownNames);
-    const query = { ...this.#query(), promote: isTaken && this.promote !== "unless_broken" ? this.promote : null };
+    const { isTaken, promote } = this.release(models);
+    const query = { ...this.#query(), promote: isTaken && promote !== "unless_broken" ? promote : null };
     const request = { file, query, headers: isTaken ? {} : { "If-None-Match": "*" } };
     const version = await this.training.run("Sending the file", () => runJob(modelPath(name, "train"), request, this.training).catch((error) => {
       if (error.code !== "model_exists") throw error;

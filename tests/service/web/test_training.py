@@ -10,6 +10,7 @@ from tests.calls import job_in, ok, types
 from tests.datasets import ENDLESS, WATERMELON, mixed_rows
 from tests.files import NAMES, as_csv, customers, sheets
 from tests.servers import wait_until
+from tests.service.web.pages import CUSTOMERS
 
 pytestmark = pytest.mark.slow
 
@@ -235,3 +236,24 @@ def test_a_job_that_ends_during_a_reload_is_told_of(visit, model):
     expect(visit.main).to_contain_text("Version 1 is trained, and live.")
     visit.follow("Version 1")
     visit.sees_version(1)
+
+
+def test_a_model_of_another_column_goes_live_only_if_that_is_chosen(visit, model):
+    model.train(CUSTOMERS, target="Churn")
+    terms = visit.field("Replace its live version")
+    visit.open(model, "train")
+    visit.choose_file("rows.csv", CUSTOMERS)
+    terms.select_option("In any case")
+    visit.field("Column to predict").select_option("Plan")
+    expect(visit.main).to_contain_text("Its live version predicts “Churn”.")
+    visit.press("Train")
+    expect(terms).to_be_focused()
+    terms.select_option("Not yet")
+    visit.press("Train")
+    visit.sees_version(2)
+
+    visit.follow("Train again")
+    expect(terms).to_have_value("")
+    visit.field("Column to predict").select_option("Churn")
+    expect(terms).to_have_value("unless_broken")
+    assert (model.numbers(), ok(model.get())["version"]) == ([1, 2], 1)
