@@ -25,6 +25,7 @@ _COLUMN_LISTS = (
     "dates",
     "text",
 )
+_CELL_LISTS = ("classes", "na_values")
 _COLUMN_NAMES = ("target", "id_column", "group_by", "order_by", "outcome")
 
 
@@ -49,9 +50,8 @@ def request_arguments(rows: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     for name in given.keys() & {"class_weight", "priors"}:
         if isinstance(given[name], Mapping):
             given[name] = {k.item() if hasattr(k, "item") else k: v for k, v in given[name].items()}
-    if "classes" in given:
-        labels = orjson.loads(_json(list(given["classes"])))
-        given["classes"] = [own if type(own) is str else _json(own).decode() for own in labels]
+    for name in given.keys() & _CELL_LISTS:
+        given[name] = _as_texts(given[name])
     if given.get("features") == []:
         raise Error("`features` is empty. Name some columns, or leave it out.")
     if rows is None:
@@ -77,6 +77,13 @@ def as_fields(options: Mapping[str, Any]) -> dict[str, str | list[str]]:
         for name, value in plain.items()
         if value is not None
     }
+
+
+def _as_texts(cells: Any) -> list[str]:
+    """One cell or several, each as its text, which is all that a repeated field can hold."""
+    plain = orjson.loads(_json(cells))
+    listed = plain if isinstance(plain, list) else [plain]
+    return [own if type(own) is str else _json(own).decode() for own in listed]
 
 
 def _json(body: Any) -> bytes:

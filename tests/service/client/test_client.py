@@ -291,3 +291,10 @@ def test_importing_it_loads_no_server_code():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"fastapi", "sqlalchemy", "numpy", "pydantic", "linserve_core"} & set(loaded)
     assert {name.split(".")[1] for name in loaded if name.startswith("linserve.")} == {"client"}
+
+
+@pytest.mark.parametrize("as_rows", [pd.DataFrame, list])
+@pytest.mark.parametrize(("blanks", "stored"), [(["?", -1], ["?", "-1"]), ("n/k", ["n/k"])])
+def test_blanks_may_be_words_and_numbers_or_just_one(client, model, as_rows, blanks, stored):
+    version = client.train(model.name, as_rows(ROWS), target="y", folds=0, na_values=blanks)
+    assert version["choices"]["na_values"] == stored
