@@ -11,10 +11,10 @@ from linserve.client.responses import Label, Remedy
 
 _INSTEAD_OF_REQUEST = {
     "GET /models": "run `linserve models`",
-    "GET …/versions": "run `linserve models NAME`",
-    "PUT …/live": "run `linserve promote NAME VERSION`",
+    "GET …/versions": "run `linserve models {name}`",
+    "PUT …/live": "run `linserve promote {name} VERSION`",
     "GET …/export?format=json": "run `linserve export NAME`",
-    'PUT …/log with {"days": 90}': "run `linserve start-log NAME --days 90`",
+    'PUT …/log with {"days": 90}': "run `linserve start-log {name} --days 90`",
     "'Authorization: Bearer KEY'": "use --key, or set LINSERVE_KEY",
 }
 
@@ -41,9 +41,10 @@ def as_text(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def _step(remedy: Remedy, column: str | None) -> str | None:
+def _step(remedy: Remedy, column: str | None) -> str:
     if "request" in remedy:
-        return _INSTEAD_OF_REQUEST.get(remedy["request"])
+        name = click.get_current_context().params.get("name") or "NAME"
+        return _INSTEAD_OF_REQUEST.get(remedy["request"], "").format(name=shlex.quote(name))
     value = column if remedy.get("lists_column") else remedy.get("value")
     words = [flag(remedy["option"])] + ([] if value is None else [as_text(value)])
     return f"use {shlex.join(words)}"

@@ -132,7 +132,7 @@ def test_a_named_rollback_can_be_repeated_and_deleting_needs_a_yes(run, model):
 def test_from_starting_the_log_to_erasing_it(run, model):
     name = model.name
     model.train(CUSTOMERS.read_bytes(), target="Churn", ignore="Bill")
-    assert "run `linserve start-log NAME --days 90`." in run("performance", name, exit_code=1)
+    assert f"run `linserve start-log {name} --days 90`." in run("performance", name, exit_code=1)
     assert "kept for 30 days" in run("start-log", name, "--days", 30, "--columns", "Bill")
     assert "Predictions: 0." in run("performance", name)
     run("predict", name, CUSTOMERS)
@@ -240,9 +240,10 @@ def test_a_column_that_is_left_out_is_offered_only_a_remedy_that_works(run, mode
 def test_a_remedy_that_is_a_request_is_worded_as_a_command(run, model):
     assert "run `linserve models`." in run("metrics", model.name, exit_code=1)
     model.train(CUSTOMERS.read_bytes(), target="Churn", promote=False)
-    assert "run `linserve models NAME`." in run("promote", model.name, 9, exit_code=1)
+    assert f"run `linserve models {model.name}`." in run("promote", model.name, 9, exit_code=1)
     assert run("metrics", model.name, exit_code=1).endswith(
-        "To name a version, use --version. To make one live, run `linserve promote NAME VERSION`.\n"
+        "To name a version, use --version. "
+        f"To make one live, run `linserve promote {model.name} VERSION`.\n"
     )
     assert "run `linserve export NAME`." in run("import", model.name, CUSTOMERS, exit_code=1)
 
