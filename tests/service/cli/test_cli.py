@@ -268,3 +268,11 @@ def test_on_a_terminal_there_is_a_progress_bar_and_the_scores_stay_clean(server,
     assert b"Scoring" in drawn
     assert b"100%" in drawn
     assert done.stdout == model.post("predict", CUSTOMERS.read_bytes(), accept="text/csv").content
+
+
+def test_an_id_cannot_overwrite_its_line_on_a_terminal(run, model, tmp_path, monkeypatch):
+    model.train(CUSTOMERS.read_bytes(), target="Churn", folds=0)
+    row = {"CustomerID": "C1\rC2\x1b[2J", "Plan": "Yearly", "Months": 3, "Bill": 9}
+    (path := tmp_path / "rows.json").write_text(json.dumps([row]))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert r"C1\rC2\x1b[2J" in run("predict", model.name, path)
