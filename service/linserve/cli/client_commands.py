@@ -37,7 +37,9 @@ _ONE_VERSION = click.Option(["--version"], type=click.IntRange(1), help="Delete 
 _TO = click.Option(
     ["--to"], type=click.IntRange(1), help="The version that is meant. It is then safe to repeat."
 )
-_DAYS = click.Option(["--days"], type=float, required=True, help="How long each is kept.")
+_DAYS = click.Option(
+    ["--days"], type=float, required=True, help="How long each is kept. Older ones are erased."
+)
 _COLUMNS = click.Option(
     ["--columns"], multiple=True, help="A column to keep besides the model's. Repeat it for more."
 )
@@ -171,7 +173,9 @@ def rollback(client: Client, name: str, to: int | None, as_json: bool) -> None:
 @commands.command(params=[_NAME, _ONE_VERSION, _YES])
 def delete(client: Client, name: str, version: int | None, yes: bool) -> None:
     """Delete a model, or one version that isn't live."""
-    what = f"{name} and all its versions" if version is None else f"version {version} of {name}"
+    what = (
+        f"{name}, its versions and any log" if version is None else f"version {version} of {name}"
+    )
     _confirm(f"delete {what}", yes)
     if version is None:
         client.delete(name)

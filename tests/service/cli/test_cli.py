@@ -121,7 +121,7 @@ def test_a_named_rollback_can_be_repeated_and_deleting_needs_a_yes(run, model):
         model.train(B, folds=0)
     for _ in range(2):
         assert "Version 2" in run("rollback", model.name, "--to", 2)
-    assert "add --yes" in run("delete", model.name, exit_code=2)
+    assert re.search("and any log.*add --yes", run("delete", model.name, exit_code=2))
     run("delete", model.name, "--version", 3, "--yes")
     assert model.numbers() == [1, 2]
     run("delete", model.name, "--yes")
