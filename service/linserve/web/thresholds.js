@@ -59,6 +59,7 @@ function Costs({ version, priced: { cost_fp, cost_fn, cheapest, thresholds }, is
         With a false alarm at ${String(cost_fp)} and a miss at ${String(cost_fn)}, it costs ${count(best.cost)} on the ${count(version.metrics.n_rows)} rows that judged this version.
         ${best === own ? " It is the one in use." : ` The one in use, ${significant(own.threshold)}, costs ${count(own.cost)}.`}
       </p>
+      ${version.metrics.evaluated_on === "training" && html`<p class="fault">It has learnt those rows, so these costs flatter it.</p>`}
     </div>
     ${best !== own && html`
       <div class="actions">

@@ -163,3 +163,9 @@ def test_the_thresholds_are_priced_in_view_and_the_cheapest_applied(visit, model
     visit.sees_version(2)
     choices = ok(model.get())["choices"]
     assert choices == {"target": "Churn", "ignore": ["Bill"], "threshold": cheapest}
+
+
+def test_costs_on_the_training_rows_are_said_to_flatter(visit, model):
+    model.train(CUSTOMERS, target="Churn", folds=0)
+    visit.open(model, "threshold")
+    expect(visit.main).to_contain_text("these costs flatter it")
