@@ -19,7 +19,8 @@ export function rowNumbers({ predictions, gaps }) {
 export function scoresFile(scores) {
   const { id_column, ids, classes, predictions, probabilities } = scores;
   const numbers = isNumbered(scores) && rowNumbers(scores);
-  const names = [numbers ? "row" : [], ids ? id_column ?? "id" : [], "prediction", classes.map((label) => `probability_${label}`)];
+  const numbersName = id_column?.toLowerCase() === "row" ? "row number" : "row";
+  const names = [numbers ? numbersName : [], ids ? id_column ?? "id" : [], "prediction", classes.map((label) => `probability_${label}`)];
   const lines = [names.flat().map(cell).join(",")];
   predictions.forEach((prediction, index) => {
     // With no ID to join on, the lines must stay level with the rows that were sent.

@@ -169,3 +169,11 @@ def test_costs_on_the_training_rows_are_said_to_flatter(visit, model):
     model.train(CUSTOMERS, target="Churn", folds=0)
     visit.open(model, "threshold")
     expect(visit.main).to_contain_text("these costs flatter it")
+
+
+def test_the_rows_numbers_do_not_take_the_name_of_the_id(visit, churn):
+    visit.open(churn, "score")
+    visit.choose_file("twice.csv", as_csv([["row", *HEADER[1:]], *ROWS[:3], *ROWS[:3]]))
+    visit.field("ID column").select_option("row")
+    expect(visit.main).to_contain_text("Some rows have no 'row' of their own")
+    assert visit.download_csv("Download the scores")[0][:2] == ["row number", "row"]
