@@ -88,7 +88,7 @@ function Scores({ form, scores }) {
       <${Warnings} warnings=${warnings} form=${form} />
       <${Identity} form=${form} scores=${scores} />
       <h3>${classes.length === 2 ? `The highest scores of “${version.positive}”` : "The surest answers"}</h3>
-      <${Table} headers=${headers} rows=${rows} />
+      <${Table} class="highest" headers=${headers} rows=${rows} />
     </div>`;
 }
 

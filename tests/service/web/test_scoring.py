@@ -9,7 +9,7 @@ from tests.calls import ModelCalls, ok
 from tests.datasets import mixed_rows
 from tests.files import as_csv, sheets
 from tests.messages import messages
-from tests.service.web.pages import CUSTOMERS
+from tests.service.web.pages import CUSTOMERS, PHONE
 
 pytestmark = pytest.mark.slow
 
@@ -177,3 +177,23 @@ def test_the_rows_numbers_do_not_take_the_name_of_the_id(visit, churn):
     visit.field("ID column").select_option("row")
     expect(visit.main).to_contain_text("Some rows have no 'row' of their own")
     assert visit.download_csv("Download the scores")[0][:2] == ["row number", "row"]
+
+
+def test_on_a_phone_a_text_has_the_whole_width_and_a_number_one_line(new_visit, server, model):
+    texts, subjects = messages(80, n_subjects=3)
+    rows = [
+        [text, f"a_very_long_name_for_the_subject_{own}"]
+        for text, own in zip(texts, subjects, strict=True)
+    ]
+    model.train(as_csv([["note", "y"], *rows]), target="y", text="note", folds=0)
+    visit = new_visit(server.url, PHONE)
+    visit.open(model, "try")
+    assert visit.field("note").bounding_box()["width"] > 0.8 * PHONE["width"]
+    visit.follow("Score a file")
+    visit.choose_file("rows.csv", as_csv([["note", "y"], *[["the", ""]] * 2000, *rows]))
+    n_lines = """(own) => {
+        const range = new Range();
+        range.selectNodeContents(own);
+        return range.getClientRects().length;
+    }"""
+    assert visit.page.get_by_role("rowheader", name="2,0").first.evaluate(n_lines) == 1
