@@ -51,7 +51,7 @@ export function ReadingFields({ form }) {
   const applies = { sheet: sheets?.length > 1, header: isText || isSheet, encoding: isText, delimiter: isText };
   const facts = [
     isSheet ? `the sheet “${input.sheet}”` : FORMATS[input.format],
-    input.encoding && `in ${input.encoding.toUpperCase()}`,
+    input.encoding && `in ${input.encoding.replace(/-sig$/, "").toUpperCase()}`,
     (isText || isSheet) && (input.header_line ? `with names in line ${input.header_line}` : "with no names"),
   ];
   const isOpen = useMemo(() => isUnusual || READING_OPTIONS.some((option) => option in form.choices), [form.file]);

@@ -257,3 +257,8 @@ def test_a_model_of_another_column_goes_live_only_if_that_is_chosen(visit, model
     visit.field("Column to predict").select_option("Churn")
     expect(terms).to_have_value("unless_broken")
     assert (model.numbers(), ok(model.get())["version"]) == ([1, 2], 1)
+
+
+def test_a_byte_order_mark_is_no_encoding_of_its_own(visit, model):
+    visit.prepare(model, CUSTOMERS.encode("utf-8-sig"))
+    expect(visit.main).to_contain_text("Read as delimited text, in UTF-8, with names in line 1")
