@@ -9,7 +9,7 @@ from linserve_core import fit
 from linserve_core.analysis.points import MOST_POINTS, sample_points
 from linserve_core.data.in_memory import MemoryDataset
 from tests.calls import ok, problem
-from tests.datasets import WATERMELON, B, mixed_rows, noisy_classes
+from tests.datasets import ROOT, WATERMELON, B, mixed_rows, noisy_classes
 
 OF_METRICS = ["ROC curve", "Precision-recall curve", "Calibration", "Gains"]
 
@@ -105,3 +105,8 @@ def test_the_points_are_capped_real_rows_and_show_a_rare_class():
     assert sorted(points.columns[np.array(points.classes) == 1].tolist()) == sorted(X[y].tolist())
     wide = np.hstack([X, X[::-1]])
     assert sample_points(fit(wide, y), MemoryDataset.from_arrays(wide, y, None)) is None
+
+
+def test_a_columns_details_are_sentences_apart(model):
+    model.train((ROOT / "examples/customers.csv").read_bytes(), target="Churn", folds=0)
+    assert "Written with $. Blanks" in Page(model.get("report")).text
