@@ -53,6 +53,7 @@ function Download({ version }) {
 function reworded(text, { warnings }) {
   const page = new DOMParser().parseFromString(text, "text/html");
   page.querySelector("h1").remove();
+  page.querySelector("#own-prices")?.replaceWith("Give your own prices in the Threshold tab.");
   const bare = (sentence) => sentence.replaceAll("`", "");
   for (const item of page.querySelectorAll(".verdict li")) {
     const warning = warnings.find(({ message }) => bare(message) === bare(item.textContent));

@@ -148,6 +148,7 @@ def test_the_report_is_in_the_pages_own_words(visit, model):
     body = visit.report.locator("body")
     expect(body).to_contain_text("Use “Train again” to read them as chances.")
     expect(body).to_contain_text("“Least recall” 0.9")
+    expect(body).to_contain_text("Give your own prices in the Threshold tab.")
     assert API_WORDS.findall(body.inner_text()) == []
 
     visit.follow("Train again")
