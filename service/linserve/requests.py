@@ -399,7 +399,7 @@ def _moment(given: object) -> datetime:
     try:
         moment = datetime.fromisoformat(_ZONE_AFTER_SPACE.sub(r"\1+", str(given).strip()))
     except ValueError:
-        raise ValueError("must be a time such as 2027-01-31 or 2027-01-31T09:00Z") from None
+        raise ValueError("It should be a time such as 2027-01-31 or 2027-01-31T09:00Z") from None
     return moment.replace(tzinfo=moment.tzinfo or UTC)
 
 

@@ -94,7 +94,7 @@ class Log(Record):
     days: float
     columns: list[str]
     """Those that are kept if they are sent, besides the features of the version that answers."""
-    asked: list[str] = []
+    asked: list[str]
     """Those of them that the user listed."""
 
     @classmethod

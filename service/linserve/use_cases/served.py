@@ -170,7 +170,7 @@ class LogReader:
             "retyped_column",
             sorted(self.retyped),
             lambda name: (
-                f"{quote(name)} was logged as the number that the answering version read. "
+                f"{quote(name)} was logged as the number that was read then. "
                 "This version takes it for a category, so may miss a level that is written otherwise."
             ),
         )

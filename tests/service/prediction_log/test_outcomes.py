@@ -203,6 +203,7 @@ def test_bad_calls_are_refused_with_their_cause(model):
         {"since": "2027-02-01", "until": "2027-01-01"},
     ):
         problem(model.get("performance", **query), 422, "invalid_option")
+    assert "such as 2027-01-31" in model.get("log", since="2027-01").json()["detail"]
     problem(model.post("outcomes", "a,b,y\nx,z,no"), 422, "missing_column")
     problem(model.post("outcomes", "customer_id,y\nC1,maybe"), 422, "unknown_label")
     empty = ok(model.get("performance"))

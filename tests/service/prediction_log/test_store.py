@@ -28,7 +28,7 @@ from tests.databases import Storage
 from tests.datasets import noisy_classes
 
 X, Y = noisy_classes(0, n_rows=3_000)
-LOG = Log(id=1, days=100, columns=[])
+LOG = Log(id=1, days=100, columns=[], asked=[])
 
 
 @pytest.fixture(scope="module")

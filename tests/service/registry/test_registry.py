@@ -129,7 +129,15 @@ def test_migrations_build_the_declared_tables_and_refuse_a_newer_schema(new_stor
     with closing(storage.database()) as database:
         database.migrate()
         with database.engine.connect() as connection:
-            assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+            assert (
+                compare_metadata(
+                    MigrationContext.configure(
+                        connection, opts={"version_table": "linserve_alembic_version"}
+                    ),
+                    metadata,
+                )
+                == []
+            )
         assert storage.sql("SELECT version_num FROM linserve_alembic_version") == [(REVISION,)]
         storage.sql("UPDATE linserve_alembic_version SET version_num = '9999'")
         with pytest.raises(LinserveError, match="newer linserve"):
