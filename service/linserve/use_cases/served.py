@@ -171,7 +171,7 @@ class LogReader:
             sorted(self.retyped),
             lambda name: (
                 f"{quote(name)} was logged as the number that was read then. "
-                "This version takes it for a category, so may miss a level that is written otherwise."
+                "This version takes it for a category, and may miss a level written otherwise."
             ),
         )
 
