@@ -36,7 +36,8 @@ class Inputs:
         if isinstance(parts[0], Coded):
             coded = Coded.joined(parts)
             pairs = zip(encoder.categories, coded.levels.T, strict=True)
-            categories = [Category(own.name, own.levels, codes) for own, codes in pairs]
+            coding = [Category(own.name, own.levels, codes) for own, codes in pairs]
+            categories = _with_mended(coding, requests)
             numbers, texts = coded.numbers, list(map(list, coded.texts))
         else:
             whole = Features.joined(parts)
@@ -115,6 +116,18 @@ class Inputs:
             columns.append(ValueCells([level or None for level in own.levels], own.codes))
         columns += map(cells_from_values, self.cells.values())
         return numbered_table(self.names, columns, len(features), Reading(format="xlsx"))
+
+
+def _with_mended(categories: list[Category], requests: Sequence[InputRows]) -> list[Category]:
+    """With the names of the levels for which no code stood."""
+    levels = {own.name: list(own.levels) for own in categories}
+    codes, end = {own.name: own.codes for own in categories}, 0
+    for rows in requests:
+        start, end = end, end + len(rows.features.numbers)
+        for own in rows.mended:
+            codes[own.name][start:end] = own.codes + len(levels[own.name])
+            levels[own.name] += own.levels
+    return [Category(name, levels[name], codes[name]) for name in levels]
 
 
 def _joined(parts: Sequence[dict[str, list[Any]]]) -> dict[str, list[Any]]:

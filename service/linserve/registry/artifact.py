@@ -91,7 +91,7 @@ class Artifact(Record):
 
     @cached_property
     def plain_reader(self) -> PlainReader:
-        return PlainReader(self.layout, self.model.encoder)
+        return PlainReader(self.layout, self.model.encoder, self.reader)
 
 
 class _DataUnpickler(pickle.Unpickler):

@@ -55,6 +55,8 @@ class InputRows:
     """Where the file had empty lines, which an answer in CSV repeats."""
     logged: dict[str, list[Any]] | None = None
     """None unless the rows are to be logged. Then, the cells to keep besides the features."""
+    mended: Sequence[Category] = ()
+    """Beside coded rows, the categories that have a level for which no code stands."""
     has_made_ids: bool = False
     """Whether they came with no ID column, and `ids` were made for the log."""
     text_size: int = 0
@@ -71,6 +73,7 @@ class InputRows:
                 self.out_of_range,
             )
         piece.logged = self.logged and {name: own[some] for name, own in self.logged.items()}
+        piece.mended = [replace(own, codes=own.codes[some]) for own in self.mended]
         piece.text_size = self.text_size * len(piece.features) // len(self.features)
         return piece
 
@@ -106,7 +109,7 @@ class SchemaReader:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout = layout
         self._vector_sizes = encoder.vector_sizes
-        self._expected, self._numbers = Expectations(encoder), encoder.numbers
+        self.expected, self._numbers = Expectations(encoder), encoder.numbers
         units = {column.name: column.unit for column in layout.columns}
         self._learnt = {
             n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
@@ -176,25 +179,47 @@ class SchemaReader:
             if header in table.absences and table.absences[header].any():
                 fault = "is absent, and the model needs it. Write null for a blank."
                 table.refuse("missing_column", header, int(table.absences[header].argmax()), fault)
+        rows = self.read_columns(table, headers, decimal)
+        rows.notices[:0] = [*table.notices, *respelt_headers(headers)]
+        self.remark_on(rows, rows.features.blank_counts())
+        if totals := totals_rows(table, is_known=self.knows_level):
+            message = (
+                f"The rows from {table.locate(totals[0])} on were scored, but look like totals."
+            )
+            rows.notices.append(Notice(code="totals_row", message=message))
+        return rows
 
-        learnt = {headers[name]: own for name, own in self._learnt.items()}
-        table = with_truth_as_numbers(table, [headers[name] for name in self._flags])
+    def read_columns(
+        self, table: Table, headers: dict[str, str], decimal: DecimalMark | None
+    ) -> ScoringSet:
+        """Types any of the features, each under its header. Only levels' blanks are counted."""
+        names = [name for name in self._learnt if name in headers]
+        learnt = {headers[name]: self._learnt[name] for name in names}
+        table = with_truth_as_numbers(table, [headers[n] for n in self._flags if n in headers])
         numbers = read_numbers(table, list(learnt), decimal, learnt)
         vectors = {
             name: read_vector(table, headers[name], size)
             for name, size in self._vector_sizes.items()
+            if name in headers
         }
         try:
-            dates = {own.name: read_days(table, headers[own.name], own) for own in self._dates}
+            dates = {
+                own.name: read_days(table, headers[own.name], own)
+                for own in self._dates
+                if own.name in headers
+            }
         except LinserveError as error:
             raise replace(error, remedies=()) from None  # Only training takes `day_first`.
-        texts = [Category(name, *table.column(headers[name]).texts()) for name in self._texts]
-        features = Features.of_columns(list(self._learnt), numbers.matrix, dates, vectors, texts)
-        notices = [*table.notices, *respelt_headers(headers)]
-        blanks, unseen = features.blank_counts(), {}
-        categories = []
+        texts = [
+            Category(name, *table.column(headers[name]).texts())
+            for name in self._texts
+            if name in headers
+        ]
+        features = Features.of_columns(names, numbers.matrix, dates, vectors, texts)
+        notices, blanks, unseen, categories = [], {}, {}, []
         for encoding, known in self._vocabularies:
-            name = encoding.name
+            if (name := encoding.name) not in headers:
+                continue
             category, found, n_unseen = match_category(
                 encoding,
                 table.column(headers[name]),
@@ -208,23 +233,22 @@ class SchemaReader:
             if BLANK_LEVEL in category.levels:
                 is_blank = np.array([level == BLANK_LEVEL for level in category.levels])
                 blanks[name] = int(np.count_nonzero(is_blank[category.codes]))
-        out_of_range = self._expected.out_of_range(features.numbers)
-        notices += self._of_blanks(blanks, len(table)) + self._of_ranges(out_of_range)
-        if totals := totals_rows(table, is_known=self.knows_level):
-            message = (
-                f"The rows from {table.locate(totals[0])} on were scored, but look like totals."
-            )
-            notices.append(Notice(code="totals_row", message=message))
         return ScoringSet(
             features=replace(features, categories=categories),
             blanks=blanks,
             unseen=unseen,
-            out_of_range=out_of_range,
             notices=notices,
             reading=table.reading.model_copy(update={"decimal": numbers.decimal}),
             gaps=table.gaps,
             headers=headers,
         )
+
+    def remark_on(self, rows: InputRows, blank_numbers: dict[str, int]) -> None:
+        """Counts the blanks and the numbers out of range, and warns of those unlike training's."""
+        rows.blanks = blank_numbers | rows.blanks
+        rows.out_of_range = self.expected.out_of_range(rows.features.numbers)
+        of_blanks = self._of_blanks(rows.blanks, len(rows.features))
+        rows.notices = [*rows.notices, *of_blanks, *self._of_ranges(rows.out_of_range)]
 
     def knows_level(self, header: str, text: str) -> bool:
         """Whether this text is one of the model's levels of that column."""
@@ -246,14 +270,14 @@ class SchemaReader:
 
     def _of_blanks(self, blanks: dict[str, int], n_rows: int) -> list[Notice]:
         def message(name: str) -> str:
-            usual = self._expected.blank_shares[name]
+            usual = self.expected.blank_shares[name]
             return (
                 f"{quote(name)} is blank in {blanks[name]:,} of {counted(n_rows, 'row')}, and in "
                 f"training {f'in only {100 * usual:.2g}%' if usual else 'never'}. Check that it is "
                 "still being filled in, since a blank scores about as an average value."
             )
 
-        return notices_for("blank_values", self._expected.too_blank(blanks, n_rows), message)
+        return notices_for("blank_values", self.expected.too_blank(blanks, n_rows), message)
 
     def _of_ranges(self, counts: dict[str, int]) -> list[Notice]:
         def message(name: str) -> str:

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linserve.app import create_app
+from linserve.prediction_log.inputs import Inputs
 from linserve.readers import text_cells
 from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import load_artifact
@@ -34,6 +35,7 @@ GOOD = {
     "plan": st.sampled_from(["basic", "Pro", None]),
     "paid": st.booleans(),
     "rank": st.sampled_from([1, 2, "1"]),
+    "day": st.sampled_from(["2026-01-20", "2026-01-21T08:00Z", "20 Jan 2026", None]),
     "note": st.sampled_from(["x", [1], {"a": 1}, None]),
 }
 ODD = st.sampled_from(
@@ -81,6 +83,11 @@ def artifacts(server):
         (frame[["age", "fee"]].assign(y=np.arange(90) % 3), {}),
         (frame[["id", "age", "y"]], {"id_column": "age", "features": "age"}),
         (frame[["plan", "y"]], {}),
+        (frame[["plan", "age", "y"]], {"na_values": [999, "pro"]}),
+        (
+            frame[["age", "y"]].assign(day=[f"2026-01-{n % 20 + 10}" for n in range(90)]),
+            {"dates": "day"},
+        ),
         (frame[["age", "y"]].assign(fee="12%"), {}),
     ]
     model, found = ModelCalls(server.client, "quick"), []
@@ -101,7 +108,7 @@ def documents(draw, features):
             st.permutations(sorted({*features, *draw(st.sets(st.sampled_from(sorted(GOOD))))}))
         )
     rows = [[draw(GOOD[name]) for name in names] for _ in range(draw(st.integers(1, 3)))]
-    while rarely() or rarely():
+    while rarely() or rarely() or rarely():
         draw(st.sampled_from(rows))[draw(st.integers(0, len(names) - 1))] = draw(ODD)
     if rarely():
         names, rows = [*names, draw(ODD_NAMES)], [[*row, draw(ODD)] for row in rows]
@@ -112,12 +119,14 @@ def documents(draw, features):
     if rarely():
         rows.append(draw(ODD))
     document = {"rows": rows} | ({"columns": names} if shape == "columns" else {})
+    if shape == "records" and rarely():
+        return rows
     return document | (draw(st.sampled_from(EXTRA_KEYS)) if rarely() else {})
 
 
 def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, monkeypatch):
     monkeypatch.setattr(plain_rows, "_BYTES_FOR_BULK", 0)
-    taken = []
+    taken, mended = [], []
 
     @settings(max_examples=350)
     @given(st.data())
@@ -132,12 +141,21 @@ def test_plain_json_is_scored_just_as_the_ordinary_path_scores_it(artifacts, mon
             _, ordinary = scoring.read_rows(stored, upload)
             score = artifact.model.predict_proba
             assert score(rows.features).tolist() == score(ordinary.features).tolist()
-            assert (ordinary.notices, ordinary.unseen) == ([], {})
+            assert list(rows.notices) == ordinary.notices
+            assert (rows.unseen or {}, rows.out_of_range or {}) == (
+                ordinary.unseen,
+                ordinary.out_of_range,
+            )
+            assert (rows.reading and rows.reading.decimal) == ordinary.reading.decimal
+            logged = [Inputs.of(artifact.model.encoder, [own]).listed() for own in (rows, ordinary)]
+            assert logged[0] == logged[1]
+            mended.append(rows.reading is not None)
             assert rows.blanks == ordinary.blanks
             assert repr(rows.ids) == repr(ordinary.ids)
 
     check()
     assert 0.25 < np.mean(taken) < 0.9
+    assert sum(mended) > 10
 
 
 @pytest.mark.parametrize(
