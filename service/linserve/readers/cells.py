@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import chain
 from types import NoneType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Cells(ABC):
 
     width = 1
     """About how many values a cell holds."""
+    plain: Floats | None = None
+    """Each row's number, with NaN for a blank, if all are numbers that no rule need look at."""
+    mark: Literal["."] | None = None
+    """The decimal mark that those were written with."""
 
     @abstractmethod
     def distinct(self) -> tuple[list[Value], Indices]:
@@ -83,7 +87,7 @@ class NumberCells(Cells):
     """A column that its format already holds as numbers. NaN is a blank."""
 
     def __init__(self, numbers: Floats) -> None:
-        self._numbers = numbers
+        self._numbers = self.plain = numbers
 
     def distinct(self) -> tuple[list[Value], Indices]:
         numbers, codes = np.unique(self._numbers, return_inverse=True)

@@ -48,6 +48,8 @@ _NUMERAL = re.compile(
     r"(?P<digits>[.,]?[0-9][0-9.,' ]{0,60}?)(?:[eE](?P<exponent>[-+]?[0-9]{1,3}))?"
     rf"(?P<minus>-)?(?: *(?P<after>{_UNIT}))?(?P<close>\))?"
 )
+# As programs write most numbers. Three decimals could be thousands.
+_PLAIN = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(\.(?:[0-9]{1,2}|[0-9]{4,30}))?")
 _TYPOGRAPHY = str.maketrans({"−": "-", "–": "-", "’": "'"})
 _LONGEST_NUMERAL = 100
 
@@ -115,10 +117,6 @@ class Numerals:
         # Against the members themselves, numpy would first widen every form to 64 bits.
         return (self.forms == Form.NUMBER.value) | (self.forms == Form.PADDED.value)
 
-    def at(self, values: Floats, rows: slice) -> Floats:
-        """Spreads a number for each value over these rows."""
-        return values[rows] if self.is_by_row else values[self.codes[rows]]
-
     def count_rows(self, values: Mask) -> int:
         """How many rows have one of these values."""
         return int(np.count_nonzero(values.take(self.codes))) if values.any() else 0
@@ -130,6 +128,8 @@ class Numerals:
 
 def read_numeral(text: str) -> Numeral:
     """Reads a number as people write one: with groups, a currency, a percent sign or brackets."""
+    if plain := _PLAIN.fullmatch(text):
+        return Numeral(Form.NUMBER, float(text), math.nan if plain[1] else float(text))
     text = text.strip()
     if not text:
         return Numeral(Form.BLANK)

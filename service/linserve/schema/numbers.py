@@ -6,6 +6,7 @@ Whatever could be read in two ways, as 1,234 can, is refused and not guessed.
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from linserve.readers.table import DecimalMark, Reading, Table
 from linserve_core.data.columns import row_blocks
 from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN, Remedy
 from linserve_core.limits import MAX_MAGNITUDE
-from linserve_core.records import Floats, Mask
+from linserve_core.records import Floats, Indices, Mask
 
 MARK_NAMES = {".": "point", ",": "comma"}
 
@@ -76,25 +77,38 @@ def read_numbers(
 
     `learnt` is what the model knows of each column, and is empty in training.
     """
-    columns = [_NumberColumn(table, name, learnt.get(name)) for name in names]
-    for column in columns:
-        _check_words(column)
-    shown = [stated or _mark_shown(column) for column in columns]
-    marks = set(shown) - {None}
-    of_others = next(iter(marks)) if len(marks) == 1 else None
+    read: list[tuple[Any, Indices | None]] = []
+    columns, units, marks = {}, {}, set[DecimalMark | None]()
+    for index, name in enumerate(names):
+        cells, own = table.column(name), learnt.get(name)
+        units[name] = own.unit if own else None
+        if cells.plain is None or units[name] == UNITS[PERCENT]:
+            columns[index] = _NumberColumn(table, name, own)
+        else:
+            marks.add(stated or cells.mark)
+        read.append((cells.plain, None))
 
-    read, units = [], {}
-    for index, column in enumerate(columns):
+    for column in columns.values():
+        _check_words(column)
+    shown = {index: stated or _mark_shown(column) for index, column in columns.items()}
+    marks = {*marks, *shown.values()} - {None}
+    of_others = next(iter(marks)) if len(marks) == 1 else None
+    for index, column in columns.items():
         mark = shown[index] or _mark_presumed(column, of_others)
         marks.add(mark)
-        values = _values(column, mark or ".")
+        values, numerals = _values(column, mark or "."), column.numerals
         units[column.name] = _checked_unit(column, values)
-        read.append((column.numerals, values))
+        read[index] = values, None if numerals.is_by_row else numerals.codes
+
     matrix = np.empty((len(table), len(names)))
     # Down a whole column, each write would miss the cache.
     for rows in row_blocks(len(table), _ARRAYS_IN_CACHE * len(names)):
-        for index, (numerals, values) in enumerate(read):
-            matrix[rows, index] = numerals.at(values, rows)
+        for index, (values, codes) in enumerate(read):
+            matrix[rows, index] = values[rows if codes is None else codes[rows]]
+        if (is_huge := np.abs(matrix[rows]) > MAX_MAGNITUDE).any():
+            row, index = np.argwhere(is_huge)[0].tolist()
+            fault = f"is infinite or beyond ±{MAX_MAGNITUDE:g}. Correct it, or leave it blank."
+            table.refuse("invalid_number", names[index], rows.start + row, fault)
     marks.discard(None)
     return Numbers(matrix, marks.pop() if len(marks) == 1 else None, units)
 
@@ -108,7 +122,8 @@ def with_truth_as_numbers(table: Table, names: Sequence[str]) -> Table:
     """For columns that were learnt as 0 and 1, in which true or "no" is one of those."""
     changed: dict[str, Cells] = {}
     for name in names:
-        if ((cells := table.column(name)).numerals.forms == Form.WORD.value).any():
+        cells = table.column(name)
+        if cells.plain is None and (cells.numerals.forms == Form.WORD.value).any():
             words = flag_words(name)
             values, codes = cells.distinct()
             pairs = ((value, value_text(value).strip().lower()) for value in values)
@@ -138,10 +153,6 @@ def _values(column: _NumberColumn, mark: DecimalMark) -> Floats:
         numerals.is_number & np.isnan(values),
         f"is not a number with a decimal {MARK_NAMES[mark]}.",
         Remedy(goal="read it with the other mark", option="decimal"),
-    )
-    column.refuse_any(
-        np.abs(values) > MAX_MAGNITUDE,
-        f"is infinite or beyond ±{MAX_MAGNITUDE:g}. Correct it, or leave it blank.",
     )
     return values
 
