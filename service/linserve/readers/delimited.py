@@ -26,11 +26,13 @@ from linserve.readers.limits import (
 )
 from linserve.readers.options import Expected, ReadOptions
 from linserve.readers.table import Reading, Table
-from linserve.readers.text_cells import TextCells, cells_from_text
+from linserve.readers.text_cells import cells_from_text
 from linserve_core.errors import LinserveError, counted
 from linserve_core.records import Indices
 
 _CELLS_PER_BATCH = 500_000
+_FEWEST_BYTES_FOR_ARROW = 2_000
+_BLOCK_BYTES = 2**23
 _LAST_BYTES = 2**16
 
 
@@ -77,13 +79,7 @@ def read_rows(
     regular = _read_regular(data, dialect, n_lines)
     text, lines = regular or _read_row_by_row(data, dialect, lines_skipped)
     del data
-    as_cells = TextCells.from_arrow if options.decimal else cells_from_text
-    # Arrow works outside the interpreter's lock. Each column's text is freed as soon as it is read.
-    with ThreadPoolExecutor(pa.cpu_count()) as threads:
-        reads = [threads.submit(as_cells, text.pop(0)) for _ in range(width)]
-    columns: list[Cells] = [read.result() for read in reads]
-    # Arrow would keep the text's memory for itself, while fitting needs it.
-    pa.default_memory_pool().release_unused()
+    columns = _as_cells(text, parses=not options.decimal)
     reading = Reading(
         format="csv",
         encoding=options.encoding,
@@ -99,6 +95,22 @@ def read_rows(
         table.row_numbers + np.int64(lines_skipped) if lines_skipped else table.row_numbers
     )
     return replace(table, row_numbers=row_numbers, continues=continues)
+
+
+def _as_cells(text: list[pa.ChunkedArray], *, parses: bool) -> list[Cells]:
+    """It empties the list, so that each column's text is freed as soon as it is read."""
+    at_once = max(_CELLS_PER_BATCH // len(text[0]), 1)
+    if len(text) <= at_once:
+        return cells_from_text(text, parses=parses)
+    # Arrow works outside the interpreter's lock.
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        reads = []
+        while text:
+            reads.append(threads.submit(cells_from_text, text[:at_once], parses=parses))
+            del text[:at_once]
+    # Arrow would keep the text's memory for itself, while fitting needs it.
+    pa.default_memory_pool().release_unused()
+    return [cells for read in reads for cells in read.result()]
 
 
 def _check_lines(body: bytes) -> None:
@@ -150,13 +162,19 @@ def _read_regular(
     It lets an unclosed quote swallow the rows after it, and can't skip spaces before a quote.
     """
     last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
-    if dialect.is_padded or b"".join(last_line).count(b'"') % 2:
+    if (
+        len(data) < _FEWEST_BYTES_FOR_ARROW
+        or dialect.is_padded
+        or b"".join(last_line).count(b'"') % 2
+    ):
         return None
     names = [str(index) for index in range(len(dialect.header.names))]
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(data).slice(dialect.bytes_before_rows),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**23),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=_BLOCK_BYTES, use_threads=len(data) > _BLOCK_BYTES
+            ),
             pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )

@@ -15,11 +15,15 @@ def grid_table(header: Header, columns: list[Cells], lines: Indices, reading: Re
     """Without its empty rows and nameless empty columns. `lines` has each row's in the file."""
     # In a table of one column, an empty row is a row whose cell is blank.
     is_kept = np.full(len(lines), len(columns) == 1)
-    names, kept = [], []
+    names, kept, has_empty_rows = [], [], True
     for index, (name, cells) in enumerate(zip(header.names, columns, strict=True)):
-        filled = ~cells.blanks()
-        is_kept |= filled
-        if name.strip() or filled.any():
+        is_used = bool(name.strip())
+        # Once every row has shown a value, a named column needn't be looked at.
+        if has_empty_rows or not is_used:
+            filled = ~cells.blanks()
+            is_kept |= filled
+            has_empty_rows, is_used = not is_kept.all(), is_used or bool(filled.any())
+        if is_used:
             names.append(column_name(name, index))
             kept.append(cells)
     rows = np.flatnonzero(is_kept)

@@ -1,21 +1,25 @@
 """A column of text held by Arrow, so that a large file costs no Python object per cell."""
 
 import math
+import re
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from linserve.readers.cells import Cells, Value, compact
+from linserve.readers.cells import Cells, Value, ValueCells, compact, factorize
 from linserve.readers.limits import MAX_CELL_LENGTH
 from linserve.readers.numerals import Form, Numerals, read_numeral
 from linserve_core.records import Floats, Indices, Mask
 
 _FEWEST_VALUES_FOR_BULK = 100
-_FEWEST_ROWS_FOR_DECIMALS = 1_000
+_FEWEST_ROWS_TO_REPEAT = 1_000
 _CELLS_TO_PROVE_POINT = 50
 _LONGEST_PLAIN = 50
+_POWERS_OF_TEN = 10.0 ** np.arange(1, 16)
+_WHOLE = re.compile(r"-?[0-9]*")
 _LONG_EXPONENT = r"[eE][-+]?[0-9]{4}"
 _PLAIN = r"^-?(0|[1-9][0-9]{0,20})([.,][0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$"
 _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}([eE]|$)"
@@ -86,54 +90,110 @@ class TextCells(Cells):
 
 
 class DecimalCells(Cells):
-    """Text that is all plain decimals with a point, as measurements are. Nearly all differ, so
-    they are parsed where they lie, and only listed if something asks for their spellings."""
+    """Text that is all plain numbers, as measurements are. Nearly all differ, so they are parsed
+    where they lie, and only listed if something asks for their spellings."""
 
-    def __init__(self, text: pa.ChunkedArray, numbers: Floats) -> None:
-        self._text, self._numbers = text, numbers
+    plain: Floats
+
+    def __init__(self, text: pa.ChunkedArray, numbers: Floats, mark: Literal["."] | None) -> None:
+        self._text, self.plain, self.mark = text, numbers, mark
 
     def distinct(self) -> tuple[list[Value], Indices]:
-        return TextCells.from_arrow(self._text).distinct()
+        return self._spellings.distinct()
 
     def blanks(self) -> Mask:
-        return np.isnan(self._numbers)
+        return np.isnan(self.plain)
 
     def take(self, rows: Indices) -> Cells:
-        return cells_from_text(self._text.take(rows))
+        return cells_from_text([self._text.take(rows)])[0]
 
     def blanked(self, rows: Mask) -> Cells:
-        return cells_from_text(pc.if_else(rows, "", self._text))
+        return cells_from_text([pc.if_else(rows, "", self._text)])[0]
 
     @cached_property
     def numerals(self) -> Numerals:
-        """A cell proves the point, so no reading with a decimal comma is wanted."""
-        return Numerals.of_rows(self._numbers, np.broadcast_to(np.nan, len(self._numbers)))
+        """Where a cell proves the point, no reading with a decimal comma is wanted."""
+        with_comma = np.broadcast_to(np.nan, len(self.plain)) if self.mark else self.plain
+        return Numerals.of_rows(self.plain, with_comma)
+
+    @cached_property
+    def _spellings(self) -> Cells:
+        return TextCells.from_arrow(self._text)
 
 
-def cells_from_text(text: pa.ChunkedArray) -> Cells:
-    """A column of text, parsed at once if it is plain decimals. Not for a stated `decimal`."""
-    numbers = _plain_decimals(text) if len(text) >= _FEWEST_ROWS_FOR_DECIMALS else None
-    return TextCells.from_arrow(text) if numbers is None else DecimalCells(text, numbers)
+def cells_from_text(columns: list[pa.ChunkedArray], *, parses: bool = True) -> list[Cells]:
+    """Columns of one length. Unless a `decimal` was stated, it `parses` those of plain numbers.
+
+    Each call to Arrow takes as long as hundreds of cells do, so short columns go together.
+    """
+    n_rows, n_first = len(columns[0]), min(len(columns[0]), _CELLS_TO_PROVE_POINT)
+    firsts = _end_to_end(
+        [own[:n_first] for own in columns] if n_rows > n_first else columns
+    ).to_pylist()
+    heads = [firsts[index * n_first : (index + 1) * n_first] for index in range(len(columns))]
+    marks: dict[int, Literal["."] | None] = {}
+    for index, head in enumerate(heads if parses else ()):
+        if any(map(_proves_point, head)):
+            marks[index] = "."
+        # In a long column, whole numbers mostly repeat, and are better read once each.
+        elif n_rows < _FEWEST_ROWS_TO_REPEAT and any(head) and all(map(_WHOLE.fullmatch, head)):
+            marks[index] = None
+    parsed = _parsed([columns[index] for index in marks], list(marks.values())) if marks else []
+    found = dict(zip(marks, parsed, strict=True))
+    return [
+        found.get(index)
+        or (ValueCells(*factorize(head)) if n_rows == n_first else TextCells.from_arrow(column))
+        for index, (column, head) in enumerate(zip(columns, heads, strict=True))
+    ]
 
 
-def _plain_decimals(text: pa.ChunkedArray) -> Floats | None:
-    first = map(read_numeral, text[:_CELLS_TO_PROVE_POINT].to_pylist())
-    if not any(numeral.with_point % 1 > 0 and math.isnan(numeral.with_comma) for numeral in first):
-        return None
-    shortest, longest = pc.min_max(pc.binary_length(text)).as_py().values()
-    filled = text if shortest else pc.if_else(pc.equal(text, ""), None, text)
+def _proves_point(text: str) -> bool:
+    if "." not in text:
+        return False
+    numeral = read_numeral(text)
+    return numeral.with_point % 1 > 0 and math.isnan(numeral.with_comma)
+
+
+def _parsed(columns: list[pa.ChunkedArray], marks: list[Literal["."] | None]) -> list[Cells | None]:
+    """None for a column with any cell that Arrow might read otherwise than `read_numeral` does."""
+    text = _end_to_end(columns)
+    lengths = pc.binary_length(text).to_numpy().reshape(len(columns), -1)
+    buffers = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in text.chunks)
+    has_letters = any(buffer.max(initial=0) > ord("9") for buffer in buffers)
     try:
-        numbers: Floats = filled.cast(pa.float64()).to_numpy()
+        filled = text if lengths.all() else pc.if_else(lengths.ravel() == 0, None, text)
+        numbers: Floats = filled.cast(pa.float64()).to_numpy().reshape(lengths.shape)
     except pa.ArrowInvalid:
-        return None
+        pairs = zip(columns, marks, strict=True)
+        return [_parsed([own], [mark])[0] for own, mark in pairs] if columns[1:] else [None]
     # Arrow also takes "inf", "nan", and numerals and exponents longer than ours may be.
-    if longest > _LONGEST_PLAIN or np.count_nonzero(~np.isfinite(numbers)) > filled.null_count:
-        return None
-    buffers = (np.frombuffer(chunk.buffers()[2], np.uint8) for chunk in text.chunks)
-    has_exponents = any(buffer.max(initial=0) > ord("9") for buffer in buffers)
-    if has_exponents and pc.any(pc.match_substring_regex(text, _LONG_EXPONENT)).as_py():
-        return None
-    return numbers
+    is_odd = (lengths > _LONGEST_PLAIN) | (np.isfinite(numbers) != (lengths > 0))
+    is_whole = np.array([mark is None for mark in marks])
+    if has_letters:
+        # A whole number's length can't show an exponent: 1.234e6 is as long as 1234000.
+        for pattern, of_columns in ((_LONG_EXPONENT, ~is_whole), ("[eE]", is_whole)):
+            found = pc.match_substring_regex(text, pattern).to_numpy().reshape(lengths.shape)
+            is_odd |= found & of_columns[:, None]
+    if None in marks:
+        is_odd[is_whole] |= _differ_from_whole(numbers[is_whole], lengths[is_whole])
+    rows = zip(columns, numbers, marks, is_odd.any(axis=1).tolist(), strict=True)
+    return [None if odd else DecimalCells(column, own, mark) for column, own, mark, odd in rows]
+
+
+def _differ_from_whole(numbers: Floats, lengths: Indices) -> Mask:
+    """Whether each is written with more than its digits and its minus, or has too many to hold."""
+    sizes = np.abs(np.nan_to_num(numbers))
+    n_digits = np.searchsorted(_POWERS_OF_TEN, sizes, side="right") + 1
+    is_plain = (
+        (lengths == n_digits + (numbers < 0)) & (sizes % 1 == 0) & (sizes < _POWERS_OF_TEN[-1])
+    )
+    return ~is_plain & (lengths > 0)
+
+
+def _end_to_end(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if not columns[1:]:
+        return columns[0]
+    return pa.chunked_array([pa.concat_arrays([chunk for own in columns for chunk in own.chunks])])
 
 
 def _mask(booleans: pa.Array) -> Mask:

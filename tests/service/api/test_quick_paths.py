@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from linserve.app import create_app
 from linserve.prediction_log.inputs import Inputs
 from linserve.readers import text_cells
+from linserve.readers.numerals import read_numeral
 from linserve.readers.table import Reading, numbered_table
 from linserve.registry.artifact import load_artifact
 from linserve.registry.store import Stored
@@ -193,8 +194,14 @@ def test_requests_that_are_scored_together_each_get_their_own_answer(server, mod
     assert f'rows_scored_total{{model="{model.name}"}} 79.0' in metrics
 
 
+@given(st.from_regex(r"-?[0-9]{1,5}(\.[0-9]{1,5})?", fullmatch=True) | st.floats().map(repr))
+def test_a_plain_numeral_is_read_as_a_padded_one_is(text):
+    assert repr(read_numeral(text)) == repr(read_numeral(f" {text}"))
+
+
 def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
-    monkeypatch.setattr(text_cells, "_FEWEST_ROWS_FOR_DECIMALS", 1)
+    monkeypatch.setattr(text_cells, "_CELLS_TO_PROVE_POINT", 2)
+    whole = st.integers(-3, 3).map(str) | st.integers(-(10**17), 10**17).map(str) | st.just("")
     usual = st.floats(-1e9, 1e9).map(repr) | st.sampled_from(["0.5", "1.234", "12", "007", ""])
     odd = st.text("0123456789.,eE+- ", max_size=8) | st.sampled_from(
         [
@@ -210,6 +217,9 @@ def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
             ".5",
             "$1",
             "1d2",
+            "1.234e6",
+            "-0",
+            "01",
         ]
     )
     taken = []
@@ -226,10 +236,15 @@ def test_a_column_of_decimals_is_read_just_as_any_other_text_is(monkeypatch):
         return role, repr(numbers.matrix.tolist()), numbers.decimal, cells.distinct()[0]
 
     @settings(max_examples=200)
-    @given(st.lists(usual, min_size=2, max_size=6), st.lists(odd, max_size=1))
+    @given(
+        st.lists(usual, min_size=2, max_size=6) | st.lists(whole, min_size=2, max_size=6),
+        st.lists(odd, max_size=1),
+    )
     def check(cells, odd_cells):
         text = pa.chunked_array([cells, odd_cells], pa.string())
-        quick, plain = text_cells.cells_from_text(text), text_cells.TextCells.from_arrow(text)
+        beside = [pa.chunked_array([[cell] * len(text)]) for cell in ("0.5", "7")]
+        quick = text_cells.cells_from_text([beside[0], text, beside[1]])[1]
+        plain = text_cells.TextCells.from_arrow(text)
         taken.append(isinstance(quick, text_cells.DecimalCells))
         assert outcome(quick) == outcome(plain)
         assert outcome(quick.take(np.array([1])))[:3] == outcome(plain.take(np.array([1])))[:3]
