@@ -13,7 +13,8 @@ from linserve_core.errors import LinserveError
 # In order of preference: a file that two of them fit has the later one inside its cells.
 DELIMITERS = {"tab": "\t", "semicolon": ";", "pipe": "|", "comma": ",", "space": " "}
 
-_SAMPLE_LINES = re.compile(rb"(?:[^\r\n]*(?:\r\n|\r|\n|\Z)){1,2000}")
+_LINES_TO_SAMPLE, _USUAL_BYTES = 2_000, 2**18
+_CELLS_TO_SAMPLE, _FEWEST_ROWS_SAMPLED = 60_000, 30
 _SEP_LINE = re.compile(r'"?sep=([\t;|, ])"?[\t;|,]*\s*', re.IGNORECASE)
 
 # The default of 131,072 characters is less than a cell of free text can hold.
@@ -33,12 +34,13 @@ class Dialect:
     bytes_before_rows: int
     fit: tuple[float, ...]
     """How well this reads the sample; greater is better."""
+    is_certain: bool = False
+    """Whether its first line has all of several expected names, and every row fits it."""
 
 
 def find_dialect(data: bytes, options: FileOptions, expected: Expected) -> Dialect:
     """The delimiter and header that best read the first lines."""
-    sample = _SAMPLE_LINES.match(data, 0, MAX_LINE_BYTES)
-    raw_lines = sample[0].splitlines(keepends=True) if sample else []
+    raw_lines = _first_lines(data)
     lines = [line.decode(errors="ignore") for line in raw_lines]
     stated = DELIMITERS[options.delimiter] if options.delimiter else None
     if lines and (sep_line := _SEP_LINE.fullmatch(lines[0])):
@@ -61,9 +63,24 @@ def find_dialect(data: bytes, options: FileOptions, expected: Expected) -> Diale
         tried = (_try(raw_lines, lines, *way, options.header, expected) for way in ways)
         return max(tried, key=lambda dialect: dialect.fit)
 
-    dialect = by_look_then_by_name(best, expected)
+    # A file to score is most often laid out as training's was, which then spares the other tries.
+    usual = expected.reading and (expected.reading.delimiter or ",")
+    tried = (
+        _try(raw_lines, lines, *way, options.header, expected)
+        for way in ways
+        if way[0] == usual != " "
+    )
+    if (dialect := next(tried, None)) is None or not dialect.is_certain:
+        dialect = by_look_then_by_name(best, expected)
     check_shape(1, len(dialect.header.names))
     return dialect
+
+
+def _first_lines(data: bytes) -> list[bytes]:
+    lines = data[:_USUAL_BYTES].splitlines(keepends=True)
+    if len(lines) <= _LINES_TO_SAMPLE and len(data) > _USUAL_BYTES:
+        lines = data[:MAX_LINE_BYTES].splitlines(keepends=True)
+    return lines[:_LINES_TO_SAMPLE]
 
 
 def _try(
@@ -79,6 +96,8 @@ def _try(
     for row in islice(reader, ROWS_TO_SAMPLE):
         rows.append(row[: MAX_COLUMNS + 1])  # Spaces can split a long text into far more.
         line_ends.append(reader.line_num)
+        if len(rows) >= max(_CELLS_TO_SAMPLE // (len(row) or 1), _FEWEST_ROWS_SAMPLED):
+            break
     header = find_header(rows, has_header, expected)
     body = [row for row in rows[header.rows.stop :] if any(map(str.strip, row))]
     end = line_ends[header.rows.stop]
@@ -97,6 +116,7 @@ def _try(
         header_line=line_ends[header.rows.start] + 1 if header.rows else None,
         lines_before_rows=end,
         bytes_before_rows=sum(map(len, raw_lines[:end])),
+        is_certain=agreement == 1 and not n_titles and matches == len(expected.names) > 1,
         fit=(
             matches,
             is_table,

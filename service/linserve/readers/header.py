@@ -32,7 +32,9 @@ class Header:
 
     def count_matches(self, wanted: Sequence[str]) -> int:
         """How many of these columns it has."""
-        keys = set(map(header_key, column_names(self.names))) if wanted else set()
+        if set(self.names).issuperset(wanted):
+            return len(wanted)
+        keys = set(map(header_key, column_names(self.names)))
         return sum(header_key(name) in keys for name in wanted)
 
 
@@ -56,6 +58,11 @@ def find_header(rows: Sequence[Sequence[str]], stated: bool | None, expected: Ex
     top = _Top(rows)
     if not top.rows:
         return Header([], range(0))
+    if expected.reading and stated is not False and not are_positional(expected.names):
+        # A first row with all of a model's columns needs no judging.
+        first = Header(list(top.rows[0]), range(0))
+        if 1 < len(expected.names) == first.count_matches(expected.names):
+            return top.header_at(0, expected)
     index = None if stated is False else top.likeliest_header()
     if stated and index is None:
         index = top.first_row()
@@ -154,8 +161,9 @@ class _Top:
         return len(row) < self._width - 1 or (is_lone_word and self._width > 2)
 
     def _is_subheading(self, index: int, expected: Expected) -> bool:
-        own = self.likeness(index)
-        if own.n_familiar:
+        if (expected.reading and not expected.subheadings) or (
+            own := self.likeness(index)
+        ).n_familiar:
             return False
         if expected.reading is None:
             return own.surprise > _SURPRISE_AT_NAMES and self._width > 1
