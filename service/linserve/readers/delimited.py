@@ -162,11 +162,9 @@ def _read_regular(
     It lets an unclosed quote swallow the rows after it, and can't skip spaces before a quote.
     """
     last_line = data[-_LAST_BYTES:].rstrip().splitlines()[-1:]
-    if (
-        len(data) < _FEWEST_BYTES_FOR_ARROW
-        or dialect.is_padded
-        or b"".join(last_line).count(b'"') % 2
-    ):
+    # It takes longer to start than a few rows take to read, and only quotes could read otherwise.
+    is_tiny = len(data) < _FEWEST_BYTES_FOR_ARROW and b'"' not in data
+    if is_tiny or dialect.is_padded or b"".join(last_line).count(b'"') % 2:
         return None
     names = [str(index) for index in range(len(dialect.header.names))]
     try:
