@@ -10,6 +10,7 @@ from linserve.client import responses
 from linserve.client.connection import DEFAULT_URL, Connection, Progress, model_path
 from linserve.client.errors import Error
 from linserve.client.files import open_file
+from linserve.client.frames import as_records, is_frame
 from linserve.client.request_body import Rows, as_fields, request_arguments
 from linserve.client.scores import BatchScorer, CsvScores, JsonScores, Scores
 
@@ -365,7 +366,7 @@ class Client:
         self, name: str, action: str, rows: Rows, options: dict[str, Any], form: type[Scores]
     ) -> Scores:
         path, progress = model_path(name, action), options.pop("progress", None)
-        with _opened(rows) as opened:
+        with _opened((is_frame(rows) and as_records(rows)) or rows) as opened:
             return BatchScorer(self._connection, path, opened, options, progress).score(form)
 
     def _score_json(self, name: str, action: str, rows: Rows, options: dict[str, Any]) -> Any:

@@ -1,15 +1,35 @@
 """Frames of pandas and polars, neither of which is imported."""
 
+import re
 from typing import Any
 
 from linserve.client.errors import Error
 from linserve.client.files import as_parquet
 
 _PER_ROW_OPTIONS = ("labels", "weights")
+_MOST_CELLS_AS_JSON = 5_000
+_JSON_TYPES = {str, int, float, bool, type(None)}
+_NARROW_FLOAT = re.compile(r"float(16|32|\[)", re.IGNORECASE)
 
 
 def is_frame(rows: Any) -> bool:
     return hasattr(rows, "columns") and hasattr(rows, "shape")
+
+
+def as_records(frame: Any) -> list[dict[str, Any]] | None:
+    """A few rows to score, which JSON carries many times sooner, if it would change no cell."""
+    if frame.shape[0] * frame.shape[1] > _MOST_CELLS_AS_JSON or not frame.shape[0]:
+        return None
+    is_pandas = hasattr(frame, "iloc")
+    names = list(map(str, frame.columns.tolist() if is_pandas else frame.columns))
+    # As a double, a float32 0.1 would be 0.10000000149.
+    is_narrow = any(_NARROW_FLOAT.search(str(dtype)) for dtype in set(frame.dtypes))
+    if is_narrow or len(set(names)) < len(names) or (is_pandas and any(frame.index.names)):
+        return None
+    rows = frame.to_numpy(object).tolist() if is_pandas else frame.rows()
+    if not _JSON_TYPES.issuperset(type(cell) for row in rows for cell in row):
+        return None
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def frame_columns(frame: Any) -> tuple[list[str], list[Any]]:
