@@ -47,7 +47,7 @@ class Settings(BaseSettings):
     root_path: str = ""
     max_body_mb: Megabytes = 256
     request_memory_mb: Megabytes = 1024
-    cache_mb: Megabytes = 256
+    cache_mb: Megabytes = 512
     # Over a load balancer's usual 60, so that it is never this end that closes first.
     keep_alive_seconds: Annotated[int, Field(ge=1)] = 75
     trainers: Annotated[int, Field(ge=1)] = 2

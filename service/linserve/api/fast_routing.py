@@ -16,7 +16,7 @@ from linserve.logs import note
 from linserve.registry.names import model_name
 from linserve_core.errors import LinserveError
 
-_PATHS_REMEMBERED = 1024
+_PATHS_REMEMBERED = 8192
 _LONGEST_PATH = 200
 
 

@@ -32,11 +32,9 @@ _MARGIN = 0.02
 _PATIENCE, _LEAST_PATIENCE = 2.0, 0.25
 _TICK = LEASE / 4
 _SECONDS_BETWEEN_WARMINGS = 1
-# An open artifact takes about this many times its stored size.
-_GROWTH_IN_MEMORY = 8
 _NAMES_PER_QUERY = 500
 _RETRIES = 3
-_LIVE_SHARE = 0.75
+_LIVE_SHARE = 7 / 8
 _SHARE_WARMED = 0.7
 
 _Key = tuple[str, int, str]
@@ -265,7 +263,7 @@ async def outlast_leases() -> None:
 
 def _cache(megabytes: float) -> LRUCache[_Key, Stored]:
     room = megabytes * 2**20
-    return LRUCache(room, getsizeof=lambda stored: min(stored.size * _GROWTH_IN_MEMORY, room))
+    return LRUCache(room, getsizeof=lambda stored: min(stored.size_in_memory, room))
 
 
 def _update(connection: sa.Connection, known: dict[str, _Model]) -> dict[str, _Model]:

@@ -17,6 +17,7 @@ from linserve.registry.schema import UPDATE_UNFINISHED, jobs, models, releases, 
 from linserve.registry.trained import Kept, KeptFiles, StoredFiles
 from linserve_core.errors import LinserveError, Notice, Remedy, quote
 
+_GROWTH_OF_ARRAYS_WHEN_STORED, _GROWTH_OF_OBJECTS = 9 / 8, 8
 _IS_LIVE = versions.c.version == sa.func.coalesce(models.c.live_version, 0)
 IDENTITIES = sa.select(
     versions.c.model, versions.c.version, _IS_LIVE.label("live"), versions.c.created_at
@@ -36,6 +37,15 @@ class Stored:
     """Set by a promotion or a rollback, in place of what it broke when it was stored."""
     log: Log | None = None
     """Its model's, if that is on. Only the catalog sets it."""
+
+    @property
+    def size_in_memory(self) -> int:
+        """About. Its large arrays stay as they are, and all else becomes Python's objects."""
+        model, counts = self.artifact.model, self.artifact.threshold_counts
+        arrays = model.weights.nbytes + (3 * counts.tally.positives.nbytes if counts else 0)
+        others = max(self.size - int(arrays * _GROWTH_OF_ARRAYS_WHEN_STORED), 0)
+        # Scoring keeps a copy of the weights.
+        return arrays + model.weights.nbytes + _GROWTH_OF_OBJECTS * others
 
     @cached_property
     def other_logged_columns(self) -> tuple[str, ...]:
