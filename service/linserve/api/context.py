@@ -2,11 +2,12 @@
 
 import asyncio
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Annotated
 
 from anyio import CapacityLimiter
+from cachetools import LRUCache
 from fastapi import Depends, Header, Path, Request, Response
 from starlette.datastructures import QueryParams
 
@@ -29,6 +30,7 @@ from linserve_core.options import Options
 from linserve_core.records import Record
 
 _LONGEST_QUERY_REMEMBERED = 200
+_REPORTS_KEPT = 16
 # Each is a few milliseconds of work: for numbers read in bulk, and for anything else.
 _BULK_BYTES_ON_LOOP, _BYTES_ON_LOOP = 2**20, 2**16
 _BYTES_ALWAYS_ON_LOOP = 4_000
@@ -55,6 +57,8 @@ class Services:
     predictor: Predictor
     log_writer: LogWriter
     memory: Memory
+    reports: LRUCache[object, str] = field(default_factory=lambda: LRUCache(_REPORTS_KEPT))
+    """The latest that were drawn."""
 
 
 def services(request: Request) -> Services:

@@ -35,9 +35,14 @@ async def report(name: Name, request: Request) -> Response:
     """One HTML page with the verdict, the plots and the coefficients, to mail or to print."""
     options, found = query_options(request, ReportOptions), services(request)
     stored = await found.catalog.get(name, options.version)
-    kept = await found.database.read(store.kept, name, stored.identity.version, "points")
-    argument = stored, kept.get("points"), options
-    page = await found.renderers.call("linserve.report.page:render", argument)
+    key = stored.identity, stored.size, options
+    # With the log on, it shows the traffic, which is always changing.
+    if stored.log or (page := found.reports.get(key)) is None:
+        kept = await found.database.read(store.kept, name, stored.identity.version, "points")
+        argument = stored, kept.get("points"), options
+        page = await found.renderers.call("linserve.report.page:render", argument)
+        if not stored.log:
+            found.reports[key] = page
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
 
 

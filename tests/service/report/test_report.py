@@ -110,3 +110,16 @@ def test_the_points_are_capped_real_rows_and_show_a_rare_class():
 def test_a_columns_details_are_sentences_apart(model):
     model.train((ROOT / "examples/customers.csv").read_bytes(), target="Churn", folds=0)
     assert "Written with $. Blanks" in Page(model.get("report")).text
+
+
+def test_a_report_that_was_kept_gives_way_to_its_prices_its_release_and_its_log(model):
+    for promote in (True, False):
+        model.train(B, promote=promote, folds=0)
+    first = model.get("report").text
+    assert model.get("report").text == first != model.get("report", cost_fn=9).text
+    model.log(1)
+    assert "On live traffic" in model.get("report").text
+    model.delete("log")
+    assert model.get("report").text == first
+    model.promote(2)
+    assert "version 2" in model.get("report").text
