@@ -63,7 +63,8 @@ def create_app(settings: Settings) -> FastAPI:
     log_writer = LogWriter(log_store(settings), database, catalog, monitor.count_logged)
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
     answerers = Pool(settings, settings.trainers, "linserve.federation.site")
-    scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=200)
+    # Their callers are waiting, so they give way only to the small requests, and not by much.
+    scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=300, niceness=2)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:

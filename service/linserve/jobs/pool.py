@@ -20,7 +20,6 @@ from linserve.logs import log, request_fields
 from linserve.settings import Settings
 from linserve_core.errors import LinserveError
 
-_NICENESS = 10
 _SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
 _SECONDS_KEPT_IDLE = 300
 _TRAINERS_SHARE_OF_CONTAINER = 0.7
@@ -42,7 +41,7 @@ class Task:
 
 
 class _Process:
-    def __init__(self, first_module: str) -> None:
+    def __init__(self, first_module: str, niceness: int) -> None:
         # -P keeps files in the working folder from shadowing modules.
         command = [sys.executable, "-P", "-c", "from linserve.jobs.worker import main; main()"]
         command.append(first_module)
@@ -51,7 +50,7 @@ class _Process:
         self._popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
         )
-        _stand_back(self._popen.pid)
+        _stand_back(self._popen.pid, niceness)
         self._thread = ThreadPoolExecutor(1)
 
     @property
@@ -97,13 +96,18 @@ class Pool:
     """Runs tasks in up to `size` processes, which are started on demand and kept for a while."""
 
     def __init__(
-        self, settings: Settings, size: int, first_module: str, most_mb_kept: int = 400
+        self,
+        settings: Settings,
+        size: int,
+        first_module: str,
+        most_mb_kept: int = 400,
+        niceness: int = 10,
     ) -> None:
         """A process loads `first_module` while its first task is still on the way.
 
         One that has grown past `most_mb_kept` is ended, since it would never give that back.
         """
-        self._largest_kept = most_mb_kept * 2**20
+        self._largest_kept, self._niceness = most_mb_kept * 2**20, niceness
         self._settings, self._first_module = settings, first_module
         self._slots = asyncio.Semaphore(size)
         # Each with the timer that ends it.
@@ -123,7 +127,7 @@ class Pool:
         """Starts a process if the next task would have to, so that it is ready sooner."""
         if not self._idle and not self._slots.locked():
             with suppress(OSError):
-                self._keep(_Process(self._first_module))
+                self._keep(_Process(self._first_module, self._niceness))
 
     @contextmanager
     def reserve(self) -> Iterator[None]:
@@ -193,7 +197,7 @@ class Pool:
                 return process
             process.end()
         try:
-            return _Process(self._first_module)
+            return _Process(self._first_module, self._niceness)
         except OSError:
             raise self._stopped("died") from None
 
@@ -220,11 +224,11 @@ class Pool:
         )
 
 
-def _stand_back(pid: int) -> None:
+def _stand_back(pid: int, niceness: int) -> None:
     """Scoring gets the processor first, and the kernel kills this first when memory runs out."""
     with suppress(OSError):
         if os.name == "posix":
-            os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + _NICENESS)
+            os.setpriority(os.PRIO_PROCESS, pid, os.nice(0) + niceness)
         Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
 
 
