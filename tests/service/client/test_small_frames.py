@@ -27,7 +27,8 @@ def client(server):
     ModelCalls(server.client, "framed").train(
         labelled, target="y", categorical="dose", id_column="id", folds=0
     )
-    return linserve.Client(server.url)
+    with linserve.Client(server.url) as connected:
+        yield connected
 
 
 @pytest.mark.parametrize(

@@ -52,8 +52,8 @@ def test_the_cache_drops_what_was_used_longest_ago_but_spares_the_live_version(m
     database, statements = watched
 
     async def check():
-        size = (await Catalog(database, 1).get(model.name, 1)).size
-        room_for_two = Catalog(database, 4 * 2.5 * size * catalog._GROWTH_IN_MEMORY / 2**20)
+        size = (await Catalog(database, 1).get(model.name, 1)).size_in_memory
+        room_for_two = Catalog(database, 2.5 * size / (1 - catalog._LIVE_SHARE) / 2**20)
         loads = []
         for version in (4, 1, 2, 1, 3, 1, 2, 4):
             statements.clear()
