@@ -20,7 +20,7 @@ _CELLS_TO_PROVE_POINT = 50
 _LONGEST_PLAIN = 50
 _POWERS_OF_TEN = 10.0 ** np.arange(1, 16)
 _WHOLE = re.compile(r"-?[0-9]*")
-_LONG_EXPONENT = r"[eE][-+]?[0-9]{4}"
+_LONGEST_EXPONENT = 3
 _PLAIN = r"^-?(0|[1-9][0-9]{0,20})([.,][0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$"
 _MAY_BE_GROUPED = r"^-?[1-9][0-9]{0,2}[.,][0-9]{3}([eE]|$)"
 
@@ -158,8 +158,6 @@ def _parsed(columns: list[pa.ChunkedArray], marks: list[Literal["."] | None]) ->
     """None for a column with any cell that Arrow might read otherwise than `read_numeral` does."""
     text = _end_to_end(columns)
     lengths = pc.binary_length(text).to_numpy().reshape(len(columns), -1)
-    buffers = (np.frombuffer(chunk.buffers()[2] or b"", np.uint8) for chunk in text.chunks)
-    has_letters = any(buffer.max(initial=0) > ord("9") for buffer in buffers)
     try:
         filled = text if lengths.all() else pc.if_else(lengths.ravel() == 0, None, text)
         numbers: Floats = filled.cast(pa.float64()).to_numpy().reshape(lengths.shape)
@@ -169,15 +167,27 @@ def _parsed(columns: list[pa.ChunkedArray], marks: list[Literal["."] | None]) ->
     # Arrow also takes "inf", "nan", and numerals and exponents longer than ours may be.
     is_odd = (lengths > _LONGEST_PLAIN) | (np.isfinite(numbers) != (lengths > 0))
     is_whole = np.array([mark is None for mark in marks])
-    if has_letters:
-        # A whole number's length can't show an exponent: 1.234e6 is as long as 1234000.
-        for pattern, of_columns in ((_LONG_EXPONENT, ~is_whole), ("[eE]", is_whole)):
-            found = pc.match_substring_regex(text, pattern).to_numpy().reshape(lengths.shape)
-            is_odd |= found & of_columns[:, None]
+    n_digits = np.concatenate(list(map(_exponent_digits, filter(len, text.chunks)))).reshape(
+        lengths.shape
+    )
+    # A whole number's length can't show an exponent: 1.234e6 is as long as 1234000.
+    is_odd |= n_digits > np.where(is_whole, 0, _LONGEST_EXPONENT)[:, None]
     if None in marks:
         is_odd[is_whole] |= _differ_from_whole(numbers[is_whole], lengths[is_whole])
     rows = zip(columns, numbers, marks, is_odd.any(axis=1).tolist(), strict=True)
     return [None if odd else DecimalCells(column, own, mark) for column, own, mark, odd in rows]
+
+
+def _exponent_digits(numerals: pa.StringArray) -> Indices:
+    """How many each has. Few have any, so only the letters among the bytes are looked at."""
+    _, ends, content = numerals.buffers()
+    ends = np.frombuffer(ends, np.int32, len(numerals) + 1, 4 * numerals.offset)
+    text = np.frombuffer(content or b"", np.uint8)
+    letters = ends[0] + np.flatnonzero(text[ends[0] : ends[-1]] > ord("9"))
+    cells, counts = np.searchsorted(ends, letters, "right") - 1, np.zeros(len(numerals), np.int32)
+    has_sign = text.take(letters + 1, mode="clip") < ord("0")
+    counts[cells] = ends[cells + 1] - letters - 1 - has_sign
+    return counts
 
 
 def _differ_from_whole(numbers: Floats, lengths: Indices) -> Mask:
