@@ -14,6 +14,7 @@ _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@＝＋－＠]")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 # A spreadsheet may split on semicolons and tabs as well.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
+_ORDINARY = re.compile(r"(?:\w[\w .:/-]*+\0)*+")
 
 
 # Some rows: their columns of text, and then their numbers, if they have any.
@@ -32,7 +33,7 @@ def write_csv(
     rows_after_gaps = np.zeros(0, np.intp) if gaps is None else gaps - np.arange(len(gaps))
     start = 0
     for texts, numbers in pieces:
-        columns = [list(map(_cell, column)) for column in texts]
+        columns = list(map(_cells, texts))
         if numbers is not None:
             columns.append(_numbers(numbers))
         lines = list(map(",".join, zip(*columns, strict=True)))
@@ -47,6 +48,17 @@ def _numbers(numbers: Floats) -> list[str]:
     """Each row's. orjson writes them many times quicker than `repr`, to the same digits."""
     text = orjson.dumps(np.ascontiguousarray(numbers), option=orjson.OPT_SERIALIZE_NUMPY)
     return text.decode()[2:-2].split("],[")
+
+
+def _cells(column: Sequence[Value]) -> list[str]:
+    """Each distinct value is worked out once, unless true could be taken for 1."""
+    if len(set(map(type, column))) > 1:
+        return list(map(_cell, column))
+    distinct = dict.fromkeys(column)
+    # Most IDs need nothing, which one search of them all can tell.
+    if type(column[0]) is str and _ORDINARY.fullmatch("\0".join(map(str, distinct)) + "\0"):
+        return list(map(str, column))
+    return list(map({value: _cell(value) for value in distinct}.__getitem__, column))
 
 
 def _cell(value: Value) -> str:

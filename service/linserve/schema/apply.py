@@ -27,13 +27,13 @@ from linserve.schema.numbers import Learnt, read_numbers, with_truth_as_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations
-from linserve_core.data.columns import BLANK_LEVEL, Category, Features
+from linserve_core.data.columns import BLANK_LEVEL, Category, Features, joined_columns
 from linserve_core.errors import LinserveError, Notice, counted, notices_for, quote, quote_some
 from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Indices
 
-_SHORT_TEXT, _COPIES_OF_TEXT = 50, 3
+_SHORT_TEXT, _FEW_LEVELS, _COPIES_OF_TEXT = 50, 100, 3
 
 
 @dataclass(slots=True)
@@ -97,10 +97,17 @@ def size_of_cells(cells: Sequence[Any]) -> int:
 
 
 def features_of(features: Features | Coded, some: slice) -> Features | Coded:
-    """Some of the rows, without the levels and texts that only the others have."""
+    """Some of the rows, without the many levels or long texts that only the others have."""
     if isinstance(features, Coded):
         return features.take(some)
-    return Features.joined([features.take(np.arange(*some.indices(len(features))))])
+
+    def of_rows(column: Category) -> Category:
+        own = replace(column, codes=column.codes[some])
+        is_short = len(own.levels) <= _FEW_LEVELS and max(map(len, own.levels)) <= _SHORT_TEXT
+        return own if is_short else joined_columns([[own]])[0]
+
+    categories, texts = (list(map(of_rows, own)) for own in (features.categories, features.texts))
+    return replace(features, numbers=features.numbers[some], categories=categories, texts=texts)
 
 
 class SchemaReader:
