@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BENCH ?= serving features fitting large_csv streaming cluster federation updates outcomes large_requests resilience coverage
+BENCH ?= serving features fitting tuning large_csv streaming cluster federation updates outcomes large_requests resilience coverage
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
