@@ -12,6 +12,8 @@ class Matrix(ABC):
 
     width: int
     is_dense: bool
+    entries_per_row: float
+    """How many numbers it holds for a row, on average."""
 
     @abstractmethod
     def times(self, weights: Floats) -> Floats:
@@ -47,6 +49,10 @@ class Matrix(ABC):
 
     def centred(self, means: Floats, classes: Indices) -> "Matrix":
         """Less the means of each row's class. Sparse terms are left, or they would fill in."""
+        return self
+
+    def for_reuse(self) -> "Matrix":
+        """In the form whose products are quickest, for a matrix that will give many."""
         return self
 
     def in_single_precision(self) -> "Matrix":

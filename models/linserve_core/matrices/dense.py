@@ -14,6 +14,7 @@ class DenseMatrix(Matrix):
 
     def __init__(self, array: Any) -> None:
         self._stored, self.width = array, array.shape[1]
+        self.entries_per_row = self.width
 
     @property
     def array(self) -> Any:

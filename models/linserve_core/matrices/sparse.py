@@ -15,6 +15,7 @@ class SparseMatrix(Matrix):
 
     def __init__(self, array: Any) -> None:
         self.array, self.width = array, array.shape[1]
+        self.entries_per_row = array.nnz / max(array.shape[0], 1)
 
     @classmethod
     def of_entries(

@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 
 from linserve_core.matrices.base import Matrix
+from linserve_core.matrices.dense import DenseMatrix
 from linserve_core.records import Floats, Indices, Mask
+
+# BLAS is so much quicker than a sparse product that it wins though most of the cells are 0.
+_CELLS_PER_ENTRY, _WIDEST_DENSE = 4, 200
 
 
 def side_by_side(parts: Sequence[Matrix]) -> Matrix:
@@ -19,6 +23,7 @@ class SplitMatrix(Matrix):
         ends = list(accumulate((part.width for part in parts), initial=0))
         self._parts = list(zip(parts, (slice(*own) for own in pairwise(ends)), strict=True))
         self.width, self.is_dense = ends[-1], all(part.is_dense for part in parts)
+        self.entries_per_row = sum(part.entries_per_row for part in parts)
 
     def times(self, weights: Floats) -> Floats:
         product, *others = (part.times(weights[span]) for part, span in self._parts)
@@ -48,6 +53,11 @@ class SplitMatrix(Matrix):
 
     def centred(self, means: Floats, classes: Indices) -> Matrix:
         return SplitMatrix([part.centred(means[:, span], classes) for part, span in self._parts])
+
+    def for_reuse(self) -> Matrix:
+        if self.width > min(_CELLS_PER_ENTRY * self.entries_per_row, _WIDEST_DENSE):
+            return self
+        return DenseMatrix(np.asfortranarray(self.toarray()))
 
     def in_single_precision(self) -> Matrix:
         return SplitMatrix([part.in_single_precision() for part, _ in self._parts])

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -16,7 +16,7 @@ from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 
 _ARRAYS_PER_CLASS = 8
-_MOST_ENTRIES_KEPT = 50_000_000
+_MOST_CELLS_KEPT, _MOST_ENTRIES_KEPT = 2**21, 50_000_000
 _ROWS_OF_TEXT, _TERMS_PER_ROW = 1_000, 4
 
 
@@ -48,16 +48,17 @@ class Block:
 
 
 class Blocks:
-    """Rows in memory, encoded afresh at each pass so that no copy of many is held.
+    """Rows in memory. A few are encoded once, and many afresh at each pass, to hold no copy.
 
-    Curves and text take longer to encode than to use, so their first blocks are kept.
+    Curves and text take longer to encode than to use, so their first blocks are always kept.
     """
 
     def __init__(self, encoder: Encoder, dataset: MemoryDataset, is_unscaled: bool = False) -> None:
         self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
         self._coded = encoder.categories.coder(dataset.features)
         self._runs, self._kept = block_rows(dataset), dict[int, Block]()
-        self._n_kept = int(len(self._runs) == 1)
+        n_cells = len(dataset) * (dataset.features.width + len(dataset.classes))
+        self._n_kept = len(self._runs) * (n_cells <= _MOST_CELLS_KEPT or len(self._runs) == 1)
         if encoder.texts:
             # Each block's sums are as wide as the model, so there should be few.
             size = max(_ROWS_OF_TEXT, encoder.width // _TERMS_PER_ROW)
@@ -77,10 +78,12 @@ class Blocks:
         return len(self._runs)
 
     def __getitem__(self, index: int) -> Block:
-        block = self._kept.get(index) or self.take(self._runs[index])
-        if index < self._n_kept:
-            self._kept[index] = block
-        return block
+        if index >= self._n_kept:
+            return self.take(self._runs[index])
+        if index not in self._kept:
+            block = self.take(self._runs[index])
+            self._kept[index] = replace(block, matrix=block.matrix.for_reuse())
+        return self._kept[index]
 
     def take(self, rows: slice | Indices) -> Block:
         matrix = self._encoder.transform(self._coded(rows), is_unscaled=self._is_unscaled)

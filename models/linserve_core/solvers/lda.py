@@ -111,7 +111,8 @@ class FourthPowers(BlockSum):
     sizes: Floats
 
     def of_block(self, block: Block) -> Floats:
-        centred, scales = block.matrix.centred(self.means, block.classes), self.sizes**2
+        centred = block.matrix.centred(self.means * self.is_dense, block.classes)
+        scales = self.sizes**2
         # Still to be subtracted, from the terms that stay sparse.
         left = self.means * ~self.is_dense
         shared = centred.times((left * scales).T)[np.arange(len(block)), block.classes]

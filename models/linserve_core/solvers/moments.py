@@ -72,7 +72,8 @@ def _in_one_pass(design: Design) -> Moments | None:
 def _in_two_passes(design: Design) -> Moments:
     totals = design.rows.class_totals
     means = (design.sum(ClassSums(len(totals))) / np.where(totals, totals, 1)).T
-    # The sparse terms were not centred.
-    scatter, sparse = design.sum(Scatter(means)), ~design.encoder.is_dense
+    # The sparse terms are centred after the sum, or they would fill in.
+    sparse = ~design.encoder.is_dense
+    scatter = design.sum(Scatter(means * ~sparse))
     scatter[np.ix_(sparse, sparse)] -= (means[:, sparse].T * totals) @ means[:, sparse]
     return Moments(totals, means, scatter)
