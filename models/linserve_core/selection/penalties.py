@@ -17,7 +17,7 @@ from linserve_core.selection.cross_validation import cross_validate
 from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
-from linserve_core.solvers.objective import Objective, Penalty
+from linserve_core.solvers.objective import Objective, Path, Penalty
 from linserve_core.solvers.regression import link_and_losses
 
 _MOST_STEPS = 30
@@ -84,18 +84,28 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
     return (pull or 1) * np.logspace(0, -decades, n_steps)
 
 
-class _HeldOutLoss(Statistic[MemoryDataset, float]):
+class _HeldOutLosses(Statistic[MemoryDataset, Floats]):
+    """Of each fit on a path."""
+
     encoder: Encoder
     weights: Floats
+    """Fits × scores × terms."""
     loss: Loss
     class_weights: Floats
     """0 for a class that the fit didn't know."""
 
-    def of(self, part: MemoryDataset) -> float:
-        scores = Scorer(self.encoder, self.weights)(self.encoder.coded(part.features))
+    def of(self, part: MemoryDataset) -> Floats:
+        n_fits, n_scores, width = self.weights.shape
+        scorer = Scorer(self.encoder, self.weights.reshape(-1, width))
+        coded = self.encoder.categories.coder(part.features)
         classes = np.cumsum(self.class_weights > 0)[part.labels.codes] - 1
-        losses, _ = self.loss.values_and_slopes(scores, classes)
-        return float(self.class_weights[part.labels.codes] * part.weights_or_ones @ losses)
+        row_weights = self.class_weights[part.labels.codes] * part.weights_or_ones
+        totals = np.zeros(n_fits)
+        for rows in part.features.row_blocks(extra_columns=n_fits * n_scores):
+            scores = scorer(coded(rows)).reshape(-1, n_scores)
+            losses, _ = self.loss.values_and_slopes(scores, classes[rows].repeat(n_fits))
+            totals += row_weights[rows] @ losses.reshape(-1, n_fits)
+        return totals
 
 
 def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Dataset) -> Floats:
@@ -106,10 +116,10 @@ def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Data
 
     totals, free = np.zeros(len(path)), design.encoder.varying_terms()
     for loss in link_and_losses(len(known.classes), options)[1]:
-        point = None
-        for step, penalty in enumerate(path):
-            objective = Objective(design, loss, penalty, free)
+        point, shared, fits = None, Path(), []
+        for penalty in path:
+            objective = Objective(design, loss, penalty, free, path=shared)
             point = minimise(objective, point, _GOOD_ENOUGH).point
-            weights = objective.as_weights(point).T
-            totals[step] += held.aggregate(_HeldOutLoss(design.encoder, weights, loss, by_class))
+            fits.append(objective.as_weights(point).T)
+        totals += held.aggregate(_HeldOutLosses(design.encoder, np.array(fits), loss, by_class))
     return totals

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers import derivatives
 from linserve_core.solvers.blocks import Block
 from linserve_core.solvers.design import Design
+from linserve_core.solvers.latest import Latest
 from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
 from linserve_core.solvers.losses import FocalLoss, Loss
 from linserve_core.solvers.sufficient_statistics import EarlierLoss
@@ -20,6 +22,8 @@ MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
 _ROUGHNESS = 1e-5
+# A path's held-out losses are then as near the exact ones as with a new Hessian for every step.
+_REACH_OF_HESSIAN = 0.1
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -42,6 +46,17 @@ class Penalty:
         return replace(self, matrix=self.matrix + matrix)
 
 
+class Path:
+    """What fits of one loss to the same rows, under one penalty after another, can share.
+
+    Each starts where the last ended, so the loss there is known, and its curvature nearly so.
+    """
+
+    def __init__(self) -> None:
+        self.loss_and_gradient = Latest[Floats]()
+        self.hessian = Latest[Floats](_REACH_OF_HESSIAN)
+
+
 class Objective:
     """Σ weight·loss + l2/2·‖β‖² + l1·‖β‖₁, of one vector: the free weights, score after score.
 
@@ -56,11 +71,12 @@ class Objective:
         penalty: Penalty,
         free: Mask,
         earlier: EarlierLoss | None = None,
+        path: Path | None = None,
     ) -> None:
         self.design = design
         self.free = free
         self.loss = loss
-        self._is_rough = False
+        self._is_rough, self._path = path is not None, path
         self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
@@ -92,7 +108,7 @@ class Objective:
     def roughly_on(self, design: Design) -> "Objective":
         """The same on other rows, with a Hessian in single precision."""
         rough = copy(self)
-        rough.design, rough._is_rough = design, True
+        rough.design, rough._is_rough, rough._path = design, True, None
         return rough
 
     def as_weights(self, point: Floats) -> Floats:
@@ -108,7 +124,8 @@ class Objective:
         return float(point @ self._pull(point) / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        sums = self.design.sum(derivatives.LossAndGradient(self.loss, self.as_weights(point)))
+        summed = partial(self.design.sum, derivatives.LossAndGradient(self.loss, self.as_weights(point)))
+        sums = self._path.loss_and_gradient.at(point, summed) if self._path else summed()
         value, gradient = self._value_and_slopes(sums)
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
@@ -124,7 +141,9 @@ class Objective:
 
     def hessian(self, point: Floats) -> Floats:
         wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, self._is_rough)
-        hessian = self.design.sum(wanted).astype(np.float64, copy=False)
+        summed = partial(self.design.sum, wanted)
+        hessian = self._path.hessian.at(point, summed).copy() if self._path else summed()
+        hessian = hessian.astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
         added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
