@@ -1,8 +1,9 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,8 @@ from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.dense import DenseMatrix
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
+from linserve_core.solvers.latest import Latest
+from linserve_core.solvers.losses import Curvature, Loss
 
 _ARRAYS_PER_CLASS = 8
 _MOST_CELLS_KEPT, _MOST_ENTRIES_KEPT = 2**21, 50_000_000
@@ -27,6 +30,8 @@ class Block:
     matrix: Matrix
     classes: Indices
     weights: Floats | None
+    curvatures: dict[Loss, Latest[Curvature]] = field(default_factory=lambda: defaultdict(Latest))
+    """Conjugate gradients ask for many products with one Hessian."""
 
     def __len__(self) -> int:
         return len(self.classes)

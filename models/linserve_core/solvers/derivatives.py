@@ -21,8 +21,11 @@ class AtWeights(Statistic[Blocks, Floats]):
     """Terms × scores."""
 
     def curvature(self, block: Block) -> Curvature:
-        curvature = self.loss.curvature(block.matrix.times(self.weights), block.classes)
-        return curvature if block.weights is None else curvature.scaled(block.weights)
+        def compute() -> Curvature:
+            curvature = self.loss.curvature(block.matrix.times(self.weights), block.classes)
+            return curvature if block.weights is None else curvature.scaled(block.weights)
+
+        return block.curvatures[self.loss].at(self.weights, compute)
 
 
 class LossValue(AtWeights, BlockSum):
