@@ -195,7 +195,7 @@ class Smoothing:
 
     def _test(self, screen: Screen, tried: Sequence[tuple[int, ...]]) -> list[Finding]:
         slopes, curvature = self._fit.derivatives()
-        return screen.test(tried, slopes, curvature.diagonal())
+        return screen.test(tried, slopes, curvature.diagonal)
 
     def _add(self, axes: list[Axis], strength: float, *, is_named: bool = False) -> None:
         matrix = Smooths([Grid(axes=axes, means=[])]).transform(self._coded)

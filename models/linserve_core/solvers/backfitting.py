@@ -137,7 +137,7 @@ class Backfitting:
         """Newton's steps, each followed by an update of the strengths."""
         for step in range(n_steps):
             slopes, curvature = self.derivatives()
-            diagonal = None if step % 2 else curvature.diagonal()
+            diagonal = None if step % 2 else curvature.diagonal
             for effect in self.effects:
                 effect.prepare(diagonal)
             self._step(slopes, curvature)

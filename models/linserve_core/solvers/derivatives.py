@@ -68,7 +68,7 @@ class LossesAndGradients(BlockSum):
 
 class HessianDiagonal(AtWeights, BlockSum):
     def of_block(self, block: Block) -> Floats:
-        return block.matrix.squared().transposed_times(self.curvature(block).diagonal())
+        return block.matrix.squared().transposed_times(self.curvature(block).diagonal)
 
 
 class HessianProduct(AtWeights, BlockSum):
@@ -81,11 +81,18 @@ class HessianProduct(AtWeights, BlockSum):
         return block.matrix.transposed_times(self.curvature(block).times(changes))
 
 
+class CurvatureSums(AtWeights, BlockSum):
+    """Terms × scores: the intercept's row of the Hessian's block for each single score."""
+
+    def of_block(self, block: Block) -> Floats:
+        return block.matrix.transposed_times(self.curvature(block).diagonal)
+
+
 class MeanHessian(AtWeights, GramSum):
     """Roughly, the mean of the Hessian's blocks for single scores."""
 
     def operands(self, block: Block) -> tuple[Matrix, Floats]:
-        curvatures = self.curvature(block).diagonal().mean(axis=1)
+        curvatures = self.curvature(block).diagonal.mean(axis=1)
         return block.matrix.in_single_precision(), np.maximum(curvatures, 0)
 
 

@@ -1,11 +1,12 @@
 """Losses as functions of each row's scores, with their derivatives. No linear algebra here."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from linserve_core.prediction.links import log_softmax
+from linserve_core.prediction import links
 from linserve_core.records import Floats, Indices
 
 # Where focal loss bends the wrong way, this share of the ordinary curvature stands in for it.
@@ -25,6 +26,7 @@ class Curvature:
         outer = tuple((factor * by, vector) for factor, vector in self.outer)
         return Curvature(self.own * by[:, None], outer)
 
+    @cached_property
     def diagonal(self) -> Floats:
         return sum((factor[:, None] * vector**2 for factor, vector in self.outer), self.own)
 
@@ -33,8 +35,11 @@ class Curvature:
         return sum((f * vector[:, first] * vector[:, second] for f, vector in self.outer), own)
 
     def times(self, changes: Floats) -> Floats:
-        parts = (vector * (f * np.vecdot(vector, changes))[:, None] for f, vector in self.outer)
-        return sum(parts, self.own * changes)
+        product = self.own * changes
+        for factor, vector in self.outer:
+            # Unlike `vecdot`, as quick when the arrays are laid out score after score.
+            product += vector * (factor * np.einsum("ij,ij->i", vector, changes))[:, None]
+        return product
 
 
 class Loss(Protocol):
@@ -94,7 +99,7 @@ class SoftmaxLoss:
         return np.log(totals) - own, slope
 
     def curvature(self, scores: Floats, classes: Indices) -> Curvature:
-        probabilities = np.exp(log_softmax(scores))
+        probabilities = links.probabilities(scores, "softmax")
         return Curvature(probabilities, ((np.full(len(scores), -1.0), probabilities),))
 
 

@@ -1,6 +1,5 @@
 """A loss summed over blocks of rows, with the penalty added once."""
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,8 +12,9 @@ from linserve_core.solvers import derivatives
 from linserve_core.solvers.blocks import Block
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.latest import Latest
-from linserve_core.solvers.linear_systems import TINY, invert_semidefinite
+from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import FocalLoss, Loss
+from linserve_core.solvers.preconditioners import Preconditioner, pooled_blocks
 from linserve_core.solvers.sufficient_statistics import EarlierLoss
 
 # Past this many weights the Hessian costs more than the products with it that can replace it.
@@ -157,22 +157,14 @@ class Objective:
         of_matrix = 0 if self._matrix is None else np.tile(self._matrix.diagonal(), self._n_scores)
         return self.as_vector(diagonal) + self._l2 + of_matrix + of_earlier
 
-    def preconditioner(self, point: Floats) -> Callable[[Floats], Floats]:
-        """Solves with something like the Hessian: its diagonal, or for many correlated numbers,
-        as in an embedding, the mean of its blocks for single scores."""
-        design, size = self.design, int(self.free.sum())
-        is_dense = design.encoder.is_dense[1:].sum() > design.width / 2
-        is_worth_it = 1 < self._n_scores <= _FEW_SCORES and size <= min(
-            design.n_rows, MAX_WEIGHTS_FOR_HESSIAN * 2
-        )
-        if not (is_dense and is_worth_it and self._l2.any() and not self._earlier):
-            diagonal = np.maximum(self.hessian_diagonal(point), TINY)
-            return lambda residual: residual / diagonal
-        mean = design.sum(derivatives.MeanHessian(self.loss, self.as_weights(point)))
-        mean = mean[np.ix_(self.free, self.free)]
-        mean[np.diag_indices(size)] += self._l2[:size] + _ROUGHNESS * mean.diagonal()
-        inverse = invert_semidefinite(mean)
-        return lambda residual: (residual.reshape(-1, size) @ inverse).ravel()
+    def preconditioner(self, point: Floats) -> Preconditioner:
+        """Solves with something like the Hessian: its blocks for single scores, or its diagonal.
+
+        What softmax's scores share is 0 at the start and at the minimum, and has so little
+        curvature that it would slow the rest. So no step is given any of it.
+        """
+        solve = self._by_blocks(point) or self._by_diagonal(point)
+        return lambda residual: self._centred(solve(self._centred(residual)))
 
     def hessian_times(self, point: Floats, direction: Floats) -> Floats:
         weights, change = self.as_weights(point), self.as_weights(direction)
@@ -181,6 +173,22 @@ class Objective:
             self._earlier.hessian_times(self._centred(point), direction) if self._earlier else 0
         )
         return self.as_vector(product) + self._pull(direction) + of_earlier
+
+    def _by_diagonal(self, point: Floats) -> Preconditioner:
+        diagonal = np.maximum(self.hessian_diagonal(point), TINY)
+        return lambda residual: residual / diagonal
+
+    def _by_blocks(self, point: Floats) -> Preconditioner | None:
+        """For few terms, or many correlated numbers, as in an embedding. Else None."""
+        design, size = self.design, int(self.free.sum())
+        is_dense = design.encoder.is_dense[1:].sum() > design.width / 2
+        most = min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN * 2 if is_dense else _FEW_WEIGHTS)
+        if self._n_scores == 1 or size > most or not self._l2.any() or self._earlier:
+            return None
+        weights = self.as_weights(point)
+        sums = design.sum(derivatives.CurvatureSums(self.loss, weights))[self.free].T
+        mean = design.sum(derivatives.MeanHessian(self.loss, weights))[np.ix_(self.free, self.free)]
+        return pooled_blocks(sums, mean, self._l2[:size] + _ROUGHNESS * mean.diagonal())
 
     def _pull(self, point: Floats) -> Floats:
         """The slope of the penalty's quadratic part."""
