@@ -10,6 +10,7 @@ from linserve_core.solvers.solution import Minimum
 
 _MOVES_PER_WEIGHT = 20
 _FEWEST_ENTERING = 10
+_STOPS = (0, 0.25, 0.5, 1)
 _ROUNDING = 1e-10
 _MAX_ITERATIONS = 5_000
 _NEGLIGIBLE_GAIN = 1e-9
@@ -44,9 +45,7 @@ def lasso_step(hessian: Floats, gradient: Floats, l1: Floats, point: Floats) -> 
 
         active = np.flatnonzero((signs != 0) | ~is_penalised)
         move = np.zeros_like(point)
-        move[active] = solve_semidefinite(
-            hessian[np.ix_(active, active)], -(slope + l1 * signs)[active]
-        )
+        move[active] = solve_semidefinite(hessian[active][:, active], -(slope + l1 * signs)[active])
         crosses = is_penalised & (signs * (weights + move) < 0)
         is_best_for_signs = not crosses.any()
         if is_best_for_signs:
@@ -57,7 +56,8 @@ def lasso_step(hessian: Floats, gradient: Floats, l1: Floats, point: Floats) -> 
             # Stopping at the first zero always gains. Going past several often gains more.
             lengths = np.full(len(point), np.inf)
             lengths[crosses] = -weights[crosses] / move[crosses]
-            stops = np.quantile(lengths[crosses], [0, 0.25, 0.5, 1], method="lower")
+            ordered = np.sort(lengths[crosses])
+            stops = ordered[sorted({int(share * (len(ordered) - 1)) for share in _STOPS})]
             trials = (np.where(lengths <= stop, 0, weights + stop * move) for stop in stops)
             weights = min(trials, key=model)
             signs = np.sign(weights)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import lapack
 
 from linserve_core.records import Floats
 
@@ -15,13 +15,17 @@ _LEAST_CURVATURE = 1e-9
 
 
 def solve_semidefinite(matrix: Floats, right: Floats) -> Floats:
+    if not len(matrix):
+        return right
     factor, scale = _factorise(matrix)
-    return linalg.cho_solve((factor, False), right * scale) * scale
+    return lapack.dpotrs(factor, np.asarray_chkfinite(right * scale))[0] * scale
 
 
 def invert_semidefinite(matrix: Floats) -> Floats:
+    if not len(matrix):
+        return matrix
     factor, scale = _factorise(matrix)
-    inverse: Floats = linalg.cho_solve((factor, False), np.diag(scale).T, overwrite_b=True)
+    inverse: Floats = lapack.dpotrs(factor, np.diag(scale).T, overwrite_b=True)[0]
     inverse *= scale[:, None]
     return inverse
 
@@ -55,11 +59,11 @@ def _factorise(matrix: Floats) -> tuple[Floats, Floats]:
         scaled = matrix * scale
         scaled *= scale[:, None]
         scaled.flat[:: len(scaled) + 1] += damping
-        try:
-            # Transposed, it is in the order that LAPACK can work on in place.
-            return linalg.cho_factor(scaled.T, overwrite_a=True)[0], scale
-        except linalg.LinAlgError:
-            damping *= 10
+        # Transposed, it is in the order that LAPACK can work on in place.
+        factor, failed = lapack.dpotrf(np.asarray_chkfinite(scaled).T, overwrite_a=True)
+        if not failed:
+            return factor, scale
+        damping *= 10
 
 
 def conjugate_gradients(
