@@ -11,6 +11,7 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.design import Design
+from linserve_core.solvers.latest import Latest
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
@@ -23,30 +24,23 @@ _WEAK_L2 = 1e-4
 _SAME_MINIMUM = 1e-9
 
 
-class _Leverages(AtWeights):
+class _Correction(AtWeights, BlockSum):
+    """The correction's gradient, and below it the information, with each row's leverage added to
+    its weight."""
+
     whitening: list[Floats]
 
-    def leverages(self, block: Block) -> tuple[Floats, Floats]:
-        """The rows' weighted variances, and their entries in the hat matrix."""
-        lengths = sum(np.vecdot(white, white) for white in map(block.matrix.times, self.whitening))
-        variances = self.curvature(block).entry(0, 0)
-        return variances, variances * lengths
-
-
-class _Pull(_Leverages, BlockSum):
-    """The correction's gradient."""
-
     def of_block(self, block: Block) -> Floats:
+        lengths = sum(
+            np.einsum("ij,ij->i", white, white) for white in map(block.matrix.times, self.whitening)
+        )
+        scores = block.matrix.times(self.weights)
+        unweighted = self.loss.curvature(scores, block.classes).entry(0, 0)
+        variances = block.weighted(unweighted)
+        leverages = variances * lengths
         # tanh(score / 2) / 2 is p − ½.
-        excess = np.tanh(block.matrix.times(self.weights) / 2) / 2
-        return block.matrix.transposed_times(self.leverages(block)[1][:, None] * excess)
-
-
-class _Information(_Leverages, BlockSum):
-    def of_block(self, block: Block) -> Floats:
-        variances, leverages = self.leverages(block)
-        unweighted = self.loss.curvature(block.matrix.times(self.weights), block.classes)
-        return block.matrix.gram(variances + leverages * unweighted.entry(0, 0))
+        pull = block.matrix.transposed_times(leverages[:, None] * np.tanh(scores / 2) / 2)
+        return np.vstack([pull.T, block.matrix.gram(variances + leverages * unweighted)])
 
 
 class FirthObjective(Objective):
@@ -55,6 +49,7 @@ class FirthObjective(Objective):
     def __init__(self, design: Design, loss: Loss, free: Mask) -> None:
         super().__init__(design, loss, Penalty(), free)
         self.has_exact_hessian = False
+        self._latest = Latest[tuple[float, Floats]]()
 
     def minimum(self) -> Minimum:
         """A far row can make a second minimum, so both a flat and a steep start are tried."""
@@ -88,22 +83,25 @@ class FirthObjective(Objective):
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         try:
-            factor = self._factor(point)
+            correction, sums = self._correction(point)
         except (linalg.LinAlgError, ValueError):
             return np.inf, np.zeros_like(point)
         value, gradient = super().value_and_gradient(point)
-        pull = _Pull(self.loss, self.as_weights(point), self._whitening(factor))
-        gradient += self.as_vector(self.design.sum(pull))
-        return value - float(np.log(factor.diagonal()).sum()), gradient
+        return value - correction, gradient + sums[0, self.free]
 
     def hessian(self, point: Floats) -> Floats:
-        """As if the leverages were fixed, when each adds to its row's weight."""
-        weights, whitening = self.as_weights(point), self._whitening(self._factor(point))
-        hessian = self.design.sum(_Information(self.loss, weights, whitening))
-        return hessian[np.ix_(self.free, self.free)]
+        """As if the leverages were fixed."""
+        return self._correction(point)[1][1:][np.ix_(self.free, self.free)]
 
-    def _factor(self, point: Floats) -> Floats:
-        return linalg.cholesky(super().hessian(point), lower=True)
+    def _correction(self, point: Floats) -> tuple[float, Floats]:
+        """½·ln det(information), and the sums of `_Correction`."""
+
+        def compute() -> tuple[float, Floats]:
+            factor = linalg.cholesky(Objective.hessian(self, point), lower=True)
+            wanted = _Correction(self.loss, self.as_weights(point), self._whitening(factor))
+            return float(np.log(factor.diagonal()).sum()), self.design.sum(wanted)
+
+        return self._latest.at(point, compute)
 
     def _whitening(self, factor: Floats) -> list[Floats]:
         whitening = np.zeros((self.design.width, len(factor)))
