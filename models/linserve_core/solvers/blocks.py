@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -12,7 +11,6 @@ from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
 from linserve_core.matrices.base import Matrix
-from linserve_core.matrices.dense import DenseMatrix
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
 from linserve_core.solvers.latest import Latest
@@ -39,17 +37,6 @@ class Block:
     def weighted(self, values: Floats) -> Floats:
         """Each row of `values` times that row's weight."""
         return values if self.weights is None else (values.T * self.weights).T
-
-    def split(self, size: int) -> Iterator["Block"]:
-        """Small pieces are all dense, since slicing a sparse matrix costs more than using it."""
-        if len(self) <= size:
-            yield self
-            return
-        whole = self.matrix.toarray()
-        for start in range(0, len(self), size):
-            rows = slice(start, start + size)
-            weights = None if self.weights is None else self.weights[rows]
-            yield Block(DenseMatrix(whole[rows]), self.classes[rows], weights)
 
 
 class Blocks:

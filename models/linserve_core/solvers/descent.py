@@ -1,19 +1,25 @@
 """Gradient descent on the mean loss, from zero: over all the rows, or in shuffled mini-batches."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain, repeat
+from typing import Any
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 
 from linserve_core.errors import LinserveError
 from linserve_core.limits import MAX_DESCENT_STEPS, check_limit
+from linserve_core.matrices.base import Matrix
 from linserve_core.options import FitOptions
-from linserve_core.records import Floats
+from linserve_core.records import Floats, Indices
 from linserve_core.solvers.objective import Objective
 
 # How far above its start the loss may end. Mini-batches jitter even at a sound rate.
 _RISE_OF_FULL_BATCHES = 1 + 1e-9
 _RISE_OF_MINI_BATCHES = 1.5
 _EPOCHS_JUDGED = 2
+_CELLS_AT_ONCE, _MOST_CELLS_KEPT = 2**17, 2**23
 
 
 class _Axes:
@@ -27,7 +33,13 @@ class _Axes:
         stretch, offset = encoder.scales, encoder.centres
         if standardize:
             stretch, offset = np.ones(encoder.width), -encoder.means * encoder.has_role("amount")
-        self._stretch, self._offset = stretch[objective.free], offset[objective.free]
+        self._free = objective.free
+        self._stretch, self._offset = stretch[self._free], offset[self._free]
+
+    def terms(self, matrix: Matrix) -> Floats:
+        terms = np.multiply(matrix.select(self._free).toarray(), self._stretch, order="C")
+        terms += self._offset
+        return terms
 
     def point(self, position: Floats) -> Floats:
         scores = position.reshape(-1, len(self._stretch))
@@ -62,6 +74,54 @@ class _Shrinker:
         return shrunk
 
 
+class _MiniBatches:
+    """An epoch's steps. Each is so small that calls to numpy are its cost, so it makes few."""
+
+    def __init__(self, objective: Objective, axes: _Axes, size: int, rate: float) -> None:
+        self._design, self._loss, self._axes = objective.design, objective.loss, axes
+        self._size, self._rate, self._width = size, rate, int(objective.free.sum())
+        self._decay = 1 - rate * axes.along(objective.l2 * axes.point(np.ones_like(objective.l2)))
+        self._n_classes = len(self._design.class_totals)
+        n_rows, width = self._design.n_rows, self._design.width + self._n_classes
+        self._at_once = size * max(_CELLS_AT_ONCE // (size * width), 1)
+        self._kept = self._encoded(np.arange(n_rows)) if n_rows * width <= _MOST_CELLS_KEPT else None
+
+    def run(self, position: Floats, order: Indices, shrink: _Shrinker | None) -> None:
+        """Moves the position in place."""
+        slopes_of, decay, pace = self._loss.slopes, self._decay, -self._rate * len(order)
+        by_score = position.reshape(-1, self._width).T
+        for start in range(0, len(order), self._at_once):
+            for terms, targets, weights in self._batches(order[start : start + self._at_once]):
+                slopes = slopes_of(terms.dot(by_score), targets)
+                if weights is not None:
+                    slopes *= weights
+                position *= decay
+                # by_score += pace · termsᵀ · slopes / rows, in one call.
+                dgemm(pace / len(terms), terms.T, slopes, 1.0, by_score, False, False, True)
+                if shrink:
+                    position[:] = shrink(position)
+
+    def _batches(self, rows: Indices) -> Iterator[tuple[Any, Any, Any]]:
+        """Each one's terms, targets and weights, which may be None."""
+        terms, targets = (
+            (own.take(rows, axis=0) for own in self._kept) if self._kept else self._encoded(rows)
+        )
+        weights = self._design.rows.sample.weights
+        of_weights = repeat(None) if weights is None else _split(weights[rows, None], self._size)
+        return zip(_split(terms, self._size), _split(targets, self._size), of_weights, strict=False)
+
+    def _encoded(self, rows: Indices) -> tuple[Any, Any]:
+        block = self._design.take(rows)
+        return self._axes.terms(block.matrix), self._loss.targets(block.classes, self._n_classes)
+
+
+def _split(array: Any, size: int) -> Iterator[Any]:
+    """As `np.split` would, in a tenth of the time."""
+    end = len(array) - len(array) % size
+    whole = array[:end].reshape(-1, size, *array.shape[1:])
+    return chain(whole, [array[end:]] if end < len(array) else [])
+
+
 def descend(objective: Objective, l1: float, options: FitOptions) -> tuple[Floats, list[float]]:
     """Runs the epochs. Gives the last point, and the objective at the start and after each."""
     assert options.epochs
@@ -80,15 +140,13 @@ def descend(objective: Objective, l1: float, options: FitOptions) -> tuple[Float
     values = [value]
     with np.errstate(all="ignore"):
         shrink = _Shrinker(np.where(objective.l1 > 0, rate * l1, 0), keeps_debts=size is not None)
+        batches = _MiniBatches(objective, axes, size, rate) if size else None
         while len(values) <= options.epochs and math.isfinite(value):
-            for batch in (
-                design.batches(random.permutation(design.n_rows), size) if size else [None]
-            ):
-                if batch is not None:
-                    gradient = objective.estimated_gradient(axes.point(position), batch)
+            if batches:
+                batches.run(position, random.permutation(design.n_rows), shrink if l1 else None)
+            else:
                 position = position - rate * axes.along(gradient)
-                if l1:
-                    position = shrink(position)
+                position = shrink(position) if l1 else position
             value, gradient = objective.value_and_gradient(axes.point(position))
             values.append(value)
     allowed = values[0] * (_RISE_OF_MINI_BATCHES if size else _RISE_OF_FULL_BATCHES)

@@ -1,11 +1,9 @@
 """Training rows as a solver sees them: the design matrix, known only by sums over it."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
-from linserve_core.data.columns import CELLS_PER_BLOCK
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import label_text
@@ -63,12 +61,10 @@ class Design:
             return statistic.of(self._held)
         return self.rows.aggregate(Encoded(self.encoder, self.is_unscaled, statistic))
 
-    def batches(self, order: Indices, size: int) -> Iterator[Block]:
-        """Rows in memory, in this order, `size` at a time."""
+    def take(self, rows: Indices) -> Block:
+        """Of rows in memory."""
         assert self._held
-        at_once = size * max(CELLS_PER_BLOCK // (size * self.width), 1)
-        for start in range(0, len(order), at_once):
-            yield from self._held.take(order[start : start + at_once]).split(size)
+        return self._held.take(rows)
 
     def subsampled(self, share: float) -> "Design":
         return Design(self.encoder, subsample(self.rows, self.encoder, share))

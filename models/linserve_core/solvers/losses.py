@@ -1,10 +1,13 @@
 """Losses as functions of each row's scores, with their derivatives. No linear algebra here."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
 
 from linserve_core.prediction import links
 from linserve_core.records import Floats, Indices
@@ -42,21 +45,32 @@ class Curvature:
         return product
 
 
-class Loss(Protocol):
+class Loss(ABC):
     """What a row costs, given its scores and its class."""
 
+    @abstractmethod
     def start(self, class_totals: Floats) -> Floats:
         """An intercept for each score: the best one for log loss, when nothing else is known."""
 
+    @abstractmethod
     def values_and_slopes(self, scores: Floats, classes: Indices) -> tuple[Floats, Floats]:
         """Each row's loss, and its derivative in each score."""
 
+    @abstractmethod
     def curvature(self, scores: Floats, classes: Indices) -> Curvature:
         """Never negative, so that a Newton step goes downhill."""
 
+    def targets(self, classes: Indices, n_classes: int) -> NDArray[Any]:
+        """The classes as `slopes` takes them."""
+        return classes
+
+    def slopes(self, scores: Floats, targets: NDArray[Any]) -> Floats:
+        """For a mini-batch, where each call to numpy costs more than its arithmetic."""
+        return self.values_and_slopes(scores, targets)[1]
+
 
 @dataclass(frozen=True)
-class BinomialLoss:
+class BinomialLoss(Loss):
     """One score: the log-odds of the class `target` against all the others."""
 
     target: int
@@ -77,9 +91,15 @@ class BinomialLoss:
         odds = np.exp(-np.abs(scores))
         return Curvature(odds / (1 + odds) ** 2)
 
+    def targets(self, classes: Indices, n_classes: int) -> Floats:
+        return (classes == self.target).astype(np.float64)[:, None]
+
+    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+        return expit(scores) - targets
+
 
 @dataclass(frozen=True)
-class SoftmaxLoss:
+class SoftmaxLoss(Loss):
     """One score per class."""
 
     def start(self, class_totals: Floats) -> Floats:
@@ -102,9 +122,15 @@ class SoftmaxLoss:
         probabilities = links.probabilities(scores, "softmax")
         return Curvature(probabilities, ((np.full(len(scores), -1.0), probabilities),))
 
+    def targets(self, classes: Indices, n_classes: int) -> Floats:
+        return np.eye(n_classes)[classes]
+
+    def slopes(self, scores: Floats, targets: Floats) -> Floats:
+        return links.probabilities(scores, "softmax") - targets
+
 
 @dataclass(frozen=True)
-class FocalLoss:
+class FocalLoss(Loss):
     """(1 − p)^γ · ℓ, where ℓ = −ln p is the log loss of the row's own class (Lin et al., 2017)."""
 
     log_loss: Loss

@@ -9,7 +9,6 @@ import numpy as np
 
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers import derivatives
-from linserve_core.solvers.blocks import Block
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.latest import Latest
 from linserve_core.solvers.linear_systems import TINY
@@ -91,7 +90,7 @@ class Objective:
             1 / design.encoder.penalty_sizes(penalty.standardize)[:, None], len(intercepts), 1
         )
         factors[0] = 0
-        self._l2 = penalty.l2 * self.as_vector(factors) ** 2
+        self.l2 = penalty.l2 * self.as_vector(factors) ** 2
         self.l1 = penalty.l1 * self.as_vector(factors)
 
         weakest = penalty.l2 * factors[1:].min(initial=1) ** 2
@@ -126,18 +125,12 @@ class Objective:
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         summed = partial(self.design.sum, derivatives.LossAndGradient(self.loss, self.as_weights(point)))
         sums = self._path.loss_and_gradient.at(point, summed) if self._path else summed()
-        value, gradient = self._value_and_slopes(sums)
+        value, gradient = float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
             value, gradient = value + earlier_value, gradient + self._centred(slopes)
         pull = self._pull(point)
         return value + float(point @ pull / 2 + self.l1 @ np.abs(point)), gradient + pull
-
-    def estimated_gradient(self, point: Floats, batch: Block) -> Floats:
-        """From a batch of rows that stands for them all."""
-        sums = derivatives.LossAndGradient(self.loss, self.as_weights(point)).of_block(batch)
-        _, slopes = self._value_and_slopes(sums)
-        return slopes * (self.design.n_rows / len(batch)) + self._l2 * point
 
     def hessian(self, point: Floats) -> Floats:
         wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, self._is_rough)
@@ -145,7 +138,7 @@ class Objective:
         hessian = self._path.hessian.at(point, summed).copy() if self._path else summed()
         hessian = hessian.astype(np.float64, copy=False)
         # Rounding in single precision must not leave it indefinite.
-        added = self._l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
+        added = self.l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
         if self._matrix is not None:
             hessian += np.kron(np.eye(self._n_scores), self._matrix.toarray())
@@ -155,7 +148,7 @@ class Objective:
         diagonal = self.design.sum(derivatives.HessianDiagonal(self.loss, self.as_weights(point)))
         of_earlier = self._earlier.hessian_diagonal(self._centred(point)) if self._earlier else 0
         of_matrix = 0 if self._matrix is None else np.tile(self._matrix.diagonal(), self._n_scores)
-        return self.as_vector(diagonal) + self._l2 + of_matrix + of_earlier
+        return self.as_vector(diagonal) + self.l2 + of_matrix + of_earlier
 
     def preconditioner(self, point: Floats) -> Preconditioner:
         """Solves with something like the Hessian: its blocks for single scores, or its diagonal.
@@ -183,18 +176,18 @@ class Objective:
         design, size = self.design, int(self.free.sum())
         is_dense = design.encoder.is_dense[1:].sum() > design.width / 2
         most = min(design.n_rows, MAX_WEIGHTS_FOR_HESSIAN * 2 if is_dense else _FEW_WEIGHTS)
-        if self._n_scores == 1 or size > most or not self._l2.any() or self._earlier:
+        if self._n_scores == 1 or size > most or not self.l2.any() or self._earlier:
             return None
         weights = self.as_weights(point)
         sums = design.sum(derivatives.CurvatureSums(self.loss, weights))[self.free].T
         mean = design.sum(derivatives.MeanHessian(self.loss, weights))[np.ix_(self.free, self.free)]
-        return pooled_blocks(sums, mean, self._l2[:size] + _ROUGHNESS * mean.diagonal())
+        return pooled_blocks(sums, mean, self.l2[:size] + _ROUGHNESS * mean.diagonal())
 
     def _pull(self, point: Floats) -> Floats:
         """The slope of the penalty's quadratic part."""
         if self._matrix is None:
-            return self._l2 * point
-        return self._l2 * point + (self._matrix @ point.reshape(self._n_scores, -1).T).T.ravel()
+            return self.l2 * point
+        return self.l2 * point + (self._matrix @ point.reshape(self._n_scores, -1).T).T.ravel()
 
     def _centred(self, vector: Floats) -> Floats:
         """Softmax ignores what its scores share. The earlier loss does so only to within
@@ -204,6 +197,3 @@ class Objective:
         by_score = vector.reshape(self._n_scores, -1)
         centred: Floats = by_score - by_score.mean(axis=0)
         return centred.ravel()
-
-    def _value_and_slopes(self, sums: Floats) -> tuple[float, Floats]:
-        return float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
