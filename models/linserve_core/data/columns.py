@@ -167,9 +167,10 @@ def spans_of(number_names: Iterable[str]) -> dict[str, slice]:
     return spans
 
 
-def row_blocks(n_rows: int, n_columns: int) -> list[slice]:
+def row_blocks(n_rows: int, n_columns: int, in_multiples_of: int = 1) -> list[slice]:
     """Runs of rows small enough that the arrays made from one stay in the processor's cache."""
     size = max(CELLS_PER_BLOCK // (n_columns or 1), _FEWEST_ROWS_PER_BLOCK)
+    size += -size % in_multiples_of
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 

@@ -1,5 +1,6 @@
 """The ends of a number column, and which of the values there lie far from the rest."""
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Self
@@ -9,7 +10,7 @@ import numpy as np
 from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Mask
 
-_KEPT_AT_EACH_END, _ROWS_GLANCED_AT = 1_024, 20_000
+_KEPT_AT_EACH_END = 1_024
 _MOST_FAR, _VALUES_IN_TAIL = 1_000, 20
 _FEWEST_OTHERS = 8
 _MOST_CODES, _MOST_SHARE_CODED = 8, 0.3
@@ -37,13 +38,13 @@ class Extremes:
     def of(cls, values: Floats, counts: Floats | None, total: float | None = None) -> Self:
         values = np.ascontiguousarray(values)
         is_kept = ~np.isnan(values)
-        total = total or float(is_kept.sum() if counts is None else counts @ is_kept)
+        total = total or float(np.count_nonzero(is_kept) if counts is None else counts @ is_kept)
         # The ends of a few rows lie within those of all, so what is between them needn't be sorted.
-        few = np.unique(values[is_kept][:: len(values) // _ROWS_GLANCED_AT + 1])
-        if len(few) > 2 * _KEPT_AT_EACH_END:
+        few = np.unique(values[:: math.isqrt(len(values) // (2 * _KEPT_AT_EACH_END)) + 1])
+        if len(few := few[~np.isnan(few)]) > 2 * _KEPT_AT_EACH_END:
             is_kept = (values <= few[_KEPT_AT_EACH_END]) | (values >= few[-_KEPT_AT_EACH_END])
         if counts is None:
-            distinct, repeats = np.unique(values[is_kept], return_counts=True)
+            distinct, repeats = np.unique(values.compress(is_kept), return_counts=True)
         else:
             distinct, codes = np.unique(values[is_kept], return_inverse=True)
             repeats = np.bincount(codes, counts[is_kept])

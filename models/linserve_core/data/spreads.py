@@ -1,12 +1,13 @@
 """Where each number column lies and how far it spreads, whatever its size and offset."""
 
+import math
 from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
-from linserve_core.data.columns import Features, check_magnitudes
+from linserve_core.data.columns import Features, check_magnitudes, row_blocks
 from linserve_core.limits import MAX_MAGNITUDE
 from linserve_core.parallel import in_lanes
 from linserve_core.records import Floats, Indices, Mask
@@ -33,10 +34,13 @@ class Spreads:
     lows: Floats
     highs: Floats
     """NaN where a column is all blank."""
+    peaks: Floats | None = None
+    """Each block's least and greatest values, which show what the tails are like. Sums drop them."""
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
-        means, scales, is_sure, lows, highs = _in_one_pass(features, weights)
+        means, scales, is_sure, peaks = _in_one_pass(features, weights)
+        lows, highs = np.fmin.reduce(peaks), np.fmax.reduce(peaks)
         blank_shares = np.zeros_like(means)
         if len(unsure := np.flatnonzero(~is_sure)):
             means[unsure], scales[unsure], blank_shares[unsure] = _moments(
@@ -45,7 +49,7 @@ class Spreads:
         sample = features.numbers[:: len(features) // _ROWS_FOR_MEDIAN + 1]
         centres = np.median(np.where(np.isnan(sample), means, sample), axis=0)
         weight = len(features) if weights is None else float(weights.sum())
-        return cls(weight, centres, means, scales, blank_shares, lows, highs)
+        return cls(weight, centres, means, scales, blank_shares, lows, highs, peaks)
 
     def __add__(self, other: Self) -> Self:
         weight = self.weight + other.weight
@@ -67,31 +71,34 @@ class Spreads:
 @np.errstate(all="ignore")
 def _in_one_pass(
     features: Features, weights: Floats | None
-) -> tuple[Floats, Floats, Mask, Floats, Floats]:
-    """Means and deviations from plain sums, where those are accurate, and each column's ends."""
+) -> tuple[Floats, Floats, Mask, Floats]:
+    """Means and deviations from plain sums, where those are accurate, and each block's ends."""
 
     def of_block(rows: slice) -> list[Floats]:
         numbers = features.numbers[rows]
         weighted = numbers if weights is None else numbers * weights[rows, None]
-        sums = np.ones(len(numbers)) @ weighted, np.einsum("ij,ij->j", weighted, numbers)
-        return [*sums, _down_columns(np.fmin, numbers), _down_columns(np.fmax, numbers)]
+        # Rows are laid side by side, since numpy is slow down a narrow matrix.
+        abreast = math.gcd(len(numbers), _ROWS_ABREAST) if numbers.flags.c_contiguous else 1
+        width = numbers.shape[1]
+        numbers, weighted = (
+            own.reshape(len(own) // abreast, abreast * width) for own in (numbers, weighted)
+        )
+        by_column = [
+            (np.add, np.ones(len(numbers)) @ weighted),
+            (np.add, np.einsum("ij,ij->j", weighted, numbers)),
+            (np.fmin, np.fmin.reduce(numbers)),
+            (np.fmax, np.fmax.reduce(numbers)),
+        ]
+        return [across.reduce(own.reshape(abreast, width)) for across, own in by_column]
 
-    lanes = in_lanes(lambda some: list(map(of_block, some)), features.row_blocks())
+    blocks = row_blocks(len(features), features.width, in_multiples_of=_ROWS_ABREAST)
+    lanes = in_lanes(lambda some: list(map(of_block, some)), blocks)
     totals, all_squares, lows, highs = np.stack(list(chain.from_iterable(lanes)), axis=1)
     total, squares = totals.sum(axis=0), all_squares.sum(axis=0)
     count = len(features) if weights is None else weights.sum()
     means, variances = total / count, squares / count - (total / count) ** 2
     is_sure = (variances > _LEAST_LEFT * means**2) & (np.abs(np.log10(variances)) < _MOST_DIGITS)
-    return means, np.sqrt(variances), is_sure, np.fmin.reduce(lows), np.fmax.reduce(highs)
-
-
-def _down_columns(operation: np.ufunc, numbers: Floats) -> Floats:
-    """Rows are laid side by side first, since numpy is slow down a narrow matrix."""
-    (n_rows, width), abreast = numbers.shape, _ROWS_ABREAST
-    if numbers.flags.c_contiguous and width and (whole := n_rows - n_rows % abreast):
-        folded = operation.reduce(numbers[:whole].reshape(-1, abreast * width))
-        numbers = np.vstack([folded.reshape(abreast, width), numbers[whole:]])
-    return operation.reduce(numbers)
+    return means, np.sqrt(variances), is_sure, np.vstack([lows, highs])
 
 
 def _moments(

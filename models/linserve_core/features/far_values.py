@@ -21,9 +21,9 @@ from linserve_core.features.encoder import EarlierRows
 from linserve_core.features.numeric import NumberEncoding
 from linserve_core.options import FitOptions
 from linserve_core.parallel import in_lanes, one_blas_thread
-from linserve_core.records import Indices, Mask
+from linserve_core.records import Floats, Indices, Mask
 
-_ROWS_SCREENED = 1_000
+_ROWS_SCREENED, _RUNS = 1_000, 20
 _WIDE_GAP, _UNEVEN_GAPS, _SHARE_TRIMMED = 0.4, 4, 0.04
 # A normal column ends about this many deviations from its mean.
 _SHORT_TAIL = 3
@@ -111,7 +111,8 @@ def _suspects(rows: Dataset, before: Sequence[NumberEncoding]) -> Indices:
     if before:
         ends = np.array([number.ends for number in before])
         return np.flatnonzero(is_suspect & ((lows < ends[:, 0]) | (highs > ends[:, 1])))
-    some = features.numbers[:: len(features) // _ROWS_SCREENED + 1, is_suspect]
+    step = len(features) // _ROWS_SCREENED + 1
+    some = features.numbers[::step, is_suspect]
     lows, highs = lows[is_suspect], highs[is_suspect]
     # Blanks sort last.
     ordered = np.sort(np.vstack([lows, some, highs]), axis=0)
@@ -124,7 +125,27 @@ def _suspects(rows: Dataset, before: Sequence[NumberEncoding]) -> Indices:
     )
     # With even gaps, as in a column of 0, 1 and 2, none is wide.
     is_suspect[is_suspect] = is_stretched & (widest > _UNEVEN_GAPS * narrowest)
+    if spreads.peaks is not None:
+        known = np.vstack([features.numbers[::step, is_suspect], spreads.peaks[:, is_suspect]])
+        is_suspect[is_suspect] = _may_have_wide_gap(np.sort(known, axis=0))
     return np.flatnonzero(is_suspect)
+
+
+def _may_have_wide_gap(ordered: Floats) -> Mask:
+    """Of each column, from some of its values. A heavy tail that they fill evenly has none.
+
+    A gap that parts far values is as wide as all the rest, and so as a run of values next to it.
+    """
+    n_filled = np.count_nonzero(~np.isnan(ordered), axis=0)
+    run, starts = np.maximum(n_filled // _RUNS, 1), np.arange(len(ordered) - 1)[:, None]
+
+    def at(rows: Indices) -> Floats:
+        values = np.take_along_axis(ordered, rows.clip(0, len(ordered) - 1), 0)
+        return np.where((rows >= 0) & (rows < len(ordered)), values, np.nan)
+
+    below, above = ordered[:-1] - at(starts + 1 - run), at(starts + run) - ordered[1:]
+    gaps = np.diff(ordered, axis=0)
+    return ((gaps > 0) & (gaps >= np.fmin(below, above))).any(axis=0)
 
 
 def _tail_index(number: NumberEncoding) -> float:
