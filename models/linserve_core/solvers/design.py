@@ -55,6 +55,7 @@ class Design:
         self.is_unscaled = is_large and encoder.numbers.can_stay_unscaled(numbers)
         held = rows.in_memory
         self._held = None if held is None else Blocks(encoder, held, self.is_unscaled)
+        self._samples: dict[float, Design] = {}
 
     def sum(self, statistic: Statistic[Blocks, Floats]) -> Floats:
         if self._held:
@@ -67,7 +68,9 @@ class Design:
         return self._held.take(rows)
 
     def subsampled(self, share: float) -> "Design":
-        return Design(self.encoder, subsample(self.rows, self.encoder, share))
+        if share not in self._samples:
+            self._samples[share] = Design(self.encoder, subsample(self.rows, self.encoder, share))
+        return self._samples[share]
 
     def shows_every_spread(self) -> bool:
         """Whether these rows spread each number as the encoder's did. A sample won't, if a

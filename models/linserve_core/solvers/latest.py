@@ -9,16 +9,29 @@ from linserve_core.records import Floats
 
 Result = TypeVar("Result")
 
+# A row's curvature changes by at most about this share when its score moves by as much.
+_REACH = 0.1
+
 
 class Latest(Generic[Result]):
-    """One result, which stands until some weight has moved by more than `reach`."""
+    """One result, with the weights that gave it. Neither may be changed in place."""
 
-    def __init__(self, reach: float = 0) -> None:
-        self._reach = reach
+    def __init__(self) -> None:
         self._kept: tuple[Floats, Result] | None = None
 
     def at(self, weights: Floats, compute: Callable[[], Result]) -> Result:
-        """Neither the weights nor the result may be changed in place afterwards."""
-        if self._kept is None or not np.abs(weights - self._kept[0]).max() <= self._reach:
+        if self._kept is None or not self._still_holds(weights, *self._kept):
             self._kept = weights, compute()
         return self._kept[1]
+
+    def _still_holds(self, weights: Floats, before: Floats, result: Result) -> bool:
+        return np.array_equal(weights, before)
+
+
+class RecentHessian(Latest[Floats]):
+    """A Hessian, which serves until a weight or a typical row's score has moved far."""
+
+    def _still_holds(self, weights: Floats, before: Floats, result: Floats) -> bool:
+        move = weights - before
+        is_near = move @ result @ move <= _REACH**2 * result.diagonal().max()
+        return bool(is_near and np.abs(move).max() <= _REACH)

@@ -10,7 +10,7 @@ import numpy as np
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers import derivatives
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.latest import Latest
+from linserve_core.solvers.latest import Latest, RecentHessian
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import FocalLoss, Loss
 from linserve_core.solvers.preconditioners import Preconditioner, pooled_blocks
@@ -21,8 +21,6 @@ MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
 _ROUGHNESS = 1e-5
-# A path's held-out losses are then as near the exact ones as with a new Hessian for every step.
-_REACH_OF_HESSIAN = 0.1
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -46,14 +44,15 @@ class Penalty:
 
 
 class Path:
-    """What fits of one loss to the same rows, under one penalty after another, can share.
+    """What rough fits of one loss to the same rows share, as under one penalty after another.
 
-    Each starts where the last ended, so the loss there is known, and its curvature nearly so.
+    Each starts where the last ended, so the loss there is known, and its curvature nearly so. That
+    is summed in single precision.
     """
 
     def __init__(self) -> None:
         self.loss_and_gradient = Latest[Floats]()
-        self.hessian = Latest[Floats](_REACH_OF_HESSIAN)
+        self.hessian = RecentHessian()
 
 
 class Objective:
@@ -75,7 +74,7 @@ class Objective:
         self.design = design
         self.free = free
         self.loss = loss
-        self._is_rough, self._path = path is not None, path
+        self._path = path
         self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
@@ -105,9 +104,9 @@ class Objective:
         )
 
     def roughly_on(self, design: Design) -> "Objective":
-        """The same on other rows, with a Hessian in single precision."""
+        """The same on other rows, with a rough Hessian."""
         rough = copy(self)
-        rough.design, rough._is_rough, rough._path = design, True, None
+        rough.design, rough._path = design, Path()
         return rough
 
     def as_weights(self, point: Floats) -> Floats:
@@ -133,12 +132,12 @@ class Objective:
         return value + float(point @ pull / 2 + self.l1 @ np.abs(point)), gradient + pull
 
     def hessian(self, point: Floats) -> Floats:
-        wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, self._is_rough)
+        is_rough = self._path is not None
+        wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, is_rough)
         summed = partial(self.design.sum, wanted)
-        hessian = self._path.hessian.at(point, summed).copy() if self._path else summed()
-        hessian = hessian.astype(np.float64, copy=False)
+        hessian = self._path.hessian.at(point, summed).astype(np.float64) if self._path else summed()
         # Rounding in single precision must not leave it indefinite.
-        added = self.l2 + self._is_rough * _ROUGHNESS * hessian.diagonal()
+        added = self.l2 + is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
         if self._matrix is not None:
             hessian += np.kron(np.eye(self._n_scores), self._matrix.toarray())
