@@ -35,7 +35,7 @@ class Spreads:
     highs: Floats
     """NaN where a column is all blank."""
     peaks: Floats | None = None
-    """Each block's least and greatest values, which show what the tails are like. Sums drop them."""
+    """Each block's least and greatest values, which sample the tails. Sums drop them."""
 
     @classmethod
     def of(cls, features: Features, weights: Floats | None) -> Self:
@@ -69,9 +69,7 @@ class Spreads:
 
 
 @np.errstate(all="ignore")
-def _in_one_pass(
-    features: Features, weights: Floats | None
-) -> tuple[Floats, Floats, Mask, Floats]:
+def _in_one_pass(features: Features, weights: Floats | None) -> tuple[Floats, Floats, Mask, Floats]:
     """Means and deviations from plain sums, where those are accurate, and each block's ends."""
 
     def of_block(rows: slice) -> list[Floats]:

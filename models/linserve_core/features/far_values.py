@@ -145,7 +145,7 @@ def _may_have_wide_gap(ordered: Floats) -> Mask:
 
     below, above = ordered[:-1] - at(starts + 1 - run), at(starts + run) - ordered[1:]
     gaps = np.diff(ordered, axis=0)
-    return ((gaps > 0) & (gaps >= np.fmin(below, above))).any(axis=0)
+    return np.count_nonzero((gaps > 0) & (gaps >= np.fmin(below, above)), axis=0) > 0
 
 
 def _tail_index(number: NumberEncoding) -> float:

@@ -84,7 +84,9 @@ class _MiniBatches:
         self._n_classes = len(self._design.class_totals)
         n_rows, width = self._design.n_rows, self._design.width + self._n_classes
         self._at_once = size * max(_CELLS_AT_ONCE // (size * width), 1)
-        self._kept = self._encoded(np.arange(n_rows)) if n_rows * width <= _MOST_CELLS_KEPT else None
+        self._kept = (
+            self._encoded(np.arange(n_rows)) if n_rows * width <= _MOST_CELLS_KEPT else None
+        )
 
     def run(self, position: Floats, order: Indices, shrink: _Shrinker | None) -> None:
         """Moves the position in place."""

@@ -122,7 +122,9 @@ class Objective:
         return float(point @ self._pull(point) / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        summed = partial(self.design.sum, derivatives.LossAndGradient(self.loss, self.as_weights(point)))
+        summed = partial(
+            self.design.sum, derivatives.LossAndGradient(self.loss, self.as_weights(point))
+        )
         sums = self._path.loss_and_gradient.at(point, summed) if self._path else summed()
         value, gradient = float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
         if self._earlier:
@@ -135,7 +137,9 @@ class Objective:
         is_rough = self._path is not None
         wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, is_rough)
         summed = partial(self.design.sum, wanted)
-        hessian = self._path.hessian.at(point, summed).astype(np.float64) if self._path else summed()
+        hessian = (
+            self._path.hessian.at(point, summed).astype(np.float64) if self._path else summed()
+        )
         # Rounding in single precision must not leave it indefinite.
         added = self.l2 + is_rough * _ROUGHNESS * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
