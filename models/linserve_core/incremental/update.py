@@ -18,6 +18,8 @@ from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Floats
 from linserve_core.solvers.bfgs import sampled
+from linserve_core.solvers.class_blocks import ClassBlocks
+from linserve_core.solvers.derivatives import DiagonalBlocks
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
@@ -28,6 +30,8 @@ from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, 
 
 # Past about a tenth of a second's work, a sample's curvature serves as well.
 _PRODUCTS_FOR_EXACT_HESSIAN = 1e9
+# Past both, the blocks for pairs of classes take megabytes, and longer than the fit did.
+_MANY_CLASSES, _MOST_WEIGHTS_IN_FULL = 10, 700
 _MOST_EXCESS = 0.01
 
 _ROUGH = Notice(
@@ -121,12 +125,21 @@ def warn_if_rough(earlier: SufficientStatistics, model: Model) -> list[Notice]:
 def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) -> EarlierLoss:
     """Over every term, since one that is constant or redundant now may not stay so."""
     objective = Objective(design, loss, Penalty(), np.ones(design.width, dtype=bool))
-    is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
-    curved = objective
-    if is_costly and (rough := sampled(objective)) and rough.design.shows_every_spread():
-        curved = Objective(rough.design, loss, Penalty(), objective.free)
-    own = Quadratic.about(point, *objective.value_and_gradient(point), curved.hessian(point))
+    own = Quadratic.about(point, *objective.value_and_gradient(point), _curvature(objective, point))
     return EarlierLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
+
+
+def _curvature(objective: Objective, point: Floats) -> Floats | ClassBlocks:
+    """Most models are never updated, so a training spends little on it."""
+    design, weights = objective.design, objective.as_weights(point)
+    is_large = weights.shape[1] >= _MANY_CLASSES and weights.size > _MOST_WEIGHTS_IN_FULL
+    # A federation's sites are asked only for a whole Hessian.
+    if is_large and not (design.earlier or design.rows.is_private):
+        return ClassBlocks.matching(design.sum(DiagonalBlocks(objective.loss, weights)))
+    is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
+    if is_costly and (rough := sampled(objective)) and rough.design.shows_every_spread():
+        return Objective(rough.design, objective.loss, Penalty(), objective.free).hessian(point)
+    return objective.hessian(point)
 
 
 def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:

@@ -81,6 +81,13 @@ class HessianProduct(AtWeights, BlockSum):
         return block.matrix.transposed_times(self.curvature(block).times(changes))
 
 
+class DiagonalBlocks(AtWeights, BlockSum):
+    """Scores × terms × terms: the Hessian's blocks for single scores."""
+
+    def of_block(self, block: Block) -> Floats:
+        return block.matrix.grams(self.curvature(block).diagonal)
+
+
 class CurvatureSums(AtWeights, BlockSum):
     """Terms × scores: the intercept's row of the Hessian's block for each single score."""
 

@@ -10,6 +10,7 @@ from scipy import sparse, special
 
 from linserve_core.features.encoder import EarlierRows, Encoder
 from linserve_core.records import Floats, Mask
+from linserve_core.solvers.class_blocks import ClassBlocks
 from linserve_core.solvers.linear_systems import solve_semidefinite
 
 # Rounding, or an update by a plain quadratic, can leave a stored loss at 0 or below.
@@ -44,12 +45,20 @@ class Quadratic:
 
     constant: float
     linear: Floats
-    hessian: Floats
+    curvature: Floats | ClassBlocks
+    """H, in the form that is stored."""
 
     @classmethod
-    def about(cls, point: Floats, value: float, gradient: Floats, hessian: Floats) -> Self:
+    def about(
+        cls, point: Floats, value: float, gradient: Floats, hessian: Floats | ClassBlocks
+    ) -> Self:
         pull = hessian @ point
         return cls(float(value - gradient @ point + point @ pull / 2), gradient - pull, hessian)
+
+    @cached_property
+    def hessian(self) -> Floats:
+        own = self.curvature
+        return own.toarray() if isinstance(own, ClassBlocks) else own
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -57,7 +66,7 @@ class Quadratic:
         )
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        pull = self.hessian @ point
+        pull = self.curvature @ point
         return float(self.constant + (self.linear + pull / 2) @ point), self.linear + pull
 
     def restricted(self, free: Mask) -> Self:

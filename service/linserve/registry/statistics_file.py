@@ -7,6 +7,7 @@ import numpy as np
 
 from linserve_core.model import Model
 from linserve_core.records import Floats
+from linserve_core.solvers.class_blocks import ClassBlocks
 from linserve_core.solvers.sufficient_statistics import (
     EarlierLoss,
     Moments,
@@ -26,7 +27,10 @@ def dump_statistics(earlier: SufficientStatistics) -> bytes:
         arrays |= {"means": earlier.moments.means, "scatter": _upper(earlier.moments.scatter)}
     for index, loss in enumerate(own.expansion for own in earlier.losses):
         arrays[f"linear_{index}"] = np.append(loss.constant, loss.linear)
-        arrays[f"hessian_{index}"] = _upper(loss.hessian)
+        if isinstance(loss.curvature, ClassBlocks):
+            arrays[f"blocks_{index}"] = np.array(list(map(_upper, loss.curvature.blocks)))
+        else:
+            arrays[f"hessian_{index}"] = _upper(loss.hessian)
     file = io.BytesIO()
     np.savez(file, allow_pickle=False, **arrays)
     return file.getvalue()
@@ -46,8 +50,8 @@ def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
         else:
             points = model.weights if model.link == "one_vs_rest" else [model.weights.ravel()]
             for index, point in enumerate(points):
-                linear, hessian = arrays[f"linear_{index}"], arrays[f"hessian_{index}"]
-                expansion = Quadratic(linear[0], linear[1:], _whole(hessian, len(linear) - 1))
+                linear = arrays[f"linear_{index}"]
+                expansion = Quadratic(linear[0], linear[1:], _curvature(arrays, index, model))
                 losses.append(EarlierLoss.about(point, expansion, float(totals.sum())))
     except (BadZipFile, LookupError, OSError, EOFError, RuntimeError) as error:
         raise ValueError("the statistics are damaged") from error
@@ -61,6 +65,12 @@ def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
         float(approximation_error),
         float(arrays.get("signal_left", 1)),
     )
+
+
+def _curvature(arrays: dict[str, Floats], index: int, model: Model) -> Floats | ClassBlocks:
+    if (blocks := arrays.get(f"blocks_{index}")) is not None:
+        return ClassBlocks(np.array([_whole(own, model.encoder.width) for own in blocks]))
+    return _whole(arrays[f"hessian_{index}"], len(arrays[f"linear_{index}"]) - 1)
 
 
 def _upper(symmetric: Floats) -> Floats:

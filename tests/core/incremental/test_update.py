@@ -19,6 +19,7 @@ from linserve_core.incremental.update import summarise, warn_if_rough
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
 from linserve_core.solvers.blocks import Blocks
+from linserve_core.solvers.class_blocks import ClassBlocks
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic
 from tests.core.judging import learn_encoder
 from tests.datasets import noisy_classes
@@ -198,3 +199,19 @@ def test_softmax_does_not_follow_rounding_in_its_past():
     )
     assert model.fit.converged
     np.testing.assert_allclose(model.weights, clean.weights, atol=1e-6)
+
+
+def test_class_blocks_are_the_softmax_hessian_where_all_rows_have_the_same_probabilities():
+    rng = np.random.default_rng(0)
+    terms = np.column_stack([np.ones(30), rng.normal(size=30), np.eye(2)[np.arange(30) % 2]])
+    shares, weights = np.array([0.3, 0.25, 0.2, 0.15, 0.1]), rng.normal(size=20)
+    blocks = ClassBlocks.matching((shares * (1 - shares))[:, None, None] * (terms.T @ terms))
+    hessian = np.kron(np.diag(shares) - np.outer(shares, shares), terms.T @ terms)
+    np.testing.assert_allclose(blocks.toarray(), hessian, atol=1e-6)
+    np.testing.assert_allclose(blocks @ weights, hessian @ weights, atol=1e-6)
+
+
+def test_a_training_of_many_classes_keeps_no_block_for_a_pair_of_them():
+    X, y = np.random.default_rng(0).normal(size=(400, 18)), np.arange(400) % 40
+    _, earlier, _ = in_batches(MemoryDataset.from_arrays(X, y, None), [np.arange(400)])
+    assert earlier.losses[0].expansion.curvature.blocks.shape == (40, 19, 19)

@@ -5,6 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+from sklearn.preprocessing import scale
 
 from tests.calls import ModelCalls, coefficients, ok, problem, warned
 from tests.datasets import B, mixed_rows
@@ -61,6 +64,19 @@ def test_the_metrics_rest_on_the_training_and_every_batch(model, classes, split)
     for _ in range(2):
         assert ok(model.post("update", {"rows": rows}))["metrics"]["n_rows"] == sum(sizes)
     ok(model.post("import", model.get("export", format="json").content))
+
+
+def test_many_classes_keep_a_block_each_and_still_update_near_a_refit(model):
+    rng = np.random.default_rng(0)
+    y = np.arange(1200) % 40
+    X = rng.normal(0, 0.3, (40, 18))[y] + rng.normal(size=(1200, 18))
+    rows = [{f"x{i}": x for i, x in enumerate(row)} for row in X.tolist()]
+    labelled = [row | {"y": f"c{label:02}"} for row, label in zip(rows, y, strict=True)]
+    start(model, labelled[:800])
+    ok(model.post("update", {"rows": labelled[800:]}))
+    refit = LogisticRegression(tol=1e-8, max_iter=1000).fit(scale(X), y).predict_proba(scale(X))
+    updated = ok(model.post("metrics", {"rows": labelled}))["log_loss"]
+    assert updated == pytest.approx(log_loss(y, refit), rel=0.005)
 
 
 def test_lda_through_the_api_equals_a_refit_as_levels_and_blanks_arrive(model):
