@@ -167,3 +167,12 @@ def test_smote_makes_nothing_between_a_code_and_an_amount():
     dataset = dataset_of(replace(Features.from_array(X), sentinels={0: [-999.0]}), y)
     made = oversample(dataset, fit(X, y).encoder.numbers.encoded, 0)[0].features.numbers[N:, 0]
     assert set(made[made < 18]) == {-999}
+
+
+@given(seed=st.integers(0, 10_000), n_far=st.integers(0, 40), tail=st.sampled_from([0.3, 1, 2]))
+def test_the_screen_passes_over_no_column_that_has_far_values(seed, n_far, tail):
+    rng = np.random.default_rng(seed)
+    column = rng.lognormal(0, tail, 3000)
+    column[rng.integers(0, 3000, n_far)] = column.max() * rng.uniform(10, 1000, n_far)
+    extremes = Extremes.of(column, None)
+    assert sorted(found(column)[1]) == extremes.values[extremes.far()].tolist()

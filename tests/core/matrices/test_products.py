@@ -53,6 +53,7 @@ def test_any_mix_has_the_products_of_its_array(mix):
     assert_allclose(matrix.times(weights), X @ weights, atol=1e-12)
     assert_allclose(matrix.transposed_times(values), X.T @ values, atol=1e-12)
     assert_allclose(matrix.gram(), X.T @ X, atol=1e-12)
+    assert_allclose(matrix.for_reuse().toarray(), X, atol=1e-12)
     for row_weights in (rng.random(N), rng.normal(size=N)):
         expected = (X.T * row_weights) @ X
         assert_allclose(matrix.gram(row_weights), expected, atol=1e-12)

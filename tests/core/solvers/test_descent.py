@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import LinserveError, fit
@@ -9,6 +9,7 @@ from linserve_core.analysis.coefficients import coefficients
 from linserve_core.data.columns import Category, Features
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import fit_model
+from linserve_core.solvers import descent
 from tests.core.judging import codes, dataset_of, measured
 from tests.datasets import noisy_classes, tutorial_blobs
 
@@ -98,3 +99,17 @@ def test_jitter_on_rows_with_nothing_to_learn_is_not_divergence():
     )
     assert model.fit.loss_history[-1] > np.log(2)
     assert codes(model) == ["not_converged"]
+
+
+def test_softmax_steps_are_the_textbook_ones_when_the_rows_are_too_many_to_keep(monkeypatch):
+    monkeypatch.setattr(descent, "_MOST_CELLS_KEPT", 0)
+    monkeypatch.setattr(descent, "_CELLS_AT_ONCE", 150)
+    X, y = noisy_classes(0, n_rows=60, n_classes=3)
+    terms = np.column_stack([np.ones(60), StandardScaler().fit_transform(X)])
+    beta, random = np.zeros((5, 3)), np.random.RandomState(5)
+    for _ in range(4):
+        for rows in np.split(random.permutation(60), range(7, 60, 7)):
+            errors = softmax(terms[rows] @ beta, axis=1) - np.eye(3)[y[rows]]
+            beta -= 0.1 * terms[rows].T @ errors / len(rows)
+    model = fit(X, y, solver="sgd", epochs=4, batch_size=7, l2=0, seed=5)
+    assert_allclose(model.predict_proba(X), softmax(terms @ beta, axis=1), atol=1e-12)

@@ -14,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from linserve_core import LinserveError, fit
 from linserve_core.analysis.coefficients import coefficients
 from linserve_core.solvers import newton
+from linserve_core.solvers.objective import Objective
 from tests.datasets import B_P, B_X, B_Y, MELON_X, MELON_Y, noisy_classes
 
 seeds = st.integers(0, 10_000)
@@ -276,3 +277,15 @@ def test_bad_input_is_refused(X, y, options, code):
     with pytest.raises(LinserveError) as caught:
         fit(X, y, **options)
     assert caught.value.code == code
+
+
+def test_many_unequal_classes_of_correlated_numbers_take_few_products(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = np.append(np.arange(30), rng.zipf(1.5, 570) % 30)
+    X = (rng.normal(0, 0.5, (30, 8))[y] + rng.normal(size=(600, 8))) @ rng.normal(size=(8, 8))
+    products, times = [], Objective.hessian_times
+    monkeypatch.setattr(Objective, "hessian_times", lambda *own: products.append(1) or times(*own))
+    found = fit(X, y, far_values="keep").predict_proba(X)
+    oracle = make_pipeline(StandardScaler(), converged_sklearn()).fit(X, y)
+    assert_allclose(found, oracle.predict_proba(X), atol=1e-6)
+    assert 0 < len(products) < 60
