@@ -135,6 +135,7 @@ def _may_have_wide_gap(ordered: Floats) -> Mask:
     """Of each column, from some of its values. A heavy tail that they fill evenly has none.
 
     A gap that parts far values is as wide as all the rest, and so as a run of values next to it.
+    Near an end, that run reaches to the median.
     """
     n_filled = np.count_nonzero(~np.isnan(ordered), axis=0)
     run, starts = np.maximum(n_filled // _RUNS, 1), np.arange(len(ordered) - 1)[:, None]
@@ -143,9 +144,10 @@ def _may_have_wide_gap(ordered: Floats) -> Mask:
         values = np.take_along_axis(ordered, rows.clip(0, len(ordered) - 1), 0)
         return np.where((rows >= 0) & (rows < len(ordered)), values, np.nan)
 
-    below, above = ordered[:-1] - at(starts + 1 - run), at(starts + run) - ordered[1:]
-    gaps = np.diff(ordered, axis=0)
-    return np.count_nonzero((gaps > 0) & (gaps >= np.fmin(below, above)), axis=0) > 0
+    lower, upper, median = ordered[:-1], ordered[1:], at(n_filled[None] // 2)
+    runs = np.minimum(lower - at(starts + 1 - run), at(starts + run) - upper)
+    rest = np.where(np.isnan(runs), np.maximum(lower - median, median - upper), runs)
+    return np.count_nonzero((upper > lower) & (upper - lower >= rest), axis=0) > 0
 
 
 def _tail_index(number: NumberEncoding) -> float:
