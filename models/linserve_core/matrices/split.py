@@ -57,7 +57,7 @@ class SplitMatrix(Matrix):
     def for_reuse(self) -> Matrix:
         if self.width > min(_CELLS_PER_ENTRY * self.entries_per_row, _WIDEST_DENSE):
             return self
-        return DenseMatrix(np.asfortranarray(self.toarray()))
+        return DenseMatrix(self.toarray())
 
     def in_single_precision(self) -> Matrix:
         return SplitMatrix([part.in_single_precision() for part, _ in self._parts])

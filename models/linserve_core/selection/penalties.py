@@ -116,10 +116,10 @@ def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Data
 
     totals, free = np.zeros(len(path)), design.encoder.varying_terms()
     for loss in link_and_losses(len(known.classes), options)[1]:
-        point, shared, fits = None, Path(), []
+        shared, fits = Path(), []
         for penalty in path:
             objective = Objective(design, loss, penalty, free, path=shared)
-            point = minimise(objective, point, _GOOD_ENOUGH).point
+            point = minimise(objective, shared.loss_and_gradient.weights, _GOOD_ENOUGH).point
             fits.append(objective.as_weights(point).T)
         totals += held.aggregate(_HeldOutLosses(design.encoder, np.array(fits), loss, by_class))
     return totals

@@ -19,6 +19,10 @@ class Latest(Generic[Result]):
     def __init__(self) -> None:
         self._kept: tuple[Floats, Result] | None = None
 
+    @property
+    def weights(self) -> Floats | None:
+        return None if self._kept is None else self._kept[0]
+
     def at(self, weights: Floats, compute: Callable[[], Result]) -> Result:
         if self._kept is None or not self._still_holds(weights, *self._kept):
             self._kept = weights, compute()

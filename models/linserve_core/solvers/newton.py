@@ -24,6 +24,7 @@ _TOLERANCE = 1e-11
 _STEADY_TOLERANCE = 1e-15
 _QUADRATIC_FALL = 1e-3
 _GOOD_ENOUGH_START = 3e-3
+_SHORT_STEP = 0.1
 _WILDEST_START = 50
 
 
@@ -64,6 +65,9 @@ def minimise(
         previous, remaining = remaining, float(decrement) / scale
         is_steady = not objective.has_exact_hessian and remaining > _QUADRATIC_FALL * previous
         is_done = remaining <= max(_STEADY_TOLERANCE if is_steady else _TOLERANCE, good_enough)
+        if good_enough and remaining <= good_enough and np.abs(step).max() <= _SHORT_STEP:
+            # So short a step needs no pass to check it.
+            return Minimum(point + step, gradient, False, [*values, value - decrement / 2])
         # The last steps add correct digits, though their gain may be lost in rounding.
         slack = _TOLERANCE * scale if remaining <= _TOLERANCE else 0
         for length in 0.5 ** np.arange(_MAX_HALVINGS):

@@ -46,7 +46,7 @@ class Penalty:
 class Path:
     """What rough fits of one loss to the same rows share, as under one penalty after another.
 
-    Each starts where the last ended, so the loss there is known, and its curvature nearly so. That
+    Each starts where the loss was last summed, and its curvature is nearly known there too. That
     is summed in single precision.
     """
 
