@@ -24,7 +24,7 @@ _WEAK_L2 = 1e-4
 _SAME_MINIMUM = 1e-9
 
 
-class _Correction(AtWeights, BlockSum):
+class _Pull(AtWeights, BlockSum):
     """The correction's gradient, and below it the information, with each row's leverage added to
     its weight."""
 
@@ -94,11 +94,11 @@ class FirthObjective(Objective):
         return self._correction(point)[1][1:][np.ix_(self.free, self.free)]
 
     def _correction(self, point: Floats) -> tuple[float, Floats]:
-        """½·ln det(information), and the sums of `_Correction`."""
+        """½·ln det(information), and the sums of `_Pull`."""
 
         def compute() -> tuple[float, Floats]:
             factor = linalg.cholesky(Objective.hessian(self, point), lower=True)
-            wanted = _Correction(self.loss, self.as_weights(point), self._whitening(factor))
+            wanted = _Pull(self.loss, self.as_weights(point), self._whitening(factor))
             return float(np.log(factor.diagonal()).sum()), self.design.sum(wanted)
 
         return self._latest.at(point, compute)
