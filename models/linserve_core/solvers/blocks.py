@@ -42,15 +42,24 @@ class Block:
 class Blocks:
     """Rows in memory. A few are encoded once, and many afresh at each pass, to hold no copy.
 
-    Curves and text take longer to encode than to use, so their first blocks are always kept.
+    Curves and text take longer to encode than to use, so their first blocks are kept too.
+    Nothing is kept unless it `is_reused`, which a source's part never is.
     """
 
-    def __init__(self, encoder: Encoder, dataset: MemoryDataset, is_unscaled: bool = False) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        dataset: MemoryDataset,
+        is_unscaled: bool = False,
+        *,
+        is_reused: bool = False,
+    ) -> None:
         self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
         self._coded = encoder.categories.coder(dataset.features)
         self._runs, self._kept = block_rows(dataset), dict[int, Block]()
         n_cells = len(dataset) * (dataset.features.width + len(dataset.classes))
-        self._n_kept = len(self._runs) * (n_cells <= _MOST_CELLS_KEPT or len(self._runs) == 1)
+        is_small = n_cells <= _MOST_CELLS_KEPT or len(self._runs) == 1
+        self._n_kept = len(self._runs) * is_small
         if encoder.texts:
             # Each block's sums are as wide as the model, so there should be few.
             size = max(_ROWS_OF_TEXT, encoder.width // _TERMS_PER_ROW)
@@ -65,6 +74,7 @@ class Blocks:
         elif encoder.smooths:
             n_entries = len(dataset) * sum(2 ** len(grid.axes) for grid in encoder.smooths)
             self._n_kept = len(self._runs) * _MOST_ENTRIES_KEPT // n_entries
+        self._n_kept *= is_reused
 
     def __len__(self) -> int:
         return len(self._runs)

@@ -54,7 +54,9 @@ class Design:
         numbers = rows.sample.features.numbers
         self.is_unscaled = is_large and encoder.numbers.can_stay_unscaled(numbers)
         held = rows.in_memory
-        self._held = None if held is None else Blocks(encoder, held, self.is_unscaled)
+        self._held = (
+            None if held is None else Blocks(encoder, held, self.is_unscaled, is_reused=True)
+        )
         self._samples: dict[float, Design] = {}
 
     def sum(self, statistic: Statistic[Blocks, Floats]) -> Floats:
