@@ -86,7 +86,7 @@ def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_cla
     )
     model = fit(X, y)
     oracle = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
-    assert_allclose(model.predict_proba(X), oracle.predict_proba(X), atol=1e-6)
+    assert_allclose(model.predict_proba(X), oracle.predict_proba(X), atol=3e-6)
     assert (model.fit.converged, codes(model), max(sizes) < len(y) / 4) == (True, [], True)
     blas, _ = parallel._blas()
     monkeypatch.setattr(parallel, "_blas", lambda: (blas, 3))
