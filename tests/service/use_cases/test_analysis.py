@@ -46,7 +46,8 @@ def test_a_table_of_odds_ratios_and_tests(model):
         ("income × plan", 2),
     ]
     report = model.get("report").text
-    assert f"income, per 10,000</th><td>{np.exp(1e4 * oracle.params['income']):.4g}<" in report
+    ratio = np.exp(1e4 * oracle.params["income"])
+    assert f'income, per 10,000</th><td data-title="Odds ratio">{ratio:.4g}<' in report
     assert f"AIC is {oracle.aic:.1f}" in report
     copy = ok(model.post("import", model.get("export", format="json").content, "application/json"))
     assert (copy["tests"], copy["importance"]) == (version["tests"], version["importance"])
@@ -215,7 +216,7 @@ def test_a_level_with_no_events_is_marked_and_does_not_lead(model):
     version = model.train(rows.to_csv(index=False), target="y", l2=0, folds=0)
     assert [own["term"] for own in version["coefficients"] if own.get("separated")] == ["shop=tiny"]
     assert version["importance"][0]["column"] == "income"
-    assert "shop=tiny</th><td>not finite<" in model.get("report").text
+    assert 'shop=tiny</th><td data-title="Odds ratio">not finite<' in model.get("report").text
 
 
 def test_a_products_map_agrees_with_its_contributions(model):
