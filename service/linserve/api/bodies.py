@@ -6,6 +6,7 @@ import zlib
 from collections.abc import AsyncGenerator, Callable
 from typing import TypeVar
 
+from anyio.to_thread import run_sync
 from fastapi import Request
 
 from linserve.api.context import services
@@ -42,7 +43,7 @@ class Body:
         self.reservation: Reservation | None = None
         """Its memory, which is held until the request ends. A small body needs none."""
         self._receive, self._budget = request.receive, budget or found.memory.bodies
-        self._max_mb = max_mb or found.settings.max_body_mb
+        self._max_mb, self._threads = max_mb or found.settings.max_body_mb, found.threads
         self._most_bytes = int(self._max_mb * 2**20)
         self._coding = header(request.scope, b"content-encoding").lower()
         self._length = int(header(request.scope, b"content-length") or 0)
@@ -81,12 +82,12 @@ class Body:
             if self._n_received < n_bytes < self._most_bytes:
                 await self.reserve(n_bytes)
                 try:
-                    return await asyncio.to_thread(unpack, n_bytes)
+                    return await run_sync(unpack, n_bytes, limiter=self._threads)
                 except LinserveError as error:
                     if error.code != "body_too_large":
                         raise
         await self.reserve(self._most_bytes)
-        return await asyncio.to_thread(unpack, self._most_bytes)
+        return await run_sync(unpack, self._most_bytes, limiter=self._threads)
 
     async def reserve(self, n_bytes: int) -> None:
         """Makes it count as this much, and waits for room if there is none."""
