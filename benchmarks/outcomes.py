@@ -16,7 +16,7 @@ from tests.calls import ModelCalls, ok
 from tests.databases import Postgres, Storage
 from tests.servers import LINSERVE
 
-ROUNDS, N_ROWS = 9, 1_000_000
+ROUNDS, N_ROWS = 7, 1_000_000
 
 
 def table(n_rows, part=0):
@@ -36,6 +36,7 @@ def cost(kind, storage):
         "1 record with its ID": records[:1],
         "1 record with none": rows.drop(columns=["y", "customer_id"])[:1].to_dict("records"),
         "100 records": records[:100],
+        "1,000 records": records[:1000],
     }
     command = [LINSERVE, "serve", "--port", "{port}"]
     first = {"": as_json("/models/on/predict", {"rows": records[:1]})}
