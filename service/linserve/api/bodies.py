@@ -53,9 +53,12 @@ class Body:
             raise self._too_large()
 
     async def whole(self) -> bytes:
-        body = await self._next()
+        parts = [await self._next()]
+        while self._has_more and self._n_received < _USUAL_BYTES:
+            parts.append(await self._next())
+        body = b"".join(parts)
         if self._has_more:
-            # It grows in place, and gives its bytes without a copy.
+            # It grows in place, and gives its bytes without a copy, which would hold up the loop.
             buffer = io.BytesIO()
             buffer.write(body)
             while self._has_more:
