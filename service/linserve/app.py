@@ -9,10 +9,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from threading import Thread
+from typing import Any
 
 from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
+from starlette.middleware.errors import ServerErrorMiddleware
+from starlette.types import ASGIApp
 
 from linserve.api import (
     docs_page,
@@ -52,6 +55,17 @@ _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _SCORERS = 4
 
 
+class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        """Without FastAPI's outer layers, whose work `RequestLogger` and `Body` already do."""
+        stack: Any = super().build_middleware_stack()
+        while isinstance(stack, ServerErrorMiddleware) or type(stack).__module__.startswith(
+            "fastapi."
+        ):
+            stack = stack.app
+        return stack
+
+
 def create_app(settings: Settings) -> FastAPI:
     """The ASGI app, on a database that is migrated first."""
     database = Database(settings)
@@ -81,7 +95,7 @@ def create_app(settings: Settings) -> FastAPI:
             pool.close()
         database.close()
 
-    app = FastAPI(
+    app = _App(
         title="linserve",
         version=version("linserve"),
         description=docs_page.DESCRIPTION,
