@@ -4,9 +4,11 @@ import asyncio
 import sys
 from contextlib import suppress
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from linserve.api.corking import CorkedTransport
 
 _SECONDS_BETWEEN_LOOKS = 5
 # Counted in looks, so that a stall of this process uses up only one.
@@ -24,6 +26,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, CorkedTransport(transport, self.loop))
         self._seen: object = None
         self._n_idle_looks, self._is_stopping = 0, False
         self._watch = self.loop.call_later(_SECONDS_BETWEEN_LOOKS, self._look)
