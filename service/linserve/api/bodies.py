@@ -9,6 +9,7 @@ from typing import TypeVar
 from anyio.to_thread import run_sync
 from fastapi import Request
 
+from linserve.api.connections import HAS_STALLED, SECONDS_FOR_BODY
 from linserve.api.context import services
 from linserve.api.headers import header
 from linserve.api.problems import HungUp
@@ -18,7 +19,6 @@ from linserve_core.errors import LinserveError
 
 Unpacked = TypeVar("Unpacked")
 
-_SECONDS_OF_SILENCE = 20
 _BYTES_AT_ONCE = 2**18
 # uvicorn holds this much for a connection anyway.
 _BYTES_UNCOUNTED = 2**16
@@ -48,7 +48,7 @@ class Body:
         self._coding = header(request.scope, b"content-encoding").lower()
         self._length = int(header(request.scope, b"content-length") or 0)
         self._n_received, self._n_reserved = 0, _BYTES_UNCOUNTED
-        self._has_more, self._has_stalled = True, False
+        self._scope, self._has_more = request.scope, True
         if self._length > self._most_bytes:
             raise self._too_large()
 
@@ -109,24 +109,14 @@ class Body:
             await self.reserve(
                 _USUAL_BYTES if self._n_received < _USUAL_BYTES else self._most_bytes
             )
-        # A caller that has stalled would hold up a shutdown for ever. This is asyncio.timeout by
-        # hand, since that would add a tenth to the time of a small request.
-        task = asyncio.current_task()
-        assert task
-        self._timer = task.get_loop().call_later(_SECONDS_OF_SILENCE, self._look_again, task)
-        try:
-            message = await self._receive()
-        except asyncio.CancelledError:
-            if not self._has_stalled or task.uncancel():
-                raise
-            detail = f"Nothing more of the body came for {_SECONDS_OF_SILENCE} seconds."
-            raise LinserveError("body_stalled", detail) from None
-        finally:
-            self._timer.cancel()
+        message = await self._receive()
         if message["type"] == "http.disconnect":
             raise HungUp
         chunk: bytes = message.get("body", b"")
         self._has_more = message.get("more_body", False)
+        if not chunk and self._has_more and HAS_STALLED in self._scope:
+            detail = f"Nothing more of the body came for {SECONDS_FOR_BODY} seconds."
+            raise LinserveError("body_stalled", detail)
         self._n_received += len(chunk)
         if self._n_received > self._most_bytes:
             raise self._too_large()
@@ -146,14 +136,6 @@ class Body:
                 "The body has a Content-Encoding, but is not one whole stream of gzip or deflate."
             )
             raise LinserveError("malformed_body", cause) from None
-
-    def _look_again(self, task: asyncio.Task[object]) -> None:
-        """It may be this process that stalled, with the caller's bytes waiting to be read."""
-        self._timer = task.get_loop().call_later(0.5, self._give_up, task)
-
-    def _give_up(self, task: asyncio.Task[object]) -> None:
-        self._has_stalled = True
-        task.cancel()
 
     def _too_large(self) -> LinserveError:
         return LinserveError(

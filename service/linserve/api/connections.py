@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from typing import ClassVar, cast
@@ -10,16 +11,20 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from linserve.api.corking import CorkedTransport
 
-_SECONDS_BETWEEN_LOOKS = 5
-# Counted in looks, so that a stall of this process uses up only one.
-_LOOKS_FOR_HEADERS, _LOOKS_FOR_READER, _LOOKS_FOR_UNWANTED_BODY, _LOOKS_AT_SHUTDOWN = 2, 6, 12, 2
+HAS_STALLED = "linserve.has_stalled"
+"""Put in a request's scope when its body has stopped coming. Its reader then gets an empty chunk."""
+SECONDS_FOR_BODY = 20
+
+_SECONDS_FOR_HEADERS, _SECONDS_FOR_READER, _SECONDS_FOR_UNWANTED_BODY = 10, 30, 60
+_SECONDS_AT_SHUTDOWN = 10
+_SECONDS_BETWEEN_CHECKS = 5
 # For the database, the pools' pipes and the like.
 _DESCRIPTORS_SPARED = 200
 _DESCRIPTORS_WANTED = 2**16
 
 
 class Connection(HttpToolsProtocol):
-    """One whose caller must keep up: in sending its headers, and in reading its answer."""
+    """One whose caller must keep up: in sending its request, and in reading its answer."""
 
     _open: ClassVar[dict["Connection", None]] = {}
     """The oldest first."""
@@ -28,8 +33,8 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, CorkedTransport(transport, self.loop))
         self._seen: object = None
-        self._n_idle_looks, self._is_stopping = 0, False
-        self._watch = self.loop.call_later(_SECONDS_BETWEEN_LOOKS, self._look)
+        self._waited, self._n_chunks, self._is_stopping = 0, 0, False
+        self._watch = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
         self._open[self] = None
         if len(self._open) > _most_connections():
             oldest = next(own for own in self._open if own._is_idle)
@@ -41,8 +46,12 @@ class Connection(HttpToolsProtocol):
         self._open.pop(self, None)
         super().connection_lost(exc)
 
+    def on_body(self, body: bytes) -> None:
+        self._n_chunks += 1
+        super().on_body(body)
+
     def resume_writing(self) -> None:
-        self._n_idle_looks = 0
+        self._waited = 0
         super().resume_writing()
 
     def shutdown(self) -> None:
@@ -54,21 +63,39 @@ class Connection(HttpToolsProtocol):
         is_answered = self.cycle is None or self.cycle.response_complete
         return is_answered and not self.transport.get_write_buffer_size()
 
-    def _look(self) -> None:
-        self._watch = self.loop.call_later(_SECONDS_BETWEEN_LOOKS, self._look)
+    @property
+    def _awaits_body(self) -> bool:
+        """Whether the request has read all that has come, and it is the caller's turn to send."""
+        cycle = self.cycle
+        is_held_up = cycle.body or cycle.waiting_for_100_continue or self.flow.read_paused
+        return cycle.more_body and not is_held_up
+
+    def _check(self) -> None:
+        self._watch = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
         if unsent := self.transport.get_write_buffer_size():
-            most = _LOOKS_AT_SHUTDOWN if self._is_stopping else _LOOKS_FOR_READER
+            most = _SECONDS_AT_SHUTDOWN if self._is_stopping else _SECONDS_FOR_READER
+            self._wait(unsent, most, self.transport.abort)
         elif self._is_idle and self.timeout_keep_alive_task is None:
             # A caller may send all of a body before it reads the refusal.
             is_sending = self.cycle is not None and self.cycle.more_body
-            most = _LOOKS_FOR_UNWANTED_BODY if is_sending else _LOOKS_FOR_HEADERS
+            most = _SECONDS_FOR_UNWANTED_BODY if is_sending else _SECONDS_FOR_HEADERS
+            self._wait(0, most, self.transport.abort)
+        elif not self._is_idle and self._awaits_body:
+            self._wait(self._n_chunks, SECONDS_FOR_BODY, self._give_up_body)
         else:
             self._seen = None
-            return
-        seen = self.cycle, unsent
-        self._seen, self._n_idle_looks = seen, self._n_idle_looks + 1 if seen == self._seen else 0
-        if self._n_idle_looks >= most:
-            self.transport.abort()
+
+    def _wait(self, progress: int, most_seconds: float, give_up: Callable[[], None]) -> None:
+        """Time is counted in checks, so that a stall of this process uses up only one."""
+        seen = self.cycle, progress, give_up
+        self._waited = self._waited + _SECONDS_BETWEEN_CHECKS if seen == self._seen else 0
+        self._seen = seen
+        if self._waited >= most_seconds:
+            give_up()
+
+    def _give_up_body(self) -> None:
+        self.cycle.scope[HAS_STALLED] = True  # type: ignore[literal-required]
+        self.cycle.message_event.set()
 
 
 @cache

@@ -148,16 +148,6 @@ def test_a_body_is_read_no_further_than_needed_to_refuse_it(call):
     assert len(read) == 5
 
 
-def test_a_body_that_stalls_is_given_up(call, monkeypatch):
-    monkeypatch.setattr("linserve.api.bodies._SECONDS_OF_SILENCE", 0.05)
-
-    async def stalling():
-        yield b"{"
-        await anyio.sleep_forever()
-
-    problem(call("POST", "/models/m/predict", content=stalling()), 408, "body_stalled")
-
-
 def test_a_previous_key_opens_what_its_successor_does(call):
     keys = {"admin_key": "new", "admin_key_previous": "old", "predict_key_previous": "scorer"}
     for key, status in {"new": 200, "old": 200, "scorer": 403, "older": 401}.items():

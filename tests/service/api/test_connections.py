@@ -1,6 +1,7 @@
 """Callers that say nothing, or stop reading, on real sockets."""
 
 import resource
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -34,6 +35,23 @@ def test_silent_connections_are_closed_and_one_that_is_kept_alive_is_not(server)
         assert b"200 OK" in kept.recv(1000)
         kept.sendall(HEALTH)
         assert b"200 OK" in kept.recv(1000)
+
+
+def test_a_body_that_stalls_is_given_up_and_one_that_trickles_is_not(server):
+    ModelCalls(server.client, "slow").train(B)
+    rows, path = [b"x0\n", *[b"1\n"] * 9], "/models/slow/predict"
+    size = len(b"".join(rows))
+    with (
+        posting(server, path, size, rows[0]) as stalled,
+        posting(server, path, size, rows[0]) as trickling,
+    ):
+        for row in rows[1:]:
+            time.sleep(3)
+            trickling.sendall(row)
+        assert trickling.recv(12) == b"HTTP/1.1 200"
+        refusal = stalled.makefile("rb").read()
+        assert refusal.startswith(b"HTTP/1.1 408")
+        assert b"body_stalled" in refusal
 
 
 def test_silent_connections_cannot_use_up_the_descriptors(tmp_path, monkeypatch):
