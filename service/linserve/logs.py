@@ -1,5 +1,6 @@
 """One line for each event, on standard error: JSON, or on a terminal, plain text."""
 
+import asyncio
 import logging
 import os
 import traceback
@@ -15,20 +16,47 @@ request_fields: ContextVar[dict[str, Any] | None] = ContextVar("request_fields",
 
 _STDERR = 2
 _IS_TERMINAL = os.isatty(_STDERR)
+# Linux writes this much to a pipe whole, so that several workers' lines don't mix.
+_MOST_BYTES_AT_ONCE = 4096
 
 
 def log(message: str, level: str = "info", **fields: Any) -> None:
     """Written directly: through `logging`, a line would take as long as the rest of a request."""
-    fields = {**(request_fields.get() or {}), **fields}
+    _write(_line(message, level, fields))
+
+
+class BufferedLog:
+    """For an event loop's frequent lines: those of one turn are written together, at its end."""
+
+    def __init__(self) -> None:
+        self._held = b""
+
+    def add(self, message: str, level: str, fields: dict[str, Any]) -> None:
+        line = _line(message, level, fields)
+        if len(self._held) + len(line) > _MOST_BYTES_AT_ONCE:
+            self._flush()
+        if not self._held:
+            asyncio.get_running_loop().call_soon(self._flush)
+        self._held += line
+
+    def _flush(self) -> None:
+        held, self._held = self._held, b""
+        _write(held)
+
+
+def _line(message: str, level: str, fields: dict[str, Any]) -> bytes:
+    known = request_fields.get() or {}
     if _IS_TERMINAL:
-        words = [message, *(f"{name}={value!r}" for name, value in fields.items())]
-        line = " ".join(words).encode()
-    else:
-        start = {"time": datetime.now(UTC), "level": level, "message": message}
-        line = orjson.dumps(start | fields)
+        words = [message, *(f"{name}={value!r}" for name, value in (known | fields).items())]
+        return f"{' '.join(words)}\n".encode()
+    event = {"time": datetime.now(UTC), "level": level, "message": message, **known, **fields}
+    return orjson.dumps(event, None, orjson.OPT_APPEND_NEWLINE)
+
+
+def _write(lines: bytes) -> None:
     # A full disk or a closed pipe is no reason to fail a request.
     with suppress(OSError):
-        os.write(_STDERR, line + b"\n")
+        os.write(_STDERR, lines)
 
 
 def note(**fields: Any) -> None:

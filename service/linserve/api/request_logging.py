@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from linserve.api.headers import header
 from linserve.api.problems import problem_response
 from linserve.errors import internal_error
-from linserve.logs import fault_fields, log, request_fields
+from linserve.logs import BufferedLog, fault_fields, log, request_fields
 from linserve.monitoring.prometheus import Monitor
 from linserve.registry.job_records import lost
 
@@ -26,6 +26,7 @@ class RequestLogger:
     def __init__(self, app: ASGIApp, monitor: Monitor) -> None:
         self._app = app
         self._monitor = monitor
+        self._log = BufferedLog()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -58,14 +59,9 @@ class RequestLogger:
         route = getattr(scope.get("route"), "path", "(none)")
         self._monitor.count_request(route, scope["method"], status, seconds)
         if route not in _PROBES or status >= 400:
-            log(
-                "request",
-                "error" if status >= 500 else "info",
-                method=scope["method"],
-                route=route,
-                status=status,
-                ms=round(1000 * seconds, 2),
-            )
+            ms = round(1e5 * seconds) / 100
+            fields = {"method": scope["method"], "route": route, "status": status, "ms": ms}
+            self._log.add("request", "error" if status >= 500 else "info", fields)
 
 
 def _id_of(scope: Scope) -> str:
