@@ -20,7 +20,8 @@ class Expectations:
         self._encoder = encoder
         self._names = [number.name for number in encoder.numbers]
         ranges = np.reshape([number.plausible_range for number in encoder.numbers], (-1, 2))
-        self._lows, self._highs = np.ascontiguousarray(ranges.T)
+        # Each is shaped as one row, which numpy then compares with them in half the time.
+        self._lows, self._highs = np.ascontiguousarray(ranges.T[:, None])
         self._never_blank = {number.name for number in encoder.numbers if not number.blank_share}
         self.blank_shares = {n.name: n.blank_share for n in encoder.numbers} | {
             c.name: c.shares[c.indices[BLANK_LEVEL]] if BLANK_LEVEL in c.indices else 0
@@ -29,9 +30,8 @@ class Expectations:
 
     def are_all_in_range(self, numbers: Floats) -> bool:
         """A blank is in no range."""
-        # For one row, counting takes half the time of `all`.
-        is_within = (numbers >= self._lows) & (numbers <= self._highs)
-        return bool(np.count_nonzero(is_within) == numbers.size)
+        # For one row, a search of the bytes takes a fraction of the time of `all`.
+        return False not in (numbers >= self._lows).tobytes() + (numbers <= self._highs).tobytes()
 
     def out_of_range(self, numbers: Floats) -> dict[str, int]:
         """For each column that has any, how many of its values lie far beyond those learnt."""

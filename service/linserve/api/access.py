@@ -104,12 +104,12 @@ def _is_cross_site(scope: Scope) -> bool:
     # sends only Origin.
     if site := header(scope, b"sec-fetch-site"):
         return site not in ("same-origin", "none")
-    origin, host = header(scope, b"origin").partition("://")[2], header(scope, b"host")
+    if not (origin := header(scope, b"origin")):
+        return False
+    sender, host = origin.partition("://")[2], header(scope, b"host")
     # A proxy may drop the port, as nginx's $host does. Only a key then tells two ports apart.
-    is_same = origin == host or (
-        origin.rpartition(":")[0] == host and header(scope, b"authorization")
-    )
-    return bool(header(scope, b"origin")) and not is_same
+    lacks_port = sender.rpartition(":")[0] == host and header(scope, b"authorization")
+    return sender != host and not lacks_port
 
 
 def _digest(key: bytes) -> bytes:

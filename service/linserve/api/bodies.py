@@ -66,7 +66,7 @@ class Body:
             body = buffer.getvalue()
         if self._coding and body:
             body = await self.unpacked(lambda most_bytes: self._decoded(body, most_bytes))
-        if len(body) < self._n_reserved:
+        if self.reservation and len(body) < self._n_reserved:
             await self.reserve(len(body))
         return body
 

@@ -14,7 +14,7 @@ def header(scope: Scope, name: bytes) -> str:
     if known is None:
         # Reversed, so that of a repeated header the first counts, as it does in Starlette.
         known = scope["linserve.headers"] = dict(reversed(scope["headers"]))
-    return known.get(name, b"").decode("latin-1")
+    return known[name].decode("latin-1") if name in known else ""
 
 
 def wants_csv(scope: Scope) -> bool:

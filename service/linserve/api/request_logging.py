@@ -66,4 +66,4 @@ class RequestLogger:
 
 def _id_of(scope: Scope) -> str:
     sent = header(scope, _ID_HEADER)
-    return sent if sent and _USABLE_ID.fullmatch(sent) else f"{random.getrandbits(64):016x}"
+    return sent if sent and _USABLE_ID.fullmatch(sent) else random.getrandbits(64).to_bytes(8).hex()

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
@@ -77,6 +77,7 @@ async def receive_object(request: Request, schema: type[Options]) -> Options:
     return parse_options(schema, parse_document(body), strict=True)
 
 
+@lru_cache(maxsize=32)
 def _content_type(header: str | None) -> tuple[str, str | None]:
     """Its media type and its charset."""
     text = (header or "").lower()

@@ -7,7 +7,7 @@ for plain, and a property test holds it to that.
 
 import math
 import threading
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
@@ -46,8 +46,8 @@ _HEADERS_REMEMBERED = 16
 _LONGEST_ID = 100
 # Past this, mending would hold up the event loop, and would save little.
 _MOST_CELLS_MENDED, _CELLS_PER_COLUMN = 600, 10
-_NUMBER_TYPES = {float, int, NoneType}
-_LEVEL_TYPES = {str, int, bool, NoneType}
+_NUMBER_TYPES: set[type] = {float, int, NoneType}
+_LEVEL_TYPES: set[type] = {str, int, bool, NoneType}
 _JSON = Reading(format="json")
 
 Picker = Callable[[Any], Sequence[Any]]
@@ -170,7 +170,7 @@ class PlainReader:
             if self._dates:
                 cells += map(_as_days, plan.dates(row))
         doubtful = _take_doubtful(cells, _NUMBER_TYPES, self._number_names)
-        numbers = np.array(cells, np.float64).reshape(len(rows), -1)
+        numbers = np.fromiter(cells, np.float64, len(cells)).reshape(len(rows), -1)
         blanks: dict[str, int] = {}
         ids = plan.id and (plan.id[0], [_as_id(plan.id[1](row)[0]) for row in rows])
         coded = Coded(numbers, self._levels(rows, plan, blanks, doubtful))
@@ -210,7 +210,7 @@ class PlainReader:
                     count := cells[index :: len(names)].count(BLANK_LEVEL)
                 ):
                     blanks[name] = count
-        return np.array(indices, dtype=np.intp).reshape(len(rows), -1)
+        return np.fromiter(indices, np.intp, len(indices)).reshape(len(rows), -1)
 
     def _mend(self, rows: InputRows, coded: Coded, columns: dict[str, list[Any]]) -> None:
         """Reads these columns by the ordinary rules, into their places among the others."""
@@ -274,10 +274,10 @@ class PlainReader:
 
 
 def _take_doubtful(
-    cells: list[Any], plain_types: Set[type], names: list[str], stand_in: object = None
+    cells: list[Any], plain_types: set[type], names: list[str], stand_in: object = None
 ) -> set[str]:
     """Replaces each cell of another type, and names its column. The cells come row after row."""
-    if plain_types >= set(map(type, cells)):
+    if plain_types.issuperset(map(type, cells)):
         return set()
     places = [place for place, cell in enumerate(cells) if type(cell) not in plain_types]
     for place in places:
