@@ -14,6 +14,7 @@ from typing import Any
 from anyio import CapacityLimiter
 from fastapi import Depends, FastAPI
 from fastapi.routing import APIRoute
+from starlette.applications import Starlette
 from starlette.middleware.errors import ServerErrorMiddleware
 from starlette.types import ASGIApp
 
@@ -56,8 +57,11 @@ _SCORERS = 4
 
 
 class _App(FastAPI):
+    """FastAPI without its outer layers, whose work `RequestLogger` and `Body` already do."""
+
+    __call__ = Starlette.__call__
+
     def build_middleware_stack(self) -> ASGIApp:
-        """Without FastAPI's outer layers, whose work `RequestLogger` and `Body` already do."""
         stack: Any = super().build_middleware_stack()
         while isinstance(stack, ServerErrorMiddleware) or type(stack).__module__.startswith(
             "fastapi."

@@ -12,12 +12,13 @@ from urllib.parse import urlsplit
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from linserve.api.docs_page import ASSETS_PATH
-from linserve.api.headers import header
+from linserve.api.headers import header, headers_of
 from linserve.api.problems import problem_response
 from linserve.api.web_page import WEB_PATH
 from linserve.settings import Settings, is_loopback
 from linserve_core.errors import LinserveError, Remedy
 
+_FORWARDED_FOR = b"x-forwarded-for"
 _SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 # Probes and the pages that ask for the key can't send one, and hold nothing of the user's.
 _OPEN_PATHS = {
@@ -47,9 +48,7 @@ class AccessControl:
         await (problem_response(scope, refusal) if refusal else self._app)(scope, receive, send)
 
     def _refusal(self, scope: Scope) -> LinserveError | None:
-        if not self._digests and not _is_local(
-            (scope.get("client") or [""])[0], header(scope, b"host")
-        ):
+        if not self._digests and not _is_local(scope):
             return LinserveError(
                 "not_local",
                 "No key is set, so only this machine is served, as localhost or 127.0.0.1. "
@@ -89,8 +88,17 @@ class AccessControl:
         return roles[0] if roles and scheme.lower() == "bearer" else None
 
 
+def _is_local(scope: Scope) -> bool:
+    """Whether the caller is on this machine, and so is anyone for whom a proxy says it calls."""
+    if _FORWARDED_FOR in headers_of(scope):
+        lines = b",".join(value for name, value in scope["headers"] if name == _FORWARDED_FOR)
+        if not all(is_loopback(own.strip()) for own in lines.decode("latin-1").split(",")):
+            return False
+    return _are_loopback((scope.get("client") or [""])[0], header(scope, b"host"))
+
+
 @lru_cache(maxsize=64)
-def _is_local(peer: str, named_host: str) -> bool:
+def _are_loopback(peer: str, named_host: str) -> bool:
     """The Host matters too: any site can point its own name at 127.0.0.1."""
     try:
         host = urlsplit(f"//{named_host}").hostname or ""

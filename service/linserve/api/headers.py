@@ -5,15 +5,20 @@ from functools import lru_cache
 
 from starlette.types import Scope
 
+_KNOWN = "linserve.headers"
 _QUALITY = re.compile(r";q=(\d?\.\d+|\d)")
+
+
+def headers_of(scope: Scope) -> dict[bytes, bytes]:
+    """By their lower-case names. Of a repeated header the first counts, as it does in Starlette."""
+    if _KNOWN not in scope:
+        scope[_KNOWN] = dict(reversed(scope["headers"]))
+    return scope[_KNOWN]
 
 
 def header(scope: Scope, name: bytes) -> str:
     """The value of the header with this lower-case name; empty if it was not sent."""
-    known = scope.get("linserve.headers")
-    if known is None:
-        # Reversed, so that of a repeated header the first counts, as it does in Starlette.
-        known = scope["linserve.headers"] = dict(reversed(scope["headers"]))
+    known = scope.get(_KNOWN) or headers_of(scope)
     return known[name].decode("latin-1") if name in known else ""
 
 

@@ -70,6 +70,8 @@ def serve(settings: Settings, host: str, port: int, workers: int) -> None:
             http="linserve.api.connections:Connection",
             timeout_keep_alive=settings.keep_alive_seconds,
             server_header=False,
+            # Only AccessControl asks who is calling, and it reads them itself.
+            proxy_headers=False,
             # A worker that is merely busy must not be killed with its jobs.
             timeout_worker_healthcheck=SECONDS_OF_STALL,
         )
