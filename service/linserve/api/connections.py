@@ -1,4 +1,4 @@
-"""Closing connections that would otherwise stay for ever, which uvicorn leaves to a proxy."""
+"""Every time limit on a connection, most of which uvicorn leaves to a proxy."""
 
 import asyncio
 import sys
@@ -50,6 +50,13 @@ class Connection(HttpToolsProtocol):
         self._n_chunks += 1
         super().on_body(body)
 
+    def on_response_complete(self) -> None:
+        """Without uvicorn's timer for an idle connection, which `_check` makes needless."""
+        if self.pipeline or self.transport.is_closing():
+            super().on_response_complete()
+        else:
+            self.flow.resume_reading()
+
     def resume_writing(self) -> None:
         self._waited = 0
         super().resume_writing()
@@ -70,24 +77,28 @@ class Connection(HttpToolsProtocol):
         is_held_up = cycle.body or cycle.waiting_for_100_continue or self.flow.read_paused
         return cycle.more_body and not is_held_up
 
+    @property
+    def _seconds_for_next_request(self) -> int:
+        if self.cycle is None or self.cycle.scope is not self.scope:
+            return _SECONDS_FOR_HEADERS
+        # A caller may send all of a body before it reads the refusal.
+        return max(self.timeout_keep_alive, _SECONDS_FOR_UNWANTED_BODY * self.cycle.more_body)
+
     def _check(self) -> None:
         self._watch = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
         if unsent := self.transport.get_write_buffer_size():
             most = _SECONDS_AT_SHUTDOWN if self._is_stopping else _SECONDS_FOR_READER
             self._wait(unsent, most, self.transport.abort)
-        elif self._is_idle and self.timeout_keep_alive_task is None:
-            # A caller may send all of a body before it reads the refusal.
-            is_sending = self.cycle is not None and self.cycle.more_body
-            most = _SECONDS_FOR_UNWANTED_BODY if is_sending else _SECONDS_FOR_HEADERS
-            self._wait(0, most, self.transport.abort)
-        elif not self._is_idle and self._awaits_body:
+        elif self._is_idle:
+            self._wait(None, self._seconds_for_next_request, self.transport.close)
+        elif self._awaits_body:
             self._wait(self._n_chunks, SECONDS_FOR_BODY, self._give_up_body)
         else:
             self._seen = None
 
-    def _wait(self, progress: int, most_seconds: float, give_up: Callable[[], None]) -> None:
+    def _wait(self, progress: int | None, most_seconds: int, give_up: Callable[[], None]) -> None:
         """Time is counted in checks, so that a stall of this process uses up only one."""
-        seen = self.cycle, progress, give_up
+        seen = self.cycle, progress, most_seconds
         self._waited = self._waited + _SECONDS_BETWEEN_CHECKS if seen == self._seen else 0
         self._seen = seen
         if self._waited >= most_seconds:

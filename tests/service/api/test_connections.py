@@ -37,6 +37,14 @@ def test_silent_connections_are_closed_and_one_that_is_kept_alive_is_not(server)
         assert b"200 OK" in kept.recv(1000)
 
 
+def test_a_connection_is_kept_alive_for_as_long_as_is_set(tmp_path):
+    with (
+        running(tmp_path / "data", LINSERVE_KEEP_ALIVE_SECONDS="1") as server,
+        connect(server, HEALTH * 2) as idle,
+    ):
+        assert idle.makefile("rb").read().count(b"200 OK") == 2
+
+
 def test_a_body_that_stalls_is_given_up_and_one_that_trickles_is_not(server):
     ModelCalls(server.client, "slow").train(B)
     rows, path = [b"x0\n", *[b"1\n"] * 9], "/models/slow/predict"
