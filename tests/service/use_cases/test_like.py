@@ -95,3 +95,9 @@ def test_it_needs_a_version(model):
     problem(model.post("train", B, like=7), 404, "version_not_found")
     problem(model.post("train", B, like="last"), 422, "invalid_option")
     problem(model.post("train", B, like=1, l2=2), 422, "invalid_option")
+
+
+def test_a_column_of_groups_that_has_gone_is_named_though_it_held_the_ids_too(model):
+    model.train(as_csv(month(0)), target="y", group_by="row", id_column="row")
+    refused = model.post("train", as_csv(month(1).drop(columns="row")), like="live")
+    assert "`group_by`" in problem(refused, 422, "missing_column")["detail"]

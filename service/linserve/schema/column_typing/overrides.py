@@ -64,7 +64,7 @@ class Overrides:
         ids = headers("id_column", [options.id_column] if options.id_column else [])
         self.id_column = ids[0] if ids else None
         self.about_rows = {
-            option: headers(option, [name])[0]
+            option: find_columns(table, [name], f"`{option}` names")[name]
             for option in _ABOUT_ROWS
             if isinstance(name := getattr(options, option), str)
         }
