@@ -18,10 +18,9 @@ import numpy as np
 import orjson
 import sqlalchemy as sa
 
-from linserve.logs import log as write_log
 from linserve.prediction_log.blocks import Block, in_runs, outcome_columns
 from linserve.registry import dialects
-from linserve.registry.database import cause_of, full, unavailable
+from linserve.registry.database import Outage, full, unavailable
 from linserve.registry.entries import Log
 from linserve.settings import Settings
 
@@ -119,7 +118,7 @@ class LogStore:
             sa.event.listen(self._engine, "connect", _erase_thoroughly)
         else:
             self._engine = dialects.postgres_engine(settings.database_url or "", 1)
-        self._has_table, self._last_fault = False, ""
+        self._has_table, self._outage = False, Outage("The prediction log's database failed.")
 
     def append(self, row: Mapping[str, Any]) -> None:
         """It is safe to try again, if a connection broke just as the row was saved."""
@@ -264,11 +263,10 @@ class LogStore:
                 connection.commit()
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:
             self._has_table = False
-            if (fault := cause_of(error)) != self._last_fault:
-                self._last_fault = fault
-                write_log("The prediction log's database failed.", "error", cause=fault)
+            self._outage.report(error)
             is_full = dialects.is_disk_full(getattr(error, "orig", None))
             raise full() if is_full else unavailable(is_write=is_locked) from None
+        self._outage.end()
 
 
 @cache

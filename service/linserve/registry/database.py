@@ -32,6 +32,22 @@ class Unreachable(LinserveError):
     """The connection failed, so the same work may well succeed in a moment."""
 
 
+class Outage:
+    """Logs a database's failure once, until it has worked again."""
+
+    def __init__(self, message: str) -> None:
+        self._message, self._cause = message, ""
+
+    def report(self, error: Exception) -> None:
+        # The cause goes to the log alone, since it may name hosts and users.
+        if (cause := _cause_of(error)) != self._cause:
+            self._cause = cause
+            log(self._message, "error", cause=cause)
+
+    def end(self) -> None:
+        self._cause = ""
+
+
 class Database:
     """SQLite or PostgreSQL. `read` and `write` call a function with a connection, in a thread."""
 
@@ -49,7 +65,7 @@ class Database:
         self._readers, self._writers, self._watchers = map(
             ThreadPoolExecutor, (_READERS, _WRITERS, WATCHERS)
         )
-        self._last_fault = ""
+        self._outage = Outage("The database failed.")
 
     def migrate(self) -> None:
         """Creates the tables or brings them up to date. Refuses those of a newer linserve."""
@@ -58,7 +74,7 @@ class Database:
                 is_usable = _is_current(connection) or _upgrade(connection)
             fault = None if is_usable else "a newer linserve wrote it. Upgrade to open it"
         except sa.exc.DBAPIError as error:
-            fault = cause_of(error)
+            fault = _cause_of(error)
         if fault:
             raise LinserveError("storage_unavailable", f"Can't use {self.place}: {fault}.")
 
@@ -108,10 +124,7 @@ class Database:
         try:
             result = await _in_time(running)
         except (sa.exc.DBAPIError, TimeoutError) as error:
-            # The cause goes to the log alone, since it may name hosts and users.
-            if (fault := cause_of(error)) != self._last_fault:
-                self._last_fault = fault
-                log("The database failed.", "error", cause=fault)
+            self._outage.report(error)
             if dialects.is_disk_full(getattr(error, "orig", None)):
                 raise full() from None
             refusal = unavailable(is_write=threads is self._writers)
@@ -119,7 +132,7 @@ class Database:
                 error.connection_invalidated or not error.statement
             )
             raise Unreachable(*refusal.args) if is_cut_off else refusal from None
-        self._last_fault = ""
+        self._outage.end()
         return result
 
 
@@ -185,6 +198,6 @@ def full() -> LinserveError:
     )
 
 
-def cause_of(error: Exception) -> str:
+def _cause_of(error: Exception) -> str:
     """The first line only: PostgreSQL's details may quote the data."""
     return str(getattr(error, "orig", "no answer in time")).strip().partition("\n")[0]

@@ -150,3 +150,18 @@ def test_while_the_database_is_away_the_buffer_fills_and_what_it_drops_is_counte
         found = performance(settings, stored, PerformanceOptions(), {})
     assert found.n_predictions == counts[True] == 1_000 - counts[False] == 300
     assert "700 predictions" in found.warnings[0].message
+
+
+def test_each_outage_of_the_database_is_logged_once(tmp_path, capfd):
+    path = tmp_path / "log.db"
+    with closing(log_store(Settings(data_dir=tmp_path))) as store:
+        for _ in range(2):
+            path.mkdir()
+            for _ in range(3):
+                with pytest.raises(LinserveError):
+                    store.totals(Span(LOG))
+            path.rmdir()
+            assert store.totals(Span(LOG)).n_rows == 0
+            store.close()
+            path.unlink()
+    assert "".join(capfd.readouterr()).count("The prediction log's database failed.") == 2
