@@ -36,6 +36,8 @@ def type_first_rows(
     found = _first_tables(partitions, options)
     first, file = found[0]
     table = _joined([own for own, _ in found]) if found[1:] else first
+    segment_by = inherited.present(options.segment_by or [], table)
+    options = options.model_copy(update={"segment_by": segment_by})
     with nullcontext() if found[1:] else blaming(file):
         labelled = split_labels(table, options.target, options.classes)
         overrides = Overrides(table, options, labelled.target, inherited)

@@ -101,3 +101,11 @@ def test_a_column_of_groups_that_has_gone_is_named_though_it_held_the_ids_too(mo
     model.train(as_csv(month(0)), target="y", group_by="row", id_column="row")
     refused = model.post("train", as_csv(month(1).drop(columns="row")), like="live")
     assert "`group_by`" in problem(refused, 422, "missing_column")["detail"]
+
+
+@pytest.mark.parametrize("way", ["file", "source"])
+def test_a_column_of_segments_that_has_gone_is_passed_over(model, source_root, way):
+    model.train(as_csv(month(0).assign(shop=["a", "b"] * 150)), **CHOICES, segment_by="shop")
+    (source_root / f"{model.name}.csv").write_text(later := as_csv(month(1)))
+    body = later if way == "file" else {"source": f"{model.name}.csv"}
+    assert not model.train(body, like="live")["metrics"].get("segments")
