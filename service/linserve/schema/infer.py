@@ -24,7 +24,6 @@ from linserve_core.data.dataset import AnyDataset
 from linserve_core.data.grouping import RepeatingId
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import Notice, counted, notices_for, quote
-from linserve_core.options import refuse_option
 from linserve_core.records import Indices, Label
 
 Options = TypeVar("Options", bound=TypingOptions)
@@ -65,8 +64,6 @@ def training_set(
         groups = read_groups(group_by_cells(table, about_rows["group_by"]))
     if "order_by" in about_rows:
         times = read_times(table, about_rows["order_by"], options.day_first, decimal)
-    elif options.day_first is not None and not (options.dates or options.flexible):
-        refuse_option("`day_first` applies only with `order_by`, `dates` or `flexible`.")
     roles = assign_roles(sent, table, overrides)
     features, numbers = read_features(table, roles, decimal)
     notices += roles.notices + blank_notices(features.blank_counts())

@@ -402,3 +402,8 @@ def test_an_object_store_is_a_root(tmp_path, monkeypatch):
             store.terminate()
     assert remote.n_rows == len(rows)
     assert terms(remote) == terms(Here(tmp_path).train(source="data"))
+
+
+def test_day_first_is_refused_where_no_dates_are_read_as_with_posted_rows(model, rows):
+    refused = model.post("train", {"source": "uneven"}, target="y", day_first=True)
+    assert "`day_first` applies only" in problem(refused, 422, "invalid_option")["detail"]

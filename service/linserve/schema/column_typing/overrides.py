@@ -80,6 +80,9 @@ class Overrides:
         self._inherited = inherited.roles
         self._has_features = options.features is not None
         self._refuse_contradictions(target)
+        reads_dates = options.order_by or options.dates or options.flexible
+        if options.day_first is not None and not reads_dates:
+            refuse_option("`day_first` applies only with `order_by`, `dates` or `flexible`.")
 
     def role(self, table: Table, name: str) -> Role | None:
         """The role that the options or `like` give a column, or None to have it inferred."""
