@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 # The first segments of linserve's own paths that a prefix might share.
 _OWN_FOLDERS = {"models", "jobs", "v2", "web", "static", "docs", "metrics", "compare", "preview"}
+_OWN_FOLDERS |= {"health", "ready", "federation"}
 _EXPOSED_HEADERS = [
     "Content-Disposition",
     "Idempotent-Replayed",
