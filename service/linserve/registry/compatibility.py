@@ -3,14 +3,15 @@
 from linserve.readers.numerals import Form, read_numeral
 from linserve.readers.spelling import header_key
 from linserve.registry.artifact import Artifact
+from linserve.schema.layout import Layout
 from linserve_core.errors import Notice, Remedy, notices_for, quote, quote_some
 
 _CODE = "breaks_callers"
 
 
-def has_other_target(old: Artifact, new: Artifact) -> bool:
+def has_other_target(old: Layout, new: Layout) -> bool:
     """Whether both name the column that they predict, and the names differ."""
-    was, now = old.layout.target, new.layout.target
+    was, now = old.target, new.target
     return bool(was and now and header_key(was) != header_key(now))
 
 
@@ -29,7 +30,7 @@ def added_columns(old: Artifact, new: Artifact) -> list[str]:
 def breaking_changes(old: Artifact, number: int, new: Artifact) -> list[Notice]:
     """A warning for each way in which `new` would fail the callers of `old`, version `number`."""
     replaced, messages = f"version {number}, which it replaced,", []
-    if has_other_target(old, new):
+    if has_other_target(old.layout, new.layout):
         messages.append(
             f"This version predicts {quote(new.layout.target)}, but {replaced} predicted "
             f"{quote(old.layout.target)}."

@@ -30,7 +30,7 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
     old, number = live.artifact, live.identity.version
     is_unnamed = not (old.layout.target and new.layout.target)
     if (
-        has_other_target(old, new)
+        has_other_target(old.layout, new.layout)
         or (is_unnamed and has_other_classes(old, new))
         or not _is_sound(old)
     ):

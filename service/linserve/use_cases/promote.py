@@ -10,6 +10,7 @@ from linserve.registry.compatibility import added_columns, has_other_classes, ha
 from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import load_hashes
 from linserve.registry.trained import StoredFiles
+from linserve.schema.layout import Layout
 from linserve_core.analysis.row_hashes import Hashes, are_repeated, row_hashes
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.errors import LinserveError, counted, quote, quote_some
@@ -34,7 +35,7 @@ class Champion:
 
 
 def score_champion(
-    live: StoredFiles | None, table: Table, decimal: DecimalMark | None
+    live: StoredFiles | None, table: Table, layout: Layout, decimal: DecimalMark | None
 ) -> Champion | Promotion:
     """Scores the new rows with the live version. If it can't be compared, gives the verdict."""
     if live is None:
@@ -43,6 +44,8 @@ def score_champion(
         artifact = load_artifact(live.dump)
     except ValueError:
         return _unfair(live.version, "it is damaged")
+    if has_other_target(artifact.layout, layout):
+        return _unfair(live.version, f"it predicts another column, {quote(artifact.layout.target)}")
     if (learnt := load_hashes(live.kept, artifact)) is None:
         return _unfair(live.version, "it kept no record of the rows that it learnt")
     try:
@@ -117,8 +120,6 @@ def decide(
 
 
 def _mismatch(live: Artifact, new: Artifact) -> str | None:
-    if has_other_target(live, new):
-        return f"it predicts another column, {quote(live.layout.target)}"
     if has_other_classes(live, new):
         return f"it has other classes, {quote_some(live.model.classes)}"
     leaking = {notice.column for notice in new.warnings if notice.code == "leakage"}

@@ -113,7 +113,7 @@ def _champion(
     assert data.row_numbers is not None
     columns = {name: table.columns[name] for name in data.layout.sent_order}
     learnt = replace(table, columns=columns).take(data.row_numbers - 1)
-    return score_champion(server.version(None, *HASH_FILES), learnt, options.decimal)
+    return score_champion(server.version(None, *HASH_FILES), learnt, data.layout, options.decimal)
 
 
 def _learn(
