@@ -213,14 +213,15 @@ class Pool:
         if kind == "died":
             return LinserveError(
                 "training_stopped",
-                "The process that did this work was killed, most likely for want of memory, and "
-                "nothing was stored. Try again, if need be with fewer rows or columns.",
+                "The process that was working on this request was killed, most likely for want of "
+                "memory. Try again, if need be with fewer rows or columns.",
             )
         limit = f" of {self._memory_limit / 2**20:,.0f} MB" if self._memory_limit else ""
         return LinserveError(
             "out_of_memory",
-            f"This work ran out of its memory{limit}, and nothing was stored. Send fewer rows "
-            "or columns, or give the server more memory and raise LINSERVE_TRAINING_MEMORY_MB.",
+            f"The process that was working on this request ran out of its memory{limit}. Send "
+            "fewer rows or columns, or give the server more memory and raise "
+            "LINSERVE_TRAINING_MEMORY_MB.",
         )
 
 
