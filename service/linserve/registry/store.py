@@ -53,6 +53,10 @@ class Stored:
         own = set(self.artifact.layout.features)
         return tuple(name for name in self.log.columns if name not in own) if self.log else ()
 
+    def columns_to_log(self, log: bool | None) -> tuple[str, ...] | None:
+        """Those besides its features, given a request's `log`. None if the rows aren't logged."""
+        return None if self.log is None or log is False else self.other_logged_columns
+
     def __getstate__(self) -> dict[str, Any]:
         """It goes to another process without what scoring has cached on it."""
         fields = {name: getattr(self.artifact, name) for name in Artifact.model_fields}

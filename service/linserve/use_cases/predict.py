@@ -11,7 +11,14 @@ from linserve.prediction_log.ids import mark_for_log
 from linserve.readers.formats import may_be_json
 from linserve.readers.limits import BYTES_PER_OBJECT, check_allowance
 from linserve.registry.store import Stored
-from linserve.requests import ExplainOptions, ScoreOptions, TransformOptions, Upload, read_upload
+from linserve.requests import (
+    ExplainOptions,
+    PredictOptions,
+    ScoreOptions,
+    TransformOptions,
+    Upload,
+    read_upload,
+)
 from linserve.schema.apply import InputRows, ScoringSet, features_of
 from linserve.schema.date_columns import iso_text
 from linserve.use_cases.predictor import Predictor, Scores, in_pieces
@@ -64,10 +71,10 @@ def read_rows(stored: Stored, upload: Upload[Options]) -> tuple[Options, Scoring
     """The rows of a body in any format, and the options, to which a JSON body may add."""
     artifact = stored.artifact
     options, table = read_upload(upload, artifact.layout.expected)
-    is_logged = stored.log is not None and getattr(options, "log", False) is not False
-    logged = stored.other_logged_columns if is_logged else None
+    # Rows that are only projected get no prediction to log.
+    logged = stored.columns_to_log(options.log) if isinstance(options, PredictOptions) else None
     rows = artifact.reader.input_rows(table, options.decimal, options.id_column, logged)
-    if is_logged:
+    if logged is not None:
         mark_for_log(rows, artifact.layout.id_column)
     return options, rows
 
@@ -77,9 +84,9 @@ def read_if_plain(stored: Stored, upload: Upload[ScoreOptions]) -> InputRows | N
     has_plain_options = upload.options.model_fields_set <= _PLAIN_OPTIONS
     if not (has_plain_options and may_be_json(upload.media_type, upload.filename)):
         return None
-    if stored.log is None or upload.options.log is False:
+    if (logged := stored.columns_to_log(upload.options.log)) is None:
         return stored.artifact.plain_reader.read(upload.body)
-    if rows := stored.artifact.plain_reader.read(upload.body, stored.other_logged_columns):
+    if rows := stored.artifact.plain_reader.read(upload.body, logged):
         mark_for_log(rows, stored.artifact.layout.id_column)
     return rows
 

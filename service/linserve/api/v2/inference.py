@@ -48,7 +48,8 @@ def decode(
         body, json_length = _with_header(stored, body)
     asked, arrays = read_request(body, json_length)
     options = read_options(asked)
-    if stored.log and options.log is False:
+    if stored.log and stored.columns_to_log(options.log) is None:
+        # All that follows goes by `stored.log`.
         stored = replace(stored, log=None)
     encode = partial(respond, stored, asked, read_outputs(asked, stored))
     rows = read_rows(stored, asked, arrays)
