@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from pathlib import PurePosixPath
 
+from linserve.readers.damage import refusing_damage
 from linserve.readers.signatures import GZIP, ZIP, zipped_format
 from linserve_core.errors import LinserveError, quote_some
 
@@ -25,7 +26,8 @@ def is_archive(body: bytes) -> bool:
 
 def unpack(body: bytes, filename: str, most_bytes: int) -> tuple[bytes, str]:
     """The table in a gzip file or a zip archive, and its name."""
-    try:
+    cause = "The file is compressed, but is damaged, cut short or locked. Save it again."
+    with refusing_damage(cause, *ZIP_ERRORS):
         if body.startswith(GZIP):
             return decompress(body, most_bytes), filename.removesuffix(".gz")
         with zipfile.ZipFile(io.BytesIO(body)) as archive:
@@ -35,11 +37,6 @@ def unpack(body: bytes, filename: str, most_bytes: int) -> tuple[bytes, str]:
             _check_size(member.file_size, most_bytes)
             with archive.open(member) as stream:
                 return stream.read(member.file_size), member.filename
-    except LinserveError:
-        raise
-    except ZIP_ERRORS:
-        cause = "The file is compressed, but is damaged, cut short or locked. Save it again."
-        raise LinserveError("unreadable_file", cause) from None
 
 
 def decompress(body: bytes, most_bytes: int) -> bytes:

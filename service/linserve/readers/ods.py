@@ -13,9 +13,9 @@ from xml.parsers import expat
 
 from linserve.readers.archives import ZIP_ERRORS
 from linserve.readers.cells import Value
+from linserve.readers.damage import refusing_damage
 from linserve.readers.limits import check_sheet_cells, check_unpacked
 from linserve.readers.workbook import Sheet, Workbook
-from linserve_core.errors import LinserveError
 
 Attributes = dict[str, str]
 
@@ -30,19 +30,16 @@ def open_workbook(body: bytes) -> Iterator[Workbook]:
     content, parser = _Content(), expat.ParserCreate()
     parser.StartElementHandler, parser.EndElementHandler = content.start, content.end
     parser.CharacterDataHandler, parser.buffer_text = content.add_text, True
-    try:
-        with zipfile.ZipFile(io.BytesIO(body)) as archive, archive.open("content.xml") as xml:
-            check_unpacked(archive.getinfo("content.xml").file_size)
-            while chunk := xml.read(2**22):
-                parser.Parse(chunk)
-            parser.Parse(b"", True)
-    except LinserveError:
-        raise
-    except (expat.ExpatError, LookupError, OverflowError, *ZIP_ERRORS):
-        raise LinserveError(
-            "unreadable_file",
-            "The file is not an ods workbook, or is damaged. Save it again as ods or CSV.",
-        ) from None
+    cause = "The file is not an ods workbook, or is damaged. Save it again as ods or CSV."
+    with (
+        refusing_damage(cause, expat.ExpatError, LookupError, OverflowError, *ZIP_ERRORS),
+        zipfile.ZipFile(io.BytesIO(body)) as archive,
+        archive.open("content.xml") as xml,
+    ):
+        check_unpacked(archive.getinfo("content.xml").file_size)
+        while chunk := xml.read(2**22):
+            parser.Parse(chunk)
+        parser.Parse(b"", True)
     is_visible = {name: own.style not in content.hidden for name, own in content.grids.items()}
     yield Workbook("ods", is_visible, lambda name: content.grids[name].sheet())
 

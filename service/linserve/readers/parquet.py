@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from decimal import Decimal
 from itertools import islice
@@ -19,11 +19,11 @@ from linserve.readers.cells import (
     NumberCells,
     cells_from_values,
 )
+from linserve.readers.damage import refusing_damage
 from linserve.readers.limits import MAX_UNPACKED_BYTES, check_cells, check_shape, check_unpacked
 from linserve.readers.spelling import header_key, tidy
 from linserve.readers.table import Reading, Table, column_names, numbered_table
 from linserve.readers.text_cells import TextCells
-from linserve_core.errors import LinserveError
 from linserve_core.limits import MAX_LEVELS
 
 _ROWS_PER_BATCH = 8192
@@ -139,16 +139,9 @@ def _delta_bytes(metadata: pq.FileMetaData, groups: range) -> dict[str, int]:
     return sizes
 
 
-@contextmanager
-def _refusing_damage() -> Iterator[None]:
-    try:
-        yield
-    except LinserveError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, KeyError):
-        raise LinserveError(
-            "unreadable_file", "The file is not Parquet, or is damaged. Write it again."
-        ) from None
+def _refusing_damage() -> AbstractContextManager[None]:
+    cause = "The file is not Parquet, or is damaged. Write it again."
+    return refusing_damage(cause, pa.ArrowException, OSError, ValueError, KeyError)
 
 
 def _has_number_lists(field: pa.Field) -> bool:

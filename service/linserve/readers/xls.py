@@ -11,9 +11,9 @@ from typing import Any
 import xlrd
 
 from linserve.readers.cells import Value
-from linserve.readers.limits import OverAllowance, check_sheet_cells
+from linserve.readers.damage import refusing_damage
+from linserve.readers.limits import check_sheet_cells
 from linserve.readers.workbook import Sheet, Workbook
-from linserve_core.errors import LinserveError
 
 _DAYS_TO_YEAR_9999 = 2_950_000
 
@@ -21,7 +21,12 @@ _DAYS_TO_YEAR_9999 = 2_950_000
 @contextmanager
 def open_workbook(body: bytes) -> Iterator[Workbook]:
     """Its sheets are loaded one by one, each only while all so far are within the limit."""
-    try:
+    cause = (
+        "The file is not an xls workbook, or is damaged, or has a password. Save it again as "
+        "xlsx or CSV, with no password."
+    )
+    # A broken file can raise nearly anything.
+    with refusing_damage(cause, Exception):
         book = xlrd.open_workbook(
             file_contents=body,
             logfile=io.StringIO(),
@@ -33,14 +38,6 @@ def open_workbook(body: bytes) -> Iterator[Workbook]:
         for sheet in book:
             check_sheet_cells(n_cells := n_cells + sheet.nrows * sheet.ncols)
             sheets[sheet.name] = sheet
-    except (LinserveError, OverAllowance):
-        raise
-    except Exception:  # A broken file can raise nearly anything.
-        raise LinserveError(
-            "unreadable_file",
-            "The file is not an xls workbook, or is damaged, or has a password. Save it again as "
-            "xlsx or CSV, with no password.",
-        ) from None
     is_visible = {name: not sheet.visibility for name, sheet in sheets.items()}
     yield Workbook("xls", is_visible, lambda name: _sheet(sheets[name]))
 

@@ -18,6 +18,7 @@ from python_calamine import (
 
 from linserve.readers.archives import ZIP_ERRORS
 from linserve.readers.cells import Value
+from linserve.readers.damage import refusing_damage
 from linserve.readers.workbook import Sheet, Workbook
 from linserve.readers.xlsx_size import check_workbook_size
 from linserve_core.errors import LinserveError, quote
@@ -28,7 +29,8 @@ _PLAIN_TYPES = {str, bool, int, float, type(None)}
 @contextmanager
 def open_workbook(body: bytes) -> Iterator[Workbook]:
     """Once it is known to be within the limits."""
-    try:
+    cause = "The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV."
+    with refusing_damage(cause, CalamineError, *ZIP_ERRORS):
         check_workbook_size(body)
         with CalamineWorkbook.from_filelike(io.BytesIO(body)) as book:
             is_visible = {
@@ -37,13 +39,6 @@ def open_workbook(body: bytes) -> Iterator[Workbook]:
                 if sheet.typ == SheetTypeEnum.WorkSheet
             }
             yield Workbook("xlsx", is_visible, partial(_sheet, book))
-    except LinserveError:
-        raise
-    except (CalamineError, *ZIP_ERRORS):
-        raise LinserveError(
-            "unreadable_file",
-            "The file is not an xlsx workbook, or is damaged. Save it again as xlsx or CSV.",
-        ) from None
 
 
 def _sheet(book: CalamineWorkbook, name: str) -> Sheet:
