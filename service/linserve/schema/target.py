@@ -245,6 +245,16 @@ def keep_classes(
     return without_labels(labelled, weights, is_stray[codes], is_wanted=wanted is not None)
 
 
+def without_unknown_labels(
+    labelled: Labelled, weights: Floats | None, classes: list[Label]
+) -> tuple[Labelled, Floats | None]:
+    """For a model trained with `classes`. If no row would be left, `match_labels` is to refuse."""
+    is_unknown = label_indices(labelled, classes) < 0
+    if is_unknown.all():
+        return labelled, weights
+    return without_labels(labelled, weights, is_unknown, is_wanted=True)
+
+
 def without_labels(
     labelled: Labelled, weights: Floats | None, is_stray: Mask, *, is_wanted: bool
 ) -> tuple[Labelled, Floats | None]:

@@ -12,7 +12,7 @@ from linserve.registry.trained import KeptFiles
 from linserve.requests import MetricsOptions, Upload, read_upload
 from linserve.schema.apply import ScoringSet
 from linserve.schema.segments import segment_cells, segmented
-from linserve.schema.target import label_indices, match_labels, split_labels, without_labels
+from linserve.schema.target import match_labels, split_labels, without_unknown_labels
 from linserve.schema.weights import weigh
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.labels import Labels, label_text
@@ -95,9 +95,7 @@ def labelled_rows(
     check_scores(len(labelled.table), len(classes))
     labelled, own_weights = weigh(labelled, weights, len(sent), decimal)
     if "classes" in artifact.options:
-        is_other = label_indices(labelled, classes) < 0
-        if not is_other.all():
-            labelled, own_weights = without_labels(labelled, own_weights, is_other, is_wanted=True)
+        labelled, own_weights = without_unknown_labels(labelled, own_weights, classes)
     table = reader.name_columns(labelled.table)
     rows = reader.scoring_set(table, decimal)
     actual = Labels(classes, match_labels(labelled, classes))

@@ -21,7 +21,7 @@ from linserve.registry.artifact import Artifact
 from linserve.registry.database import unavailable
 from linserve.registry.store import Stored
 from linserve.requests import OutcomeOptions, Upload, read_upload
-from linserve.schema.target import label_indices, match_labels, split_labels, without_labels
+from linserve.schema.target import match_labels, split_labels, without_unknown_labels
 from linserve.settings import Settings
 from linserve.use_cases.logged_rows import TARGET_COLUMN, span_of
 from linserve_core.data.labels import label_text
@@ -57,11 +57,8 @@ def join_outcomes(settings: Settings, stored: Stored, upload: Upload[OutcomeOpti
     table = table.adding_na_values(layout.reading.na_values)
     id_column, target = _columns(table, artifact, options)
     labelled = split_labels(table, target, classes)
-    if (
-        "classes" in artifact.options
-        and not (is_other := label_indices(labelled, classes) < 0).all()
-    ):
-        labelled, _ = without_labels(labelled, None, is_other, is_wanted=True)
+    if "classes" in artifact.options:
+        labelled, _ = without_unknown_labels(labelled, None, classes)
     # As they were sent, since `na_values` doesn't blank a prediction's ID either.
     cells = table.column(id_column).take(
         np.searchsorted(table.row_numbers, labelled.table.row_numbers)
