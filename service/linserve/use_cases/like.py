@@ -10,15 +10,14 @@ from linserve.registry.trained import Server
 from linserve.requests import OF_ONE_REQUEST, TrainOptions
 from linserve.schema import roles
 from linserve.schema.column_typing.names import is_named_as_person_id
-from linserve.schema.column_typing.overrides import Inherited
+from linserve.schema.column_typing.overrides import ABOUT_ROWS, TYPE_LISTS, Inherited
 from linserve.schema.column_typing.personal import are_personal
 from linserve.schema.roles import Role
 from linserve_core.defaults import resolve_evaluation, resolve_fit
 from linserve_core.errors import LinserveError
 from linserve_core.records import Label
 
-_TYPE_LISTS = "ignore", "categorical", "numeric", "verbatim", "dates", "text"
-_COLUMN_OPTIONS = "weights", "group_by", "order_by", "id_column"
+_COLUMN_OPTIONS = *ABOUT_ROWS, "id_column"
 
 
 def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherited]:
@@ -44,7 +43,7 @@ def inherit(given: TrainOptions, server: Server) -> tuple[TrainOptions, Inherite
         for k, role in _roles(earlier, number).items()
         if not (is_wider and role.type == "ignored")
     }
-    named = [name for option in (*_TYPE_LISTS, "segment_by") for name in chosen.get(option, ())]
+    named = [name for option in (*TYPE_LISTS, "segment_by") for name in chosen.get(option, ())]
     named += [chosen["id_column"]] if "id_column" in chosen else []
     inherited = Inherited(own, set(named), "target" not in stated)
     return TrainOptions.model_validate(options), inherited
@@ -92,7 +91,7 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
 
     merged: dict[str, Any] = {}
     target = {header_key(stated.get("target") or "")}
-    features, typed = keys("features"), keys(*_TYPE_LISTS)
+    features, typed = keys("features"), keys(*TYPE_LISTS)
     if "features" in chosen and "features" not in stated:
         left_out = keys("ignore") | target
         merged["features"] = [n for n in chosen["features"] if header_key(n) not in left_out]
@@ -111,7 +110,7 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
         merged[option] = (
             {name: own[name] for name in kept} if isinstance(own, dict) else kept
         ) or None
-    for option in _TYPE_LISTS:
+    for option in TYPE_LISTS:
         if option not in chosen or (option in stated and not stated[option]):
             continue
         dropped = typed | features | target if option == "ignore" else typed
@@ -125,7 +124,7 @@ def _merged_lists(chosen: dict[str, Any], stated: dict[str, Any]) -> dict[str, A
 def _roles(earlier: Artifact, number: int) -> dict[str, Role]:
     """Those that no option settled, and so were inferred then."""
     options, layout = earlier.options, earlier.layout
-    named = [name for option in _TYPE_LISTS for name in options.get(option, ())]
+    named = [name for option in TYPE_LISTS for name in options.get(option, ())]
     settled = set(map(header_key, named + [options.get(option, "") for option in _COLUMN_OPTIONS]))
     # An earlier linserve learnt these by default.
     private = {

@@ -20,8 +20,10 @@ from linserve.schema.roles import CATEGORY, DATE, NUMBER, TEXT, Role
 from linserve_core.errors import quote
 from linserve_core.options import FitOptions, refuse_option
 
-_LISTS = ("features", "ignore", "categorical", "numeric", "verbatim", "dates", "text")
-_ABOUT_ROWS = ("weights", "group_by", "order_by")
+_FEATURE_TYPE_LISTS = ("categorical", "numeric", "verbatim", "dates", "text")
+TYPE_LISTS = ("ignore", *_FEATURE_TYPE_LISTS)
+_LISTS = ("features", *TYPE_LISTS)
+ABOUT_ROWS = ("weights", "group_by", "order_by")
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Overrides:
         self.id_column = ids[0] if ids else None
         self.about_rows = {
             option: find_columns(table, [name], f"`{option}` names")[name]
-            for option in _ABOUT_ROWS
+            for option in ABOUT_ROWS
             if isinstance(name := getattr(options, option), str)
         }
         self._listed = {option: set(names) for option, names in found.items()}
@@ -135,6 +137,6 @@ class Overrides:
             if not can_combine and (first != "features" or second == "ignore"):
                 for name in listed[first] & listed[second]:
                     refuse_option(f"{quote(name)} is in both `{first}` and `{second}`. Keep one.")
-        for option in _LISTS[2:] if self._has_features else ():
+        for option in _FEATURE_TYPE_LISTS if self._has_features else ():
             for name in listed[option] - listed["features"] - {target}:
                 refuse_option(f"{quote(name)} is in `{option}` but not in `features`. Add it.")
