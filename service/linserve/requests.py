@@ -125,6 +125,16 @@ class LearnOptions(ReadOptions, EvaluationOptions, TypingOptions):
         """For the metrics or for tuning."""
         return self.folds != 0 or bool(self.tuned)
 
+    @property
+    def may_infer_groups(self) -> bool:
+        """Whether copies, or rows that share an ID, are to be looked for and kept in one fold."""
+        return self.sets_rows_aside and not self.group_by
+
+    @property
+    def n_folds(self) -> int:
+        """How many folds rows that lie elsewhere are dealt into. A holdout is one of two."""
+        return 2 if self.holdout else self.folds or 1
+
 
 class SourceOption(Record):
     source: Annotated[str, Field(min_length=1)] | None = OPTIONAL

@@ -20,7 +20,7 @@ from linserve.readers.table import Reading
 from linserve.requests import TrainOptions
 from linserve.schema.infer import TrainingSet, blank_notices
 from linserve.schema.layout import Column, Layout
-from linserve.schema.target import NAME_TARGET
+from linserve.schema.target import required_target
 from linserve.settings import Settings
 from linserve_core.data.columns import BLANK_LEVEL
 from linserve_core.data.partitioned import Summary, View
@@ -70,7 +70,7 @@ def open_federation(
         share=options.federated or "",
         sites=options.sites or [],
         columns=_schema(options),
-        n_folds=2 if options.holdout else options.folds or 1,
+        n_folds=options.n_folds,
         holdout=options.holdout,
         seed=options.seed or 0,
     )
@@ -119,14 +119,13 @@ def _sites(options: TrainOptions, membership: Membership) -> list[str]:
 
 
 def _schema(options: TrainOptions) -> Schema:
-    if options.target is None:
-        raise LinserveError("invalid_labels", "No labels were given.", remedies=[NAME_TARGET])
+    named = required_target(options.target)
     if not (types := options.column_types):
         refuse_option(
             '`schema` is needed with `federated`, as in {"age": "number", "sex": ["f", "m"]}, with '
             "the target's classes too."
         )
-    target = match_headers([options.target], types).get(options.target, options.target)
+    target = match_headers([named], types).get(named, named)
     (schema := Schema(types=types, target=target)).check()
     # So that a slip in the options troubles no site.
     if len(schema.classes) == 2:

@@ -54,6 +54,13 @@ class Labelled:
         return Labelled(self.table.leaving(kept, notice), self.target, self.cells.take(kept))
 
 
+def required_target(target: str | None) -> str:
+    """For rows that lie elsewhere, whose labels can't be sent apart."""
+    if target is None:
+        raise LinserveError("invalid_labels", "No labels were given.", remedies=[NAME_TARGET])
+    return target
+
+
 def split_labels(
     table: Table,
     target: str | None,

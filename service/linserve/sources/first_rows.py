@@ -47,8 +47,7 @@ def type_first_rows(
         numbers = read_numbers(
             with_blanks(first), roles.names_of("number"), options.decimal, learnt={}
         )
-    may_group = options.sets_rows_aside and not options.group_by
-    ids = id_columns(labelled.table, roles, overrides.id_column) if may_group else {}
+    ids = id_columns(labelled.table, roles, overrides.id_column) if options.may_infer_groups else {}
     assigner = FoldAssigner(options, _repeating_id(ids, labelled.table, partitions[len(found) :]))
     provisional = provisional_roles(labelled.table, roles.inferred)
     layout = roles.layout(labelled, numbers)

@@ -40,7 +40,7 @@ class FoldAssigner:
 
     @property
     def n_folds(self) -> int:
-        return 2 if self.options.holdout else self.options.folds or 1
+        return self.options.n_folds
 
     @property
     def n_buckets(self) -> int:

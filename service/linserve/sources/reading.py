@@ -13,7 +13,7 @@ from linserve.errors import missing_extra
 from linserve.requests import TrainOptions
 from linserve.schema.column_typing.overrides import Inherited
 from linserve.schema.infer import TrainingSet, blank_notices
-from linserve.schema.target import NAME_TARGET
+from linserve.schema.target import required_target
 from linserve.settings import Settings
 from linserve.sources.files import find_files
 from linserve.sources.first_rows import type_first_rows
@@ -57,18 +57,17 @@ def open_source(
             "invalid_source",
             "This server reads no `source`, since LINSERVE_SOURCE_ROOT is not set.",
         )
+    target = required_target(options.target)
     _check_options(options)
     files, notices = find_files(settings.source_root, options.source or "")
     with _runner(settings.dask_address) as runner:
-        partitions = plan(files, options, options.target or "", runner.each)
+        partitions = plan(files, options, target, runner.each)
         recipe = type_first_rows(partitions, options, inherited)
         source = _read(runner, partitions, recipe, progress)
         yield replace(source, notices=notices + source.notices)
 
 
 def _check_options(options: TrainOptions) -> None:
-    if options.target is None:
-        raise LinserveError("invalid_labels", "No labels were given.", remedies=[NAME_TARGET])
     needs_memory = {
         "resample": options.resample and "be used",
         "order_by": options.order_by and "be used",
@@ -99,7 +98,7 @@ def _read(
 ) -> Source:
     pa.default_memory_pool().release_unused()
     options, repeating_id = recipe.options, recipe.assigner.repeating_id
-    may_infer_groups = options.sets_rows_aside and not options.group_by
+    may_infer_groups = options.may_infer_groups
     of_groups = [id_notice(repeating_id)] if repeating_id else []
     # Mostly once. It is read again if the rest overturns a type, or the folds must be redrawn.
     while True:
