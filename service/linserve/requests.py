@@ -13,9 +13,8 @@ from pydantic import BeforeValidator, Field
 
 from linserve.export_formats import EXPORT_FORMATS
 from linserve.readers.encodings import is_text_encoding
-from linserve.readers.formats import detect_format, read_file, refuse_inapplicable
+from linserve.readers.formats import detect_format, finish_table, read_file, refuse_inapplicable
 from linserve.readers.json_rows import TABLE_KEYS, parse_document, read_document
-from linserve.readers.namesakes import settle_namesakes
 from linserve.readers.options import (
     Expected,
     FeatureOptions,
@@ -341,8 +340,7 @@ def open_upload(upload: Upload[RowOptions]) -> tuple[RowOptions, ReadTable]:
 
 
 def _read(reader: ReadTable, options: ReadOptions, expected: Expected) -> Table:
-    table = settle_namesakes(reader(options, expected), expected)
-    return table.adding_na_values(options.na_values)
+    return finish_table(reader(options, expected), options.na_values, expected)
 
 
 def _read_file(

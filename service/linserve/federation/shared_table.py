@@ -9,7 +9,7 @@ from linserve.federation.members import Share
 from linserve.federation.messages import Schema, decline
 from linserve.logs import log
 from linserve.readers.cells import Cells, cells_from_values
-from linserve.readers.namesakes import settle_namesakes
+from linserve.readers.formats import finish_table
 from linserve.readers.numerals import EXCEL_ERRORS, UNITS
 from linserve.readers.options import Expected
 from linserve.readers.spelling import Vocabulary, match_headers
@@ -102,7 +102,7 @@ def _labelled(root: str, share: Share, schema: Schema) -> Iterator[tuple[int, La
     for partition in plan(files, share, schema.target, lambda work, items: list(map(work, items))):
         with blaming(partition.file):
             for sent in partition.tables():
-                table = settle_namesakes(sent, Expected()).adding_na_values(share.na_values)
+                table = finish_table(sent, share.na_values, Expected())
                 try:
                     yield len(table), split_labels(table, schema.target, schema.classes)
                 except LinserveError as error:

@@ -5,8 +5,10 @@ from dataclasses import replace
 from importlib import import_module
 from pathlib import PurePath
 
+from linserve.readers.cells import Value
 from linserve.readers.header import are_positional
 from linserve.readers.json_rows import read_json_lines
+from linserve.readers.namesakes import settle_namesakes
 from linserve.readers.options import Expected, FileOptions, ReadOptions
 from linserve.readers.signatures import refuse_binary, signed_format
 from linserve.readers.table import WORKBOOKS, Format, Table
@@ -79,6 +81,11 @@ def detect_format(body: bytes, media_type: str, filename: str) -> Format:
 def may_be_json(media_type: str, filename: str) -> bool:
     """Whether a body is worth trying as JSON, going by its headers alone."""
     return not filename and (media_type == MEDIA_TYPES["json"] or media_type in _SAYS_NOTHING)
+
+
+def finish_table(table: Table, na_values: Sequence[Value] | None, expected: Expected) -> Table:
+    """The steps that follow any reader, for posted rows, a source and a site's share alike."""
+    return settle_namesakes(table, expected).adding_na_values(na_values)
 
 
 def refuse_inapplicable(options: FileOptions, format: Format) -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from linserve.readers.cells import cells_from_values
-from linserve.readers.namesakes import settle_namesakes
+from linserve.readers.formats import finish_table
 from linserve.readers.options import Expected
 from linserve.readers.spelling import header_key, match_headers
 from linserve.readers.table import Table, numbered_table
@@ -90,7 +90,7 @@ def _labelled_tables(
     for partition in partitions:
         with blaming(partition.file):
             for sent in partition.tables():
-                table = settle_namesakes(sent, Expected()).adding_na_values(options.na_values)
+                table = finish_table(sent, options.na_values, Expected())
                 if found := with_labels(table, options):
                     # Without the totals and repeated headers, which a join would hide.
                     kept = np.searchsorted(table.row_numbers, found[0].table.row_numbers)

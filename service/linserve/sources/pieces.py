@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from linserve.readers.cells import Value, compact, count_rows
-from linserve.readers.namesakes import settle_namesakes
+from linserve.readers.formats import finish_table
 from linserve.readers.spelling import grouped, header_key, match_headers
 from linserve.readers.table import Reading, Table, find_columns
 from linserve.requests import TrainOptions
@@ -88,8 +88,7 @@ class Recipe:
         wanted = {header_key(name) for name in named if isinstance(name, str)}
         with blaming(partition.file):
             for part, table in enumerate(partition.tables(wanted), number * _TABLES_PER_PARTITION):
-                table = settle_namesakes(table, self.layout.expected)
-                table = table.adding_na_values(options.na_values)
+                table = finish_table(table, options.na_values, self.layout.expected)
                 typed = self._typed(partition.file.name, table, part)
                 typed.summary.notices = {
                     key: notice.prefixed(about(partition.file, ""))
