@@ -13,7 +13,7 @@ from linserve.readers.formats import finish_table
 from linserve.readers.numerals import EXCEL_ERRORS, UNITS
 from linserve.readers.options import Expected
 from linserve.readers.spelling import Vocabulary, match_headers
-from linserve.readers.table import find_columns
+from linserve.readers.table import find_column, find_columns
 from linserve.schema.groups import find_repeating_id, id_columns, read_groups
 from linserve.schema.numbers import read_numbers
 from linserve.schema.roles import ID, ColumnRoles
@@ -85,7 +85,7 @@ def _read(root: str, share: Share, schema: Schema) -> SharedTable:
             )
             id_name = find_repeating_id(table, id_columns(table, others, None))
         if id_name:
-            id_cells += table.column(find_columns(table, [id_name], "held IDs")[id_name]).listed()
+            id_cells += table.column(find_column(table, id_name, "held IDs")).listed()
         numbers.append(read.matrix)
     if not numbers:
         raise LinserveError("no_rows", "No row has a label.")

@@ -235,6 +235,11 @@ def find_columns(
     return found
 
 
+def find_column(table: Table, name: str, named_by: str) -> str:
+    """As `find_columns`, for one name."""
+    return find_columns(table, [name], named_by)[name]
+
+
 def respelt_headers(found: dict[str, str]) -> list[Notice]:
     """Warnings of the headers that `find_columns` took for a name spelt otherwise."""
     return notices_for(

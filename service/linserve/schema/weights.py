@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from linserve.readers.numerals import Form
-from linserve.readers.table import DecimalMark, Table, find_columns
+from linserve.readers.table import DecimalMark, Table, find_column
 from linserve.schema.numbers import read_numbers
 from linserve.schema.target import Labelled
 from linserve_core.data.in_memory import WEIGHT_RULE, invalid_weights, weighed_rows, weight_list
@@ -35,7 +35,7 @@ def weigh_table(
     if given is None:
         return table, None
     if isinstance(given, str):
-        header = find_columns(table, [given], "`weights` names")[given]
+        header = find_column(table, given, "`weights` names")
         weights = _from_column(table, header, decimal)
     else:
         weights = weight_list(given, n_sent)[table.row_numbers - 1]

@@ -11,7 +11,7 @@ import numpy as np
 
 from linserve.readers.cells import Cells, Value, cells_from_values
 from linserve.readers.spelling import match_headers
-from linserve.readers.table import Table, find_columns
+from linserve.readers.table import Table, find_column
 from linserve.requests import TrainOptions
 from linserve.schema.groups import group_by_cells, group_keys
 from linserve.sources.summary import Spellings
@@ -51,7 +51,7 @@ class FoldAssigner:
         """A hash is the one name for a group that every partition agrees on."""
         salt = f"{self._seed} {self.attempt}"
         if name := self.options.group_by:
-            cells = group_by_cells(table, find_columns(table, [name], "`group_by` names")[name])
+            cells = group_by_cells(table, find_column(table, name, "`group_by` names"))
             return replace(dataset, groups=_group_hashes(salt, cells))
         if name := self.repeating_id:
             header = match_headers([name], table.columns).get(name)

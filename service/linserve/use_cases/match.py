@@ -5,7 +5,7 @@ import numpy as np
 from linserve.readers.cells import Value
 from linserve.readers.numerals import Form
 from linserve.readers.spelling import header_key
-from linserve.readers.table import DecimalMark, Reading, Table, find_columns
+from linserve.readers.table import DecimalMark, Reading, Table, find_column
 from linserve.registry.store import Stored
 from linserve.requests import MatchOptions, Upload, read_upload
 from linserve.schema.levels import learn_category
@@ -120,7 +120,7 @@ def _outcome_header(
         )
     if key == header_key(options.target or target or ""):
         refuse_option(f"{name} says who was treated, so it can't be the `outcome`.")
-    return find_columns(table, [options.outcome], "`outcome` names")[options.outcome]
+    return find_column(table, options.outcome, "`outcome` names")
 
 
 def _outcomes(table: Table, header: str, decimal: DecimalMark | None) -> tuple[str, Floats]:

@@ -16,7 +16,7 @@ from linserve.prediction_log.store import BLOCKS, LogStore, Merged, Span, log_st
 from linserve.readers.limits import check_allowance
 from linserve.readers.options import Expected
 from linserve.readers.spelling import match_headers
-from linserve.readers.table import Reading, Table, find_columns
+from linserve.readers.table import Reading, Table, find_column
 from linserve.registry.artifact import Artifact
 from linserve.registry.database import unavailable
 from linserve.registry.store import Stored
@@ -91,9 +91,7 @@ def _columns(table: Table, artifact: Artifact, options: OutcomeOptions) -> tuple
     if target is None and table.labels is None:
         target = layout.target or TARGET_COLUMN
     if options.id_column is not None:
-        return find_columns(table, [options.id_column], "`id_column` names")[
-            options.id_column
-        ], target
+        return find_column(table, options.id_column, "`id_column` names"), target
     for name in filter(None, [layout.id_column, ID_COLUMN]):
         for header in match_headers([name], table.columns).values():
             return header, target

@@ -6,7 +6,7 @@ from itertools import combinations
 
 from linserve.readers.options import ColumnOptions
 from linserve.readers.spelling import header_key, match_headers
-from linserve.readers.table import Table, find_columns
+from linserve.readers.table import Table, find_column, find_columns
 from linserve.schema.column_typing.profile import ColumnProfile
 from linserve.schema.column_typing.rules import (
     as_feature,
@@ -66,7 +66,7 @@ class Overrides:
         ids = headers("id_column", [options.id_column] if options.id_column else [])
         self.id_column = ids[0] if ids else None
         self.about_rows = {
-            option: find_columns(table, [name], f"`{option}` names")[name]
+            option: find_column(table, name, f"`{option}` names")
             for option in ABOUT_ROWS
             if isinstance(name := getattr(options, option), str)
         }
