@@ -138,6 +138,10 @@ class Table:
             absences={name: absent[rows] for name, absent in self.absences.items()},
         )
 
+    def positions_of(self, subset: "Table") -> Indices:
+        """Where the rows of a table taken from this one stand in it, whose row numbers rise."""
+        return np.searchsorted(self.row_numbers, subset.row_numbers)
+
     def leaving(self, kept: Indices, notice: Notice) -> "Table":
         """These rows, with the others counted as left out for the reason in `notice`."""
         n_left_out = self.reading.left_out_rows + len(self) - len(kept)

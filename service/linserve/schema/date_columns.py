@@ -48,7 +48,7 @@ def read_days(table: Table, name: str, written: Role | Column) -> Floats:
     """NaN for a blank. ISO 8601 is always read, and the rest as the training column was written."""
     days, rest = _not_iso(table, name)
     if len(rest):
-        rows, cells = np.searchsorted(table.row_numbers, rest.row_numbers), rest.column(name)
+        rows, cells = table.positions_of(rest), rest.column(name)
         if written.epoch and cells.numerals.is_number.all():
             in_day, before = EPOCHS[written.epoch]
             days[rows] = cells.numerals.with_point[cells.numerals.codes] / in_day - before

@@ -20,7 +20,7 @@ def weigh(
     table, weights = weigh_table(labelled.table, given, n_sent, decimal)
     if len(table) == len(labelled.table):
         return labelled, weights
-    kept = np.searchsorted(labelled.table.row_numbers, table.row_numbers)
+    kept = labelled.table.positions_of(table)
     cells = labelled.cells.take(kept)
     if len(cells.distinct()[0]) < len(labelled.cells.distinct()[0]):
         message = "Every row with some label has a weight of 0, so that label was left out too."

@@ -93,7 +93,7 @@ def _labelled_tables(
                 table = finish_table(sent, options.na_values, Expected())
                 if found := with_labels(table, options):
                     # Without the totals and repeated headers, which a join would hide.
-                    kept = np.searchsorted(table.row_numbers, found[0].table.row_numbers)
+                    kept = table.positions_of(found[0].table)
                     yield table if len(kept) == len(table) else table.take(kept), partition.file
 
 

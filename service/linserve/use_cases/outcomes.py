@@ -60,9 +60,7 @@ def join_outcomes(settings: Settings, stored: Stored, upload: Upload[OutcomeOpti
     if "classes" in artifact.options:
         labelled, _ = without_unknown_labels(labelled, None, classes)
     # As they were sent, since `na_values` doesn't blank a prediction's ID either.
-    cells = table.column(id_column).take(
-        np.searchsorted(table.row_numbers, labelled.table.row_numbers)
-    )
+    cells = table.column(id_column).take(table.positions_of(labelled.table))
     table, actual = labelled.table, match_labels(labelled, classes)
     ids = list(map(id_text, cells.listed()))
 
