@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Protocol, Self
 
-from linserve.registry.artifact import Artifact, checksum, dump_artifact
+from linserve.registry.artifact import Artifact, checksum, dump_artifact, load_artifact
 from linserve.registry.entries import Promotion
 from linserve.settings import Settings
 
@@ -20,6 +20,13 @@ class StoredFiles:
     dump: bytes
     """Empty if it is damaged."""
     kept: KeptFiles
+
+    def artifact(self) -> Artifact | None:
+        """Opens it. None if it is damaged."""
+        try:
+            return load_artifact(self.dump)
+        except ValueError:
+            return None
 
 
 @dataclass(frozen=True)

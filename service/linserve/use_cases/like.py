@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from linserve.readers.spelling import header_key
-from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.artifact import Artifact
 from linserve.registry.trained import Server
 from linserve.requests import OF_ONE_REQUEST, TrainOptions
 from linserve.schema import roles
@@ -58,11 +58,10 @@ def _opened(number: int | None, server: Server) -> tuple[int, Artifact]:
         raise LinserveError(
             "version_not_found", f"`like` names version {number}, and there is none."
         )
-    try:
-        return stored.version, load_artifact(stored.dump)
-    except ValueError:
+    if (artifact := stored.artifact()) is None:
         detail = f"`like` names version {stored.version}, which is damaged. Name another."
-        raise LinserveError("damaged_artifact", detail) from None
+        raise LinserveError("damaged_artifact", detail)
+    return stored.version, artifact
 
 
 def _resolved(options: dict[str, Any], classes: list[Label]) -> TrainOptions | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from linserve.readers.table import DecimalMark, Table
-from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.artifact import Artifact
 from linserve.registry.compatibility import added_columns, has_other_classes, has_other_target
 from linserve.registry.entries import Promotion
 from linserve.registry.hashes_file import load_hashes
@@ -40,9 +40,7 @@ def score_champion(
     """Scores the new rows with the live version. If it can't be compared, gives the verdict."""
     if live is None:
         return Promotion(promoted=True, reason="No version was live, so this one went live.")
-    try:
-        artifact = load_artifact(live.dump)
-    except ValueError:
+    if (artifact := live.artifact()) is None:
         return _unfair(live.version, "it is damaged")
     if has_other_target(artifact.layout, layout):
         return _unfair(live.version, f"it predicts another column, {quote(artifact.layout.target)}")

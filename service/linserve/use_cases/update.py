@@ -7,7 +7,7 @@ from typing import NoReturn
 import numpy as np
 
 from linserve.readers.spelling import header_key
-from linserve.registry.artifact import Artifact, load_artifact
+from linserve.registry.artifact import Artifact
 from linserve.registry.hashes_file import HASH_FILES, dump_hashes, load_hashes
 from linserve.registry.outcomes_file import dump_evidence, load_evidence
 from linserve.registry.statistics_file import dump_statistics, load_statistics
@@ -138,9 +138,7 @@ def _opened(parent: StoredFiles) -> tuple[Artifact, TrainOptions, SufficientStat
             f"Version {parent.version} can't be updated, because {why}. Train on all the rows.",
         )
 
-    try:
-        artifact = load_artifact(parent.dump)
-    except ValueError:
+    if (artifact := parent.artifact()) is None:
         refuse("it is damaged")
     options = TrainOptions.model_validate(artifact.options)
     if why := why_not_updatable(options, artifact.model):
