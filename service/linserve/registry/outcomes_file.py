@@ -1,11 +1,10 @@
 """The stored form of how a version's evaluated rows were scored: numpy's .npz, without pickles."""
 
-import io
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
+from linserve.registry.arrays_file import dump_arrays, load_arrays
 from linserve_core.incremental.evidence import Evidence
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.model import Model
@@ -26,16 +25,13 @@ def dump_evidence(evidence: Evidence) -> bytes:
         "weights": outcomes.given_weights,
         "groups": outcomes.groups,
     }
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **{k: own for k, own in arrays.items() if own is not None})
-    return file.getvalue()
+    return dump_arrays({k: own for k, own in arrays.items() if own is not None})
 
 
 def load_evidence(dump: bytes | None, model: Model) -> Evidence | None:
     """The outcomes that a version kept; None if there are none, or they are damaged."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(dump or b"")) as file:
-            arrays = dict(file)
+        arrays = load_arrays(dump or b"")
         actual, predicted = arrays["classes"].astype(np.intp)
         outcomes = Outcomes(
             evaluated_on=arrays["evaluated_on"].item(),
@@ -50,5 +46,5 @@ def load_evidence(dump: bytes | None, model: Model) -> Evidence | None:
             fold_sizes=arrays["fold_sizes"].tolist(),
         )
         return Evidence(outcomes, int(arrays["n_rows"]))
-    except (BadZipFile, LookupError, OSError, EOFError, RuntimeError, ValueError):
+    except (LookupError, ValueError):
         return None

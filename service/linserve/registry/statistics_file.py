@@ -1,10 +1,8 @@
 """The stored form of what a version keeps for updates: numpy's .npz, opened without pickles."""
 
-import io
-from zipfile import BadZipFile
-
 import numpy as np
 
+from linserve.registry.arrays_file import dump_arrays, load_arrays
 from linserve_core.model import Model
 from linserve_core.records import Floats
 from linserve_core.solvers.class_blocks import ClassBlocks
@@ -31,16 +29,13 @@ def dump_statistics(earlier: SufficientStatistics) -> bytes:
             arrays[f"blocks_{index}"] = np.array(list(map(_upper, loss.curvature.blocks)))
         else:
             arrays[f"hessian_{index}"] = _upper(loss.hessian)
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    return file.getvalue()
+    return dump_arrays(arrays)
 
 
 def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
-    """Raises ValueError if it is damaged, which the archive's checksums show."""
+    """Raises ValueError if it is damaged."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(dump)) as file:
-            arrays = dict(file)
+        arrays = load_arrays(dump)
         (n_rows, weight, approximation_error), totals = arrays["counts"], arrays["class_totals"]
         moments, losses = None, []
         if model.kind == "lda":
@@ -53,7 +48,7 @@ def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
                 linear = arrays[f"linear_{index}"]
                 expansion = Quadratic(linear[0], linear[1:], _curvature(arrays, index, model))
                 losses.append(EarlierLoss.about(point, expansion, float(totals.sum())))
-    except (BadZipFile, LookupError, OSError, EOFError, RuntimeError) as error:
+    except LookupError as error:
         raise ValueError("the statistics are damaged") from error
     return SufficientStatistics(
         model.encoder,
