@@ -8,6 +8,7 @@ from itertools import islice
 from linserve.readers.header import ROWS_TO_SAMPLE, Header, by_look_then_by_name, find_header
 from linserve.readers.limits import MAX_COLUMNS, MAX_LINE_BYTES, check_shape
 from linserve.readers.options import Expected, FileOptions
+from linserve.readers.row_likeness import is_filled
 from linserve_core.errors import LinserveError
 
 # In order of preference: a file that two of them fit has the later one inside its cells.
@@ -99,7 +100,7 @@ def _try(
         if len(rows) >= max(_CELLS_TO_SAMPLE // (len(row) or 1), _FEWEST_ROWS_SAMPLED):
             break
     header = find_header(rows, has_header, expected)
-    body = [row for row in rows[header.rows.stop :] if any(map(str.strip, row))]
+    body = [row for row in rows[header.rows.stop :] if is_filled(row)]
     end = line_ends[header.rows.stop]
     if header.rows and _has_row_names(header.names, body, delimiter, lines[end - 1]):
         header = replace(header, names=["", *header.names])
@@ -108,7 +109,7 @@ def _try(
     # Spaces can split a wanted name out of a longer header, or out of a title.
     matches = header.count_matches(expected.names) if is_table or delimiter != " " else 0
     # With a delimiter from inside the cells, the true header passes for a title.
-    n_titles = sum(any(map(str.strip, row)) for row in rows[: header.rows.start])
+    n_titles = sum(is_filled(row) for row in rows[: header.rows.start])
     return Dialect(
         delimiter=delimiter,
         is_padded=is_padded,
@@ -130,7 +131,7 @@ def _try(
 
 def fits_header(row: list[str], headers: list[str]) -> bool:
     """Whether a row is as long as the header, but for delimiters at the end of the line."""
-    return not any(map(str.strip, row[len(headers) :] + headers[len(row) :]))
+    return not is_filled(row[len(headers) :] + headers[len(row) :])
 
 
 def _has_row_names(headers: list[str], body: list[list[str]], delimiter: str, line: str) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from linserve.readers.row_likeness import BLANK, NUMBER, cell_kind
+from linserve.readers.row_likeness import BLANK, NUMBER, cell_kind, is_filled
 from linserve_core.errors import Notice, counted
 
 TOTAL = re.compile(
@@ -24,17 +24,17 @@ def count_notes(rows: Sequence[Sequence[str]], width: int) -> int:
     start = len(rows)
     while start > max(1, len(rows) - _MOST_NOTES) and _may_be_note(rows[start - 1], width):
         start -= 1
-    if not any(map(_is_filled, rows[start:])):
+    if not any(map(is_filled, rows[start:])):
         return 0
-    above = [row for row in rows[:start] if _is_filled(row)]
+    above = [row for row in rows[:start] if is_filled(row)]
     columns = [{cell_kind(row[i]) for row in above if i < len(row)} - {BLANK} for i in range(width)]
     first = len(rows)
     for index in reversed(range(start, len(rows))):
-        if _is_filled(row := rows[index]):
+        if is_filled(row := rows[index]):
             kinds = list(map(cell_kind, row))
             if any(own in seen for own, seen in zip(kinds, columns, strict=False) if own != NUMBER):
                 break
-            if _is_note(row, kinds, columns, follows_gap=not _is_filled(rows[index - 1])):
+            if _is_note(row, kinds, columns, follows_gap=not is_filled(rows[index - 1])):
                 first = index
     return len(rows) - first
 
@@ -72,7 +72,3 @@ def _is_note(
         return is_prose and (follows_gap or len(row) != len(columns))
     stands_apart = follows_gap and (" " in text or len(row) < len(columns))
     return is_prose or stands_apart or seen == {NUMBER}
-
-
-def _is_filled(row: Sequence[str]) -> bool:
-    return any(map(str.strip, row))

@@ -9,7 +9,7 @@ from statistics import median_high
 from typing import Protocol, TypeVar
 
 from linserve.readers.options import Expected
-from linserve.readers.row_likeness import RowLikeness, row_likenesses
+from linserve.readers.row_likeness import RowLikeness, is_filled, row_likenesses
 from linserve.readers.spelling import header_key, tidy
 from linserve.readers.table import column_names, positional_names
 
@@ -90,7 +90,7 @@ class _Top:
     """A file's first rows, without the empty ones."""
 
     def __init__(self, rows: Sequence[Sequence[str]]) -> None:
-        self._numbers = [number for number, row in enumerate(rows) if any(map(str.strip, row))]
+        self._numbers = [number for number, row in enumerate(rows) if is_filled(row)]
         self.rows = [rows[number] for number in self._numbers]
         self._width = median_high(map(len, self.rows[len(self.rows) // 2 - 1 :] or [()]))
         self._unjudged, self._judged = row_likenesses(self.rows), list[RowLikeness]()
@@ -109,7 +109,7 @@ class _Top:
 
         def merit(index: int) -> tuple[bool, int, bool]:
             row, n_gaps = self.rows[index], self._numbers[above[-1]] - self._numbers[index]
-            fits = len(row) >= self._width - 1 and not any(map(str.strip, row[self._width + 1 :]))
+            fits = len(row) >= self._width - 1 and not is_filled(row[self._width + 1 :])
             # An index column has no name, but its blank cell belongs to the header.
             n_names = self.likeness(index).n_names + (not row[0].strip())
             return fits, n_names, start is None or n_gaps == above[-1] - index

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice, pairwise
@@ -35,6 +35,11 @@ class RowLikeness:
     @property
     def is_data(self) -> bool:
         return self.n_familiar > self.surprise
+
+
+def is_filled(row: Iterable[str]) -> bool:
+    """Whether any cell has more than spaces in it."""
+    return any(map(str.strip, row))
 
 
 def cell_kind(cell: str) -> str:
