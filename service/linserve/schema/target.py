@@ -151,6 +151,11 @@ def refuse_far_too_many(labelled: Labelled) -> None:
         raise too_many_values(len(values), len(codes), labelled.target)
 
 
+def probability_columns(classes: list[Label]) -> list[str]:
+    """The names of the classes' probabilities, wherever scores are given as a table."""
+    return [f"probability_{label_text(label)}" for label in classes]
+
+
 def label_indices(labelled: Labelled, classes: list[Label]) -> Indices:
     """Each row's index among a model's classes, or −1."""
     indices = {label_text(label): index for index, label in enumerate(classes)}

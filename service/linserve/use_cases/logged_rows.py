@@ -14,6 +14,7 @@ from linserve.prediction_log.store import LogStore, Span
 from linserve.readers.table import column_names
 from linserve.registry.store import Stored
 from linserve.requests import LoggedRowsOptions
+from linserve.schema.target import probability_columns
 from linserve_core.data.labels import label_text
 from linserve_core.errors import LinserveError, Remedy, quote
 from linserve_core.options import refuse_option
@@ -53,8 +54,7 @@ class LoggedTable:
     @property
     def header(self) -> list[str]:
         layout, classes = self.stored.artifact.layout, self.stored.artifact.model.classes
-        details = ["predicted_at", "version", "prediction"]
-        details += [f"probability_{label_text(label)}" for label in classes]
+        details = ["predicted_at", "version", "prediction", *probability_columns(classes)]
         own = [layout.target or TARGET_COLUMN, layout.id_column or ID_COLUMN, *details]
         # Where two share a name, the input keeps it.
         target, id, *details = column_names([*self.inputs, *own])[len(self.inputs) :]

@@ -28,7 +28,7 @@ from linserve.exports.sql.values import (
 )
 from linserve.registry.store import Stored
 from linserve.requests import ExportChoices
-from linserve_core.data.labels import label_text
+from linserve.schema.target import probability_columns
 from linserve_core.errors import LinserveError
 from linserve_core.features.expression import Expression
 from linserve_core.limits import MAX_MAGNITUDE
@@ -75,7 +75,7 @@ def write(asked: tuple[Stored, ExportChoices], _: object) -> bytes:
     terms = [term_of(cells[own.name], own, na_values) for own in encoder.categories]
     probabilities = _probabilities(model, _scores(expression, numbers, terms))
 
-    names = ["prediction", *(f"probability_{label_text(own)}" for own in model.classes)]
+    names = ["prediction", *probability_columns(model.classes)]
     is_unreadable = either(*(sql("ABS(_0) > _1", own, MAX_MAGNITUDE) for own in numbers))
     outputs = [(name, cells[name]) for name in ids] + [
         (name, sql("CASE WHEN _0 THEN NULL ELSE _1 END", is_unreadable, value))
