@@ -11,13 +11,14 @@ import orjson
 from linserve.readers.cells import Cells, ListCells, NumberCells, ValueCells, cells_from_values
 from linserve.readers.table import Reading, Table, numbered_table
 from linserve.schema.apply import InputRows
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve_core.data.columns import Category, Features
 from linserve_core.features.base import Coded
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats, Indices
 
 _LENGTH_BYTES = 8
-_MILLISECONDS_IN_DAY = 86_400_000
+_MILLISECONDS_IN_DAY = 1_000 * SECONDS_IN_DAY
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,8 @@ from linserve.prediction_log.blocks import Block, in_runs, outcome_columns
 from linserve.registry import dialects
 from linserve.registry.database import Outage, full, unavailable
 from linserve.registry.entries import Log
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
-
-SECONDS_IN_DAY = 86_400
 
 _ROWS_TO_CLOSE, _BYTES_TO_CLOSE = 1_000, 2**18
 _FEWEST_TO_MERGE, _MOST_TO_MERGE = 8, 500

@@ -16,13 +16,14 @@ from linserve.errors import Problem
 from linserve.registry.dialects import clock, timestamp
 from linserve.registry.presence import SECONDS_OF_STALL, is_present
 from linserve.registry.schema import UNFINISHED, UPDATE_UNFINISHED, jobs, releases, versions
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve_core.errors import LinserveError, quote
 from linserve_core.records import Record
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 _SECONDS_OF_SILENCE = 8
-_SECONDS_KEPT = 7 * 86_400
+_SECONDS_KEPT = 7 * SECONDS_IN_DAY
 _MOST_LISTED = 100
 
 

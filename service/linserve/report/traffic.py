@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from linserve.prediction_log.store import SECONDS_IN_DAY, log_store
+from linserve.prediction_log.store import log_store
 from linserve.registry.store import Stored
 from linserve.report.curves import metric_charts
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart
 from linserve.requests import PerformanceOptions
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
 from linserve.use_cases.logged_rows import span_of
 from linserve.use_cases.performance import Performance, Period, performance

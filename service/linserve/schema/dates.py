@@ -111,7 +111,7 @@ class DateParts:
         if year < 100:
             year = _FIRST_SHORT_YEAR + (year - _FIRST_SHORT_YEAR) % 100
         try:
-            return date(year, month, day).toordinal() * 86_400 + self.seconds_into_day
+            return date(year, month, day).toordinal() * SECONDS_IN_DAY + self.seconds_into_day
         except ValueError:
             return math.nan
 
@@ -146,7 +146,8 @@ def _date_parts(parts: dict[str, str] | None) -> DateParts | None:
         year=int(parts["year"].lstrip("'")),
         month=month + 3 * (int(parts.get("quarter", 1)) - 1),
         day=int(parts["day"]) if "day" in parts else None,
-        seconds_into_day=_seconds_into_day(parts) + 7 * 86_400 * (int(parts.get("week", 1)) - 1),
+        seconds_into_day=_seconds_into_day(parts)
+        + 7 * SECONDS_IN_DAY * (int(parts.get("week", 1)) - 1),
         may_swap_day_and_month="either" in parts,
         may_have_day_for_year=len(parts["year"]) == 2 and not ends_with_year,
     )

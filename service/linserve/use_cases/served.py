@@ -9,10 +9,11 @@ from typing import Literal
 import numpy as np
 
 from linserve.prediction_log.blocks import Block
-from linserve.prediction_log.store import SECONDS_IN_DAY, LogStore, Span
+from linserve.prediction_log.store import LogStore, Span
 from linserve.readers.limits import check_allowance
 from linserve.readers.table import Table
 from linserve.registry.store import Stored
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve_core.analysis.row_hashes import LearntRows, row_hashes
 from linserve_core.data.columns import Features
 from linserve_core.data.labels import label_text

@@ -13,10 +13,11 @@ import pytest
 from sklearn.metrics import confusion_matrix, roc_auc_score
 
 from linserve.monitoring import log_writer
-from linserve.prediction_log.store import SECONDS_IN_DAY, Merged, Span, log_store, new_row
+from linserve.prediction_log.store import Merged, Span, log_store, new_row
 from linserve.registry import store as registry
 from linserve.registry.entries import Log
 from linserve.requests import PerformanceOptions, ScoreOptions, Upload
+from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
 from linserve.use_cases import served
 from linserve.use_cases.performance import performance
