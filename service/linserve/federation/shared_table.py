@@ -16,7 +16,6 @@ from linserve.readers.spelling import Vocabulary, match_headers
 from linserve.readers.table import find_column, find_columns
 from linserve.schema.groups import find_repeating_id, id_columns, read_groups
 from linserve.schema.numbers import read_numbers
-from linserve.schema.roles import ID, ColumnRoles
 from linserve.schema.target import Labelled, label_indices, split_labels
 from linserve.sources.files import find_files
 from linserve.sources.partitions import blaming, plan
@@ -80,9 +79,7 @@ def _read(root: str, share: Share, schema: Schema) -> SharedTable:
         known[schema.target] = label_indices(labelled, schema.classes)
         codes.append(np.column_stack([_coded(cells[n], known[n], strangers[n]) for n in cells]))
         if not numbers:
-            others = ColumnRoles(
-                {n: ID for n in table.columns if n not in headers.values()}, {}, None
-            )
+            others = [name for name in table.columns if name not in headers.values()]
             id_name = find_repeating_id(table, id_columns(table, others, None))
         if id_name:
             id_cells += table.column(find_column(table, id_name, "held IDs")).listed()

@@ -1,5 +1,7 @@
 """Which rows belong together: by `group_by`, or by an ID that repeats."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from linserve.readers.cells import Cells, factorize
@@ -9,9 +11,9 @@ from linserve.schema.column_typing.identifiers import are_ids, are_text_ids
 from linserve.schema.column_typing.names import is_named_as_person, is_named_as_person_id
 from linserve.schema.column_typing.personal import are_emails
 from linserve.schema.column_typing.profile import ColumnProfile
-from linserve.schema.roles import ColumnRoles
 from linserve_core.records import Indices
 
+# A column is first judged as if it had this many values, all different, whatever its own counts.
 _MANY = 1_000
 
 
@@ -38,10 +40,10 @@ def group_by_cells(table: Table, name: str) -> Cells:
     return table.column(name)
 
 
-def id_columns(table: Table, roles: ColumnRoles, stated: str | None) -> dict[str, str]:
+def id_columns(table: Table, left_out: Iterable[str], stated: str | None) -> dict[str, str]:
     """The columns left out that may be IDs, a person's first, each with the name to judge it by."""
     found = {}
-    for name in filter(table.is_readable, roles.names_of("ignored")):
+    for name in filter(table.is_readable, left_out):
         texts = ColumnProfile(table, name).row_sample
         is_id = name == stated or are_text_ids(name, texts, _MANY, _MANY)
         if texts and (is_id or are_emails(texts)):

@@ -74,7 +74,8 @@ def training_set(
         categories.append(replace(category, order=level_order(table, name)))
         notices += merges
     features = replace(features, categories=categories)
-    candidates = id_columns(table, roles, overrides.id_column) if groups is None else {}
+    left_out = roles.names_of("ignored")
+    candidates = id_columns(table, left_out, overrides.id_column) if groups is None else {}
     if column := find_repeating_id(table, candidates):
         ids = RepeatingId(column, read_groups(table.column(column)))
     segments = segment_cells(labelled, inherited.present(options.segment_by or [], sent))

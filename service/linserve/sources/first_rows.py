@@ -47,7 +47,8 @@ def type_first_rows(
         numbers = read_numbers(
             with_blanks(first), roles.names_of("number"), options.decimal, learnt={}
         )
-    ids = id_columns(labelled.table, roles, overrides.id_column) if options.may_infer_groups else {}
+    left_out = roles.names_of("ignored") if options.may_infer_groups else []
+    ids = id_columns(labelled.table, left_out, overrides.id_column)
     assigner = FoldAssigner(options, _repeating_id(ids, labelled.table, partitions[len(found) :]))
     provisional = provisional_roles(labelled.table, roles.inferred)
     layout = roles.layout(labelled, numbers)
