@@ -8,14 +8,14 @@ class ExportFormat(NamedTuple):
     description: str
     writer: str | None
     """The function that makes the file, by name, so that listing the formats loads none of them.
-    None for the artifact as it is stored."""
+    It is given the version with the request's options. None for the artifact as it is stored."""
     extra: str | None = None
     """The extra that the writer needs, which is named for its package."""
     media_type: str = "application/octet-stream"
     runs_apart: bool = False
     """Whether the writer runs in another process, so that the server never loads its packages."""
     options: tuple[str, ...] = ()
-    """Those that only it takes. The writer is then given the request's options with the version."""
+    """Those that only it takes."""
 
 
 # By the file's suffix.

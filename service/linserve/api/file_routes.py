@@ -98,10 +98,9 @@ async def export(name: Name, request: Request) -> Response:
     if format.writer is None:
         content = await found.database.read(store.dump, name, stored.identity.version)
     elif format.runs_apart:
-        argument = (stored, options) if format.options else stored
-        content = await found.renderers.call(format.writer, argument)
+        content = await found.renderers.call(format.writer, (stored, options))
     else:
-        content = await asyncio.to_thread(resolve_name(format.writer), stored, None)
+        content = await asyncio.to_thread(resolve_name(format.writer), (stored, options), None)
     headers = _saved_as("attachment", stored, options.format)
     return Response(content, headers=headers, media_type=format.media_type)
 

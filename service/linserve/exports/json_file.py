@@ -10,7 +10,7 @@ from linserve.readers.json_rows import parse_document
 from linserve.registry.artifact import Artifact, Format
 from linserve.registry.store import Stored
 from linserve.registry.trained import Trained
-from linserve.requests import ImportOptions, TrainOptions, Upload
+from linserve.requests import ExportChoices, ImportOptions, TrainOptions, Upload
 from linserve_core.defaults import resolve_fit
 from linserve_core.errors import LinserveError, Remedy, quote
 from linserve_core.options import parse_options
@@ -19,7 +19,8 @@ _PICKLE_START = b"\x80"
 _REMEDY = Remedy(goal="get a file that can be imported", request="GET …/export?format=json")
 
 
-def write(stored: Stored, _: object) -> bytes:
+def write(asked: tuple[Stored, ExportChoices], _: object) -> bytes:
+    stored = asked[0]
     return orjson.dumps(stored.artifact.model_dump(), option=orjson.OPT_APPEND_NEWLINE)
 
 

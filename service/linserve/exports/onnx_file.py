@@ -10,6 +10,7 @@ from onnx import TensorProto, helper
 from linserve.exports.onnx_graph import OLDEST_OPSET, Graph, Node
 from linserve.exports.onnx_levels import LEVELS_OPSET, Lookup, look_up
 from linserve.registry.store import Stored
+from linserve.requests import ExportChoices
 from linserve.schema.na_values import na_numbers
 from linserve_core.features.expression import Expression
 from linserve_core.model import Model
@@ -33,7 +34,8 @@ _OPERATORS = {
 _LABEL_TYPES = {str: TensorProto.STRING, int: TensorProto.INT64, bool: TensorProto.BOOL}
 
 
-def write(stored: Stored, _: object) -> bytes:
+def write(asked: tuple[Stored, ExportChoices], _: object) -> bytes:
+    stored = asked[0]
     model, columns = stored.artifact.model, stored.artifact.layout.features
     expression, names = model.encoder.expression(model.weights), _input_names(columns)
     categories = {category.name: category for category in model.encoder.categories}

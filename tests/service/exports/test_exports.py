@@ -15,7 +15,7 @@ from linserve.readers.spelling import Vocabulary, tidy
 from linserve.registry.artifact import load_artifact
 from linserve.registry.entries import Identity
 from linserve.registry.store import Stored
-from linserve.requests import DriftOptions, ExplainOptions, ImportOptions, Upload
+from linserve.requests import DriftOptions, ExplainOptions, ExportChoices, ImportOptions, Upload
 from linserve.use_cases import drift as drifting
 from linserve.use_cases import predict as scoring
 from linserve.use_cases.describe import describe
@@ -236,7 +236,7 @@ def use_in_every_way(trained, rows):
     artifact = load_artifact(trained.dump)
     stored = Stored(Identity(model="m", version=1, live=True, created_at=""), artifact, None, 0)
     describe(stored).model_dump_json()
-    onnx_file.write(stored, None)
+    onnx_file.write((stored, ExportChoices()), None)
     reasons = scoring.Explainer.of(
         Predictor([]), stored, Upload(rows, "", "", ExplainOptions())
     ).reasons(slice(None))
