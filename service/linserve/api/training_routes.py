@@ -33,6 +33,7 @@ from linserve.use_cases.preview import Preview, preview
 from linserve_core.errors import LinserveError
 from linserve_core.records import Record
 
+# These two are declared for OpenAPI. `_make_version` and `_answer` read them from the request.
 Prefer = Annotated[
     str | None, Header(description="`respond-async` answers 202 at once, with a job to follow.")
 ]
