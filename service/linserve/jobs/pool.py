@@ -35,7 +35,7 @@ class Task:
     """Its name, so that the serving process never loads SciPy."""
     argument: object
     handlers: Mapping[str, Callable[..., Awaitable[object]]] = field(default_factory=dict)
-    """For each kind of message that it may send before its result."""
+    """For each kind of message that it may send before its result. A question gets the reply."""
     is_running: bool = False
     progress: float = 0
 
@@ -182,8 +182,11 @@ class Pool:
             if kind == "progress":
                 task.progress, answer = content[0], process.exchange()
             elif kind in task.handlers:
-                reply = await task.handlers[kind](*content)
-                answer = process.exchange(*[reply] if kind == "version" else [])
+                await task.handlers[kind](*content)
+                answer = process.exchange()
+            elif kind == "question":
+                name, *arguments = content
+                answer = process.exchange(await task.handlers[name](*arguments))
             elif kind == "settings":
                 answer = process.exchange(self._settings)
             else:

@@ -41,7 +41,7 @@ class Server:
         self.send("progress", share)
 
     def version(self, *wanted: object) -> Any:
-        self.send("version", *wanted)
+        self.send("question", "version", *wanted)
         return self.receive()
 
     def settings(self) -> Any:
