@@ -49,13 +49,13 @@ def check_shape(n_rows: int, n_columns: int) -> None:
     """Refuses a table with too many columns, rows or cells."""
     check_limit(n_columns, MAX_COLUMNS, "columns", "Send fewer columns.")
     check_limit(n_rows, MAX_ROWS, "rows", "Send fewer rows.")
-    check_cells(n_rows * n_columns)
+    _check_cell_limit(n_rows * n_columns)
     check_allowance(n_rows * (n_columns + _CELLS_PER_ROW) * BYTES_PER_CELL)
 
 
 def check_cells(n_cells: int) -> None:
     """Refuses too many cells, each element of a vector being one."""
-    check_limit(n_cells, MAX_CELLS, "cells", "Send fewer rows or columns.")
+    _check_cell_limit(n_cells)
     check_allowance(n_cells * BYTES_PER_CELL)
 
 
@@ -90,3 +90,7 @@ def check_unpacked(n_bytes: int) -> None:
             "Send fewer rows or columns.",
         )
     check_allowance(n_bytes * 2)
+
+
+def _check_cell_limit(n_cells: int) -> None:
+    check_limit(n_cells, MAX_CELLS, "cells", "Send fewer rows or columns.")
