@@ -148,7 +148,10 @@ class Pool:
                 kind, content = await self._converse(process, task)
                 is_sound = kind in ("result", "refusal") and process.memory < self._largest_kept
             finally:
-                self._keep(process) if is_sound else process.end()
+                if is_sound:
+                    self._keep(process)
+                else:
+                    process.end()
         if kind == "result":
             self.warm_up()  # In place of one that grew too large to keep.
             return content

@@ -47,10 +47,10 @@ def delete_version(connection: sa.Connection, name: str, number: int) -> None:
     """Deletes it, and stops logging the columns that it alone used."""
     store.delete_version(connection, name, number)
     if log := of_model(connection, name):
-        has_versions = connection.scalar(sa.select(sa.exists().where(versions.c.model == name)))
-        start(connection, name, log.days, None) if has_versions else store.touch(
-            connection, name, log=None
-        )
+        if connection.scalar(sa.select(sa.exists().where(versions.c.model == name))):
+            start(connection, name, log.days, None)
+        else:
+            store.touch(connection, name, log=None)
 
 
 def of_model(connection: sa.Connection, name: str) -> Log | None:

@@ -33,7 +33,10 @@ class Presence:
         """Takes the lock, or keeps it. If that fails, the reports alone speak for the process."""
         with self._turn:
             try:
-                self._hold_file() if is_sqlite(self._engine) else self._hold_transaction()
+                if is_sqlite(self._engine):
+                    self._hold_file()
+                else:
+                    self._hold_transaction()
             except (sa.exc.SQLAlchemyError, sqlite3.Error, OSError):
                 self._let_go()
 
