@@ -50,7 +50,7 @@ class _Process:
         self._popen = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, process_group=group
         )
-        _stand_back(self._popen.pid, niceness)
+        _lower_priority(self._popen.pid, niceness)
         self._thread = ThreadPoolExecutor(1)
 
     @property
@@ -231,7 +231,7 @@ class Pool:
         )
 
 
-def _stand_back(pid: int, niceness: int) -> None:
+def _lower_priority(pid: int, niceness: int) -> None:
     """Scoring gets the processor first, and the kernel kills this first when memory runs out."""
     with suppress(OSError):
         if os.name == "posix":

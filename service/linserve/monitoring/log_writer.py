@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from linserve.logs import fault_fields, log
-from linserve.prediction_log.blocks import MOST_BYTES, MOST_ROWS, Answerer, Block, id_text
+from linserve.prediction_log.blocks import MOST_BYTES, MOST_ROWS, Block, LoggedVersion, id_text
 from linserve.prediction_log.inputs import Inputs
 from linserve.prediction_log.store import LogStore, new_row
 from linserve.registry import log_settings
@@ -55,7 +55,7 @@ class _Run:
         rows = [scores.rows for scores in requests]
         ids = list(chain.from_iterable([own.ids[1] for own in rows if own.ids]))
         return Block(
-            Answerer(
+            LoggedVersion(
                 version=self.stored.identity.version,
                 target=artifact.layout.target,
                 classes=artifact.model.classes,

@@ -20,7 +20,7 @@ MOST_ROWS = 2**14
 MOST_BYTES = 2**21
 
 
-class Answerer(Record):
+class LoggedVersion(Record):
     """The version that gave a block's predictions. It may since have been deleted."""
 
     version: int
@@ -36,7 +36,7 @@ class Answerer(Record):
 class Block:
     """Predictions by one version, on rows with the same columns."""
 
-    answerer: Answerer
+    answerer: LoggedVersion
     times: Floats
     """In Unix time."""
     ids: list[str]
@@ -53,7 +53,7 @@ class Block:
     def from_row(cls, row: Mapping[Any, Any]) -> Self:
         n_rows, inputs = row["n_rows"], row.get("inputs")
         return cls(
-            Answerer.model_validate_json(row["answerer"]),
+            LoggedVersion.model_validate_json(row["answerer"]),
             np.frombuffer(row["times"], "<f8"),
             orjson.loads(row["ids"]),
             np.frombuffer(row["probabilities"], "<f8").reshape(n_rows, -1),

@@ -20,7 +20,7 @@ import sqlalchemy as sa
 
 from linserve.prediction_log.blocks import Block, in_runs, outcome_columns
 from linserve.registry import dialects
-from linserve.registry.database import Outage, full, unavailable
+from linserve.registry.database import Outage, disk_full, unavailable
 from linserve.registry.entries import Log
 from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
@@ -264,7 +264,7 @@ class LogStore:
             self._has_table = False
             self._outage.report(error)
             is_full = dialects.is_disk_full(getattr(error, "orig", None))
-            raise full() if is_full else unavailable(is_write=is_locked) from None
+            raise disk_full() if is_full else unavailable(is_write=is_locked) from None
         self._outage.end()
 
 

@@ -126,7 +126,7 @@ class Database:
         except (sa.exc.DBAPIError, TimeoutError) as error:
             self._outage.report(error)
             if dialects.is_disk_full(getattr(error, "orig", None)):
-                raise full() from None
+                raise disk_full() from None
             refusal = unavailable(is_write=threads is self._writers)
             is_cut_off = isinstance(error, sa.exc.DBAPIError) and (
                 error.connection_invalidated or not error.statement
@@ -190,7 +190,7 @@ def _upgrade(connection: sa.Connection) -> bool:
     return True
 
 
-def full() -> LinserveError:
+def disk_full() -> LinserveError:
     return LinserveError(
         "storage_full",
         "The database's disk is full, or refuses to be written. Nothing was changed, and stored "

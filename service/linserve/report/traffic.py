@@ -22,7 +22,7 @@ _MOST_DAYS_BY_DAY, _MOST_DAYS_BY_WEEK = 21, 180
 
 
 @dataclass(frozen=True)
-class Traffic:
+class ServedSection:
     """How one version has done on the predictions that it gave."""
 
     by: By
@@ -30,7 +30,7 @@ class Traffic:
     charts: list[Chart]
 
 
-def traffic(settings: Settings, stored: Stored) -> Traffic:
+def traffic(settings: Settings, stored: Stored) -> ServedSection:
     """Refuses if the log is off, or can't be read."""
     first_at = log_store(settings).totals(span_of(stored, None, None)).first_at
     days = (time.time() - first_at) / SECONDS_IN_DAY
@@ -40,7 +40,7 @@ def traffic(settings: Settings, stored: Stored) -> Traffic:
     charts = [_auc_chart(judged, by, stored.artifact.metrics.auc)] if judged[1:] else []
     if found.metrics:
         charts += [own for own in metric_charts(found.metrics) if own.title == "Calibration"]
-    return Traffic(by, found, charts)
+    return ServedSection(by, found, charts)
 
 
 def _auc_chart(periods: Sequence[Period], by: By, at_training: float | None) -> Chart:

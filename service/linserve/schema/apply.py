@@ -23,7 +23,7 @@ from linserve.schema.date_columns import read_days
 from linserve.schema.layout import Layout
 from linserve.schema.levels import match_category
 from linserve.schema.na_values import with_blanks
-from linserve.schema.numbers import Learnt, read_numbers, with_truth_as_numbers
+from linserve.schema.numbers import TrainedColumn, read_numbers, with_truth_as_numbers
 from linserve.schema.stray_rows import totals_rows
 from linserve.schema.vectors import read_vector
 from linserve_core.analysis.expectations import Expectations
@@ -119,7 +119,7 @@ class SchemaReader:
         self.expected, self._numbers = Expectations(encoder), encoder.numbers
         units = {column.name: column.unit for column in layout.columns}
         self._learnt = {
-            n.name: Learnt(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
+            n.name: TrainedColumn(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
             for n in encoder.numbers
             if n.element is None and not n.is_date
         }

@@ -34,7 +34,7 @@ FAR_BEYOND_TRAINING = 10
 
 
 @dataclass(frozen=True)
-class Learnt:
+class TrainedColumn:
     """What a model knows of a column of numbers, by which later cells are checked."""
 
     reading: Reading
@@ -47,7 +47,7 @@ class Learnt:
 class _NumberColumn:
     table: Table
     name: str
-    learnt: Learnt | None
+    learnt: TrainedColumn | None
 
     @property
     def numerals(self) -> Numerals:
@@ -71,7 +71,10 @@ class Numbers:
 
 
 def read_numbers(
-    table: Table, names: Sequence[str], stated: DecimalMark | None, learnt: Mapping[str, Learnt]
+    table: Table,
+    names: Sequence[str],
+    stated: DecimalMark | None,
+    learnt: Mapping[str, TrainedColumn],
 ) -> Numbers:
     """Reads columns as numbers: together, since one may prove the decimal mark of another.
 

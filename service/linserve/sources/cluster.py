@@ -25,7 +25,7 @@ from linserve_core.errors import LinserveError
 
 _SECONDS_TO_CONNECT = 5
 _SECONDS_WITHOUT_WORKERS = 20
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_POLLS = 0.5
 # Dask gives up on a task that kills its workers, but not on a result whose sending does.
 _LOSSES_IN_ONE_STEP = 10
 # More results than this are added up on the workers, so that they needn't all fit here.
@@ -83,7 +83,7 @@ class Cluster:
 
     def _watch_workers_until(self, gathering: Future[Any]) -> None:
         staffed, workers, losses = time.monotonic(), set[str](), 0
-        while not wait([gathering], _SECONDS_BETWEEN_LOOKS).done:
+        while not wait([gathering], _SECONDS_BETWEEN_POLLS).done:
             before = workers
             workers = set(self._client.nthreads(callback_timeout=_SECONDS_WITHOUT_WORKERS))
             losses += bool(before - workers)

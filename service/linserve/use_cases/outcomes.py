@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from linserve.prediction_log.blocks import Answerer, id_text
+from linserve.prediction_log.blocks import LoggedVersion, id_text
 from linserve.prediction_log.ids import ID_COLUMN
 from linserve.prediction_log.store import BLOCKS, LogStore, Merged, Span, log_store
 from linserve.readers.limits import check_allowance
@@ -132,7 +132,7 @@ def _latest_predictions(
     for block in store.rows(span, _COLUMNS, is_reversed=True):
         if not n_left and block["last_at"] < earliest:
             break
-        if not Answerer.model_validate_json(block["answerer"]).predicts(target):
+        if not LoggedVersion.model_validate_json(block["answerer"]).predicts(target):
             continue
         ids, times = orjson.loads(block["ids"]), np.frombuffer(block["times"], "<f8")
         owners = np.fromiter(map(rows.get, ids, repeat(-1)), np.intp, len(ids))
