@@ -16,7 +16,7 @@ from linserve.registry import log_settings, store
 from linserve.registry.catalog import outlast_leases
 from linserve.registry.hashes_file import HASH_FILES
 from linserve.registry.store import Stored
-from linserve.use_cases.logged_rows import span_of
+from linserve.use_cases.logged_rows import required_log
 from linserve.use_cases.outcomes import Joined, join_outcomes
 from linserve.use_cases.performance import Performance, performance
 
@@ -111,6 +111,6 @@ async def _logged(name: str, request: Request, version: int | None = None) -> St
     """A version whose model's log is on, once the predictions that were answered are in it."""
     catalog = services(request).catalog
     stored = await (catalog.get(name, version) if version else catalog.live_or_latest(name))
-    span_of(stored, None, None)
+    required_log(stored)
     await services(request).log_writer.settle()
     return stored

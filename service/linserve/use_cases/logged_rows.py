@@ -12,6 +12,7 @@ from linserve.prediction_log.blocks import Block
 from linserve.prediction_log.ids import ID_COLUMN
 from linserve.prediction_log.store import LogStore, Span
 from linserve.readers.table import column_names
+from linserve.registry.entries import Log
 from linserve.registry.store import Stored
 from linserve.requests import LoggedRowsOptions
 from linserve.schema.target import probability_columns
@@ -23,18 +24,24 @@ from linserve_core.options import refuse_option
 TARGET_COLUMN = "label"
 
 
-def span_of(stored: Stored, since: datetime | None, until: datetime | None) -> Span:
-    """That part of its model's log, which must be on."""
+def required_log(stored: Stored) -> Log:
+    """Its model's log. Refuses if that is off."""
     if stored.log is None:
         raise LinserveError(
             "log_is_off",
             f"The predictions of {quote(stored.identity.model)} are not being logged.",
             remedies=[Remedy(goal="start the log", request='PUT …/log with {"days": 90}')],
         )
+    return stored.log
+
+
+def span_of(stored: Stored, since: datetime | None, until: datetime | None) -> Span:
+    """That part of its model's log, which must be on."""
+    log = required_log(stored)
     if since and until and since >= until:
         refuse_option("`since` must be before `until`.")
     start, end = since.timestamp() if since else -math.inf, until.timestamp() if until else math.inf
-    return Span(stored.log, start, end)
+    return Span(log, start, end)
 
 
 @dataclass(frozen=True)
