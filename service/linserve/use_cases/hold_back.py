@@ -4,6 +4,8 @@ A model's skill here is its AUC above 0.5. Only its loss counts: a version may w
 worse, or have learnt that the world has changed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from linserve.registry.artifact import Artifact
@@ -23,6 +25,12 @@ _WIDER_FOR_BATCHES = 1.7
 _WORSE_THAN_GUESSING = 1.05
 _FEWEST_ROWS_OF_CLASS, _RECALL_SOUND, _RECALL_LOST = 10, 0.7, 0.1
 _LEAST_SIGNAL = 1 / 3
+
+
+class _Auc(NamedTuple):
+    low: float
+    estimate: float
+    high: float
 
 
 def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
@@ -45,7 +53,11 @@ def why_held_back(live: Stored, new: Artifact) -> Promotion | None:
         return _held_back(number, evidence)
     else:
         return None
-    figures = {"criterion": "auc", "figure": _auc(metrics)[1], "live_figure": _auc(old.metrics)[1]}
+    figures = {
+        "criterion": "auc",
+        "figure": _auc(metrics).estimate,
+        "live_figure": _auc(old.metrics).estimate,
+    }
     evidence = (
         f"{whose} AUC is {figures['figure']:.3f}, where chance gives 0.5 and version {number} has "
         f"{figures['live_figure']:.3f}."
@@ -89,14 +101,14 @@ def _is_sound(artifact: Artifact) -> bool:
     """Figures that a leak or the training rows flatter are no bar for another version."""
     metrics = artifact.metrics
     return (
-        _auc(metrics)[0] > _CHANCE
+        _auc(metrics).low > _CHANCE
         and not (metrics.evaluated_on == "training" and _has_few_rows(artifact))
         and not any(notice.code == "leakage" for notice in artifact.warnings)
     )
 
 
 def _has_learnt_nothing(new: Metrics, live: Metrics) -> bool:
-    return _has_lost_skill(new, live, 1) and _share_of_skill(_auc(new)[0], live) < _SKILL_SHOWN
+    return _has_lost_skill(new, live, 1) and _share_of_skill(_auc(new).low, live) < _SKILL_SHOWN
 
 
 def _contradicts(batch: Metrics, live: Metrics) -> bool:
@@ -125,17 +137,17 @@ def _lost_classes(batch: Metrics, live: Metrics) -> list[Label]:
 
 def _has_lost_skill(new: Metrics, live: Metrics, widening: float) -> bool:
     _, auc, high = _auc(new)
-    is_clear = auc + widening * (high - auc) < _auc(live)[0]
+    is_clear = auc + widening * (high - auc) < _auc(live).low
     return is_clear and _share_of_skill(auc, live) < _SKILL_LEFT
 
 
 def _share_of_skill(auc: float, live: Metrics) -> float:
-    return (auc - _CHANCE) / (_auc(live)[1] - _CHANCE)
+    return (auc - _CHANCE) / (_auc(live).estimate - _CHANCE)
 
 
-def _auc(metrics: Metrics) -> tuple[float, float, float]:
-    """Between the ends of its interval. One that is undefined could be anything."""
+def _auc(metrics: Metrics) -> _Auc:
+    """The AUC within its 95% interval. One that is undefined could be anything."""
     if metrics.auc is None or metrics.intervals.auc is None:
-        return 0, _CHANCE, 1
+        return _Auc(0, _CHANCE, 1)
     low, high = metrics.intervals.auc
-    return min(low, metrics.auc), metrics.auc, max(high, metrics.auc)
+    return _Auc(min(low, metrics.auc), metrics.auc, max(high, metrics.auc))
