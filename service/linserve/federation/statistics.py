@@ -144,7 +144,7 @@ class Query:
         return sums + np.triu(sums, 1).T if isinstance(self.statistic, _SYMMETRIC) else sums
 
     def _takes(self, weights: Floats) -> bool:
-        """Or those of as many models as there are columns to test."""
+        """Whether these weights fit the encoder: one model's, or one for each column tested."""
         width, *n_fits, n_scores = weights.shape
         is_wide_enough = self.encoder is not None and width == self.encoder.width
         are_few = math.prod(n_fits) <= len(self.schema.features)

@@ -70,7 +70,7 @@ def rough_means(schema: Schema, counts: Floats) -> Floats:
 
 
 def summary(schema: Schema, counts: Floats, deviations: Floats, centres: Floats) -> Summary:
-    """Of one fold."""
+    """One fold's summary, from the sites' counts and deviations."""
     of_classes, n_filled, _, *of_levels = in_parts(counts, Counts.sizes(schema))
     n_rows, (distances, squares) = float(of_classes.sum()), deviations
     shifts = distances / np.maximum(n_filled, 1)

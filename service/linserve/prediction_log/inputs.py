@@ -106,7 +106,8 @@ class Inputs:
 
     def table(self) -> Table:
         """As a workbook would give the rows: there too, a code may have lost its leading zeros."""
-        features, columns = Features.joined([self.features]), list[Cells]()
+        features = Features.joined([self.features])  # Drops the levels that no row has.
+        columns: list[Cells] = []
         for name, span in features.number_spans.items():
             numbers = features.numbers[:, span]
             if name in features.vectors:

@@ -59,7 +59,7 @@ class Artifact(Record):
 
     @field_serializer("format")
     def _least_format(self, _: int) -> int:
-        """2 only where a program that reads format 1 would score it wrongly."""
+        """The lowest format whose readers would score this model rightly."""
         of_reading = 2 if self.layout.reading.na_values else 1
         return max(of_reading, *(kind.export_format for kind in self.model.encoder.kinds))
 

@@ -33,6 +33,7 @@ versions = sa.Table(
     # Kept apart from the artifact, so that they are never exported, nor loaded to score.
     sa.Column("row_hashes", sa.LargeBinary),
     sa.Column("points", sa.LargeBinary),
+    # The sufficient statistics, which stand for the rows in an update.
     sa.Column("past", sa.LargeBinary),
     sa.Column("hash_encoder", sa.LargeBinary),
     sa.Column("outcomes", sa.LargeBinary),

@@ -15,7 +15,10 @@ from linserve_core.solvers.sufficient_statistics import (
 
 
 def dump_statistics(earlier: SufficientStatistics) -> bytes:
-    """Changing a name or a meaning here changes the format: see docs/storage.md."""
+    """The sufficient statistics as stored, for the next update.
+
+    Changing a name or a meaning here changes the format: see docs/storage.md.
+    """
     arrays = {
         "counts": np.array([earlier.n_rows, earlier.weight, earlier.approximation_error]),
         "class_totals": earlier.class_totals,

@@ -185,6 +185,7 @@ def _counts(n_predictions: int, n_outcomes: int, versions: list[int]) -> dict[st
 
 def _period(stored: Stored, start: int, traffic: Traffic, judged: Judged | None) -> Period:
     rows = np.flatnonzero(traffic.periods == start)
+    # Joining drops the levels that only other periods have.
     sample = Features.joined([traffic.sample.take(rows)]) if traffic.sample and len(rows) else None
     metrics = None
     if judged and len(own := judged.outcomes.take(judged.periods == start)):

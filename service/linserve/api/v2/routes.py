@@ -18,6 +18,8 @@ from linserve.api.v2.tensors import JSON_LENGTH
 from linserve.registry.store import Stored
 from linserve.requests import NoOptions, VersionOption, parse_query
 
+# In memory, for each byte of a body: binary numbers are used where they lie.
+_JSON_COST_OVER_BINARY = 4
 _ERROR = {
     "type": "object",
     "required": ["error"],
@@ -83,8 +85,7 @@ async def v2_infer(name: Name, request: Request) -> Response:
     body, stored = await Body(request).whole(), await _stored(name, request)
     json_length = header(request.scope, JSON_LENGTH.encode()) or None
     if not fits_on_loop(stored, len(body), is_bulk=json_length is not None):
-        # Binary numbers are used where they lie.
-        size = len(body) if json_length is None else len(body) // 4
+        size = len(body) if json_length is None else len(body) // _JSON_COST_OVER_BINARY
         return Dispatched(request, size, inference.infer, (stored, body, json_length))
     rows, threshold, encode = inference.decode(stored, body, json_length)
     scores = await services(request).predictor.predict_batched(stored, rows, threshold)

@@ -2,7 +2,7 @@
 
 import re
 
-# Whose rows are alike for being theirs.
+# Words for a person or an account, whose rows are correlated.
 PEOPLE = (
     "account|acct|applicant|borrower|client|cust|customer|emp|employee|household|member"
     "|participant|patient|person|respondent|student|subscriber|user"
