@@ -1,1 +1,1 @@
-"""Training in processes of their own, where it can hold up and harm nothing else."""
+"""Heavy work, kept from harming the rest: pools of processes, jobs, and the budget of memory."""

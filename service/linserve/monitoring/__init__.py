@@ -1,1 +1,1 @@
-"""What is counted for Prometheus."""
+"""What observes the serving: Prometheus's figures, and the prediction log's writer."""

@@ -1,1 +1,1 @@
-"""Bytes into a table of untyped cells: delimited text, JSON, Parquet and xlsx."""
+"""Bytes into a table of untyped cells: delimited text, JSON, JSON Lines, Parquet and workbooks."""

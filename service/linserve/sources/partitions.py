@@ -94,7 +94,7 @@ class Partition:
     content: _SmallFile | _Lines | _RowGroups
 
     def tables(self, wanted: Collection[str] | None = None) -> Iterator[Table]:
-        """None if it has no rows. Columns whose keys are not `wanted` may be left unread."""
+        """Its rows, if it has any. Columns whose keys are not `wanted` may be left unread."""
         with self.file.open() as file:
             try:
                 for table in self.content.tables(file, wanted):
