@@ -12,7 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from linserve.api.corking import CorkedTransport
 
 HAS_STALLED = "linserve.has_stalled"
-"""Put in a request's scope when its body has stopped coming. Its reader then gets an empty chunk."""
+"""Put in a request's scope when its body has stopped coming. Its reader gets an empty chunk."""
 SECONDS_FOR_BODY = 20
 
 _SECONDS_FOR_HEADERS, _SECONDS_FOR_READER, _SECONDS_FOR_UNWANTED_BODY = 10, 30, 60
