@@ -1,5 +1,6 @@
 """The `linserve` command."""
 
+import atexit
 import gc
 import sys
 
@@ -29,7 +30,6 @@ def linserve(**_: str) -> None:
 @click.option("--workers", type=click.IntRange(1), default=1, help="Processes that answer.")
 def serve(host: str, port: int, workers: int) -> None:
     """Start the service."""
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from linserve.cli import server
 
     with server.configured() as settings:
@@ -57,6 +57,9 @@ def site_key() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    # Nor need it be searched at the end.
+    atexit.register(gc.freeze)
     # A server loads no client.
     if sys.argv[1:2] != ["serve"]:
         from linserve.cli.client_commands import commands

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import pairwise
 from pkgutil import resolve_name
 from typing import Any, NoReturn
@@ -57,25 +56,23 @@ class ApiCommand(click.Command):
     """Its function is given a client, its own parameters, and the API's options that were set.
 
     `options` names their record in `linserve.requests`, which is slow to load, and so is loaded
-    only for the command that runs.
+    only for a command that is given one of them, or must show its help.
     """
 
     def __init__(self, *, options: str | None = None, **rest: Any) -> None:
         super().__init__(epilog=EXIT_CODES, **rest)
-        self._record = options
-
-    @cached_property
-    def _flags(self) -> list[ApiFlag]:
-        if not self._record:
-            return []
-        schema = resolve_name(f"linserve.requests:{self._record}").model_json_schema()
-        return [ApiFlag(name, field) for name, field in schema["properties"].items()]
+        self._record, self._flags = options, list[ApiFlag]()
 
     def get_params(self, ctx: click.Context) -> list[click.Parameter]:
         return [*super().get_params(ctx), *_CONNECTION, *self._flags]
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A switch takes the next word only if that is a value, and not if it is the file."""
+        own_flags = {name for own in [*self.params, *_CONNECTION] for name in own.opts}
+        given = {word.partition("=")[0] for word in args if word.startswith("-") and word != "-"}
+        if self._record and not self._flags and (given - own_flags or ctx.resilient_parsing):
+            schema = resolve_name(f"linserve.requests:{self._record}").model_json_schema()
+            self._flags = [ApiFlag(name, field) for name, field in schema["properties"].items()]
         switches = {own.opts[0]: own.switch_values for own in self._flags if own.switch_values}
         for index, (word, following) in enumerate(pairwise([*args, ""])):
             if (values := switches.get(word.replace("_", "-"))) and following.lower() not in values:
