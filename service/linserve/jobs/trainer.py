@@ -27,8 +27,8 @@ from linserve.use_cases.hold_back import why_held_back
 from linserve_core.errors import LinserveError
 
 _SECONDS_BETWEEN_REPORTS = 0.5
-_SECONDS_BETWEEN_LOOKS = 0.2
-_LOOKS_BEFORE_GIVING_UP, _TRIES_TO_STORE = 10, 40
+_SECONDS_BETWEEN_CHECKS = 0.2
+_CHECKS_BEFORE_GIVING_UP, _TRIES_TO_STORE = 10, 40
 # What makes a version from each kind of request.
 _MAKERS: dict[type, str] = {
     TrainOptions: "linserve.use_cases.train:train",
@@ -95,7 +95,7 @@ class Trainer:
                     raise outcome
                 return outcome
         while not (job := await self.job(job.id)).is_finished:
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
         if job.version is None:
             raise job_records.why_ended(job)
         return await self._catalog.get(job.model, job.version)
@@ -105,7 +105,7 @@ class Trainer:
         await self._give_up_lost_jobs()
         job = await self._database.read(job_records.read, id)
         # To show that a job succeeded is to answer its training.
-        if job.status == "succeeded":
+        if job.status == "succeeded" and job.version != 1:
             await outlast_leases()
         return job
 
@@ -142,8 +142,8 @@ class Trainer:
         """In steps, so that a stall of this process, or of them all, is not taken for silence."""
         unheard = await self._database.read(job_records.unheard, self._presence.number)
         if unheard := {id: heard for id, heard in unheard.items() if id not in self._running}:
-            for _ in range(_LOOKS_BEFORE_GIVING_UP):
-                await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            for _ in range(_CHECKS_BEFORE_GIVING_UP):
+                await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
             await self._database.write(job_records.give_up, unheard)
 
     def _start(self, job: JobSummary, upload: Upload[Any], reservation: ExitStack) -> None:
@@ -206,7 +206,7 @@ class Trainer:
         for _ in range(_TRIES_TO_STORE):
             with suppress(Unreachable):
                 return await self._database.write(_store, job, trained, artifact)
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(_SECONDS_BETWEEN_CHECKS)
         raise unavailable(is_write=True)
 
     async def _report(self) -> None:
