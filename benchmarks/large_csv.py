@@ -22,13 +22,12 @@ ROUNDS = 3
 SECONDS_TO_SETTLE = 2
 
 
-def run_linserve(body, folder, *, is_first=False):
-    """A server's first training also waits for a training process to start."""
+def run_linserve(body, folder, *, is_first=False, pause=SECONDS_TO_SETTLE):
     with running(folder / "data") as server:
         model = ModelCalls(server.client, "benchmark")
         if not is_first:
             model.train(body, target="y")
-            time.sleep(SECONDS_TO_SETTLE)
+        time.sleep(pause)
         return watch(server.process.pid, lambda: model.train(body, target="y")["metrics"]["auc"])
 
 
@@ -48,6 +47,7 @@ def main():
     runs = {
         "linserve": run_linserve,
         "linserve, first training": partial(run_linserve, is_first=True),
+        "linserve, the moment it starts": partial(run_linserve, is_first=True, pause=0),
         "peer": run_peer,
     }
     print_header("Table", "Trained by", "Seconds", "Ratio", "Peak MB")

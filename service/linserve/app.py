@@ -54,6 +54,7 @@ from linserve.use_cases.predictor import Predictor
 # At the default of 700, the requests in hand are walked again and again as they wait.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 _SCORERS = 4
+_MODULES_FOR_TRAINING = "linserve.use_cases.train", "joblib", "linserve.readers.delimited"
 
 
 class _App(FastAPI):
@@ -75,7 +76,7 @@ def create_app(settings: Settings) -> FastAPI:
     database = Database(settings)
     database.migrate()
     catalog = Catalog(database, settings.cache_mb)
-    trainers = Pool(settings, settings.trainers, "linserve.use_cases.train")
+    trainers = Pool(settings, settings.trainers, *_MODULES_FOR_TRAINING)
     trainer = Trainer(database, catalog, trainers)
     monitor = Monitor(catalog, ServedGauges(log_store(settings), catalog))
     log_writer = LogWriter(log_store(settings), database, catalog, monitor.count_logged)
@@ -84,9 +85,15 @@ def create_app(settings: Settings) -> FastAPI:
     # Their callers are waiting, so they give way only to the small requests, and not by much.
     scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=300, niceness=2)
 
+    async def warm_up() -> None:
+        # A server that has no model can only be about to train one.
+        if await catalog.is_reachable() and not catalog.live_identities():
+            trainers.warm_up()
+        await catalog.keep_warm()
+
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        warming = asyncio.create_task(catalog.keep_warm())
+        warming = asyncio.create_task(warm_up())
         sweeping = asyncio.create_task(federation_routes.keep_swept(settings))
         writing = asyncio.create_task(log_writer.keep_written())
         yield

@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -41,10 +41,10 @@ class Task:
 
 
 class _Process:
-    def __init__(self, first_module: str, niceness: int) -> None:
+    def __init__(self, modules: Sequence[str], niceness: int) -> None:
         # -P keeps files in the working folder from shadowing modules.
         command = [sys.executable, "-P", "-c", "from linserve.jobs.worker import main; main()"]
-        command.append(first_module)
+        command += modules
         # In a group of its own, Ctrl-C reaches only the server, which lets this finish.
         group = 0 if os.name == "posix" else None
         self._popen = subprocess.Popen(
@@ -99,16 +99,16 @@ class Pool:
         self,
         settings: Settings,
         size: int,
-        first_module: str,
+        *modules: str,
         most_mb_kept: int = 400,
         niceness: int = 10,
     ) -> None:
-        """A process loads `first_module` while its first task is still on the way.
+        """A process loads the `modules` in turn, until its first task has come.
 
         One that has grown past `most_mb_kept` is ended, since it would never give that back.
         """
         self._largest_kept, self._niceness = most_mb_kept * 2**20, niceness
-        self._settings, self._first_module = settings, first_module
+        self._settings, self._modules = settings, modules
         self._slots = asyncio.Semaphore(size)
         # Each with the timer that ends it.
         self._idle: dict[_Process, asyncio.TimerHandle] = {}
@@ -127,7 +127,7 @@ class Pool:
         """Starts a process if the next task would have to, so that it is ready sooner."""
         if not self._idle and not self._slots.locked():
             with suppress(OSError):
-                self._keep(_Process(self._first_module, self._niceness))
+                self._keep(_Process(self._modules, self._niceness))
 
     @contextmanager
     def reserve(self) -> Iterator[None]:
@@ -203,7 +203,7 @@ class Pool:
                 return process
             process.end()
         try:
-            return _Process(self._first_module, self._niceness)
+            return _Process(self._modules, self._niceness)
         except OSError:
             raise self._stopped("died") from None
 

@@ -34,6 +34,10 @@ class Server:
         pickle.dump((kind, content), self._answers, protocol=5)
         self._answers.flush()
 
+    @property
+    def has_message(self) -> bool:
+        return not self._messages.empty()
+
     def receive(self) -> Any:
         return self._messages.get()
 
@@ -71,11 +75,17 @@ def _answer(server: Server) -> tuple[str, object]:
 
 
 def main() -> None:
-    """Loads the module named on the command line, and then runs tasks until the pipe closes."""
+    """Loads the modules on the command line while it waits, and then runs tasks until the end."""
     server = Server()
     # Before any library loads: Dask adds a handler of its own where it finds none.
     logging.config.dictConfig(LIBRARY_LOGGING)
-    importlib.import_module(sys.argv[1])
+    gc.disable()
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
+        if server.has_message:
+            break
+    # What the imports made is no garbage, so the collector need never search it.
     gc.freeze()
+    gc.enable()
     while True:
         server.send(*_answer(server))
