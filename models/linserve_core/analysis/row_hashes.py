@@ -51,10 +51,10 @@ class LearntRows:
     @classmethod
     def of(cls, encoder: Encoder, rows: Dataset) -> Self:
         """Copies count once, so that the hashes which repeat are those that match by chance."""
-        hashes = np.concatenate(rows.aggregate(_RowHashes(encoder)))
-        distinct = np.unique(hashes)
-        has_copies = len(distinct) < len(hashes) and find_copies(rows.sample) is not None
-        return cls(encoder, distinct if has_copies else np.sort(hashes))
+        hashes = np.sort(np.concatenate(rows.aggregate(_RowHashes(encoder))))
+        is_repeat = np.append(False, hashes[1:] == hashes[:-1])
+        has_copies = is_repeat.any() and find_copies(rows.sample) is not None
+        return cls(encoder, hashes[~is_repeat] if has_copies else hashes)
 
     @classmethod
     def from_bytes(cls, encoder: Encoder, stored: bytes) -> Self:

@@ -73,6 +73,7 @@ _OTHERS = [
 ]
 SPREADSHEET_DAYS = (15_000, 60_000)
 UNIX_SECONDS = (1e8, 4e9)
+_FIRST_COMPACT_DATE, _LAST_COMPACT_DATE = 19_000_000, 21_000_000
 SECONDS_IN_DAY = 86_400
 _MOMENT_NAME = re.compile(r"(.* )?(date|datetime|timestamp)( .*)?|.* at|created|updated")
 
@@ -190,15 +191,17 @@ def are_date_numbers(words: list[str], values: Floats) -> bool:
         if _within(values, UNIX_SECONDS[0] * per_second, UNIX_SECONDS[1] * per_second):
             are_midnights = not (values % (SECONDS_IN_DAY * per_second)).any()
             return are_midnights or bool(_MOMENT_NAME.fullmatch(" ".join(words)))
-    return _are_compact_dates(values) or _are_compact_dates(np.floor(values / 1e6))
+    has_times = values[0] >= _FIRST_COMPACT_DATE * 1e6
+    return _are_compact_dates(np.floor(values / 1e6) if has_times else values)
 
 
 def _are_compact_dates(values: Floats) -> bool:
     """As in 20240131."""
-    if not _within(values, 19_000_000, 21_000_000) or (values % 1).any():
+    if not _within(values, _FIRST_COMPACT_DATE, _LAST_COMPACT_DATE) or (values % 1).any():
         return False
     return _within(values // 100 % 100, 1, 12) and _within(values % 100, 1, 31)
 
 
 def _within(values: Floats, low: float, high: float) -> bool:
-    return bool(low <= values.min() and values.max() <= high)
+    # The first value settles it for most columns.
+    return bool(low <= values[0] <= high and low <= values.min() and values.max() <= high)

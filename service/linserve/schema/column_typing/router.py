@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linserve.readers.cells import ListCells
+from linserve.readers.cells import Cells, ListCells
 from linserve.readers.table import Table
 from linserve.schema.column_typing import rules
 from linserve.schema.column_typing.names import is_named_as_id, may_be_id
@@ -19,6 +19,7 @@ _AS_DATES = Remedy(
 )
 _AS_TEXT = Remedy(goal="learn from its words", option="text", lists_column=True)
 _ROWS_TRIED_AS_DATES = 500
+_FIRST_ROWS = 100
 
 
 def infer_role(column: ColumnProfile) -> Role:
@@ -88,7 +89,13 @@ def _only_feature(
 def _has_feature(table: Table, roles: dict[str, Role]) -> bool:
     """Whether any column that is learnt from varies."""
     kept = (table.needed(name) for name, role in roles.items() if role.type != "ignored")
-    return any(isinstance(cells, ListCells) or len(cells.distinct()[0]) > 1 for cells in kept)
+    return any(isinstance(cells, ListCells) or _varies(cells) for cells in kept)
+
+
+def _varies(cells: Cells) -> bool:
+    """Its first rows nearly always show it, and to list all of a column's values is slow."""
+    first = cells.take(np.arange(min(len(cells.blanks()), _FIRST_ROWS)))
+    return any(len(own.distinct()[0]) > 1 for own in (first, cells))
 
 
 def _dates_if_plain(table: Table, name: str, day_first: bool | None) -> Role:
