@@ -39,7 +39,7 @@ def listed(pieces: list[slice], items_of: Callable[[slice], Any]) -> Any:
 
 
 def json_content(document: dict[str, Any]) -> bytes | Iterator[bytes]:
-    """In pieces if it holds a `LongList`."""
+    """The document as JSON: bytes, or chunks of them if it holds a `LongList`."""
     lists: list[LongList] = []
 
     def put_off(long: LongList) -> orjson.Fragment:

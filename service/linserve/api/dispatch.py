@@ -1,7 +1,7 @@
 """Running a route's work where its size calls for, within the budget of memory.
 
 Work starts in a thread, with the memory that its body suggests. If a reader finds that it needs
-more, it starts again with more, and past a few megabytes in a process of its own. That process
+more, it starts again with more, and past 32 MB in a process of its own. That process
 takes its turn, holds up no small request, and sends its answer as it writes it.
 """
 

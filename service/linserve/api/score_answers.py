@@ -11,9 +11,9 @@ from linserve.api.csv_output import Lines, write_csv
 from linserve.registry.store import Stored
 from linserve.schema.apply import InputRows
 from linserve.schema.numbers import MARK_NAMES
+from linserve.schema.target import probability_columns
 from linserve.use_cases.predict import Explainer, Reasons
 from linserve.use_cases.predictor import Scores
-from linserve_core.data.labels import label_text
 from linserve_core.records import Floats, Indices, Label
 
 _EXPLANATION_KEYS = ["prediction", "class", "probability", "score", "baseline"]
@@ -66,7 +66,7 @@ def _scores_csv(stored: Stored, scores: Scores, top: int) -> Answer:
         return [_labels(classes, own) for own in (predicted[some], *ranks)], values
 
     names = ["prediction", *(f"top_{rank + 1}" for rank in range(top))]
-    names += [f"probability_{label_text(label)}" for label in classes]
+    names += probability_columns(classes)
     return _csv(stored, scores.rows, scores.pieces, names, lines)
 
 
