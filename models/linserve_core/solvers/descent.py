@@ -13,6 +13,7 @@ from linserve_core.limits import MAX_DESCENT_STEPS, check_limit
 from linserve_core.matrices.base import Matrix
 from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Indices
+from linserve_core.solvers.derivatives import LossAndGradient
 from linserve_core.solvers.objective import Objective
 
 # How far above its start the loss may end. Mini-batches jitter even at a sound rate.
@@ -22,8 +23,8 @@ _EPOCHS_JUDGED = 2
 _CELLS_AT_ONCE, _MOST_CELLS_KEPT = 2**17, 2**23
 
 
-class _Axes:
-    """Descent takes another path on other axes, so it must move on those that the user expects.
+class _Coordinates:
+    """Descent's path depends on its coordinates, so it must use those that the user expects.
 
     There, each term is the encoder's term · stretch + offset.
     """
@@ -47,7 +48,7 @@ class _Axes:
         weights[:, 0] += scores @ self._offset
         return weights.ravel()
 
-    def along(self, gradient: Floats) -> Floats:
+    def gradient(self, gradient: Floats) -> Floats:
         scores = gradient.reshape(-1, len(self._stretch))
         return (scores * self._stretch + scores[:, :1] * self._offset).ravel()
 
@@ -77,19 +78,25 @@ class _Shrinker:
 class _MiniBatches:
     """An epoch's steps. Each is so small that calls to numpy are its cost, so it makes few."""
 
-    def __init__(self, objective: Objective, axes: _Axes, size: int, rate: float) -> None:
-        self._design, self._loss, self._axes = objective.design, objective.loss, axes
+    def __init__(
+        self, objective: Objective, coordinates: _Coordinates, size: int, rate: float
+    ) -> None:
+        self._objective, self._coordinates = objective, coordinates
+        self._design, self._loss = objective.design, objective.loss
         self._size, self._rate, self._width = size, rate, int(objective.free.sum())
-        self._decay = 1 - rate * axes.along(objective.l2 * axes.point(np.ones_like(objective.l2)))
+        # In these coordinates the l2 penalty's Hessian is diagonal, so ones give that diagonal.
+        ones = coordinates.point(np.ones_like(objective.l2))
+        self._decay = 1 - rate * coordinates.gradient(objective.l2 * ones)
         self._n_classes = len(self._design.class_totals)
         n_rows, width = self._design.n_rows, self._design.width + self._n_classes
-        self._at_once = size * max(_CELLS_AT_ONCE // (size * width), 1)
-        self._kept = (
-            self._encoded(np.arange(n_rows)) if n_rows * width <= _MOST_CELLS_KEPT else None
-        )
+        self._at_once = size * (_CELLS_AT_ONCE // (size * width))
+        is_kept = self._at_once and n_rows * width <= _MOST_CELLS_KEPT
+        self._kept = self._encoded(np.arange(n_rows)) if is_kept else None
 
     def run(self, position: Floats, order: Indices, shrink: _Shrinker | None) -> None:
         """Moves the position in place."""
+        if not self._at_once:
+            return self._run_large(position, order, shrink)
         slopes_of, decay, pace = self._loss.slopes, self._decay, -self._rate * len(order)
         by_score = position.reshape(-1, self._width).T
         for start in range(0, len(order), self._at_once):
@@ -103,6 +110,18 @@ class _MiniBatches:
                 if shrink:
                     position[:] = shrink(position)
 
+    def _run_large(self, position: Floats, order: Indices, shrink: _Shrinker | None) -> None:
+        """The same steps, for batches too large to write out with all their zeros."""
+        objective, coordinates = self._objective, self._coordinates
+        for rows in _split(order, self._size):
+            weights = objective.as_weights(coordinates.point(position))
+            sums = LossAndGradient(self._loss, weights).of_block(self._design.take(rows))
+            gradient = coordinates.gradient(objective.as_vector(sums[1:].reshape(weights.shape)))
+            position *= self._decay
+            position -= self._rate * len(order) / len(rows) * gradient
+            if shrink:
+                position[:] = shrink(position)
+
     def _batches(self, rows: Indices) -> Iterator[tuple[Any, Any, Any]]:
         """Each one's terms, targets and weights, which may be None."""
         terms, targets = (
@@ -114,7 +133,9 @@ class _MiniBatches:
 
     def _encoded(self, rows: Indices) -> tuple[Any, Any]:
         block = self._design.take(rows)
-        return self._axes.terms(block.matrix), self._loss.targets(block.classes, self._n_classes)
+        return self._coordinates.terms(block.matrix), self._loss.targets(
+            block.classes, self._n_classes
+        )
 
 
 def _split(array: Any, size: int) -> Iterator[Any]:
@@ -135,26 +156,26 @@ def descend(objective: Objective, l1: float, options: FitOptions) -> tuple[Float
     remedy = "Lower `epochs` or raise `batch_size`, or leave `solver` out."
     check_limit(n_steps, MAX_DESCENT_STEPS, "steps (epochs × batches)", remedy)
 
-    axes, random = _Axes(objective, options.standardize), np.random.RandomState(options.seed)
-    rate = options.learning_rate / design.total_weight
+    coordinates = _Coordinates(objective, options.standardize)
+    random, rate = np.random.RandomState(options.seed), options.learning_rate / design.total_weight
     position = np.zeros_like(objective.start)
     value, gradient = objective.value_and_gradient(position)
     values = [value]
     with np.errstate(all="ignore"):
         shrink = _Shrinker(np.where(objective.l1 > 0, rate * l1, 0), keeps_debts=size is not None)
-        batches = _MiniBatches(objective, axes, size, rate) if size else None
+        batches = _MiniBatches(objective, coordinates, size, rate) if size else None
         while len(values) <= options.epochs and math.isfinite(value):
             if batches:
                 batches.run(position, random.permutation(design.n_rows), shrink if l1 else None)
             else:
-                position = position - rate * axes.along(gradient)
+                position = position - rate * coordinates.gradient(gradient)
                 position = shrink(position) if l1 else position
-            value, gradient = objective.value_and_gradient(axes.point(position))
+            value, gradient = objective.value_and_gradient(coordinates.point(position))
             values.append(value)
     allowed = values[0] * (_RISE_OF_MINI_BATCHES if size else _RISE_OF_FULL_BATCHES)
     if not all(last <= allowed for last in values[-_EPOCHS_JUDGED:]):
-        raise _diverged(options, values[0] / design.total_weight, value / design.total_weight)
-    return axes.point(position), values
+        raise _diverged(options, values[0] / design.total_weight, values[-1] / design.total_weight)
+    return coordinates.point(position), values
 
 
 def _diverged(options: FitOptions, first: float, last: float) -> LinserveError:

@@ -1,7 +1,10 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit, softmax
+from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
 from linserve_core import LinserveError, fit
@@ -39,25 +42,31 @@ def test_the_softmax_tutorial_run():
     assert (fit(X, y, l2=0).predict(X) == y).sum() == 295
 
 
-@pytest.mark.parametrize("batch_size", [None, 7])
-def test_each_step_is_the_textbook_one_on_standardised_columns(batch_size):
+@pytest.mark.parametrize(("batch_size", "cells_at_once"), [(None, 1000), (7, 1000), (7, 30)])
+def test_each_step_is_the_textbook_one_on_standardised_columns(
+    batch_size, cells_at_once, monkeypatch
+):
+    monkeypatch.setattr(descent, "_CELLS_AT_ONCE", cells_at_once)
     X, y = noisy_classes(0, n_rows=60)
     levels, weights = np.arange(60) % 3, np.random.default_rng(0).uniform(0.5, 2, 60)
     scaled = StandardScaler().fit(X, sample_weight=weights).transform(X)
     terms = np.column_stack([np.ones(60), scaled, np.eye(3)[levels]])
-    beta, random = np.zeros(8), np.random.RandomState(5)
+    beta, random, history = np.zeros(8), np.random.RandomState(5), []
     for _ in range(9):
         order = random.permutation(60)
         for rows in np.split(order, range(7, 60, 7)) if batch_size else [order]:
             errors = weights[rows] / weights.mean() * (expit(terms[rows] @ beta) - y[rows])
             penalty = 2 * np.append(0, beta[1:]) / weights.sum()
             beta -= 0.3 * (errors @ terms[rows] / len(rows) + penalty)
+        loss = log_loss(y, expit(terms @ beta), sample_weight=weights)
+        history.append(loss + beta[1:] @ beta[1:] / weights.sum())
 
     features = Features("wxyz", X, [Category("c", "abc", levels)])
     solver = "sgd" if batch_size else "gd"
     options = {"learning_rate": 0.3, "epochs": 9, "batch_size": batch_size, "l2": 2, "seed": 5}
     model = fit_model(dataset_of(features, y, weights), FitOptions(solver=solver, **options))
     assert_allclose(model.predict_proba(features)[:, 1], expit(terms @ beta), atol=1e-12)
+    assert_allclose(model.fit.loss_history[-9:], history)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +122,16 @@ def test_softmax_steps_are_the_textbook_ones_when_the_rows_are_too_many_to_keep(
             beta -= 0.1 * terms[rows].T @ errors / len(rows)
     model = fit(X, y, solver="sgd", epochs=4, batch_size=7, l2=0, seed=5)
     assert_allclose(model.predict_proba(X), softmax(terms @ beta, axis=1), atol=1e-12)
+
+
+def test_a_large_batch_of_many_levels_is_not_written_out():
+    random = np.random.default_rng(0)
+    levels = Category("c", [f"l{n}" for n in range(2_000)], random.integers(0, 2_000, 30_000))
+    features, y = Features("x", random.normal(size=(30_000, 1)), [levels]), np.arange(30_000) % 2
+    tracemalloc.start()
+    try:
+        fit_model(dataset_of(features, y), FitOptions(solver="sgd", epochs=1, batch_size=20_000))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20_000 * 2_000 * 8 / 4
