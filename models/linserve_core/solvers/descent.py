@@ -13,13 +13,13 @@ from linserve_core.limits import MAX_DESCENT_STEPS, check_limit
 from linserve_core.matrices.base import Matrix
 from linserve_core.options import FitOptions
 from linserve_core.records import Floats, Indices
-from linserve_core.solvers.derivatives import LossAndGradient
+from linserve_core.solvers.derivatives import LossAndGradient, LossesAndGradients
 from linserve_core.solvers.objective import Objective
 
 # How far above its start the loss may end. Mini-batches jitter even at a sound rate.
 _RISE_OF_FULL_BATCHES = 1 + 1e-9
 _RISE_OF_MINI_BATCHES = 1.5
-_EPOCHS_JUDGED = 2
+_EPOCHS_JUDGED, _EPOCHS_AT_ONCE = 2, 25
 _CELLS_AT_ONCE, _MOST_CELLS_KEPT = 2**17, 2**23
 
 
@@ -164,18 +164,30 @@ def descend(objective: Objective, l1: float, options: FitOptions) -> tuple[Float
     with np.errstate(all="ignore"):
         shrink = _Shrinker(np.where(objective.l1 > 0, rate * l1, 0), keeps_debts=size is not None)
         batches = _MiniBatches(objective, coordinates, size, rate) if size else None
-        while len(values) <= options.epochs and math.isfinite(value):
+        at_once = min(_CELLS_AT_ONCE // len(position) + 1, _EPOCHS_AT_ONCE)
+        while (n_left := options.epochs + 1 - len(values)) and math.isfinite(values[-1]):
             if batches:
-                batches.run(position, random.permutation(design.n_rows), shrink if l1 else None)
+                points = []
+                for _ in range(min(n_left, at_once)):
+                    batches.run(position, random.permutation(design.n_rows), shrink if l1 else None)
+                    points.append(coordinates.point(position))
+                values += _values_at(objective, points)
             else:
                 position = position - rate * coordinates.gradient(gradient)
                 position = shrink(position) if l1 else position
-            value, gradient = objective.value_and_gradient(coordinates.point(position))
-            values.append(value)
+                value, gradient = objective.value_and_gradient(coordinates.point(position))
+                values.append(value)
     allowed = values[0] * (_RISE_OF_MINI_BATCHES if size else _RISE_OF_FULL_BATCHES)
     if not all(last <= allowed for last in values[-_EPOCHS_JUDGED:]):
         raise _diverged(options, values[0] / design.total_weight, values[-1] / design.total_weight)
     return coordinates.point(position), values
+
+
+def _values_at(objective: Objective, points: list[Floats]) -> list[float]:
+    """The objective at each, in one pass over the rows."""
+    weights = np.stack(list(map(objective.as_weights, points)), axis=1)
+    losses = objective.design.sum(LossesAndGradients(objective.loss, weights))[:, 0]
+    return (losses + list(map(objective.penalty, points))).tolist()
 
 
 def _diverged(options: FitOptions, first: float, last: float) -> LinserveError:
