@@ -48,6 +48,7 @@ from linserve.monitoring.served_gauges import ServedGauges
 from linserve.prediction_log.store import log_store
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
+from linserve.registry.neighbours import Neighbours
 from linserve.settings import Settings
 from linserve.use_cases.predictor import Predictor
 
@@ -79,7 +80,9 @@ def create_app(settings: Settings) -> FastAPI:
     trainers = Pool(settings, settings.trainers, *_MODULES_FOR_TRAINING)
     trainer = Trainer(database, catalog, trainers)
     monitor = Monitor(catalog, ServedGauges(log_store(settings), catalog))
-    log_writer = LogWriter(log_store(settings), database, catalog, monitor.count_logged)
+    log_writer = LogWriter(
+        log_store(settings), database, catalog, Neighbours(settings), monitor.count_logged
+    )
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
     answerers = Pool(settings, settings.trainers, "linserve.federation.site")
     # Their callers are waiting, so they give way only to the small requests, and not by much.

@@ -24,6 +24,7 @@ from linserve.prediction_log.store import LogStore, new_row
 from linserve.registry import log_settings
 from linserve.registry.catalog import Catalog
 from linserve.registry.database import Database
+from linserve.registry.neighbours import Neighbours
 from linserve.registry.store import Stored
 from linserve.use_cases.predictor import Scores
 from linserve_core.errors import LinserveError
@@ -77,10 +78,12 @@ class LogWriter:
         store: LogStore,
         database: Database,
         catalog: Catalog,
+        neighbours: Neighbours,
         count: Callable[[str, bool, int], None],
     ) -> None:
         """`count` is given a model's name, whether some of its rows were kept, and how many."""
         self._store, self._database, self._catalog, self._count = store, database, catalog, count
+        self._neighbours = neighbours
         self._lock, self._turn, self._thread = Lock(), asyncio.Lock(), ThreadPoolExecutor(1)
         self._open: dict[tuple[object, ...], _Run] = {}
         self._due: deque[_Run] = deque()
@@ -126,7 +129,8 @@ class LogWriter:
 
     async def settle(self) -> None:
         """Waits until the predictions that have been answered can be read."""
-        await asyncio.gather(self.flush(), asyncio.sleep(_SECONDS_TO_SETTLE))
+        seconds = _SECONDS_TO_SETTLE if self._neighbours.may_exist() else 0
+        await asyncio.gather(self.flush(), asyncio.sleep(seconds))
 
     async def flush(self) -> None:
         """Writes what is in hand. If the database fails, the rest stays for the next time."""
@@ -176,6 +180,7 @@ class LogWriter:
             log("Predictions could not be logged before the shutdown.", "error", rows=n_rows)
         self._thread.shutdown(wait=False)
         self._store.close()
+        self._neighbours.leave()
 
     async def _logs_on(self) -> set[int]:
         return {own.id for own in (await self._catalog.logs()).values()}

@@ -269,3 +269,14 @@ def test_a_candidate_reads_the_rows_in_its_own_way_and_loses_only_those_that_it_
     )
     assert (found["metrics"]["n_rows"], found["metrics"]["auc"]) == (147, posted["auc"])
     assert warned(found) == {("left_out_rows", None), ("retyped_column", "zip")}
+
+
+def test_an_outcome_finds_a_prediction_that_another_server_has_just_answered(new_storage):
+    storage = new_storage()
+    with storage.serving() as first, storage.serving() as second:
+        scoring, labelling = (ModelCalls(own.client, "shared") for own in (first, second))
+        scoring.train({"rows": TRAINING, "target": "y", "folds": 0})
+        ok(scoring.log(1))
+        for row in TRAFFIC[:5]:
+            scoring.score({"rows": [row]})
+            assert ok(labelling.post("outcomes", outcomes([row])))["matched"] == 1

@@ -16,6 +16,7 @@ from linserve.monitoring import log_writer
 from linserve.prediction_log.store import Merged, Span, log_store, new_row
 from linserve.registry import store as registry
 from linserve.registry.entries import Log
+from linserve.registry.neighbours import Neighbours
 from linserve.requests import PerformanceOptions, ScoreOptions, Upload
 from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
@@ -137,7 +138,8 @@ def test_while_the_database_is_away_the_buffer_fills_and_what_it_drops_is_counte
         return {"blocks": LOG}
 
     async def trial():
-        writer = log_writer.LogWriter(log_store(settings), None, SimpleNamespace(logs=logs), count)
+        catalog, neighbours = SimpleNamespace(logs=logs), Neighbours(settings)
+        writer = log_writer.LogWriter(log_store(settings), None, catalog, neighbours, count)
         (tmp_path / "log.db").mkdir()
         for _ in range(10):
             writer.observe(stored, [scored(stored, slice(100))])
