@@ -44,6 +44,7 @@ class Body:
         """Its memory, which is held until the request ends. A small body needs none."""
         self._receive, self._budget = request.receive, budget or found.memory.bodies
         self._max_mb, self._threads = max_mb or found.settings.max_body_mb, found.threads
+        self._advice = "" if max_mb else " Send fewer rows, or raise LINSERVE_MAX_BODY_MB."
         self._most_bytes = int(self._max_mb * 2**20)
         self._coding = header(request.scope, b"content-encoding").lower()
         self._length = int(header(request.scope, b"content-length") or 0)
@@ -138,8 +139,5 @@ class Body:
             raise LinserveError("malformed_body", cause) from None
 
     def _too_large(self) -> LinserveError:
-        return LinserveError(
-            "body_too_large",
-            f"The body is over the limit of {self._max_mb:g} MB. Send fewer rows, or raise "
-            "LINSERVE_MAX_BODY_MB.",
-        )
+        cause = f"The body is over the limit of {self._max_mb:g} MB."
+        return LinserveError("body_too_large", cause + self._advice)

@@ -12,8 +12,9 @@ from linserve.api.problems import problem_response
 from linserve.errors import internal_error
 from linserve.logs import BufferedLog, fault_fields, log, request_fields
 from linserve.monitoring.prometheus import Monitor
-from linserve.registry.job_records import lost
+from linserve_core.errors import LinserveError
 
+_STOPPED = "The server was stopped before it could answer. Send the request again."
 _ID_HEADER = b"x-request-id"
 _USABLE_ID = re.compile(r"[\w.:=-]{1,128}", re.ASCII)
 # Logged only when they fail, since they would drown the rest.
@@ -48,7 +49,8 @@ class RequestLogger:
         except asyncio.CancelledError:
             # A second Ctrl-C.
             if not status:
-                await problem_response(scope, lost())(scope, receive, send_with_id)
+                stopped = LinserveError("training_stopped", _STOPPED)
+                await problem_response(scope, stopped)(scope, receive, send_with_id)
         except Exception as error:
             log("A request failed through a fault of linserve's.", "error", **fault_fields(error))
             if not status:
