@@ -84,7 +84,7 @@ def create_app(settings: Settings) -> FastAPI:
         log_store(settings), database, catalog, Neighbours(settings), monitor.count_logged
     )
     renderers = Pool(settings, 1, "linserve.use_cases.describe")
-    answerers = Pool(settings, settings.trainers, "linserve.federation.site")
+    site_pool = Pool(settings, settings.trainers, "linserve.federation.site")
     # Their callers are waiting, so they give way only to the small requests, and not by much.
     scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=300, niceness=2)
 
@@ -105,7 +105,7 @@ def create_app(settings: Settings) -> FastAPI:
         warming.cancel()
         sweeping.cancel()
         await trainer.drain()
-        for pool in (renderers, answerers, scorers):
+        for pool in (renderers, site_pool, scorers):
             pool.close()
         database.close()
 
@@ -130,7 +130,7 @@ def create_app(settings: Settings) -> FastAPI:
         catalog,
         trainer,
         renderers,
-        answerers,
+        site_pool,
         scorers,
         CapacityLimiter(2),
         monitor,

@@ -46,7 +46,7 @@ class Services:
     trainer: Trainer
     renderers: Pool
     """For reports, ONNX and SQL, which must not wait behind trainings."""
-    answerers: Pool
+    site_pool: Pool
     """For a site's sums, which a training on this very server may be waiting for."""
     scorers: Pool
     """For large requests, which would hold up the others."""

@@ -25,7 +25,7 @@ async def federation(request: Request) -> Response:
         raise LinserveError("not_found", "This server is in no federation.")
     body = await Body(request, _MOST_MEGABYTES, found.memory.messages).whole()
     opened = await asyncio.to_thread(_opened, found.settings, body)
-    answer = await found.answerers.call("linserve.federation.site:answer", opened)
+    answer = await found.site_pool.call("linserve.federation.site:answer", opened)
     return Response(answer, media_type="application/octet-stream")
 
 

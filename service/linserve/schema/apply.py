@@ -116,7 +116,7 @@ class SchemaReader:
     def __init__(self, layout: Layout, encoder: Encoder) -> None:
         self._layout = layout
         self._vector_sizes = encoder.vector_sizes
-        self.expected, self._numbers = Expectations(encoder), encoder.numbers
+        self.training_ranges, self._numbers = Expectations(encoder), encoder.numbers
         units = {column.name: column.unit for column in layout.columns}
         self._learnt = {
             n.name: TrainedColumn(layout.reading, units[n.name], math.hypot(n.mean, n.scale))
@@ -253,7 +253,7 @@ class SchemaReader:
     def remark_on(self, rows: InputRows, blank_numbers: dict[str, int]) -> None:
         """Counts the blanks and the numbers out of range, and warns of those unlike training's."""
         rows.blanks = blank_numbers | rows.blanks
-        rows.out_of_range = self.expected.out_of_range(rows.features.numbers)
+        rows.out_of_range = self.training_ranges.out_of_range(rows.features.numbers)
         of_blanks = self._of_blanks(rows.blanks, len(rows.features))
         rows.notices = [*rows.notices, *of_blanks, *self._of_ranges(rows.out_of_range)]
 
@@ -277,14 +277,14 @@ class SchemaReader:
 
     def _of_blanks(self, blanks: dict[str, int], n_rows: int) -> list[Notice]:
         def message(name: str) -> str:
-            usual = self.expected.blank_shares[name]
+            usual = self.training_ranges.blank_shares[name]
             return (
                 f"{quote(name)} is blank in {blanks[name]:,} of {counted(n_rows, 'row')}, and in "
                 f"training {f'in only {100 * usual:.2g}%' if usual else 'never'}. Check that it is "
                 "still being filled in, since a blank scores about as an average value."
             )
 
-        return notices_for("blank_values", self.expected.too_blank(blanks, n_rows), message)
+        return notices_for("blank_values", self.training_ranges.too_blank(blanks, n_rows), message)
 
     def _of_ranges(self, counts: dict[str, int]) -> list[Notice]:
         def message(name: str) -> str:

@@ -234,7 +234,7 @@ class PlainReader:
             return None
         if self._na_numbers and np.isin(numbers, self._na_numbers).any():
             return None
-        if rows.blanks or not self._reader.expected.are_all_in_range(numbers):
+        if rows.blanks or not self._reader.training_ranges.are_all_in_range(numbers):
             if (np.abs(numbers) > MAX_MAGNITUDE).any():
                 return None
             counts = np.isnan(numbers).sum(axis=0)
