@@ -46,6 +46,10 @@ class Connection(HttpToolsProtocol):
         self._open.pop(self, None)
         super().connection_lost(exc)
 
+    def eof_received(self) -> None:
+        """For a caller that shuts its own side and then reads, as `nc` does."""
+        self.transport.close()
+
     def on_body(self, body: bytes) -> None:
         self._n_chunks += 1
         super().on_body(body)

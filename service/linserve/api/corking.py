@@ -26,6 +26,9 @@ class CorkedTransport:
         self._flush()
         self._transport.close()
 
+    def get_write_buffer_size(self) -> int:
+        return len(self._held) + self._transport.get_write_buffer_size()
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 

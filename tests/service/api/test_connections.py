@@ -1,6 +1,7 @@
 """Callers that say nothing, or stop reading, on real sockets."""
 
 import resource
+import socket
 import time
 from contextlib import ExitStack
 
@@ -35,6 +36,13 @@ def test_silent_connections_are_closed_and_one_that_is_kept_alive_is_not(server)
         assert b"200 OK" in kept.recv(1000)
         kept.sendall(HEALTH)
         assert b"200 OK" in kept.recv(1000)
+
+
+def test_a_caller_that_has_shut_its_own_side_gets_its_answer(server):
+    for _ in range(20):
+        with connect(server, HEALTH) as caller:
+            caller.shutdown(socket.SHUT_WR)
+            assert caller.recv(12) == b"HTTP/1.1 200"
 
 
 def test_a_connection_is_kept_alive_for_as_long_as_is_set(tmp_path):
