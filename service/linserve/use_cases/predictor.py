@@ -75,21 +75,25 @@ class Predictor:
     ) -> Scores:
         """Scores the rows on the event loop, with those of other small requests if there are any.
 
-        numpy takes about as long over sixteen rows as over one. No request waits for others to
-        come: a batch is those that the loop already had in hand. A row scores the same in any.
+        numpy takes about as long over sixteen rows as over one. No request waits on a clock: a
+        batch is those of one or two turns of the loop. A row scores the same in any.
         """
         if len(rows.features) > _MOST_ROWS_BATCHED:
             return self.predict(stored, rows, threshold)
         model, key = _admit(stored, rows, threshold), (id(stored), threshold)
-        requests, scored = self._open_batches.setdefault(key, ([], []))
+        requests, scored = batch = self._open_batches.setdefault(key, ([], []))
         index = len(requests)
         requests.append(rows)
-        try:
-            await asyncio.sleep(0)  # One turn of the loop, in which the others join.
-        finally:
-            # The first to join is the first to resume, even if it was cancelled.
-            if index == 0:
+        if index == 0:
+            try:
+                await asyncio.sleep(0)  # One turn of the loop, in which the others join.
+                if requests[1:]:
+                    # Under load, callers would otherwise stay in groups that are a turn apart.
+                    await asyncio.sleep(0)
+            finally:
                 del self._open_batches[key]
+        while self._open_batches.get(key) is batch:
+            await asyncio.sleep(0)
         if not scored:
             scored += self._score(stored, model, requests)
         return scored[index]
