@@ -13,7 +13,7 @@ from linserve_core.records import Floats
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.objective import Objective
-from linserve_core.solvers.solution import Minimum
+from linserve_core.solvers.solution import SHORT_STEP, Minimum
 
 _FEWEST_ROWS = 20_000
 _FEWEST_ROWS_PER_WEIGHT = 40
@@ -66,8 +66,8 @@ def refine(
         decrement = abs(float(gradient @ step))
         # Each step leaves about the same share of what was left before it.
         share_left = min(decrement / previous, 1) if previous < np.inf else 1
-        is_settled = np.abs(step).max() * max(share_left, _LEAST_LEFT) ** 0.5 <= _SETTLED
-        if decrement * share_left <= tolerance * value and (is_settled or not settle):
+        longest = _SETTLED / max(share_left, _LEAST_LEFT) ** 0.5 if settle else SHORT_STEP
+        if decrement * share_left <= tolerance * value and np.abs(step).max() <= longest:
             # So short a step needs no pass to check it.
             return Minimum(point + step, gradient, True, [*values, value - decrement / 2])
         slow_steps += decrement > _SLOW_FALL * previous

@@ -14,7 +14,7 @@ from linserve_core.solvers.bfgs import refine, sampled
 from linserve_core.solvers.lasso import lasso_step, minimise_without_hessian
 from linserve_core.solvers.linear_systems import conjugate_gradients, solve_semidefinite
 from linserve_core.solvers.objective import Objective
-from linserve_core.solvers.solution import Minimum
+from linserve_core.solvers.solution import SHORT_STEP, Minimum
 
 _MAX_ITERATIONS = 200
 _MAX_HALVINGS = 60
@@ -24,7 +24,6 @@ _TOLERANCE = 1e-11
 _STEADY_TOLERANCE = 1e-15
 _QUADRATIC_FALL = 1e-3
 _GOOD_ENOUGH_START = 3e-3
-_SHORT_STEP = 0.1
 _WILDEST_START = 50
 
 
@@ -65,7 +64,7 @@ def minimise(
         previous, remaining = remaining, float(decrement) / scale
         is_steady = not objective.has_exact_hessian and remaining > _QUADRATIC_FALL * previous
         is_done = remaining <= max(_STEADY_TOLERANCE if is_steady else _TOLERANCE, good_enough)
-        if good_enough and remaining <= good_enough and np.abs(step).max() <= _SHORT_STEP:
+        if good_enough and remaining <= good_enough and np.abs(step).max() <= SHORT_STEP:
             # So short a step needs no pass to check it.
             return Minimum(point + step, gradient, False, [*values, value - decrement / 2])
         # The last steps add correct digits, though their gain may be lost in rounding.

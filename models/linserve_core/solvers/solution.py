@@ -9,6 +9,9 @@ from linserve_core.records import Floats
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.sufficient_statistics import Moments
 
+# An approximate fit may end on a step that moves no weight further, with no pass to check it.
+SHORT_STEP = 0.1
+
 
 @dataclass(frozen=True)
 class Minimum:

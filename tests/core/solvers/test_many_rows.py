@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from linserve_core import LinserveError, fit, parallel
 from linserve_core.data import columns
@@ -14,8 +15,9 @@ from linserve_core.defaults import resolve_fit
 from linserve_core.features.numeric import Numeric
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
+from linserve_core.selection import penalties
 from linserve_core.solvers import bfgs, rank
-from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.objective import Objective, Penalty
 from tests.core.judging import codes, dataset_of
 from tests.datasets import noisy_classes
 
@@ -165,3 +167,20 @@ def test_blas_gets_its_threads_back_when_the_last_of_overlapping_fits_ends():
             fit(*noisy_classes(0))
             assert counts() == {1}
         assert counts() == {2}
+
+
+def test_a_path_of_penalties_follows_a_rare_level_to_its_minimum(monkeypatch):
+    """Such a level hardly moves the objective, and one step overshoots its weight far."""
+    monkeypatch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=20_000), "c": "usual"})
+    y = rng.random(20_000) < 0.05
+    frame.loc[:4, "c"], y[:5] = "rare", np.arange(5) < 2
+    frame["x"] = (frame.x - frame.x.mean()) / frame.x.std(ddof=0)
+    dataset, terms = dataset_of(frame, y), pd.get_dummies(frame).to_numpy(float)
+    strengths, options = [100, 10, 1, 0.1, 0.01], resolve_fit(FitOptions(), dataset.classes)
+    rare = dataset.subset(np.arange(5))
+    found = penalties._losses([Penalty(l2=own) for own in strengths], options, dataset, rare)
+    exact = (LogisticRegression(C=1 / l2, solver="newton-cholesky", tol=1e-10) for l2 in strengths)
+    expected = [5 * log_loss(y[:5], own.fit(terms, y).predict_proba(terms[:5])) for own in exact]
+    assert_allclose(found, expected, rtol=0.02)
