@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from linserve_core.features.encoder import Encoder
+from linserve_core.features.encoder import Encoder, rebase
 from linserve_core.model import Model
 from linserve_core.records import (
     OPTIONAL_FLAG,
@@ -110,9 +110,7 @@ def _against_references(encoder: Encoder, weights: Floats) -> Floats:
     """
     weights = weights.copy()
     for levels in encoder.factors:
-        reference = weights[:, [levels.start]]
-        weights[:, levels] -= reference
-        weights[:, :1] += reference
+        rebase(weights, levels, weights[:, levels.start])
     return weights
 
 

@@ -7,6 +7,7 @@ from linserve_core.analysis.findings import Importance
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
 from linserve_core.data.statistic import Statistic
+from linserve_core.features.encoder import rebase
 from linserve_core.model import Model
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Floats
@@ -67,10 +68,14 @@ def _bounded(model: Model) -> Model:
     for levels in model.encoder.factors:
         if is_unbounded[:, levels].any():
             commonest = levels.start + int(model.encoder.means[levels].argmax())
-            weights[:, levels] -= weights[:, [commonest]]
+            rebase(weights, levels, weights[:, commonest])
+            is_unbounded[:, 0] |= is_unbounded[:, commonest]
             is_unbounded[:, levels] = True
     weights[is_unbounded] = weights[is_unbounded].clip(-_LARGE_WEIGHT, _LARGE_WEIGHT)
-    return model.model_copy(update={"weights": weights})
+    # `model_copy` would keep a scorer that was cached with the old weights.
+    return Model(
+        **{name: getattr(model, name) for name in Model.model_fields} | {"weights": weights}
+    )
 
 
 def _ranked(by_column: dict[str, float]) -> list[Importance]:

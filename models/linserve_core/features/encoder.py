@@ -193,6 +193,15 @@ class Encoder(Record):
         return sparse.csr_array((values * self.multipliers[rows], (rows, columns)), shape)
 
 
+def rebase(weights: Floats, levels: slice, base: Floats) -> None:
+    """Moves `base`, one for each score, from a factor's levels to the intercept, in place.
+
+    No score changes, since each row has exactly one of the levels.
+    """
+    weights[:, 0] += base
+    weights[:, levels] = weights[:, levels] - base[:, None]
+
+
 @dataclass(frozen=True)
 class EarlierRows:
     """Rows that are gone, as far as the encoder that learnt them tells."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from linserve_core.errors import Notice, Remedy, quote_some
-from linserve_core.features.encoder import Encoder
+from linserve_core.features.encoder import Encoder, rebase
 from linserve_core.limits import check_limit
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
@@ -297,9 +297,7 @@ def _centre_levels(weights: Floats, encoder: Encoder) -> None:
     """At the minimum, a category's weights add up to 0. Only the penalty says so, which beside many
     rows is too faint for the solver to settle. No score changes."""
     for levels in encoder.factors:
-        mean = weights[:, levels].mean(axis=1)
-        weights[:, levels] -= mean[:, None]
-        weights[:, 0] += mean
+        rebase(weights, levels, weights[:, levels].mean(axis=1))
 
 
 def _troubles(fits: list[_Fit], options: FitOptions, design: Design) -> list[Notice]:
