@@ -1,6 +1,6 @@
 """The encoder: the kinds of feature that a model has, with their terms laid side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, compress, groupby, pairwise
@@ -39,8 +39,9 @@ class Encoder(Record):
     texts: Texts = OPTIONAL_LIST
 
     @classmethod
-    def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
-        kinds = {name: cast(Any, field.annotation) for name, field in cls.model_fields.items()}
+    def learn(cls, dataset: Dataset, options: FitOptions, without: Collection[str] = ()) -> Self:
+        fields = cls.model_fields
+        kinds = {name: cast(Any, fields[name].annotation) for name in fields if name not in without}
         return cls(**{name: kind.learn(dataset, options) for name, kind in kinds.items()})
 
     def revised(self, **kinds: Any) -> Self:

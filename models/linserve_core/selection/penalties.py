@@ -58,7 +58,7 @@ def choose_penalty(
 
 def _design(rows: Dataset, options: FitOptions) -> Design:
     """Without text, which has a penalty of its own."""
-    return prepare(Encoder.learn(rows, options).revised(texts=[]), rows, options)[0]
+    return prepare(Encoder.learn(rows, options, without=["texts"]), rows, options)[0]
 
 
 def _l2_path(design: Design, options: FitOptions) -> Floats:

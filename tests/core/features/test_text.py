@@ -7,6 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from linserve_core import Model, fit
 from linserve_core.data.columns import Features
 from linserve_core.features.ngrams import words_of
+from linserve_core.features.text import Texts
 from tests.messages import messages
 
 
@@ -91,3 +92,11 @@ def test_a_class_of_one_row_does_not_upset_the_choice_of_penalty():
         < model.predict_proba(pd.DataFrame({"text": texts}))[:, model.classes.index("rare")].mean()
         < 0.2
     )
+
+
+def test_choosing_a_penalty_learns_no_vocabulary_of_its_own(monkeypatch):
+    texts, labels = messages(60)
+    frame, learnt, learn = pd.DataFrame({"x": np.arange(60), "text": texts}), [], Texts.learn
+    monkeypatch.setattr(Texts, "learn", lambda *own: learnt.append(1) or learn(*own))
+    fit(frame, labels, text=["text"], l2="auto")
+    assert len(learnt) == 1
