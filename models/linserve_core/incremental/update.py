@@ -33,6 +33,8 @@ _PRODUCTS_FOR_EXACT_HESSIAN = 1e9
 # Past both, the blocks for pairs of classes take megabytes, and longer than the fit did.
 _MANY_CLASSES, _MOST_WEIGHTS_IN_FULL = 10, 700
 _MOST_EXCESS = 0.01
+# Of move·H·move. Set on classes in pairs that are mistaken for each other, which blocks ignore.
+_SHARE_LOST_BY_BLOCKS = 0.25
 
 _ROUGH = Notice(
     code="rough_update",
@@ -132,9 +134,10 @@ def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) ->
 def _curvature(objective: Objective, point: Floats) -> Floats | ClassBlocks:
     """Most models are never updated, so a training spends little on it."""
     design, weights = objective.design, objective.as_weights(point)
-    is_large = weights.shape[1] >= _MANY_CLASSES and weights.size > _MOST_WEIGHTS_IN_FULL
     # A federation's sites are asked only for a whole Hessian.
-    if is_large and not (design.earlier or design.rows.is_private):
+    if _suits_blocks(weights.shape[1], weights.size) and not (
+        design.earlier or design.rows.is_private
+    ):
         return ClassBlocks.matching(design.sum(DiagonalBlocks(objective.loss, weights)))
     is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
     if is_costly and (rough := sampled(objective)) and rough.design.shows_every_spread():
@@ -142,8 +145,16 @@ def _curvature(objective: Objective, point: Floats) -> Floats | ClassBlocks:
     return objective.hessian(point)
 
 
+def _suits_blocks(n_scores: int, n_weights: int) -> bool:
+    return n_scores >= _MANY_CLASSES and n_weights > _MOST_WEIGHTS_IN_FULL
+
+
 def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
-    """A quadratic's slope is off by about half the square of how far the scores have moved."""
+    """A quadratic's slope is off by about half the square of how far the scores have moved.
+
+    With `ClassBlocks` it is also off in proportion to the move. An update adds those into a whole
+    Hessian, which hides them but keeps their error, so the model's size tells where they may be.
+    """
     moves = model.weights @ model.encoder.term_map(parent.encoder) - parent.weights
     approximation_error, width = 0.0, moves.shape[1]
     is_flag = parent.encoder.has_role("flag", "level")
@@ -157,4 +168,6 @@ def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Mo
         # One level's rows can move far, and hardly show among them all.
         of_levels = ((pulls**2 / curvatures).sum(axis=0) ** 2 / curvatures.sum(axis=0))[is_flag]
         approximation_error += of_levels.max(initial=of_all) / 8
+        if _suits_blocks(len(pulls), len(move)):
+            approximation_error += _SHARE_LOST_BY_BLOCKS * max(pulls.ravel() @ move, 0)
     return float(approximation_error)

@@ -215,3 +215,17 @@ def test_a_training_of_many_classes_keeps_no_block_for_a_pair_of_them():
     X, y = np.random.default_rng(0).normal(size=(400, 18)), np.arange(400) % 40
     _, earlier, _ = in_batches(MemoryDataset.from_arrays(X, y, None), [np.arange(400)])
     assert earlier.losses[0].expansion.curvature.blocks.shape == (40, 19, 19)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ends", [[8000], [8000, 8020]], ids=["child", "grandchild"])
+def test_an_update_that_class_blocks_leave_short_of_a_refit_warns(ends):
+    """The classes come in pairs that are mistaken for each other."""
+    rng, y = np.random.default_rng(0), np.arange(16_000) % 40
+    means = rng.normal(0, 1.5, (20, 18)).repeat(2, axis=0) + rng.normal(0, 0.3, (40, 18))
+    X = means[y] + rng.normal(size=(16_000, 18))
+    dataset = MemoryDataset.from_arrays(X, y, None)
+    model, earlier, _ = in_batches(dataset, np.split(np.arange(16_000), ends))
+    refit = LogisticRegression(solver="newton-cg", tol=1e-6).fit(scale(X), y)
+    assert log_loss(y, model.predict_proba(X)) > 1.01 * log_loss(y, refit.predict_proba(scale(X)))
+    assert [own.code for own in warn_if_rough(earlier, model)] == ["rough_update"]
