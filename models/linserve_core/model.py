@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from linserve_core.data.columns import Features, check_magnitudes
+from linserve_core.data.labels import count_scores
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, Remedy, quote_some
 from linserve_core.features.base import Coded
@@ -107,7 +108,7 @@ class Model(Record):
         two_classes = len(self.classes) == 2
         width = self.encoder.width
         agreements = [
-            self.weights.shape == (1 if two_classes else len(self.classes), width),
+            self.weights.shape == (count_scores(len(self.classes)), width),
             (self.link == "sigmoid") == two_classes,
             (self.positive in self.classes) == two_classes,
             (self.threshold is not None) == two_classes,

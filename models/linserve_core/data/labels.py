@@ -89,6 +89,11 @@ class Labels:
         check_limit(n_classes, MAX_CLASSES, "classes", remedy)
 
 
+def count_scores(n_classes: int) -> int:
+    """Two classes share one score."""
+    return 1 if n_classes == 2 else n_classes
+
+
 def too_many_values(n_values: int, n_rows: int, column: str | None = None) -> LinserveError:
     return LinserveError(
         "continuous_target",

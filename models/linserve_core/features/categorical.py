@@ -11,7 +11,7 @@ from pydantic import model_validator
 from linserve_core.checks import Rule, add_up, are_distinct
 from linserve_core.data.columns import BLANK_LEVEL, Category, Features, level_name, level_term
 from linserve_core.data.dataset import Dataset
-from linserve_core.data.labels import find_label
+from linserve_core.data.labels import count_scores, find_label
 from linserve_core.data.rare_levels import common_levels
 from linserve_core.data.totals import ColumnTotals, LevelTotals
 from linserve_core.errors import Notice, notices_for, quote
@@ -199,7 +199,7 @@ def _looked_up(tables: Floats, starts: Indices, ones: Floats, rows: Coded) -> Fl
 def _most_levels(totals: ColumnTotals, n_weights: int, n_classes: int) -> int:
     """The large categories share the weights that the other columns leave."""
     sizes = [len(own.n_rows) for own in totals.categories.values()]
-    room = n_weights // (1 if n_classes == 2 else n_classes) - 2 * len(totals.numbers.names)
+    room = n_weights // count_scores(n_classes) - 2 * len(totals.numbers.names)
     room -= sum(size for size in sizes if size <= FEW_LEVELS)
     return max(FEW_LEVELS, room // max(sum(size > FEW_LEVELS for size in sizes), 1))
 

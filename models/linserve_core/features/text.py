@@ -11,6 +11,7 @@ import numpy as np
 from linserve_core.checks import Rule, are_distinct, are_shares, within
 from linserve_core.data.columns import Category
 from linserve_core.data.dataset import Dataset
+from linserve_core.data.labels import count_scores
 from linserve_core.errors import LinserveError
 from linserve_core.features.base import Coded, FeatureKind, Term
 from linserve_core.features.expression import Expression
@@ -98,7 +99,7 @@ class Texts(FeatureKind[TextEncoding]):
     @classmethod
     def learn(cls, dataset: Dataset, options: FitOptions) -> Self:
         columns = dataset.sample.features.texts
-        n_scores = 1 if len(dataset.classes) == 2 else len(dataset.classes)
+        n_scores = count_scores(len(dataset.classes))
         most = min(MAX_NGRAMS, MAX_WEIGHTS_OF_TEXT // n_scores) // max(len(columns), 1)
         return cls([_encoding(column, most) for column in columns])
 
