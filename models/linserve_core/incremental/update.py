@@ -24,7 +24,7 @@ from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.objective import Objective, Penalty
-from linserve_core.solvers.regression import link_and_losses
+from linserve_core.solvers.regression import losses_to_minimise
 from linserve_core.solvers.solution import Fit
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 
@@ -87,7 +87,7 @@ def summarise(
     counts = model.encoder, design.n_rows, weight, design.class_totals
     if fit.moments:
         return SufficientStatistics(*counts, fit.moments, [])
-    losses = link_and_losses(len(model.classes), options)[1]
+    losses = losses_to_minimise(len(model.classes), options)
     points = np.split(model.weights.ravel(), len(losses))
     olds = earlier.losses if earlier else [None] * len(losses)
     kept = [_kept(design, *each) for each in zip(losses, points, olds, strict=True)]

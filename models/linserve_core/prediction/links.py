@@ -11,6 +11,11 @@ Link = Literal["sigmoid", "softmax", "one_vs_rest"]
 _BOTH_SIDES = np.array([-1.0, 1.0])
 
 
+def plain_link(n_classes: int) -> Link:
+    """That of one fit to all the classes."""
+    return "sigmoid" if n_classes == 2 else "softmax"
+
+
 def log_sigmoid(scores: Floats) -> Floats:
     return np.minimum(scores, 0) - np.log1p(np.exp(-np.abs(scores)))
 

@@ -18,7 +18,7 @@ from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import Objective, Path, Penalty
-from linserve_core.solvers.regression import link_and_losses
+from linserve_core.solvers.regression import losses_to_minimise
 
 _MOST_STEPS = 30
 # The step that follows squares this, and the penalties differ by far more.
@@ -74,7 +74,7 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
     free = design.encoder.varying_terms()
     sizes = design.encoder.penalty_sizes(bool(options.standardize))
     pull = 0.0
-    for loss in link_and_losses(len(design.class_totals), options)[1]:
+    for loss in losses_to_minimise(len(design.class_totals), options):
         objective = Objective(design, loss, Penalty(), free)
         slopes = objective.as_weights(objective.value_and_gradient(objective.start)[1])
         pull = max(pull, float((np.abs(slopes) * sizes[:, None])[1:].max(initial=0)))
@@ -115,7 +115,7 @@ def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Data
     by_class[indices] = design.class_totals / known.class_totals
 
     totals, free = np.zeros(len(path)), design.encoder.varying_terms()
-    for loss in link_and_losses(len(known.classes), options)[1]:
+    for loss in losses_to_minimise(len(known.classes), options):
         shared, fits = Path(), []
         for penalty in path:
             objective = Objective(design, loss, penalty, free, path=shared)

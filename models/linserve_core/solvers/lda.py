@@ -7,6 +7,7 @@ from scipy import linalg
 
 from linserve_core.errors import LinserveError, Notice, Remedy
 from linserve_core.model import Discriminants
+from linserve_core.prediction.links import plain_link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers import rank
 from linserve_core.solvers.blocks import Block, BlockSum
@@ -85,7 +86,7 @@ def fit_lda(
     loss = plain_loss(len(counts))
     return Solution(
         weights=weights,
-        link="sigmoid" if len(counts) == 2 else "softmax",
+        link=plain_link(len(counts)),
         log_likelihood=-float(design.sum(LossValue(loss, weights.T))),
         notices=notices,
         drops_first_levels=unshrunk,

@@ -13,7 +13,7 @@ from linserve_core.features.encoder import Encoder, rebase
 from linserve_core.limits import check_limit
 from linserve_core.model import Model
 from linserve_core.options import FitOptions
-from linserve_core.prediction.links import Link
+from linserve_core.prediction.links import Link, plain_link
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
 from linserve_core.solvers.clusters import Clustered, clustered
@@ -23,7 +23,7 @@ from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import covariance, runs_away, separated_terms, std_errors
 from linserve_core.solvers.lbfgs import minimise_roughly
-from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, SoftmaxLoss
+from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, plain_loss
 from linserve_core.solvers.monotone import Monotonicity
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
@@ -94,7 +94,8 @@ def fit_regression(
         free, notices = design.encoder.varying_terms(), redundant_numbers(design)
     else:
         free, notices = estimable_terms(design)
-    link, losses = link_and_losses(len(design.class_totals), options)
+    losses = losses_to_minimise(len(design.class_totals), options)
+    link: Link = "one_vs_rest" if losses[1:] else plain_link(len(design.class_totals))
     start = structure.start.T if structure else _start_from(near, design)
     starts = [None] * len(losses) if start is None else np.vsplit(start, len(losses))
     earlier_losses = design.earlier.losses if design.earlier else [None] * len(losses)
@@ -147,16 +148,13 @@ def fit_regression(
     )
 
 
-def link_and_losses(n_classes: int, options: FitOptions) -> tuple[Link, list[Loss]]:
-    """The link, and the losses to minimise: one, or for one-vs-rest one for each class."""
-    link: Link = "softmax"
-    losses: list[Loss] = [SoftmaxLoss()]
-    if n_classes == 2:
-        link, losses = "sigmoid", [BinomialLoss(1)]
-    elif options.kind == "logistic":
-        link, losses = "one_vs_rest", [BinomialLoss(target) for target in range(n_classes)]
+def losses_to_minimise(n_classes: int, options: FitOptions) -> list[Loss]:
+    """One, or for one-vs-rest one for each class."""
+    losses = [plain_loss(n_classes)]
+    if n_classes > 2 and options.kind == "logistic":
+        losses = [BinomialLoss(target) for target in range(n_classes)]
     gamma = options.focal_gamma
-    return link, [FocalLoss(loss, gamma) for loss in losses] if gamma else losses
+    return [FocalLoss(loss, gamma) for loss in losses] if gamma else losses
 
 
 @np.errstate(all="ignore")
