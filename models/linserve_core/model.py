@@ -126,6 +126,11 @@ class Model(Record):
     def positive_index(self) -> int | None:
         return None if self.positive is None else self.classes.index(self.positive)
 
+    @property
+    def reported_classes(self) -> list[Label]:
+        """The positive class, or else all of them."""
+        return self.classes if self.positive is None else [self.positive]
+
     def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
         """The probability of each class: rows × classes, in the order of `classes`."""
         scores = self._scorer(X if isinstance(X, Coded) else self._coded(X))

@@ -73,7 +73,6 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
     indices = [0, *_shown_terms(model, column_order)]
     shown = [(index, encoder.terms[index].name) for index in indices]
     unbounded = set(model.unbounded)
-    labels = model.classes if model.positive is None else [model.positive]
     return [
         _coefficient(
             label,
@@ -82,7 +81,7 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
             float(errors[score, index]),
             separated=score * encoder.width + index in unbounded,
         )
-        for score, label in enumerate(labels)
+        for score, label in enumerate(model.reported_classes)
         for index, term in shown
     ]
 

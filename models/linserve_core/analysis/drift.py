@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from linserve_core.data.columns import Features
 from linserve_core.data.dataset import Dataset
 from linserve_core.data.in_memory import MemoryDataset
+from linserve_core.data.labels import reported_indices
 from linserve_core.data.statistic import Statistic
 from linserve_core.features.base import Coded
 from linserve_core.features.categorical import CategoryEncoding
@@ -183,7 +184,7 @@ def score_shift(
     model: Model, then: Profile, features: Features, weights: Floats | None
 ) -> ScoreShift:
     """How far the model's probabilities have moved from the profile."""
-    labels = model.classes if model.positive is None else [model.positive]
+    labels = model.reported_classes
     n_now = _observations(features, weights)
     totals, coded = (
         [np.zeros(len(own.shares)) for own in then.scores],
@@ -225,8 +226,7 @@ def _scores(model: Model, features: Features | Coded) -> Floats:
 
 
 def _scored_classes(model: Model) -> list[int]:
-    index = model.positive_index
-    return list(range(len(model.classes))) if index is None else [index]
+    return reported_indices(len(model.classes), model.positive_index)
 
 
 def _bins(edges: Floats, values: Floats) -> Indices:

@@ -94,6 +94,11 @@ def count_scores(n_classes: int) -> int:
     return 1 if n_classes == 2 else n_classes
 
 
+def reported_indices(n_classes: int, positive_index: int | None) -> list[int]:
+    """The classes that figures describe: the positive one, or else all of them."""
+    return list(range(n_classes)) if positive_index is None else [positive_index]
+
+
 def too_many_values(n_values: int, n_rows: int, column: str | None = None) -> LinserveError:
     return LinserveError(
         "continuous_target",

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from linserve_core.data.labels import reported_indices
 from linserve_core.errors import Notice, quote_some
 from linserve_core.metrics import intervals
 from linserve_core.metrics.intervals import DesignEffects
@@ -137,7 +138,7 @@ def _from_confusion(
     ]
     macro = _average(by_class, np.ones(len(classes)))
     headline = macro.model_dump() if positive is None else figures[positive]
-    indices = list(range(len(classes))) if positive is None else [positive]
+    indices = reported_indices(len(classes), positive)
     f1, accuracy = headline["f1"], float(right.sum() / support.sum())
     return headline | {
         "accuracy": accuracy,

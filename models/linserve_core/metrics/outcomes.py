@@ -9,6 +9,7 @@ import numpy as np
 
 from linserve_core.data.columns import Category, joined_columns
 from linserve_core.data.in_memory import MemoryDataset, joined_if_any
+from linserve_core.data.labels import reported_indices
 from linserve_core.metrics.results import EvaluatedOn
 from linserve_core.model import Model
 from linserve_core.records import Floats, Indices, Label, Mask
@@ -111,8 +112,7 @@ class Outcomes:
     @property
     def headline_indices(self) -> list[int]:
         """The classes that the top-level figures describe."""
-        index = self.positive_index
-        return list(range(len(self.classes))) if index is None else [index]
+        return reported_indices(len(self.classes), self.positive_index)
 
     @cached_property
     def confusion(self) -> Floats:
