@@ -160,6 +160,15 @@ class FitOptions(Record):
         }
         return [name for name, applies in is_tuned.items() if applies]
 
+    @property
+    def is_rebalanced(self) -> bool:
+        """Whether the fit sees the classes in other shares than the rows have."""
+        return bool(self.class_weight or self.resample)
+
+    @property
+    def distorts_probabilities(self) -> bool:
+        return self.is_rebalanced or bool(self.focal_gamma)
+
 
 class EvaluationOptions(Record):
     folds: Annotated[int, Field(ge=0, le=100)] | None = None

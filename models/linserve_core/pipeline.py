@@ -125,9 +125,8 @@ def run_pipeline(
         of_fold = partial(_fit, penalty=penalty, options=options, near=model)
         model = with_decision(whole, rows, splits, of_fold, options)
 
-    is_shifted = bool(options.class_weight or options.resample or options.focal_gamma)
     warnings = model.warnings + [NOT_TUNED] * (bool(options.tuned) and not splits)
-    warnings += [_UNCALIBRATED] * (is_shifted and not options.calibration)
+    warnings += [_UNCALIBRATED] * (options.distorts_probabilities and not options.calibration)
     warnings += _warn_of_weight_scale(rows, model)
     fit = model.fit.model_copy(update={"seconds": time.perf_counter() - started})
     return replace(whole, model=model.model_copy(update={"fit": fit, "warnings": warnings}))
@@ -219,7 +218,7 @@ def _solve(
     structure: Structure | None,
 ) -> Solution:
     if options.kind != "lda":
-        is_likelihood = rows.is_counted and not (options.class_weight or options.resample)
+        is_likelihood = rows.is_counted and not options.is_rebalanced
         return fit_regression(
             design, penalty, options, near, structure, is_likelihood=is_likelihood
         )

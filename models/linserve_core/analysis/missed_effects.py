@@ -26,7 +26,7 @@ def suggest_flexible(model: Model, sample: MemoryDataset, options: FitOptions) -
     encoder = model.encoder
     is_plain = not (options.flexible or options.l1 or options.firth or options.learning_rate)
     # Rebalancing leaves errors that say nothing of the columns.
-    is_plain &= not (options.class_weight or options.resample or options.focal_gamma)
+    is_plain &= not options.distorts_probabilities
     is_cheap = sample.features.width <= _MOST_COLUMNS and len(model.classes) <= _MOST_CLASSES
     if (
         model.kind == "lda"
