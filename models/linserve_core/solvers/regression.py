@@ -202,10 +202,6 @@ def _fit(
         separated = plain.converged and runs_away(likelihood, plain)
         if separated and not likelihood.is_wide:
             is_unbounded = separated_terms(likelihood, plain)
-    if options.firth or options.focal_gamma:
-        log_likelihood = -likelihood.value_and_gradient(point)[0]
-    else:
-        log_likelihood = objective.penalty(point) - values[-1]
     is_plain = not (penalty or options.focal_gamma or descended)
     errors = clusters = None
     if is_likelihood and is_plain and minimum.converged and not likelihood.is_wide:
@@ -223,7 +219,7 @@ def _fit(
         least_value=minimum.values[-1],
         converged=minimum.converged,
         separated=separated,
-        log_likelihood=log_likelihood,
+        log_likelihood=_log_likelihood(objective, point, values[-1]),
         std_errors=errors,
         clusters=clusters,
         is_unbounded=is_unbounded,
@@ -261,11 +257,18 @@ def _fit_structured(
     precondition = structure.preconditioner(penalty.matrix, scores)
     minimum = minimise_roughly(objective, objective.as_vector(start.T), precondition, tolerance)
     point, values = minimum.point, minimum.values
-    log_likelihood = objective.penalty(point) - values[-1]
-    if isinstance(loss, FocalLoss):
-        log_likelihood = -float(design.sum(LossValue(loss.log_loss, objective.as_weights(point))))
     weights = objective.as_weights(point).T
+    log_likelihood = _log_likelihood(objective, point, values[-1])
     return _Fit(weights, values, values[-1], minimum.converged, False, log_likelihood)
+
+
+def _log_likelihood(objective: Objective, point: Floats, value: float) -> float:
+    """From the objective's `value` at the point, where only a penalty parts the two."""
+    loss = objective.loss
+    if isinstance(loss, FocalLoss) or isinstance(objective, FirthObjective):
+        plain = loss.log_loss if isinstance(loss, FocalLoss) else loss
+        return -float(objective.design.sum(LossValue(plain, objective.as_weights(point))))
+    return objective.penalty(point) - value
 
 
 def _held(
