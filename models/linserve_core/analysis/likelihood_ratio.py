@@ -87,8 +87,7 @@ def _terms_of_columns(encoder: Encoder) -> dict[str, Mask]:
 
 def _as_free_terms(design: Design, free: Mask) -> Floats:
     """Terms × terms: each that was held at 0 for being collinear, as a sum of the free ones."""
-    is_copy = design.encoder.varying_terms() & ~free
-    is_copy[[levels.start for levels in design.encoder.factors]] = False
+    is_copy = design.encoder.unpenalised_terms() & ~free
     copies = np.zeros((design.width, design.width))
     if is_copy.any():
         products = design.sum(TermProducts(np.ones(design.width, dtype=bool)))[free]

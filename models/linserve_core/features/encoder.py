@@ -123,6 +123,12 @@ class Encoder(Record):
         varies[[own.start for own in self.factors if own.stop - own.start == 1]] = False
         return varies
 
+    def unpenalised_terms(self) -> Mask:
+        """Those that may get a weight with no penalty: they vary, and are no factor's reference."""
+        terms = self.varying_terms()
+        terms[[levels.start for levels in self.factors]] = False
+        return terms
+
     def penalty_sizes(self, standardize: bool) -> Floats:
         """How large a unit of each term looks to a penalty.
 

@@ -44,8 +44,8 @@ def fit_lda(
 
     free = design.encoder.varying_terms()
     n_terms = int(free.sum()) - 1
-    n_first_levels = sum(bool(free[levels.start]) for levels in design.encoder.factors)
-    too_wide = not shrinkage and n_terms - n_first_levels > degrees_of_freedom
+    n_unpenalised = int(design.encoder.unpenalised_terms().sum()) - 1
+    too_wide = not shrinkage and n_unpenalised > degrees_of_freedom
     if too_wide and design.earlier:
         raise LinserveError(
             "cannot_update",

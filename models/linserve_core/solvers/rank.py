@@ -21,8 +21,7 @@ _FEW_ROWS, _ROWS_PER_TERM = 2_000, 4
 def estimable_terms(design: Design, among: Mask | bool = True) -> tuple[Mask, list[Notice]]:
     """The terms that an unpenalised fit can estimate. As in R, of two alike the later goes."""
     check_full_matrix(design, "an unpenalised fit")
-    candidates = design.encoder.varying_terms() & among
-    candidates[[levels.start for levels in design.encoder.factors]] = False
+    candidates = design.encoder.unpenalised_terms() & among
     free = _independent_terms(design, np.ones(design.width, dtype=bool), candidates)
     return free, _collinear(design, candidates & ~free, "so its coefficient is held at 0")
 
