@@ -68,7 +68,7 @@ def coefficients(model: Model, column_order: Sequence[str] = ()) -> list[Coeffic
     )
     with np.errstate(over="ignore"):
         estimates = weights * encoder.multipliers
-    estimates[:, 0] -= weights @ (encoder.centres * encoder.multipliers)
+    estimates[:, 0] = weights @ encoder.at_zero
     errors = np.zeros_like(estimates) if model.std_errors is None else model.std_errors
     indices = [0, *_shown_terms(model, column_order)]
     shown = [(index, encoder.terms[index].name) for index in indices]

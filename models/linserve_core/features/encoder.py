@@ -96,6 +96,11 @@ class Encoder(Record):
     def multipliers(self) -> Floats:
         return np.array([1 / term.scale if term.scale else 0.0 for term in self.terms])
 
+    @property
+    def at_zero(self) -> Floats:
+        """The terms of a row of zeros, whose score is the intercept in the columns' own units."""
+        return np.append(1, -(self.centres * self.multipliers)[1:])
+
     @cached_property
     def is_dense(self) -> Mask:
         none = Coded(

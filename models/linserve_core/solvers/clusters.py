@@ -11,7 +11,7 @@ from linserve_core.data.statistic import Statistic
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats, Indices, Mask
 from linserve_core.solvers.blocks import Blocks
-from linserve_core.solvers.inference import at_zero, std_errors
+from linserve_core.solvers.inference import std_errors
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.objective import Objective
@@ -74,7 +74,7 @@ def clustered(likelihood: Objective, point: Floats, covariance: Floats) -> Clust
     design, weights, free = likelihood.design, likelihood.as_weights(point), likelihood.free
     contrasts = np.zeros((design.width, design.width))
     contrasts[np.ix_(free, free)] = invert_semidefinite(design.sum(TermProducts(free)))
-    contrasts[:, 0] = contrasts @ at_zero(design.encoder)
+    contrasts[:, 0] = contrasts @ design.encoder.at_zero
     most = (_MOST_SUMS if design.rows.in_memory else _MOST_SUMS_FROM_PARTITIONS) // weights.size
     merged = most if design.n_rows > most else None
     wanted = _GroupGradients(design.encoder, likelihood.loss, weights, contrasts, merged)

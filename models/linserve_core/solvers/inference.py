@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
@@ -74,11 +73,6 @@ def std_errors(likelihood: Objective, covariance: Floats) -> Floats:
     errors = np.zeros((n_scores, len(free)))
     errors[:, free] = np.sqrt(np.abs(covariances.diagonal(axis1=1, axis2=2)))
     errors *= encoder.multipliers
-    zeros = at_zero(encoder)[free]
+    zeros = encoder.at_zero[free]
     errors[:, 0] = np.sqrt(np.abs(covariances @ zeros @ zeros))
     return errors
-
-
-def at_zero(encoder: Encoder) -> Floats:
-    """The terms of a row of zeros, whose score is the intercept in the columns' own units."""
-    return np.append(1, -(encoder.centres * encoder.multipliers)[1:])
