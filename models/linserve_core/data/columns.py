@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, groupby
+from itertools import accumulate, compress, groupby, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -165,6 +165,10 @@ def spans_of(number_names: Iterable[str]) -> dict[str, slice]:
     for name, elements in groupby(number_names):
         spans[name] = slice(end, end := end + len(list(elements)))
     return spans
+
+
+def consecutive_slices(sizes: Iterable[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def row_blocks(n_rows: int, n_columns: int, in_multiples_of: int = 1) -> list[slice]:

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate, compress, groupby, pairwise
+from itertools import compress, groupby
 from typing import Any, Self, cast
 
 import numpy as np
 
 from linserve_core.checks import Rule
-from linserve_core.data.columns import Features
+from linserve_core.data.columns import Features, consecutive_slices
 from linserve_core.data.dataset import Dataset
 from linserve_core.errors import Notice, notices_for, quote
 from linserve_core.features.base import Coded, FeatureKind, Term
@@ -116,8 +116,7 @@ class Encoder(Record):
         """The runs of terms that are one column's levels. The first of each is its reference."""
         runs = groupby(self.terms, lambda term: term.role == "level" and [term.column])
         is_factor, sizes = zip(*((key, len(list(run))) for key, run in runs), strict=True)
-        spans = (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
-        return list(compress(spans, is_factor))
+        return list(compress(consecutive_slices(sizes), is_factor))
 
     def has_role(self, *roles: str) -> Mask:
         return np.array([term.role in roles for term in self.terms])

@@ -1,11 +1,12 @@
 """Dense and sparse matrices side by side, as one."""
 
 from collections.abc import Sequence
-from itertools import accumulate, combinations, pairwise
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from linserve_core.data.columns import consecutive_slices
 from linserve_core.matrices.base import Matrix
 from linserve_core.matrices.dense import DenseMatrix
 from linserve_core.records import Floats, Indices, Mask
@@ -20,9 +21,9 @@ def side_by_side(parts: Sequence[Matrix]) -> Matrix:
 
 class SplitMatrix(Matrix):
     def __init__(self, parts: Sequence[Matrix]) -> None:
-        ends = list(accumulate((part.width for part in parts), initial=0))
-        self._parts = list(zip(parts, (slice(*own) for own in pairwise(ends)), strict=True))
-        self.width, self.is_dense = ends[-1], all(part.is_dense for part in parts)
+        spans = consecutive_slices(part.width for part in parts)
+        self._parts = list(zip(parts, spans, strict=True))
+        self.width, self.is_dense = spans[-1].stop, all(part.is_dense for part in parts)
         self.entries_per_row = sum(part.entries_per_row for part in parts)
 
     def times(self, weights: Floats) -> Floats:

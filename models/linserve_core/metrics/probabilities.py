@@ -1,10 +1,10 @@
 """The figures that depend on the probabilities alone, whatever the threshold."""
 
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 import numpy as np
 
+from linserve_core.data.columns import consecutive_slices
 from linserve_core.metrics.curves import CalibrationCurve, Curves
 from linserve_core.metrics.outcomes import Outcomes
 from linserve_core.metrics.ranking import Ranking, ranking_scores
@@ -58,7 +58,7 @@ def score_figures(outcomes: Outcomes) -> ScoreFigures:
 def _auc(outcomes: Outcomes, scores: Floats, is_own: Mask, pooled: Ranking) -> tuple[float, Floats]:
     """With each row's influence, whose squares add up to the variance of DeLong et al. (1988)."""
     # Each fold's model has its own intercept, so a pair from two folds would measure that.
-    folds = [slice(*ends) for ends in pairwise(accumulate(outcomes.fold_sizes, initial=0))]
+    folds = consecutive_slices(outcomes.fold_sizes)
     within = [Ranking(scores[r], is_own[r], outcomes.weights[r]) for r in folds] or [pooled]
     right, pairs = np.sum([fold.pairs() for fold in within], axis=0)
     if not pairs:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from linserve_core.data.columns import consecutive_slices
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Floats
 from linserve_core.solvers.linear_systems import BlockInverse
@@ -33,8 +33,7 @@ class Structure:
 
     def preconditioner(self, penalty: Any, scores: slice) -> Callable[[Floats], Floats]:
         """Solves with each effect's own block of the Hessian, for terms × these scores."""
-        ends = accumulate(map(len, self.penalties), initial=0)
-        spans, inverses = [slice(*own) for own in pairwise(ends)], []
+        spans, inverses = consecutive_slices(map(len, self.penalties)), []
         for span, curvatures in zip(spans, self.curvatures, strict=True):
             own = (
                 penalty[span, span].toarray() if curvatures.ndim == 3 else penalty.diagonal()[span]
