@@ -72,7 +72,7 @@ def treat_far_values(
     if options.far_values == "keep":
         return rows, []
     before = list(earlier.encoder.numbers) if earlier else []
-    known = {p: [own.value for own in n.sentinels] for p, n in enumerate(before) if n.sentinels}
+    known = {p: n.codes for p, n in enumerate(before) if n.sentinels}
     rows = rows.mapped(_Treatment(known)) if known else rows
     if not (indices := _suspects(rows, before).tolist()):
         return rows, []

@@ -79,6 +79,15 @@ class NumberEncoding(Record):
         return self.name if self.element is None else f"{self.name}[{self.element}]"
 
     @property
+    def codes(self) -> list[float]:
+        return [sentinel.value for sentinel in self.sentinels]
+
+    @property
+    def missing_share(self) -> float:
+        """Of the rows that took the mean, for a blank or a code."""
+        return self.blank_share + sum(sentinel.share for sentinel in self.sentinels)
+
+    @property
     def ends(self) -> tuple[float, float]:
         """Its range, or where none was kept, a generous guess."""
         reach = _DEVIATIONS_GUESSED * self.scale
@@ -88,7 +97,7 @@ class NumberEncoding(Record):
     @property
     def is_binary(self) -> bool:
         """Whether it was always 0 or 1. No other numbers between those vary as much."""
-        filled = 1 - self.blank_share - sum(own.share for own in self.sentinels)
+        filled = 1 - self.missing_share
         has_room = self.element is None and not self.is_date and self.range in (None, [0, 1])
         variance = filled * self.mean * (1 - self.mean)
         return has_room and math.isclose(self.scale * self.scale, variance, rel_tol=1e-6)
@@ -258,7 +267,7 @@ class Numeric(FeatureKind[NumberEncoding]):
                 within([n.centre, n.mean, n.scale], -MAX_MAGNITUDE, MAX_MAGNITUDE)
                 and (not n.scale or (n.scale > 1e-307 and abs(n.mean - n.centre) <= 2 * n.scale))
                 and are_shares([n.blank_share, *(own.share for own in n.sentinels)])
-                and rises([own.value for own in n.sentinels])
+                and rises(n.codes)
                 and not (n.sentinels and n.element is not None)
                 and (n.range[0] < n.range[1] if n.range else not n.capped),
                 "a number's `centre` must be near its `mean`, and its other figures in range",
@@ -344,8 +353,7 @@ def _rounded_outwards(low: float, high: float) -> list[float] | None:
 
 def _spread(number: NumberEncoding) -> tuple[float, ...]:
     """The figures of `Spreads` that it was learnt from."""
-    missing = number.blank_share + sum(sentinel.share for sentinel in number.sentinels)
     # A range that wasn't kept stays unknown.
     ends = number.range or ((-np.inf, np.inf) if number.scale else number.ends)
-    ends = ends if missing < 1 else (np.nan, np.nan)
-    return number.centre, number.mean, number.scale, missing, *ends
+    ends = ends if number.missing_share < 1 else (np.nan, np.nan)
+    return number.centre, number.mean, number.scale, number.missing_share, *ends

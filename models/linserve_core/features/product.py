@@ -92,7 +92,7 @@ def _axis(column: str, numbers: Numeric, categories: Categorical) -> Axis | None
     if column in numbers.spans:
         number = numbers[index := numbers.spans[column].start]
         ends = np.clip(number.ends if number.capped else [-np.inf, np.inf], -MAX_SCALE, MAX_SCALE)
-        mean, sentinels = np.clip(number.mean, *ends), [own.value for own in number.sentinels]
+        mean, sentinels = np.clip(number.mean, *ends), number.codes
         return Axis(column=column, index=index, sentinels=sentinels, mean=mean, range=ends.tolist())
     n_terms = len(categories[index := categories.columns.index(column)].shares)
     return Axis.of_levels(categories, index, range(1, n_terms)) if n_terms > 1 else None

@@ -53,8 +53,7 @@ def _number_axis(number: NumberEncoding, index: int, values: Floats, n_knots: in
         ]
     if len(distinct) < 2 or np.diff(distinct).min() < _LEAST_GAP:
         return None
-    sentinels = [own.value for own in number.sentinels]
-    return Axis(column=number.name, index=index, knots=_rounded(distinct), sentinels=sentinels)
+    return Axis(column=number.name, index=index, knots=_rounded(distinct), sentinels=number.codes)
 
 
 def _cycle_axes(trend: Axis, days: Floats, most_knots: int) -> list[Axis]:
