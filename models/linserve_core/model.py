@@ -95,6 +95,7 @@ class Model(Record):
     link: links.Link
     calibrator: Calibrator | None
     drops_first_levels: bool
+    """Whether the fit held each category's first level at 0. Only the stored format needs it."""
     std_errors: Array | None
     """Laid out as `weights`, but in the columns' own units; 0 where a term has no estimate."""
     unbounded: list[int] = OPTIONAL_LIST
