@@ -109,7 +109,9 @@ def fit_regression(
                 _fit, design, loss, free, options, earlier, is_likelihood and not earlier
             )
         fits.append(
-            _held(solve, penalty, own, design, options) if options.monotone else solve(penalty, own)
+            _fit_monotone(solve, penalty, own, design, options)
+            if options.monotone
+            else solve(penalty, own)
         )
 
     weights = np.vstack([fit.weights for fit in fits])
@@ -125,7 +127,7 @@ def fit_regression(
     if design.encoder.texts:
         # Millions of weights are then stored in half the space.
         weights = weights.astype(np.float32).astype(np.float64)
-    troubles = _troubles(fits, options, design)
+    troubles = _convergence_notices(fits, options, design)
     errors = [np.zeros_like(f.weights) if f.std_errors is None else f.std_errors for f in fits]
     has_errors = any(own.any() for own in errors)
     clusters = next((fit.clusters for fit in fits if fit.clusters), None)
@@ -137,7 +139,9 @@ def fit_regression(
         weights=weights,
         link=link,
         log_likelihood=sum(fit.log_likelihood for fit in fits),
-        notices=notices + troubles + (_of_clusters(clusters, design.encoder) if clusters else []),
+        notices=notices
+        + troubles
+        + (_cluster_notices(clusters, design.encoder) if clusters else []),
         drops_first_levels=not penalty,
         converged=not troubles,
         loss_history=_mean_loss_history([fit.values for fit in fits], design.total_weight),
@@ -226,7 +230,7 @@ def _fit(
     )
 
 
-def _of_clusters(clusters: Clustered, encoder: Encoder) -> list[Notice]:
+def _cluster_notices(clusters: Clustered, encoder: Encoder) -> list[Notice]:
     messages = []
     if names := [term.name for term in compress(encoder.terms, clusters.is_unsupported)]:
         messages.append(
@@ -271,7 +275,7 @@ def _log_likelihood(objective: Objective, point: Floats, value: float) -> float:
     return objective.penalty(point) - value
 
 
-def _held(
+def _fit_monotone(
     solve: Callable[[Penalty, Floats | None], _Fit],
     penalty: Penalty,
     start: Floats | None,
@@ -301,11 +305,13 @@ def _centre_levels(weights: Floats, encoder: Encoder) -> None:
         rebase(weights, levels, weights[:, levels].mean(axis=1))
 
 
-def _troubles(fits: list[_Fit], options: FitOptions, design: Design) -> list[Notice]:
+def _convergence_notices(fits: list[_Fit], options: FitOptions, design: Design) -> list[Notice]:
     suits_firth = options.solver == "auto" and not options.focal_gamma and len(fits[0].weights) == 1
     remedies = [_PENALISE, _USE_FIRTH] if suits_firth else [_PENALISE]
     separation = (
-        [_separation(fits, design).offering(*remedies)] if any(f.separated for f in fits) else []
+        [_separation_notice(fits, design).offering(*remedies)]
+        if any(f.separated for f in fits)
+        else []
     )
     if options.solver not in _CLOSE_ENOUGH:
         return separation or ([] if all(fit.converged for fit in fits) else [_NOT_CONVERGED])
@@ -323,7 +329,7 @@ def _troubles(fits: list[_Fit], options: FitOptions, design: Design) -> list[Not
     return [Notice(code="not_converged", message=message), *separation]
 
 
-def _separation(fits: list[_Fit], design: Design) -> Notice:
+def _separation_notice(fits: list[_Fit], design: Design) -> Notice:
     found = [fit.is_unbounded for fit in fits if fit.is_unbounded is not None]
     if not found:
         return _SEPARATION
