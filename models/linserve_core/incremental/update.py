@@ -17,7 +17,6 @@ from linserve_core.model import Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Floats
-from linserve_core.solvers.bfgs import sampled
 from linserve_core.solvers.class_blocks import ClassBlocks
 from linserve_core.solvers.derivatives import DiagonalBlocks
 from linserve_core.solvers.design import Design
@@ -25,6 +24,7 @@ from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.regression import losses_to_minimise
+from linserve_core.solvers.sampling import sampled
 from linserve_core.solvers.solution import Fit
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic, SufficientStatistics
 

@@ -5,20 +5,13 @@ from gradients that are exact, over all the rows. So what the sample gets wrong 
 never accuracy.
 """
 
-import math
-
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.objective import Objective
 from linserve_core.solvers.solution import SHORT_STEP, Minimum
 
-_FEWEST_ROWS = 20_000
-_FEWEST_ROWS_PER_WEIGHT = 40
-_SAMPLED_ROWS_PER_TERM = 100
-_LEAST_SHARE_SAMPLED, _MOST_SHARE_SAMPLED = 1 / 16, 1 / 4
 _MOST_STEPS = 30
 _MOST_SLOW_STEPS = 3
 _SLOW_FALL = 0.5
@@ -27,28 +20,6 @@ _LENGTHS = (1, 0.5, 0.1)
 _SETTLED = 3e-6
 _LEAST_LEFT = 1e-3
 _ROUNDING = 1e-14
-
-
-def has_many_rows(design: Design) -> bool:
-    return design.n_rows >= _FEWEST_ROWS and not (design.earlier or design.rows.is_private)
-
-
-def is_worth_sampling(objective: Objective) -> bool:
-    is_plain = objective.has_exact_hessian and not (objective.is_wide or objective.l1.any())
-    fewest = _FEWEST_ROWS_PER_WEIGHT * len(objective.start)
-    return is_plain and has_many_rows(objective.design) and objective.design.n_rows >= fewest
-
-
-def sampled(objective: Objective) -> Objective | None:
-    """The objective on a sample of the rows; None where there would be nothing to gain."""
-    if not is_worth_sampling(objective):
-        return None
-    n_rows = objective.design.n_rows
-    # With more scores there are more weights, but each row also says more about them.
-    size = math.sqrt(len(objective.start) * objective.design.width)
-    share = _SAMPLED_ROWS_PER_TERM * size / n_rows
-    design = objective.design.subsampled(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
-    return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
 
 
 def refine(

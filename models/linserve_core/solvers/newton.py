@@ -10,10 +10,11 @@ from functools import partial
 import numpy as np
 
 from linserve_core.records import Floats
-from linserve_core.solvers.bfgs import refine, sampled
+from linserve_core.solvers.bfgs import refine
 from linserve_core.solvers.lasso import lasso_step, minimise_without_hessian
 from linserve_core.solvers.linear_systems import conjugate_gradients, solve_semidefinite
 from linserve_core.solvers.objective import Objective
+from linserve_core.solvers.sampling import sampled
 from linserve_core.solvers.solution import SHORT_STEP, Minimum
 
 _MAX_ITERATIONS = 200

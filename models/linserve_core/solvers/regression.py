@@ -15,7 +15,6 @@ from linserve_core.model import Model
 from linserve_core.options import FitOptions
 from linserve_core.prediction.links import Link, plain_link
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.bfgs import has_many_rows, is_worth_sampling
 from linserve_core.solvers.clusters import Clustered, clustered
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.descent import descend
@@ -28,6 +27,7 @@ from linserve_core.solvers.monotone import Monotonicity
 from linserve_core.solvers.newton import minimise
 from linserve_core.solvers.objective import MAX_WEIGHTS_FOR_HESSIAN, Objective, Penalty
 from linserve_core.solvers.rank import estimable_terms, redundant_numbers
+from linserve_core.solvers.sampling import has_many_rows, is_worth_sampling
 from linserve_core.solvers.solution import Solution
 from linserve_core.solvers.structure import Structure
 from linserve_core.solvers.sufficient_statistics import EarlierLoss

@@ -16,7 +16,7 @@ from linserve_core.features.numeric import Numeric
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
 from linserve_core.selection import penalties
-from linserve_core.solvers import bfgs, rank
+from linserve_core.solvers import rank, sampling
 from linserve_core.solvers.objective import Objective, Penalty
 from tests.core.judging import codes, dataset_of
 from tests.datasets import noisy_classes
@@ -52,7 +52,7 @@ def fitted(quickly, X, y, **options):
     with pytest.MonkeyPatch.context() as patch:
         if quickly:
             patch.setattr(columns, "CELLS_PER_BLOCK", 1)
-            patch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
+            patch.setattr(sampling, "_FEWEST_ROWS", 1_000)
             patch.setattr(rank, "_FEW_ROWS", 100)
         else:
             patch.setattr(Numeric, "can_stay_unscaled", lambda *_: False)
@@ -97,7 +97,7 @@ def test_many_rows_agree_with_scikit_learn_and_need_no_hessian_of_them_all(n_cla
 
 @pytest.mark.parametrize("options", [{}, {"kind": "logistic"}, {"l2": 0}], ids=str)
 def test_a_start_from_all_the_rows_carries_nothing_of_them_into_a_fold(options, monkeypatch):
-    monkeypatch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
+    monkeypatch.setattr(sampling, "_FEWEST_ROWS", 1_000)
     X, y = noisy_classes(0, N_ROWS, 4, 3)
     # One column that only the rows set aside vary in, and one that separates in part.
     extra = np.column_stack(
@@ -171,7 +171,7 @@ def test_blas_gets_its_threads_back_when_the_last_of_overlapping_fits_ends():
 
 def test_a_path_of_penalties_follows_a_rare_level_to_its_minimum(monkeypatch):
     """Such a level hardly moves the objective, and one step overshoots its weight far."""
-    monkeypatch.setattr(bfgs, "_FEWEST_ROWS", 1_000)
+    monkeypatch.setattr(sampling, "_FEWEST_ROWS", 1_000)
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.normal(size=20_000), "c": "usual"})
     y = rng.random(20_000) < 0.05
