@@ -1,5 +1,6 @@
 """Encoded rows, a block at a time. All that a solver learns about the data is a sum over these."""
 
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -18,7 +19,7 @@ from linserve_core.solvers.losses import Curvature, Loss
 
 _ARRAYS_PER_CLASS = 8
 _MOST_CELLS_KEPT, _MOST_ENTRIES_KEPT = 2**21, 50_000_000
-_ROWS_OF_TEXT, _TERMS_PER_ROW = 1_000, 4
+_ROWS_OF_TEXT, _ROWS_OF_TEXT_PER_TERM = 1_000, 0.25
 
 
 @dataclass(slots=True)
@@ -56,25 +57,9 @@ class Blocks:
     ) -> None:
         self._encoder, self._dataset, self._is_unscaled = encoder, dataset, is_unscaled
         self._coded = encoder.categories.coder(dataset.features)
-        self._runs, self._kept = block_rows(dataset), dict[int, Block]()
-        n_cells = len(dataset) * (dataset.features.width + len(dataset.classes))
-        is_small = n_cells <= _MOST_CELLS_KEPT or len(self._runs) == 1
-        self._n_kept = len(self._runs) * is_small
-        if encoder.texts:
-            # Each block's sums are as wide as the model, so there should be few.
-            size = max(_ROWS_OF_TEXT, encoder.width // _TERMS_PER_ROW)
-            n_runs = -(-len(dataset) // size)
-            ends = np.linspace(0, len(dataset), n_runs + n_runs % 2 + 1).astype(int).tolist()
-            self._runs = (
-                [slice(*own) for own in pairwise(ends)]
-                if len(dataset) > _ROWS_OF_TEXT
-                else [slice(None)]
-            )
-            self._n_kept = len(self._runs)
-        elif encoder.smooths:
-            n_entries = len(dataset) * sum(2 ** len(grid.axes) for grid in encoder.smooths)
-            self._n_kept = len(self._runs) * _MOST_ENTRIES_KEPT // n_entries
-        self._n_kept *= is_reused
+        self._runs = _runs_of_text(encoder, len(dataset)) if encoder.texts else block_rows(dataset)
+        self._n_kept = _n_blocks_kept(encoder, dataset, len(self._runs)) if is_reused else 0
+        self._kept: dict[int, Block] = {}
 
     def __len__(self) -> int:
         return len(self._runs)
@@ -121,3 +106,24 @@ class GramSum(Statistic[Blocks, Floats]):
 
 def block_rows(dataset: MemoryDataset) -> list[slice]:
     return dataset.features.row_blocks(extra_columns=_ARRAYS_PER_CLASS * len(dataset.classes))
+
+
+def _runs_of_text(encoder: Encoder, n_rows: int) -> list[slice]:
+    """Each block's sums are as wide as the model, so there should be few."""
+    if n_rows <= _ROWS_OF_TEXT:
+        return [slice(None)]
+    size = max(_ROWS_OF_TEXT, int(encoder.width * _ROWS_OF_TEXT_PER_TERM))
+    # An even number, which two cores share equally.
+    n_runs = 2 * math.ceil(n_rows / size / 2)
+    ends = np.linspace(0, n_rows, n_runs + 1).astype(int).tolist()
+    return [slice(*own) for own in pairwise(ends)]
+
+
+def _n_blocks_kept(encoder: Encoder, dataset: MemoryDataset, n_runs: int) -> int:
+    if encoder.texts:
+        return n_runs
+    if encoder.smooths:
+        n_entries: int = len(dataset) * sum(2 ** len(grid.axes) for grid in encoder.smooths)
+        return n_runs * _MOST_ENTRIES_KEPT // n_entries
+    n_cells = len(dataset) * (dataset.features.width + len(dataset.classes))
+    return n_runs if n_cells <= _MOST_CELLS_KEPT or n_runs == 1 else 0
