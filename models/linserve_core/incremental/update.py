@@ -140,8 +140,8 @@ def _curvature(objective: Objective, point: Floats) -> Floats | ClassBlocks:
     ):
         return ClassBlocks.matching(design.sum(DiagonalBlocks(objective.loss, weights)))
     is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
-    if is_costly and (rough := sampled(objective)) and rough.design.shows_every_spread():
-        return Objective(rough.design, objective.loss, Penalty(), objective.free).hessian(point)
+    if is_costly and (sample := sampled(objective)) and sample.design.shows_every_spread():
+        return Objective(sample.design, objective.loss, Penalty(), objective.free).hessian(point)
     return objective.hessian(point)
 
 

@@ -166,7 +166,7 @@ def _widened(share: float, trials: float, chance: float, on_noise: float) -> Int
 
 
 def _wilson(share: float, trials: float) -> Interval:
-    pull = Z_95**2 / trials
-    centre = (share + pull / 2) / (1 + pull)
-    reach = math.sqrt(pull * max(share * (1 - share), 0) + pull**2 / 4) / (1 + pull)
+    z2_over_n = Z_95**2 / trials
+    centre = (share + z2_over_n / 2) / (1 + z2_over_n)
+    reach = math.sqrt(z2_over_n * max(share * (1 - share), 0) + z2_over_n**2 / 4) / (1 + z2_over_n)
     return [max(min(centre - reach, share), 0), min(max(centre + reach, share), 1)]

@@ -73,15 +73,15 @@ def _l1_path(design: Design, options: FitOptions) -> Floats:
     """From about the least penalty that keeps every coefficient at 0."""
     free = design.encoder.varying_terms()
     sizes = design.encoder.penalty_sizes(bool(options.standardize))
-    pull = 0.0
+    l1_max = 0.0
     for loss in losses_to_minimise(len(design.class_totals), options):
         objective = Objective(design, loss, Penalty(), free)
         slopes = objective.as_weights(objective.value_and_gradient(objective.start)[1])
-        pull = max(pull, float((np.abs(slopes) * sizes[:, None])[1:].max(initial=0)))
+        l1_max = max(l1_max, float((np.abs(slopes) * sizes[:, None])[1:].max(initial=0)))
     decades = _L1_DECADES if design.n_rows > design.width else _L1_DECADES_WHEN_WIDE
     decades += int(np.log10(sizes.max() / sizes.min()))
     n_steps = min(decades * _L1_STEPS_PER_DECADE + 1, _MOST_STEPS)
-    return (pull or 1) * np.logspace(0, -decades, n_steps)
+    return (l1_max or 1) * np.logspace(0, -decades, n_steps)
 
 
 class _HeldOutLosses(Statistic[MemoryDataset, Floats]):

@@ -11,7 +11,7 @@ from linserve_core.data.dataset import Dataset
 from linserve_core.options import FitOptions
 from linserve_core.solvers.derivatives import LossValue
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.lbfgs import minimise_roughly
+from linserve_core.solvers.lbfgs import minimise_lbfgs
 from linserve_core.solvers.losses import plain_loss
 from linserve_core.solvers.objective import Objective, Penalty
 from linserve_core.solvers.structure import Structure
@@ -54,7 +54,7 @@ def with_text(structure: Structure, rows: Dataset, options: FitOptions) -> Struc
         tried = at(strength)
         objective = Objective(known, loss, Penalty(matrix=(matrix := tried.penalty)), free)
         precondition = tried.preconditioner(matrix, slice(None))
-        point = minimise_roughly(
+        point = minimise_lbfgs(
             objective, objective.as_vector(start), precondition, _GOOD_ENOUGH
         ).point
         if (value := float(held.sum(LossValue(loss, objective.as_weights(point))))) > least:

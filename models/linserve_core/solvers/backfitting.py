@@ -49,8 +49,7 @@ class Effect:
         """About how many weights' worth of the rows it fits."""
         return float(np.vdot(self.inverse.inverses, self.grams))
 
-    def pull(self) -> Floats:
-        """The slope of the penalty."""
+    def penalty_gradient(self) -> Floats:
         return (
             self.penalty @ self.weights
             if self.penalty.ndim == 2
@@ -70,7 +69,9 @@ class Effect:
         if self.is_learnt:
             freedom, large = self.freedom, _LARGE_FREEDOM * self.weights.shape[1]
             freedom *= 1 - _SHARED_FREEDOM * freedom / (freedom + large)
-            change = (freedom + self.strength**-0.5) / (np.vdot(self.weights, self.pull()) + 1e-12)
+            change = (freedom + self.strength**-0.5) / (
+                np.vdot(self.weights, self.penalty_gradient()) + 1e-12
+            )
             change = np.clip(change**_HASTE, 1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
             self.strength = float(np.clip(self.strength * change, _WEAKEST, _STRONGEST))
 
@@ -149,7 +150,9 @@ class Backfitting:
         starts, moves = [effect.weights for effect in self.effects], np.zeros_like(slopes)
         value, share = self._value(moves), 1 if slopes.shape[1] == 1 else _STEP_OF_SEVERAL_SCORES
         for effect in self.effects * _SWEEPS:
-            step = -share * effect.inverse(effect.matrix.transposed_times(slopes) + effect.pull())
+            step = -share * effect.inverse(
+                effect.matrix.transposed_times(slopes) + effect.penalty_gradient()
+            )
             effect.weights = effect.weights + step
             moves += (move := effect.matrix.times(step))
             slopes += curvature.times(move)
@@ -164,5 +167,7 @@ class Backfitting:
 
     def _value(self, moves: Floats) -> float:
         losses, _ = self._loss.values_and_slopes(self._scores + moves, self._classes)
-        penalty = sum(np.vdot(effect.weights, effect.pull()) for effect in self.effects) / 2
+        penalty = (
+            sum(np.vdot(effect.weights, effect.penalty_gradient()) for effect in self.effects) / 2
+        )
         return float(losses @ self._row_weights + penalty)

@@ -23,13 +23,13 @@ _ROUNDING = 1e-14
 
 
 def refine(
-    objective: Objective, rough: Objective, point: Floats, tolerance: float, *, settle: bool
+    objective: Objective, sample: Objective, point: Floats, tolerance: float, *, settle: bool
 ) -> Minimum:
-    """Takes BFGS steps on all the rows, starting from the `rough` objective's Hessian.
+    """Takes BFGS steps on all the rows, starting from the `sample`'s Hessian.
 
     Gives up, unconverged, as soon as it is no longer quicker than Newton's method.
     """
-    inverse = invert_semidefinite(rough.hessian(point))
+    inverse = invert_semidefinite(sample.hessian(point))
     value, gradient = objective.value_and_gradient(point)
     values, previous, slow_steps = [value], np.inf, 0
     while len(values) <= _MOST_STEPS and slow_steps < _MOST_SLOW_STEPS:

@@ -35,12 +35,14 @@ def lasso_step(hessian: Floats, gradient: Floats, l1: Floats, point: Floats) -> 
     for _ in range(_MOVES_PER_WEIGHT * len(point)):
         slope = gradient + hessian @ (weights - point)
         if is_best_for_signs:
-            pull = (np.abs(slope) - l1 * (1 + _ROUNDING)) / spread
-            entering = np.flatnonzero(is_penalised & (signs == 0) & (pull > _ROUNDING * spread))
+            violation = (np.abs(slope) - l1 * (1 + _ROUNDING)) / spread
+            entering = np.flatnonzero(
+                is_penalised & (signs == 0) & (violation > _ROUNDING * spread)
+            )
             if not len(entering):
                 break
             room = max(np.count_nonzero(signs) // 2, _FEWEST_ENTERING)
-            entering = entering[np.argsort(-pull[entering])[:room]]
+            entering = entering[np.argsort(-violation[entering])[:room]]
             signs[entering] = -np.sign(slope[entering])
 
         active = np.flatnonzero((signs != 0) | ~is_penalised)

@@ -39,7 +39,7 @@ class History:
 
 
 @np.errstate(over="ignore", invalid="ignore")
-def minimise_roughly(
+def minimise_lbfgs(
     objective: Objective, point: Floats, precondition: Callable[[Floats], Floats], tolerance: float
 ) -> Minimum:
     """Stops when two steps together gain less than `tolerance`, as a share of the value.

@@ -83,17 +83,17 @@ def minimise(
 
 
 def _get_near(objective: Objective, start: Floats | None, good_enough: float) -> Minimum | None:
-    rough = sampled(objective)
-    if rough is None:
+    sample = sampled(objective)
+    if sample is None:
         return None
     if start is None:
-        start = minimise(rough, good_enough=_GOOD_ENOUGH_START).point
+        start = minimise(sample, good_enough=_GOOD_ENOUGH_START).point
         # A sample can separate where all the rows don't, and then its fit is no start at all.
         if np.abs(start).max() > _WILDEST_START:
             return None
-    near = refine(objective, rough, start, good_enough or _TOLERANCE, settle=not good_enough)
+    near = refine(objective, sample, start, good_enough or _TOLERANCE, settle=not good_enough)
     # Only the exact Hessian can tell a minimum from separation, or settle a few far rows' scores.
-    is_final = good_enough or (objective.is_penalised and rough.design.shows_every_spread())
+    is_final = good_enough or (objective.is_penalised and sample.design.shows_every_spread())
     return near if is_final else replace(near, converged=False)
 
 

@@ -20,7 +20,7 @@ from linserve_core.solvers.sufficient_statistics import EarlierLoss
 MAX_WEIGHTS_FOR_HESSIAN = 1_200
 _FEW_WEIGHTS = 300
 _FEW_SCORES = 20
-_ROUGHNESS = 1e-5
+_FLOAT32_RIDGE = 1e-5
 _WELL_CONDITIONED_L2 = 0.1
 
 
@@ -103,11 +103,11 @@ class Objective:
             has_cheaper_products and not design.rows.is_private
         )
 
-    def roughly_on(self, design: Design) -> "Objective":
-        """The same on other rows, with a rough Hessian."""
-        rough = copy(self)
-        rough.design, rough._path = design, Path()
-        return rough
+    def on_sample(self, design: Design) -> "Objective":
+        """The same on a sample of the rows, with a Hessian in single precision."""
+        sample = copy(self)
+        sample.design, sample._path = design, Path()
+        return sample
 
     def as_weights(self, point: Floats) -> Floats:
         """Terms × scores, the intercept first."""
@@ -119,7 +119,7 @@ class Objective:
         return weights[self.free].T.ravel()
 
     def penalty(self, point: Floats) -> float:
-        return float(point @ self._pull(point) / 2 + self.l1 @ np.abs(point))
+        return float(point @ self._penalty_gradient(point) / 2 + self.l1 @ np.abs(point))
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         summed = partial(
@@ -130,8 +130,9 @@ class Objective:
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
             value, gradient = value + earlier_value, gradient + self._centred(slopes)
-        pull = self._pull(point)
-        return value + float(point @ pull / 2 + self.l1 @ np.abs(point)), gradient + pull
+        of_penalty = self._penalty_gradient(point)
+        value += float(point @ of_penalty / 2 + self.l1 @ np.abs(point))
+        return value, gradient + of_penalty
 
     def hessian(self, point: Floats) -> Floats:
         is_rough = self._path is not None
@@ -141,7 +142,7 @@ class Objective:
             self._path.hessian.at(point, summed).astype(np.float64) if self._path else summed()
         )
         # Rounding in single precision must not leave it indefinite.
-        added = self.l2 + is_rough * _ROUGHNESS * hessian.diagonal()
+        added = self.l2 + is_rough * _FLOAT32_RIDGE * hessian.diagonal()
         hessian[np.diag_indices_from(hessian)] += added
         if self._matrix is not None:
             hessian += np.kron(np.eye(self._n_scores), self._matrix.toarray())
@@ -168,7 +169,7 @@ class Objective:
         of_earlier = (
             self._earlier.hessian_times(self._centred(point), direction) if self._earlier else 0
         )
-        return self.as_vector(product) + self._pull(direction) + of_earlier
+        return self.as_vector(product) + self._penalty_gradient(direction) + of_earlier
 
     def _by_diagonal(self, point: Floats) -> Preconditioner:
         diagonal = np.maximum(self.hessian_diagonal(point), TINY)
@@ -184,9 +185,9 @@ class Objective:
         weights = self.as_weights(point)
         sums = design.sum(derivatives.CurvatureSums(self.loss, weights))[self.free].T
         mean = design.sum(derivatives.MeanHessian(self.loss, weights))[np.ix_(self.free, self.free)]
-        return pooled_blocks(sums, mean, self.l2[:size] + _ROUGHNESS * mean.diagonal())
+        return pooled_blocks(sums, mean, self.l2[:size] + _FLOAT32_RIDGE * mean.diagonal())
 
-    def _pull(self, point: Floats) -> Floats:
+    def _penalty_gradient(self, point: Floats) -> Floats:
         """The slope of the penalty's quadratic part."""
         if self._matrix is None:
             return self.l2 * point

@@ -21,7 +21,7 @@ from linserve_core.solvers.descent import descend
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.firth import FirthObjective
 from linserve_core.solvers.inference import covariance, runs_away, separated_terms, std_errors
-from linserve_core.solvers.lbfgs import minimise_roughly
+from linserve_core.solvers.lbfgs import minimise_lbfgs
 from linserve_core.solvers.losses import BinomialLoss, FocalLoss, Loss, plain_loss
 from linserve_core.solvers.monotone import Monotonicity
 from linserve_core.solvers.newton import minimise
@@ -259,7 +259,7 @@ def _fit_structured(
     objective = Objective(design, loss, penalty, free)
     tolerance = _TOLERANCE_WITH_TEXT if design.encoder.texts else _TOLERANCE_OF_CURVES
     precondition = structure.preconditioner(penalty.matrix, scores)
-    minimum = minimise_roughly(objective, objective.as_vector(start.T), precondition, tolerance)
+    minimum = minimise_lbfgs(objective, objective.as_vector(start.T), precondition, tolerance)
     point, values = minimum.point, minimum.values
     weights = objective.as_weights(point).T
     log_likelihood = _log_likelihood(objective, point, values[-1])

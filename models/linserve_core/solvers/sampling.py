@@ -30,4 +30,4 @@ def sampled(objective: Objective) -> Objective | None:
     size = math.sqrt(len(objective.start) * objective.design.width)
     share = _SAMPLED_ROWS_PER_TERM * size / n_rows
     design = objective.design.subsampled(min(max(share, _LEAST_SHARE_SAMPLED), _MOST_SHARE_SAMPLED))
-    return objective.roughly_on(design) if design.n_rows < n_rows / 2 else None
+    return objective.on_sample(design) if design.n_rows < n_rows / 2 else None
