@@ -17,7 +17,7 @@ from linserve_core.selection.cross_validation import cross_validate
 from linserve_core.solvers.design import Design, prepare
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
-from linserve_core.solvers.objective import Objective, Path, Penalty
+from linserve_core.solvers.objective import Objective, Penalty, WarmStart
 from linserve_core.solvers.regression import losses_to_minimise
 
 _MOST_STEPS = 30
@@ -116,10 +116,10 @@ def _losses(path: list[Penalty], options: FitOptions, known: Dataset, held: Data
 
     totals, free = np.zeros(len(path)), design.encoder.varying_terms()
     for loss in losses_to_minimise(len(known.classes), options):
-        shared, fits = Path(), []
+        shared, fits = WarmStart(), []
         for penalty in path:
-            objective = Objective(design, loss, penalty, free, path=shared)
-            point = minimise(objective, shared.loss_and_gradient.weights, _GOOD_ENOUGH).point
+            objective = Objective(design, loss, penalty, free, warm_start=shared)
+            point = minimise(objective, shared.point, _GOOD_ENOUGH).point
             fits.append(objective.as_weights(point).T)
         totals += held.aggregate(_HeldOutLosses(design.encoder, np.array(fits), loss, by_class))
     return totals

@@ -14,7 +14,7 @@ from linserve_core.features.encoder import Encoder
 from linserve_core.matrices.base import Matrix
 from linserve_core.parallel import parallel_sum
 from linserve_core.records import Floats, Indices
-from linserve_core.solvers.latest import Latest
+from linserve_core.solvers.latest import LastResult
 from linserve_core.solvers.losses import Curvature, Loss
 
 _ARRAYS_PER_CLASS = 8
@@ -29,7 +29,9 @@ class Block:
     matrix: Matrix
     classes: Indices
     weights: Floats | None
-    curvatures: dict[Loss, Latest[Curvature]] = field(default_factory=lambda: defaultdict(Latest))
+    curvatures: dict[Loss, LastResult[Curvature]] = field(
+        default_factory=lambda: defaultdict(LastResult)
+    )
     """Conjugate gradients ask for many products with one Hessian."""
 
     def __len__(self) -> int:

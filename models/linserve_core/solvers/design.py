@@ -53,21 +53,23 @@ class Design:
         is_large = len(rows) > len(rows.sample) or len(block_rows(rows.sample)) > 1
         numbers = rows.sample.features.numbers
         self.is_unscaled = is_large and encoder.numbers.can_stay_unscaled(numbers)
-        held = rows.in_memory
-        self._held = (
-            None if held is None else Blocks(encoder, held, self.is_unscaled, is_reused=True)
+        in_memory = rows.in_memory
+        self._blocks = (
+            None
+            if in_memory is None
+            else Blocks(encoder, in_memory, self.is_unscaled, is_reused=True)
         )
         self._samples: dict[float, Design] = {}
 
     def sum(self, statistic: Statistic[Blocks, Floats]) -> Floats:
-        if self._held:
-            return statistic.of(self._held)
+        if self._blocks:
+            return statistic.of(self._blocks)
         return self.rows.aggregate(Encoded(self.encoder, self.is_unscaled, statistic))
 
     def take(self, rows: Indices) -> Block:
         """Of rows in memory."""
-        assert self._held
-        return self._held.take(rows)
+        assert self._blocks
+        return self._blocks.take(rows)
 
     def subsampled(self, share: float) -> "Design":
         if share not in self._samples:

@@ -11,7 +11,7 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, BlockSum
 from linserve_core.solvers.derivatives import AtWeights
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.latest import Latest
+from linserve_core.solvers.latest import LastResult
 from linserve_core.solvers.linear_systems import invert_semidefinite
 from linserve_core.solvers.losses import Loss
 from linserve_core.solvers.newton import minimise
@@ -49,7 +49,7 @@ class FirthObjective(Objective):
     def __init__(self, design: Design, loss: Loss, free: Mask) -> None:
         super().__init__(design, loss, Penalty(), free)
         self.has_exact_hessian = False
-        self._latest = Latest[tuple[float, Floats]]()
+        self._latest = LastResult[tuple[float, Floats]]()
 
     def minimum(self) -> Minimum:
         """A far row can make a second minimum, so both a flat and a steep start are tried."""

@@ -13,14 +13,14 @@ Result = TypeVar("Result")
 _REACH = 0.1
 
 
-class Latest(Generic[Result]):
-    """One result, with the weights that gave it. Neither may be changed in place."""
+class LastResult(Generic[Result]):
+    """One result, with the weights that gave it as its `key`. Neither may be changed in place."""
 
     def __init__(self) -> None:
         self._kept: tuple[Floats, Result] | None = None
 
     @property
-    def weights(self) -> Floats | None:
+    def key(self) -> Floats | None:
         return None if self._kept is None else self._kept[0]
 
     def at(self, weights: Floats, compute: Callable[[], Result]) -> Result:
@@ -32,7 +32,7 @@ class Latest(Generic[Result]):
         return np.array_equal(weights, before)
 
 
-class RecentHessian(Latest[Floats]):
+class RecentHessian(LastResult[Floats]):
     """A Hessian, which serves until a weight or a typical row's score has moved far."""
 
     def _still_holds(self, weights: Floats, before: Floats, result: Floats) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from linserve_core.records import Floats, Mask
 from linserve_core.solvers import derivatives
 from linserve_core.solvers.design import Design
-from linserve_core.solvers.latest import Latest, RecentHessian
+from linserve_core.solvers.latest import LastResult, RecentHessian
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import FocalLoss, Loss
 from linserve_core.solvers.preconditioners import Preconditioner, pooled_blocks
@@ -43,16 +43,20 @@ class Penalty:
         return replace(self, matrix=self.matrix + matrix)
 
 
-class Path:
-    """What rough fits of one loss to the same rows share, as under one penalty after another.
+class WarmStart:
+    """The last loss, gradient and Hessian, shared by approximate fits of one loss to the same rows.
 
-    Each starts where the loss was last summed, and its curvature is nearly known there too. That
-    is summed in single precision.
+    An objective that is given one sums its Hessian in single precision.
     """
 
     def __init__(self) -> None:
-        self.loss_and_gradient = Latest[Floats]()
+        self.loss_and_gradient = LastResult[Floats]()
         self.hessian = RecentHessian()
+
+    @property
+    def point(self) -> Floats | None:
+        """Where the loss was last summed, so that a fit from there needs no first pass."""
+        return self.loss_and_gradient.key
 
 
 class Objective:
@@ -69,12 +73,12 @@ class Objective:
         penalty: Penalty,
         free: Mask,
         earlier: EarlierLoss | None = None,
-        path: Path | None = None,
+        warm_start: WarmStart | None = None,
     ) -> None:
         self.design = design
         self.free = free
         self.loss = loss
-        self._path = path
+        self._warm_start = warm_start
         self.is_penalised = bool(penalty)
         self.has_exact_hessian = not isinstance(loss, FocalLoss)
         intercepts = loss.start(design.class_totals)
@@ -106,7 +110,7 @@ class Objective:
     def on_sample(self, design: Design) -> "Objective":
         """The same on a sample of the rows, with a Hessian in single precision."""
         sample = copy(self)
-        sample.design, sample._path = design, Path()
+        sample.design, sample._warm_start = design, WarmStart()
         return sample
 
     def as_weights(self, point: Floats) -> Floats:
@@ -125,7 +129,9 @@ class Objective:
         summed = partial(
             self.design.sum, derivatives.LossAndGradient(self.loss, self.as_weights(point))
         )
-        sums = self._path.loss_and_gradient.at(point, summed) if self._path else summed()
+        sums = (
+            self._warm_start.loss_and_gradient.at(point, summed) if self._warm_start else summed()
+        )
         value, gradient = float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
@@ -135,11 +141,13 @@ class Objective:
         return value, gradient + of_penalty
 
     def hessian(self, point: Floats) -> Floats:
-        is_rough = self._path is not None
+        is_rough = self._warm_start is not None
         wanted = derivatives.Hessian(self.loss, self.as_weights(point), self.free, is_rough)
         summed = partial(self.design.sum, wanted)
         hessian = (
-            self._path.hessian.at(point, summed).astype(np.float64) if self._path else summed()
+            self._warm_start.hessian.at(point, summed).astype(np.float64)
+            if self._warm_start
+            else summed()
         )
         # Rounding in single precision must not leave it indefinite.
         added = self.l2 + is_rough * _FLOAT32_RIDGE * hessian.diagonal()
