@@ -20,7 +20,10 @@ class Worth(NamedTuple):
 
 
 def worth(rows: MemoryDataset) -> Worth:
-    """Weights count in full only in a table of sums, which has a line for each label of a row."""
+    """Each row's effective sample size.
+
+    Weights count in full only in an aggregated table, with a row for each pattern and label.
+    """
     weights, kinds = (
         rows.weights_or_ones,
         np.unique(fingerprints(rows.features), return_inverse=True)[1],

@@ -132,10 +132,10 @@ def _suspects(rows: Dataset, before: Sequence[NumberEncoding]) -> Indices:
 
 
 def _may_have_wide_gap(ordered: Floats) -> Mask:
-    """Of each column, from some of its values. A heavy tail that they fill evenly has none.
+    """Whether each column could have a gap that parts far values, judged by a sorted sample.
 
     A gap that parts far values is as wide as all the rest, and so as a run of values next to it.
-    Near an end, that run reaches to the median.
+    Near an end, that run reaches to the median. A heavy tail that the sample fills evenly has none.
     """
     n_filled = np.count_nonzero(~np.isnan(ordered), axis=0)
     run, starts = np.maximum(n_filled // _RUNS, 1), np.arange(len(ordered) - 1)[:, None]

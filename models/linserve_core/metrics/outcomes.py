@@ -40,7 +40,7 @@ class Outcomes:
 
     @classmethod
     def of_model(cls, model: Model, dataset: MemoryDataset, evaluated_on: EvaluatedOn) -> Self:
-        """A class of the sample's that the model never saw has probability 0."""
+        """Scores the rows. A class that the model never saw has probability 0."""
         probabilities = model.predict_proba(dataset.features)
         predicted, positive = model.decide(probabilities), model.positive
         if len(model.classes) < len(dataset.classes):

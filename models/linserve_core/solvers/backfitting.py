@@ -57,7 +57,7 @@ class Effect:
         )
 
     def prepare(self, curvatures: Floats | None) -> None:
-        """For a step. Without new `curvatures`, the last will do."""
+        """Inverts its block of the Hessian. With None, it reuses the last Gram matrices."""
         if curvatures is not None and self.roughness.ndim == 2:
             self.grams = self.matrix.grams(curvatures)
         elif curvatures is not None:
@@ -76,7 +76,7 @@ class Effect:
             self.strength = float(np.clip(self.strength * change, _WEAKEST, _STRONGEST))
 
     def choose_roughness(self, choices: list[Floats]) -> None:
-        """The one with most evidence, at a few strengths. The first has a small start."""
+        """The one with most evidence, at a few strengths. The first is favoured by one nat."""
         tried = [(self.strength * factor, own) for own in choices for factor in _FACTORS]
         evidence = np.array([self.evidence(strength * own) for strength, own in tried])
         evidence[: len(_FACTORS)] += 1

@@ -44,7 +44,10 @@ class ClassBlocks:
 
     @cached_property
     def _shared(self) -> Floats:
-        """G, where m takes G·Gᵀ from the blocks. Collinear terms leave their sum singular."""
+        """G, such that H = blockdiag(B) − G·Gᵀ: the Schur complement that eliminates m.
+
+        Collinear terms leave the sum of the blocks singular.
+        """
         total = self.blocks.sum(axis=0)
         scale = 1 / np.sqrt(np.maximum(total.diagonal(), TINY))
         values, vectors = np.linalg.eigh(total * scale * scale[:, None])

@@ -14,7 +14,7 @@ _CELLS_AT_ONCE, _SCORES_AT_ONCE = 2**18, 2**17
 
 
 class AtWeights(Statistic[Blocks, Floats]):
-    """What every such statistic is sent."""
+    """The base of the statistics of a loss at given weights."""
 
     loss: Loss
     weights: Floats

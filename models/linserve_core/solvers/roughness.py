@@ -21,7 +21,7 @@ class Mix(NamedTuple):
     steps: float
     """A random walk."""
     bends: float
-    """A slope that is one."""
+    """An integrated random walk: the slope is a random walk."""
     bumps: float
     bump_width: float = 1
     """As a share of the axis."""
