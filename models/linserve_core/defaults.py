@@ -9,7 +9,7 @@ from linserve_core.limits import MAX_WEIGHT
 from linserve_core.options import EvaluationOptions, FitOptions, Kind, refuse_option
 from linserve_core.records import Label
 
-Fit = TypeVar("Fit", bound=FitOptions)
+AnyFitOptions = TypeVar("AnyFitOptions", bound=FitOptions)
 AnyEvaluation = TypeVar("AnyEvaluation", bound=EvaluationOptions)
 
 DEFAULT_L2 = 1.0
@@ -28,7 +28,7 @@ _OF_REGRESSION = ["l2", "l1", "solver", *_OF_DESCENT, "firth", "focal_gamma"]
 _PRIOR_SUM_TOLERANCE = 0.011
 
 
-def resolve_fit(options: Fit, classes: Sequence[Label]) -> Fit:
+def resolve_fit(options: AnyFitOptions, classes: Sequence[Label]) -> AnyFitOptions:
     """Checks options against each other and the classes, and fills in every default.
 
     Those that don't apply are left as None.

@@ -31,8 +31,8 @@ class Points(Record):
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
-        for indices in (self.columns, self.projections):
-            if indices is not None and (indices.ndim != 2 or len(indices) != len(self.classes)):
+        for array in (self.columns, self.projections):
+            if array is not None and (array.ndim != 2 or len(array) != len(self.classes)):
                 raise ValueError("the points' parts don't agree")
         if len(self.is_held_out) not in (0, len(self.classes)):
             raise ValueError("the points' parts don't agree")

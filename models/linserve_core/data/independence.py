@@ -24,13 +24,13 @@ def worth(rows: MemoryDataset) -> Worth:
 
     Weights count in full only in an aggregated table, with a row for each pattern and label.
     """
-    weights, kinds = (
+    weights, patterns = (
         rows.weights_or_ones,
         np.unique(fingerprints(rows.features), return_inverse=True)[1],
     )
-    n_lines = len(np.unique(kinds * len(rows.classes) + rows.labels.codes))
+    n_lines = len(np.unique(patterns * len(rows.classes) + rows.labels.codes))
     scale = 1.0
-    if kinds.max() + 1 >= _MOSTLY * n_lines or (weights % 1).any():
+    if patterns.max() + 1 >= _MOSTLY * n_lines or (weights % 1).any():
         # Kish's formula, without the few heaviest rows, which would leave the others worth nothing.
         weights = np.minimum(weights, np.quantile(weights, _HEAVIEST, method="lower"))
         scale = float(weights.sum() / (weights @ weights))
@@ -38,7 +38,7 @@ def worth(rows: MemoryDataset) -> Worth:
             scale *= n_lines / len(rows)
     if rows.groups is not None:
         groups = np.unique(rows.groups, return_inverse=True)[1]
-        _, distinct = np.unique(groups * (kinds.max() + 1) + kinds, return_index=True)
+        _, distinct = np.unique(groups * (patterns.max() + 1) + patterns, return_index=True)
         scale /= _design_effect(groups[distinct], rows.labels.codes[distinct])
     return Worth(scale * weights, scale)
 

@@ -148,9 +148,10 @@ class Backfitting:
     def _step(self, slopes: Floats, curvature: Curvature) -> None:
         """Gauss–Seidel on the loss's quadratic model, cut short until the loss agrees."""
         starts, moves = [effect.weights for effect in self.effects], np.zeros_like(slopes)
-        value, share = self._value(moves), 1 if slopes.shape[1] == 1 else _STEP_OF_SEVERAL_SCORES
+        value = self._value(moves)
+        damping = 1 if slopes.shape[1] == 1 else _STEP_OF_SEVERAL_SCORES
         for effect in self.effects * _SWEEPS:
-            step = -share * effect.inverse(
+            step = -damping * effect.inverse(
                 effect.matrix.transposed_times(slopes) + effect.penalty_gradient()
             )
             effect.weights = effect.weights + step

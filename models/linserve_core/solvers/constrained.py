@@ -39,7 +39,7 @@ class _Search:
         self._value, self._gradient = np.inf, np.zeros_like(point)
         self._history = History(_STEPS_REMEMBERED)
 
-    def told(self, value: float, gradient: Floats, least: float) -> float | None:
+    def accept(self, value: float, gradient: Floats, least: float) -> float | None:
         """Takes the loss at `trial`, and gives the minimum once that is known."""
         if not value <= self._value + _TOLERANCE / 10:
             self.trial = self._point + (self.trial - self._point) / 4
@@ -78,7 +78,7 @@ def least_losses(
         sums = likelihood.design.sum(LossesAndGradients(likelihood.loss, weights))
         for (index, search), own in zip(list(searches.items()), sums, strict=True):
             gradient = likelihood.as_vector(own[1:].reshape(len(weights), -1))
-            if (minimum := search.told(own[0], gradient, least)) is not None:
+            if (minimum := search.accept(own[0], gradient, least)) is not None:
                 found[index] = minimum
                 del searches[index]
     return found
