@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import cache
 from typing import ClassVar, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from linserve.api.corking import CorkedTransport
@@ -45,6 +46,34 @@ class Connection(HttpToolsProtocol):
         self._watch.cancel()
         self._open.pop(self, None)
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        rest = memoryview(data)
+        try:
+            while rest:
+                try:
+                    return self.parser.feed_data(rest)
+                except httptools.HttpParserUpgrade as upgrade:
+                    rest = rest[upgrade.args[0] :]
+                    self._decline_upgrade()
+        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+            self.send_400_response("Invalid HTTP request received.")
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting a request that has an Upgrade header."""
+        return True
+
+    def _decline_upgrade(self) -> None:
+        """The parser skips the body of such a request, so it is given the rest of the head again.
+
+        Java's client and `curl --http2` offer HTTP/2 in this way.
+        """
+        version = self.parser.get_http_version().encode()
+        lines = [b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, version)]
+        lines += [b"%s: %s" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        self.parser.feed_data(b"\r\n".join([*lines, b"", b""]))
 
     def eof_received(self) -> None:
         """For a caller that shuts its own side and then reads, as `nc` does."""
