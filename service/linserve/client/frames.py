@@ -7,7 +7,8 @@ from linserve.client.errors import Error
 from linserve.client.files import as_parquet
 
 _PER_ROW_OPTIONS = ("labels", "weights")
-_MOST_CELLS_AS_JSON = 5_000
+# Parquet takes as long over a column as JSON does over this many of its cells.
+_MOST_ROWS_AS_JSON = 250
 _JSON_TYPES = {str, int, float, bool, type(None)}
 _NARROW_FLOAT = re.compile(r"float(16|32|\[)", re.IGNORECASE)
 
@@ -18,7 +19,7 @@ def is_frame(rows: Any) -> bool:
 
 def as_records(frame: Any) -> list[dict[str, Any]] | None:
     """A few rows to score, which JSON carries many times sooner, if it would change no cell."""
-    if frame.shape[0] * frame.shape[1] > _MOST_CELLS_AS_JSON or not frame.shape[0]:
+    if not 0 < frame.shape[0] <= _MOST_ROWS_AS_JSON:
         return None
     is_pandas = hasattr(frame, "iloc")
     names = list(map(str, frame.columns.tolist() if is_pandas else frame.columns))

@@ -44,7 +44,7 @@ def client(server):
 )
 def test_it_scores_alike(client, monkeypatch, frame, is_json):
     small = client.predict_proba("framed", frame)
-    monkeypatch.setattr(frames, "_MOST_CELLS_AS_JSON", 0)
+    monkeypatch.setattr(frames, "_MOST_ROWS_AS_JSON", 0)
     large = client.predict_proba("framed", frame)
     assert ("input" not in small) == is_json
     assert [small[key] for key in ("ids", "probabilities", "warnings")] == [
