@@ -10,7 +10,7 @@ from linserve.client import responses
 from linserve.client.connection import DEFAULT_URL, Connection, Progress, model_path
 from linserve.client.errors import Error
 from linserve.client.files import open_file
-from linserve.client.frames import as_records, is_frame
+from linserve.client.frames import as_records, is_frame, is_series, series_as_rows
 from linserve.client.request_body import Rows, as_fields, request_arguments
 from linserve.client.scores import BatchScorer, CsvScores, JsonScores, Scores
 
@@ -380,6 +380,8 @@ def _opened(rows: Any) -> Iterator[Any]:
             raise Error(
                 "A sparse matrix or an Arrow table can't be sent. Make it an array or a frame."
             )
+        if is_series(rows):
+            rows = series_as_rows(rows)
         yield rows if rows is None or hasattr(rows, "__getitem__") else list(rows)
         return
     with file.stream:

@@ -17,6 +17,17 @@ def is_frame(rows: Any) -> bool:
     return hasattr(rows, "columns") and hasattr(rows, "shape")
 
 
+def is_series(rows: Any) -> bool:
+    return hasattr(rows, "iloc") and not is_frame(rows)
+
+
+def series_as_rows(series: Any) -> Any:
+    """One row of a pandas frame, as `iloc[0]` gives it, or a series whose items are whole rows."""
+    if len(series) and all(hasattr(own, "__len__") and not isinstance(own, str) for own in series):
+        return series.tolist()
+    return {str(name): cell for name, cell in series.items()}
+
+
 def as_records(frame: Any) -> list[dict[str, Any]] | None:
     """A few rows to score, which JSON carries many times sooner, if it would change no cell."""
     if not 0 < frame.shape[0] <= _MOST_ROWS_AS_JSON:

@@ -50,3 +50,10 @@ def test_it_scores_alike(client, monkeypatch, frame, is_json):
     assert [small[key] for key in ("ids", "probabilities", "warnings")] == [
         large[key] for key in ("ids", "probabilities", "warnings")
     ]
+
+
+def test_a_series_is_one_row_or_holds_rows(client):
+    whole = client.predict_proba("framed", FRAME[3:5])["probabilities"]
+    assert client.predict_proba("framed", FRAME.iloc[3])["probabilities"] == whole[:1]
+    records = pd.Series(FRAME[3:5].to_dict("records"), index=[7, 8])
+    assert client.predict_proba("framed", records)["probabilities"] == whole
