@@ -21,7 +21,8 @@ from linserve_core.records import Label, Record
 
 _MOST_CLASSES = 20
 _MOST_VALUES = 4
-_ROWS_GLANCED_AT = 1_000
+_ROWS_GLANCED_AT = 50, 1_000
+_MOST_SPELLINGS = 2 * _MOST_CLASSES
 
 
 class PreviewColumn(Record):
@@ -97,7 +98,7 @@ def _column(table: Table, name: str, role: Role | LinserveError | None) -> Previ
     is_nested = isinstance(cells, NestedCells)
     texts = [] if is_nested else _first_texts(cells, len(table))
     # Most columns show at a glance that they have too many values.
-    may_be_target = not is_nested and len(texts) <= 2 * _MOST_CLASSES
+    may_be_target = not is_nested and len(texts) <= _MOST_SPELLINGS
     return PreviewColumn(
         name=name,
         type=role.type if isinstance(role, Role) else None,
@@ -109,8 +110,12 @@ def _column(table: Table, name: str, role: Role | LinserveError | None) -> Previ
 
 def _first_texts(cells: Cells, n_rows: int) -> list[str]:
     """The different values of the first rows, in the order of their coming."""
-    texts, codes = cells.take(np.arange(min(n_rows, _ROWS_GLANCED_AT))).texts()
-    return [texts[code] for code in dict.fromkeys(codes.tolist()) if texts[code].strip()]
+    for n_first in _ROWS_GLANCED_AT:
+        texts, codes = cells.take(np.arange(min(n_rows, n_first))).texts()
+        found = [texts[code] for code in dict.fromkeys(codes.tolist()) if texts[code].strip()]
+        if len(found) > _MOST_SPELLINGS or n_first >= n_rows:
+            break
+    return found
 
 
 def _cut_short(text: str) -> str:
