@@ -187,7 +187,8 @@ def refuse_option(cause: str) -> NoReturn:
 def refuse_unknown_options(given: Sequence[str], known: Sequence[str]) -> None:
     for name in given:
         if name not in known:
-            hint = did_you_mean(name, known) or f" It takes: {', '.join(known) or 'none'}."
+            takes = f" It takes: {', '.join(known)}." if known else " It takes no options."
+            hint = did_you_mean(name, known) or takes
             cause = f"{quote(name)} is not an option of this call.{hint}"
             raise LinserveError("unknown_option", cause)
 
@@ -217,6 +218,7 @@ def _need(fault: ErrorDetails) -> str:
     if fault["type"] == "missing":
         return "be given"
     need = fault["msg"].partition(" should ")[2].partition(" after validation")[0]
+    need = need.partition(", unable to parse")[0]
     if isinstance(index := fault["loc"][-1], int):
         return f"have {need.removeprefix('be ')} as item {index + 1}"
     return need.replace("valid dictionary", "mapping") or "be valid"

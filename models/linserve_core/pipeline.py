@@ -49,7 +49,7 @@ _UNCALIBRATED = Notice(
 ).offering(Remedy(goal="read them as chances", option="calibration", value="platt"))
 _STAYED_PLAIN = Notice(
     code="stayed_plain",
-    message="No curve or pair stood out from chance in these rows, so this is the plain fit.",
+    message="No curve or pair stood out from chance in these rows, so every effect is linear.",
 )
 
 

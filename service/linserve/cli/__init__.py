@@ -48,7 +48,10 @@ def key() -> None:
 
 @linserve.command()
 def site_key() -> None:
-    """Print this server's public key for a federation, making it if there is none."""
+    """Print this server's public key for a federation.
+
+    It is made if there is none.
+    """
     from linserve.cli import server
     from linserve.federation import members, protocol
 

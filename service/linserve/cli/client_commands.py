@@ -62,11 +62,12 @@ def train(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Train a new version from a file, a --source or a --federated share."""
+    """Train a new version.
+
+    Its rows are a file, a --source on the server, or a --federated share.
+    """
     if file is None and not options.keys() & {"source", "federated"}:
-        fail(
-            USAGE, "Name the FILE to train from, a --source on the server, or a --federated share."
-        )
+        fail(USAGE, "Give the model's NAME, and then a FILE, a --source or a --federated share.")
     with terminal.progress("Training") as progress:
         version = client.train(name, _rows(file), progress=progress, exist_ok=not new, **options)
     _show_new(version, require_live, as_json)

@@ -88,7 +88,11 @@ def comparison(comparison: Comparison) -> None:
 def main_figures(metrics: Metrics) -> None:
     of = "Precision, recall, F1 and AUC are means over the classes."
     if (positive := metrics["positive"]) is not None:
-        threshold = "" if metrics["threshold"] is None else f", from {metrics['threshold']:.3g}"
+        threshold = (
+            ""
+            if metrics["threshold"] is None
+            else f", at a threshold of {metrics['threshold']:.3g}"
+        )
         of = f"The positive class is {as_text(positive)}{threshold}."
     show(f"Judged on {metrics['n_rows']:,} {_EVALUATED_ON[metrics['evaluated_on']]}. {of}")
     show()

@@ -29,7 +29,8 @@ def explanations(answer: Explanations) -> None:
 
 
 def drift(drift: Drift) -> None:
-    show(f"{drift['n_rows']:,} rows, against the training rows of version {drift['version']}:\n")
+    rows = f"{drift['n_rows']:,} row{'s' * (drift['n_rows'] != 1)}"
+    show(f"{rows}, against the training rows of version {drift['version']}:\n")
     shifts(drift["score"], drift["columns"])
     display.warnings(drift["warnings"])
 

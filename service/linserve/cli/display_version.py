@@ -79,7 +79,7 @@ def _heading(version: Version) -> None:
         state = "was held back, and is not live"
     n_columns, target = len(version["inputs"]), version["target"]
     show(
-        f"Version {version['version']} of {version['model']} {state}: {version['kind']}"
+        f"Version {version['version']} of {version['model']} {state}: {version['kind']} model"
         f"{f' of {target}' if target else ''}, on {version['n_rows']:,} rows and "
         f"{n_columns:,} column{'s' * (n_columns != 1)}."
     )

@@ -44,7 +44,9 @@ def _parse(body: bytes) -> Artifact:
     try:
         document = parse_document(body)
     except LinserveError as error:
-        raise LinserveError("invalid_export", error.cause, remedies=[_REMEDY]) from None
+        raise LinserveError(
+            "invalid_export", f"This is not a JSON export. {error.cause}", remedies=[_REMEDY]
+        ) from None
     if type(document.get("format")) is not int or "model" not in document:
         _refuse("it has no `format` and `model`")
     if document["format"] > max(get_args(Format)):
