@@ -22,7 +22,7 @@ from linserve_core.defaults import DEFAULT_L2, DEFAULT_THRESHOLD, resolve_fit
 from linserve_core.errors import MOST_LISTED, LinserveError, Notice, Remedy, quote
 from linserve_core.features.encoder import Encoder
 from linserve_core.features.far_values import treat_far_values
-from linserve_core.features.ngrams import words_of
+from linserve_core.features.ngrams import WORDS_IN_PHRASE, word_counts
 from linserve_core.model import FitSummary, Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
@@ -81,7 +81,7 @@ def fit_model(dataset: MemoryDataset, options: FitOptions) -> Model:
 def _is_prose(column: Category) -> bool:
     """Whether most rows have a text of their own, and of several words."""
     is_varied = len(column.levels) > len(column.codes) / 2
-    return is_varied and bool(np.median([len(words_of(text)) for text in column.levels[:500]]) >= 3)
+    return is_varied and bool(np.mean(word_counts(column.levels[:500])) >= WORDS_IN_PHRASE)
 
 
 def _without_strays(

@@ -14,9 +14,12 @@ from linserve_core.records import Indices
 # An n-gram's first character says which kind it is.
 WORD, LETTERS = "w", "c"
 LONGEST_TEXT = 10_000
+WORDS_IN_PHRASE = 2.5
+"""Texts with fewer, on average, are names or codes and not prose."""
 
 _LETTERS_IN_NGRAM = range(2, 6)
-_LONGEST_WORD, _MOST_LETTERS_OF_WORD = 24, 100
+_LONG_WORD, _LONGEST_WORD, _MOST_LETTERS_OF_WORD = 8, 24, 100
+_DIGIT = re.compile(r"\d")
 # What may be one person's own gives way to a word that says only what it was.
 _ROADS = (
     "st|street|rd|road|ave|avenue|ln|lane|dr|drive|blvd|boulevard|way|ct|court|pl|place|terrace"
@@ -57,6 +60,12 @@ def words_of(text: str) -> list[str]:
         for name, pattern in _PRIVATE.items():
             text = pattern.sub(name, text)
     return _WORDS.findall(text)
+
+
+def word_counts(texts: Sequence[str]) -> list[int]:
+    """Without codes. A long run of letters in Thai and the like is several words with no spaces."""
+    words = ([word for word in words_of(text) if not _DIGIT.search(word)] for text in texts)
+    return [sum(1 if w.isascii() else 1 + len(w) // _LONG_WORD for w in own) for own in words]
 
 
 def ngrams_of_word(word: str) -> list[str]:

@@ -19,7 +19,7 @@ from linserve.schema.column_typing.profile import ColumnProfile, Content, are_wh
 from linserve.schema.dates import are_date_numbers, is_date
 from linserve.schema.roles import CATEGORY, EMPTY, ID, NESTED, NUMBER, ROW_NUMBER, Role
 from linserve_core.errors import AS_CATEGORY, IGNORE_COLUMN
-from linserve_core.features.ngrams import words_of
+from linserve_core.features.ngrams import WORDS_IN_PHRASE, word_counts
 
 _PERSONAL = Role("ignored", "It holds names or addresses, which a model should not store.")
 _PADDED_CODES = Role("category", "Its leading zeros mark it as codes, not quantities.")
@@ -33,8 +33,7 @@ _DISTINCT_CODES = Role("ignored", "Every row has a value of its own, as with an 
 _NUMBER_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]* ?([^\W\d_]{1,12}(?:/[^\W\d_]{1,12})?[²³]?|°[CF]?)")
 _NEARLY_ALL, _FEW_ROWS = 0.8, 0.1
 _FEWEST_MEASUREMENTS = 10
-_WORDS_IN_PHRASE, _WORDS_IN_FREE_TEXT, _WORDS_IN_ADDRESS, _LONG_WORD = 2.5, 5, 7, 8
-_CODE = re.compile(r"\d")
+_WORDS_IN_FREE_TEXT, _WORDS_IN_ADDRESS = 5, 7
 
 
 def vector(column: ColumnProfile) -> Role | None:
@@ -199,17 +198,9 @@ def padded_codes(column: ColumnProfile) -> Role | None:
 def is_prose(column: ColumnProfile) -> bool:
     """Whether text that seldom repeats is made of words, and not of codes or of people's names."""
     texts = column.row_sample
-    # Thai and the like put no spaces between words.
-    counts = [
-        sum(
-            1 + (not w.isascii()) * (len(w) // _LONG_WORD)
-            for w in words_of(text)
-            if not _CODE.search(w)
-        )
-        for text in texts
-    ]
+    counts = word_counts(texts)
     may_be_personal = np.median(counts) <= _WORDS_IN_ADDRESS and are_personal(column.name, texts)
-    return bool(np.mean(counts) >= _WORDS_IN_PHRASE and not may_be_personal)
+    return bool(np.mean(counts) >= WORDS_IN_PHRASE and not may_be_personal)
 
 
 def as_feature(column: ColumnProfile) -> Role:
