@@ -14,6 +14,7 @@ from linserve.errors import missing_extra
 from linserve.export_formats import EXPORT_FORMATS
 from linserve.registry import store
 from linserve.registry.store import Stored
+from linserve.report import TRAFFIC_PLACE
 from linserve.requests import ExportOptions, ReportOptions, VersionOption
 from linserve.use_cases.effects import Effects, effects
 from linserve.use_cases.thresholds import Thresholds, thresholds
@@ -36,13 +37,13 @@ async def report(name: Name, request: Request) -> Response:
     options, found = query_options(request, ReportOptions), services(request)
     stored = await found.catalog.get(name, options.version)
     key = stored.identity, stored.size, options
-    # With the log on, it shows the traffic, which is always changing.
-    if stored.log or (page := found.reports.get(key)) is None:
+    if (page := found.reports.get(key)) is None:
         kept = await found.database.read(store.kept, name, stored.identity.version, "points")
         argument = stored, kept.get("points"), options
         page = await found.renderers.call("linserve.report.page:render", argument)
-        if not stored.log:
-            found.reports[key] = page
+        found.reports[key] = page
+    traffic = stored.log and await found.renderers.call("linserve.report.traffic:render", stored)
+    page = page.replace(TRAFFIC_PLACE, traffic or "", 1)
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))
 
 

@@ -5,29 +5,23 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-import jinja2
-
 from linserve.registry.store import Stored
-from linserve.registry.trained import Server
-from linserve.report import thresholds, wording
+from linserve.report import TRAFFIC_PLACE, thresholds
 from linserve.report.curves import largest_classes, loss_chart, metric_charts
 from linserve.report.drawing import COLOURS
 from linserve.report.effects import effect_chart
 from linserve.report.odds_ratios import odds_ratio, steps_of
 from linserve.report.planes import plane_charts
 from linserve.report.shapes import shape_charts
-from linserve.report.traffic import traffic
+from linserve.report.templates import TEMPLATES
 from linserve.report.verdict import reading_coefficients, verdict
 from linserve.requests import ReportOptions
-from linserve.schema.date_columns import iso_text
 from linserve.use_cases.describe import Version, describe
 from linserve.use_cases.effects import effects
 from linserve.use_cases.thresholds import Pricing
 from linserve_core.analysis.coefficients import Coefficient
 from linserve_core.analysis.points import Points
-from linserve_core.data.labels import label_text
 from linserve_core.defaults import refuse_many_classes
-from linserve_core.errors import LinserveError
 from linserve_core.features.encoder import Encoder
 from linserve_core.records import Label
 
@@ -35,27 +29,6 @@ _CLASSES_IN_MATRIX = 20
 _CLASSES_WITH_EFFECTS, _CLASSES_WITH_TABLES = 4, 20
 _MOST_COEFFICIENTS = 400
 _KINDS = {"logistic": "Logistic regression", "softmax": "Softmax regression", "lda": "LDA"}
-
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("linserve.report", ""),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.filters |= {
-    "figure": wording.figure,
-    "percent": wording.percent,
-    "number": wording.number,
-    "p_value": wording.p_value,
-    "span": wording.span,
-    "named": wording.named,
-    "label": label_text,
-    "date": iso_text,
-    "short": wording.shortened,
-    "with_code": wording.with_code,
-    "setting": wording.setting,
-}
 
 
 @dataclass(frozen=True)
@@ -65,16 +38,14 @@ class _OfClass:
     """The intercept first."""
 
 
-def render(request: tuple[Stored, bytes | None, ReportOptions], server: Server) -> str:
+def render(request: tuple[Stored, bytes | None, ReportOptions], _: object) -> str:
+    """All but the section on live traffic, so that it never changes."""
     stored, stored_points, options = request
     artifact, version = stored.artifact, describe(stored)
     model, metrics = artifact.model, artifact.metrics
     points = None
     with suppress(ValueError):  # Damaged points cost one plot, not the report.
         points = Points.model_validate_json(stored_points or "")
-    served = None
-    with suppress(LinserveError):  # The log is off, or away.
-        served = traffic(server.settings(), stored)
     coloured = largest_classes(metrics, len(COLOURS))
     by_class = _coefficients(version, model.encoder)
     largest = [
@@ -84,10 +55,10 @@ def render(request: tuple[Stored, bytes | None, ReportOptions], server: Server) 
     steps = steps_of(model.encoder)
     labels = [own.label for own in by_class[:_CLASSES_WITH_EFFECTS]]
     shapes, n_undrawn = shape_charts(effects(stored).effects, labels)
-    return _TEMPLATES.get_template("page.html").render(
+    return TEMPLATES.get_template("page.html").render(
         version=version,
         metrics=metrics,
-        traffic=served,
+        traffic_place=TRAFFIC_PLACE,
         kind=_KINDS[version.kind],
         verdict=verdict(version),
         in_matrix=largest_classes(metrics, _CLASSES_IN_MATRIX),

@@ -2,36 +2,36 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from linserve.prediction_log.store import log_store
 from linserve.registry.store import Stored
+from linserve.registry.trained import Server
 from linserve.report.curves import metric_charts
 from linserve.report.drawing import COLOURS, GUIDE, Chart, chart
+from linserve.report.templates import TEMPLATES
 from linserve.requests import PerformanceOptions
 from linserve.schema.dates import SECONDS_IN_DAY
 from linserve.settings import Settings
 from linserve.use_cases.logged_rows import span_of
-from linserve.use_cases.performance import Performance, Period, performance
+from linserve.use_cases.performance import Period, performance
 from linserve.use_cases.served import By
+from linserve_core.errors import LinserveError
 
 _MOST_DAYS_BY_DAY, _MOST_DAYS_BY_WEEK = 21, 180
 
 
-@dataclass(frozen=True)
-class ServedSection:
-    """How one version has done on the predictions that it gave."""
+def render(stored: Stored, server: Server) -> str:
+    """How one version has done on the predictions that it gave. Empty if the log can't be read."""
+    try:
+        return _section(server.settings(), stored)
+    except LinserveError:
+        return ""
 
-    by: By
-    performance: Performance
-    charts: list[Chart]
 
-
-def traffic(settings: Settings, stored: Stored) -> ServedSection:
-    """Refuses if the log is off, or can't be read."""
+def _section(settings: Settings, stored: Stored) -> str:
     first_at = log_store(settings).totals(span_of(stored, None, None)).first_at
     days = (time.time() - first_at) / SECONDS_IN_DAY
     by: By = "day" if days < _MOST_DAYS_BY_DAY else "week" if days < _MOST_DAYS_BY_WEEK else "month"
@@ -40,7 +40,8 @@ def traffic(settings: Settings, stored: Stored) -> ServedSection:
     charts = [_auc_chart(judged, by, stored.artifact.metrics.auc)] if judged[1:] else []
     if found.metrics:
         charts += [own for own in metric_charts(found.metrics) if own.title == "Calibration"]
-    return ServedSection(by, found, charts)
+    template = TEMPLATES.get_template("traffic.html")
+    return template.render(by=by, served=found, charts=charts, metrics=stored.artifact.metrics)
 
 
 def _auc_chart(periods: Sequence[Period], by: By, at_training: float | None) -> Chart:

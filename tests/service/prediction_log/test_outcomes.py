@@ -212,6 +212,7 @@ def test_bad_calls_are_refused_with_their_cause(model):
 
 def test_prometheus_and_the_report_show_what_was_served(logged):
     moved = [row | {"age": row["age"] + 25} for row in TRAFFIC]
+    assert "has no prediction by this version yet" in logged.get("report").text
     logged.score({"rows": moved})
     ok(logged.post("outcomes", outcomes(moved)))
     found, gauges = ok(logged.get("performance")), wait_until(lambda: scraped(logged))
