@@ -10,7 +10,7 @@ from linserve_core.records import Floats, Mask
 from linserve_core.solvers.blocks import Block, Blocks, BlockSum, GramSum
 from linserve_core.solvers.losses import Curvature, Loss
 
-_CELLS_AT_ONCE, _SCORES_AT_ONCE = 2**18, 2**17
+_CELLS_AT_ONCE, _SCORES_AT_ONCE = 2**18, 2**15
 
 
 class AtWeights(Statistic[Blocks, Floats]):
