@@ -22,7 +22,8 @@ def largest_classes(metrics: Metrics, most: int) -> list[int]:
     return sorted(sorted(range(len(supports)), key=lambda index: -supports[index])[:most])
 
 
-def metric_charts(metrics: Metrics) -> list[Chart]:
+def metric_charts(metrics: Metrics, only: str | None = None) -> list[Chart]:
+    """Those that it has curves for, or `only` the one with this title."""
     shown = [metrics.classes[index] for index in largest_classes(metrics, len(COLOURS))]
     curves, total = metrics.curves, sum(figures.support for figures in metrics.per_class)
     shares = [f.support / total for f in metrics.per_class if f.label == metrics.positive]
@@ -37,7 +38,7 @@ def metric_charts(metrics: Metrics) -> list[Chart]:
         **style: Any,
     ) -> list[Chart]:
         lines = {curve.label: line(curve) for curve in of_classes if curve.label in shown}
-        if not lines:
+        if not lines or only not in (None, title):
             return []
         return [chart(title, caption, lambda a: _draw(a, axis_names, lines, guide, shown, style))]
 

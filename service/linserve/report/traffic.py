@@ -39,7 +39,7 @@ def _section(settings: Settings, stored: Stored) -> str:
     judged = [own for own in found.periods if own.metrics and own.metrics.auc is not None]
     charts = [_auc_chart(judged, by, stored.artifact.metrics.auc)] if judged[1:] else []
     if found.metrics:
-        charts += [own for own in metric_charts(found.metrics) if own.title == "Calibration"]
+        charts += metric_charts(found.metrics, only="Calibration")
     template = TEMPLATES.get_template("traffic.html")
     return template.render(by=by, served=found, charts=charts, metrics=stored.artifact.metrics)
 
