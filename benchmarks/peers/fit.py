@@ -35,6 +35,7 @@ def timed(fit):
 def time_linserve(X, y, kind, excess):
     import linserve_core
     from linserve_core.analysis.coefficients import coefficients
+    from linserve_core.features.encoder import rebase
 
     def fit():
         return linserve_core.fit(X, y, kind=kind)
@@ -44,6 +45,9 @@ def time_linserve(X, y, kind, excess):
     model = fit()
     memory = tracemalloc.get_traced_memory()[1]
     weights = np.reshape([c.estimate for c in coefficients(model)], (len(model.weights), -1))
+    # Levels are shown against their first, but are penalised about their mean.
+    for levels in model.encoder.factors:
+        rebase(weights, levels, weights[:, levels].mean(axis=1))
     return {"seconds": seconds, "memory": memory, "excess": excess(weights)}
 
 
