@@ -1,5 +1,6 @@
 """Frames of pandas and polars, neither of which is imported."""
 
+import math
 import re
 from typing import Any
 
@@ -25,7 +26,11 @@ def series_as_rows(series: Any) -> Any:
     """One row of a pandas frame, as `iloc[0]` gives it, or a series whose items are whole rows."""
     if len(series) and all(hasattr(own, "__len__") and not isinstance(own, str) for own in series):
         return series.tolist()
-    return {str(name): cell for name, cell in series.items()}
+    if isinstance(series.name, str) and series.index.dtype.kind in "iu":
+        raise Error("A Series is taken as one row. For one column, pass `series.to_frame()`.")
+    is_narrow = _NARROW_FLOAT.search(str(series.dtype))
+    cells = series.to_numpy("float32", na_value=math.nan) if is_narrow else series
+    return dict(zip(map(str, series.index), cells, strict=True))
 
 
 def as_records(frame: Any) -> list[dict[str, Any]] | None:

@@ -57,3 +57,12 @@ def test_a_series_is_one_row_or_holds_rows(client):
     assert client.predict_proba("framed", FRAME.iloc[3])["probabilities"] == whole[:1]
     records = pd.Series(FRAME[3:5].to_dict("records"), index=[7, 8])
     assert client.predict_proba("framed", records)["probabilities"] == whole
+    with pytest.raises(linserve.Error, match="to_frame"):
+        client.predict("framed", FRAME["dose"])
+
+
+def test_a_series_of_single_precision_keeps_its_levels(client):
+    doses = pd.DataFrame({"dose": [0.1, 0.2, 0.3] * 20, "x": range(60)}, dtype="float32")
+    client.train("doses", doses, labels=doses.dose > 0.15, categorical="dose", folds=0)
+    row, frame = (client.predict_proba("doses", own) for own in (doses.iloc[1], doses[1:2]))
+    assert (row["probabilities"], row["warnings"]) == (frame["probabilities"], [])
