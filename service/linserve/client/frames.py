@@ -2,6 +2,7 @@
 
 import math
 import re
+from itertools import chain
 from typing import Any
 
 from linserve.client.errors import Error
@@ -44,7 +45,8 @@ def as_records(frame: Any) -> list[dict[str, Any]] | None:
     if is_narrow or len(set(names)) < len(names) or (is_pandas and any(frame.index.names)):
         return None
     rows = frame.to_numpy(object).tolist() if is_pandas else frame.rows()
-    if not _JSON_TYPES.issuperset(type(cell) for row in rows for cell in row):
+    cells = list(chain.from_iterable(rows))
+    if not _JSON_TYPES.issuperset(map(type, cells)) or {math.inf, -math.inf}.intersection(cells):
         return None
     return [dict(zip(names, row, strict=True)) for row in rows]
 

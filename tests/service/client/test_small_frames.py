@@ -39,6 +39,7 @@ def client(server):
         (FRAME.astype({"dose": "float32"}), False),
         (FRAME.astype({"dose": "float32[pyarrow]"}), False),
         (FRAME.set_index("id"), False),
+        (FRAME.assign(unused=np.inf), False),
         (FRAME.assign(day=pd.Timestamp("2026-01-01")), False),
     ],
 )
