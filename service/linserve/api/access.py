@@ -89,22 +89,24 @@ class AccessControl:
 
 
 def _is_local(scope: Scope) -> bool:
-    """Whether the caller is on this machine, and so is anyone for whom a proxy says it calls."""
+    """Whether the caller is on this machine, and so is anyone for whom a proxy says it calls.
+
+    The Host matters too: any site can point its own name at 127.0.0.1.
+    """
+    addresses = [(scope.get("client") or [""])[0], header(scope, b"host")]
     if _FORWARDED_FOR in headers_of(scope):
         lines = b",".join(value for name, value in scope["headers"] if name == _FORWARDED_FOR)
-        if not all(is_loopback(own.strip()) for own in lines.decode("latin-1").split(",")):
-            return False
-    return _are_loopback((scope.get("client") or [""])[0], header(scope, b"host"))
+        addresses += lines.decode("latin-1").replace(",", " ").split()
+    return all(map(_is_this_machine, addresses))
 
 
 @lru_cache(maxsize=64)
-def _are_loopback(peer: str, named_host: str) -> bool:
-    """The Host matters too: any site can point its own name at 127.0.0.1."""
+def _is_this_machine(address: str) -> bool:
+    """With or without its port."""
     try:
-        host = urlsplit(f"//{named_host}").hostname or ""
+        return is_loopback(address) or is_loopback(urlsplit(f"//{address}").hostname or "")
     except ValueError:
         return False
-    return is_loopback(peer) and is_loopback(host)
 
 
 def _is_cross_site(scope: Scope) -> bool:

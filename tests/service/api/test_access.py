@@ -53,7 +53,7 @@ def test_without_a_key_a_proxy_on_this_machine_is_served_only_for_callers_on_it(
     def forwarded(*lines):
         return call("GET", peer="::1", headers=[("x-forwarded-for", line) for line in lines])
 
-    assert forwarded(f"{LOCAL}, ::1").status_code == 200
+    assert forwarded(f"{LOCAL}:5555, ::1", "[::1]:5", "").status_code == 200
     for lines in [[REMOTE], [f"{LOCAL}, {REMOTE}"], [LOCAL, REMOTE], ["", REMOTE]]:
         problem(forwarded(*lines), 403, "not_local")
 
