@@ -16,6 +16,7 @@ HAS_STALLED = "linserve.has_stalled"
 """Put in a request's scope when its body has stopped coming. Its reader gets an empty chunk."""
 SECONDS_FOR_BODY = 20
 
+_INVALID = "Invalid HTTP request received."
 _SECONDS_FOR_HEADERS, _SECONDS_FOR_READER, _SECONDS_FOR_UNWANTED_BODY = 10, 30, 60
 _SECONDS_AT_SHUTDOWN = 10
 _SECONDS_BETWEEN_CHECKS = 5
@@ -57,7 +58,8 @@ class Connection(HttpToolsProtocol):
                     rest = rest[upgrade.args[0] :]
                     self._decline_upgrade()
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
-            self.send_400_response("Invalid HTTP request received.")
+            self.logger.warning(_INVALID)
+            self.send_400_response(_INVALID)
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting a request that has an Upgrade header."""
@@ -76,7 +78,7 @@ class Connection(HttpToolsProtocol):
         self.parser.feed_data(b"\r\n".join([*lines, b"", b""]))
 
     def eof_received(self) -> None:
-        """For a caller that shuts its own side and then reads, as `nc` does."""
+        """Sends an answer that is held. One that is still being worked on is given up."""
         self.transport.close()
 
     def on_body(self, body: bytes) -> None:

@@ -38,7 +38,7 @@ def test_silent_connections_are_closed_and_one_that_is_kept_alive_is_not(server)
         assert b"200 OK" in kept.recv(1000)
 
 
-def test_a_caller_that_has_shut_its_own_side_gets_its_answer(server):
+def test_a_probe_that_has_shut_its_own_side_gets_its_answer(server):
     for _ in range(20):
         with connect(server, HEALTH) as caller:
             caller.shutdown(socket.SHUT_WR)
