@@ -85,6 +85,12 @@ class Connection(HttpToolsProtocol):
         self._n_chunks += 1
         super().on_body(body)
 
+    def on_message_complete(self) -> None:
+        """uvicorn doesn't note the end of a body that comes after its answer."""
+        super().on_message_complete()
+        if not self.parser.should_upgrade():
+            self.cycle.more_body = False
+
     def on_response_complete(self) -> None:
         """Without uvicorn's timer for an idle connection, which `_check` makes needless."""
         if self.pipeline or self.transport.is_closing():
@@ -117,7 +123,7 @@ class Connection(HttpToolsProtocol):
         if self.cycle is None or self.cycle.scope is not self.scope:
             return _SECONDS_FOR_HEADERS
         # A caller may send all of a body before it reads the refusal.
-        return max(self.timeout_keep_alive, _SECONDS_FOR_UNWANTED_BODY * self.cycle.more_body)
+        return _SECONDS_FOR_UNWANTED_BODY if self.cycle.more_body else self.timeout_keep_alive
 
     def _check(self) -> None:
         self._watch = self.loop.call_later(_SECONDS_BETWEEN_CHECKS, self._check)
