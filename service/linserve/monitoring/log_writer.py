@@ -130,7 +130,10 @@ class LogWriter:
     async def settle(self) -> None:
         """Waits until the predictions that have been answered can be read."""
         seconds = _SECONDS_TO_SETTLE if self._neighbours.may_exist() else 0
+        has_backlog = bool(self._due)
         await asyncio.gather(self.flush(), asyncio.sleep(seconds))
+        if has_backlog:
+            await self.flush()  # After an outage, the first writes only the backlog.
 
     async def flush(self) -> None:
         """Writes what is in hand. If the database fails, the rest stays for the next time."""
