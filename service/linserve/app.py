@@ -89,8 +89,9 @@ def create_app(settings: Settings) -> FastAPI:
     scorers = Pool(settings, _SCORERS, "linserve.api.scoring", most_mb_kept=300, niceness=2)
 
     async def warm_up() -> None:
-        # A server that has no model can only be about to train one.
-        if await catalog.is_reachable() and not catalog.live_identities():
+        # With no model, it is most likely about to train one, unless it is only a site.
+        is_empty = await catalog.is_reachable() and not catalog.live_identities()
+        if is_empty and not settings.federation:
             trainers.warm_up()
         await catalog.keep_warm()
 
