@@ -82,7 +82,9 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         rounds, objective = measure(Path(folder))
     least = objective(np.array(rounds[0]["linserve"]["weights"]))
-    print_header("Fitted by", "Seconds", "Ratio", "Of which fitting", "Ratio", "Excess")
+    print_header(
+        "Fitted by", "Seconds", "Times as long", "Of which fitting", "Times as long", "Excess"
+    )
     for who in rounds[0]:
         cells = []
         for part in ("seconds", "fitting"):

@@ -82,14 +82,14 @@ def off_the_quick_path(server):
         "/models/mixed/predict_proba",
         "/models/wide/predict_proba",
     )
-    print_header("Scoring", "ms", "Beside", "ms", "Times as long")
+    print_header("Scoring", "ms", "Baseline", "ms", "Times as long")
     clean = "a clean row", call(path, {"rows": [record]})
     beside("A row with an unseen level", call(path, {"rows": [record | {"c3": "new"}]}), *clean)
     beside("A row with a number as text", call(path, {"rows": [record | {"n3": "1.25"}]}), *clean)
     beside("A row in a bare list", call(path, [record]), *clean)
     beside("A row as CSV", call(path, as_csv(mixed[:1]), CSV), *clean)
     mended, plain = (call(wide_path, {"rows": [wide_record | own]}) for own in ({"n3": "1.25"}, {}))
-    beside("A row of 2,000 columns that needs mending", mended, "a clean one", plain)
+    beside("A row of 2,000 columns, one a number as text", mended, "a clean one", plain)
     file = as_csv(wide)
     beside(
         "300 × 2,000 as CSV",

@@ -25,7 +25,15 @@ def main():
     schema = dict.fromkeys(tables[0], "number") | {"y": tables[0]["y"].unique().tolist()}
     pooled = pd.concat(tables).to_csv(index=False).encode()
     request = {"federated": "patients", "target": "y", "schema": schema}
-    figures = "Rounds", "MB to a site", "MB from it", "Seconds", "Pooled, seconds", "Ratio", "Gap"
+    figures = (
+        "Rounds",
+        "MB to a site",
+        "MB from it",
+        "Seconds",
+        "Pooled, seconds",
+        "Times as long",
+        "Gap",
+    )
     print_header("Fit", *figures)
     with tempfile.TemporaryDirectory() as folder, federation_in(Path(folder)) as sites:
         sites.put(tables)

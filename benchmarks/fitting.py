@@ -51,7 +51,9 @@ def run(who, kind, folder, *solver):
 
 
 def main():
-    print_header("Fit", "Rows", "linserve, s", "Peer, s", "Peer", "Ratio", "Excess", "Extra memory")
+    print_header(
+        "Fit", "Rows", "linserve, s", "Peer, s", "Peer", "Times as quick", "Excess", "Extra memory"
+    )
     for name, (kind, *shape) in CASES.items():
         rows = make_rows(*shape)
         solver = best = None

@@ -50,7 +50,7 @@ def main():
         "linserve, the moment it starts": partial(run_linserve, is_first=True, pause=0),
         "peer": run_peer,
     }
-    print_header("Table", "Trained by", "Seconds", "Ratio", "Peak MB")
+    print_header("Table", "Trained by", "Seconds", "Times as quick", "Peak MB")
     for name, shape in TABLES.items():
         body = make_table(*shape).to_csv(index=False).encode()
         rounds = [

@@ -246,12 +246,12 @@ def main():
                 wait_until(lambda process=process: is_idle(process))
         memory = {who: sum(p.memory_info().rss for p in family(s[1])) for who, s in servers.items()}
 
-    print_header("Request", "Server", "Requests a second", "p99, ms", "Ratio")
+    print_header("Request", "Server", "Requests a second", "p99, ms", "Times as quick")
     for (who, work), figures in runs.items():
         rates, p99s = zip(*figures, strict=True)
         times = ratio(rates, [rate for rate, _ in runs[BESIDE[work]]])
         print_row(work, who, f"{median(rates):,.0f}", f"{median(p99s):.1f}", f"{times:.1f}×")
-    print_header("Server", "Memory, MB", "Ratio", "Seconds to start", "Ratio")
+    print_header("Server", "Memory, MB", "Times as much", "Seconds to start", "Times as long")
     for who in contenders:
         of_memory = f"{memory[who] / 1e6:.0f}", f"{memory[who] / memory['MLServer']:.2f}"
         of_start = f"{median(starts[who]):.2f}", f"{ratio(starts[who], starts['MLServer']):.2f}"

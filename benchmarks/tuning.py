@@ -109,7 +109,7 @@ def descents():
 
 def main():
     warnings.simplefilter("ignore")
-    print_header("Fit", "linserve, s", "Peer, s", "Peer", "Times the peer's")
+    print_header("Fit", "linserve, s", "Peer, s", "Peer", "Times as long")
     many_classes()
     tuned_trainings()
     descents()
