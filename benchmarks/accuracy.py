@@ -58,7 +58,8 @@ def peer(who, X, X_test, y):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         pd.concat([X, X_test]).to_parquet(folder / "rows.parquet")
-        np.save(folder / "labels.npy", y)
+        # As indices, since LightGBM takes no text as the labels to stop early by.
+        np.save(folder / "labels.npy", np.unique(y, return_inverse=True)[1])
         command = [programs_of("accuracy") / "python", PEERS / "accuracy.py", who, folder]
         return json.loads(subprocess.check_output(command)), np.load(folder / "probabilities.npy")
 
