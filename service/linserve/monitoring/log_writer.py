@@ -130,28 +130,17 @@ class LogWriter:
     async def settle(self) -> None:
         """Waits until the predictions that have been answered can be read."""
         seconds = _SECONDS_TO_SETTLE if self._neighbours.may_exist() else 0
-        has_backlog = bool(self._due)
         await asyncio.gather(self.flush(), asyncio.sleep(seconds))
-        if has_backlog:
-            await self.flush()  # After an outage, the first writes only the backlog.
 
     async def flush(self) -> None:
         """Writes what is in hand. If the database fails, the rest stays for the next time."""
         async with self._turn:
+            # The backlog first, so that while the database is away, runs grow and don't multiply.
+            written = await self._write_due()
             with self._lock:
-                # While the database is away, runs grow, rather than multiply.
-                if not (self._due and self._due[0].row):
-                    self._due += self._open.values()
-                    self._open = {}
-            written = set()
-            for _ in range(len(self._due)):
-                run = self._due[0]
-                if run.log_id in await self._logs_on():
-                    await asyncio.get_running_loop().run_in_executor(self._thread, self._write, run)
-                    written.add(run.log_id)
-                with self._lock:
-                    self._size -= self._due.popleft().size
-                self._worked_at = time.monotonic()
+                self._due += self._open.values()
+                self._open = {}
+            written |= await self._write_due()
             self._worked_at = time.monotonic()
         # One may have been erased just before these rows reached it.
         if written and not written <= await self._logs_on():
@@ -184,6 +173,19 @@ class LogWriter:
         self._thread.shutdown(wait=False)
         self._store.close()
         self._neighbours.leave()
+
+    async def _write_due(self) -> set[int]:
+        """Gives the IDs of the logs that it wrote to."""
+        written = set()
+        for _ in range(len(self._due)):
+            run = self._due[0]
+            if run.log_id in await self._logs_on():
+                await asyncio.get_running_loop().run_in_executor(self._thread, self._write, run)
+                written.add(run.log_id)
+            with self._lock:
+                self._size -= self._due.popleft().size
+            self._worked_at = time.monotonic()
+        return written
 
     async def _logs_on(self) -> set[int]:
         return {own.id for own in (await self._catalog.logs()).values()}
