@@ -26,6 +26,11 @@ FIGURES = {
 _CLASSES_IN_MATRIX = 8
 
 
+def counted(number: int, noun: str) -> str:
+    """As the server's own, which would load numpy."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def metrics(metrics: Metrics) -> None:
     main_figures(metrics)
     labels = list(map(as_text, metrics["classes"]))

@@ -29,7 +29,7 @@ def explanations(answer: Explanations) -> None:
 
 
 def drift(drift: Drift) -> None:
-    rows = f"{drift['n_rows']:,} row{'s' * (drift['n_rows'] != 1)}"
+    rows = display.counted(drift["n_rows"], "row")
     show(f"{rows}, against the training rows of version {drift['version']}:\n")
     shifts(drift["score"], drift["columns"])
     display.warnings(drift["warnings"])

@@ -81,7 +81,7 @@ def _heading(version: Version) -> None:
     show(
         f"Version {version['version']} of {version['model']} {state}: {version['kind']} model"
         f"{f' of {target}' if target else ''}, on {version['n_rows']:,} rows and "
-        f"{n_columns:,} column{'s' * (n_columns != 1)}."
+        f"{display.counted(n_columns, 'column')}."
     )
 
 
