@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import model_validator
 
 from linserve_core.data.columns import Features, check_magnitudes
-from linserve_core.data.labels import count_scores
+from linserve_core.data.labels import count_scores, reported_indices
 from linserve_core.defaults import refuse_many_classes
 from linserve_core.errors import LinserveError, Notice, Remedy, quote_some
 from linserve_core.features.base import Coded
@@ -130,7 +130,8 @@ class Model(Record):
     @property
     def reported_classes(self) -> list[Label]:
         """The positive class, or else all of them."""
-        return self.classes if self.positive is None else [self.positive]
+        indices = reported_indices(len(self.classes), self.positive_index)
+        return [self.classes[index] for index in indices]
 
     def predict_proba(self, X: ArrayLike | Features | Coded) -> Floats:
         """The probability of each class: rows × classes, in the order of `classes`."""
