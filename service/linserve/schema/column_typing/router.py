@@ -89,12 +89,12 @@ def _only_feature(
 def _has_feature(table: Table, roles: dict[str, Role]) -> bool:
     """Whether any column that is learnt from varies."""
     kept = (table.needed(name) for name, role in roles.items() if role.type != "ignored")
-    return any(isinstance(cells, ListCells) or _varies(cells) for cells in kept)
+    return any(isinstance(cells, ListCells) or _varies(cells, len(table)) for cells in kept)
 
 
-def _varies(cells: Cells) -> bool:
+def _varies(cells: Cells, n_rows: int) -> bool:
     """Its first rows nearly always show it, and to list all of a column's values is slow."""
-    first = cells.take(np.arange(min(len(cells.blanks()), _FIRST_ROWS)))
+    first = cells.take(np.arange(min(n_rows, _FIRST_ROWS)))
     return any(len(own.distinct()[0]) > 1 for own in (first, cells))
 
 
