@@ -125,11 +125,12 @@ def latest(connection: sa.Connection) -> list[JobSummary]:
 
 def report(connection: sa.Connection, states: Mapping[str, tuple[Status, float]]) -> list[str]:
     """Records each job's heartbeat and progress. Returns those that are no longer wanted."""
-    return [
-        id
-        for id, (status, progress) in states.items()
-        if not _update(connection, id, status=status, progress=progress)
-    ]
+    for id, (status, progress) in states.items():
+        _update(connection, id, status=status, progress=progress)
+    # One that has succeeded is still wanted: its process has yet to log it and to answer.
+    is_wanted = jobs.c.id.in_(states) & jobs.c.status.in_([*UNFINISHED, "succeeded"])
+    wanted = set(connection.scalars(sa.select(jobs.c.id).where(is_wanted)))
+    return [id for id in states if id not in wanted]
 
 
 def unheard(connection: sa.Connection, own: int) -> dict[str, float]:

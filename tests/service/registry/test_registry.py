@@ -9,6 +9,7 @@ from alembic import command, config
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from linserve.registry import job_records
 from linserve.registry.artifact import checksum
 from linserve.registry.schema import REVISION, metadata
 from linserve_core import LinserveError
@@ -114,6 +115,22 @@ def test_of_two_trainings_the_one_sent_later_stays_live(server, model):
     assert (earlier["version"], earlier["live"], ok(model.get())["version"]) == (2, False, 1)
     assert "sent later" in earlier["promotion"]["reason"]
     assert model.train(FLIPPED_B)["live"]
+
+
+def test_a_heartbeat_stops_only_the_jobs_that_came_to_nothing(new_storage):
+    with closing(new_storage().database()) as database:
+        database.migrate()
+        with database.engine.begin() as connection:
+            running, succeeded, cancelled, given_up = ids = [
+                job_records.open_job(connection, "m", None, None, False, 1)[0].id for _ in range(4)
+            ]
+            job_records.succeed(connection, succeeded, 1)
+            job_records.cancel(connection, cancelled)
+            job_records.fail(connection, given_up, job_records.lost())
+            states = dict.fromkeys([*ids, "deleted"], ("running", 0.5))
+            assert job_records.report(connection, states) == [cancelled, given_up, "deleted"]
+            jobs = [job_records.read(connection, id) for id in (running, succeeded)]
+    assert [(job.status, job.progress) for job in jobs] == [("running", 0.5), ("succeeded", 1)]
 
 
 def test_any_text_survives_storage(server):
