@@ -38,6 +38,15 @@ class DenseMatrix(Matrix):
                 weighted = array * column
         total += array.T @ weighted
 
+    def grams(self, row_weights: Floats) -> Floats:
+        if row_weights.shape[1] < self.width:
+            return super().grams(row_weights)
+        # With so many, a product for each term is quicker than one for each column of weights.
+        grams, terms = np.empty((row_weights.shape[1], self.width, self.width)), self.array.T
+        for term, own in enumerate(terms):
+            grams[:, term, term:] = grams[:, term:, term] = ((terms[term:] * own) @ row_weights).T
+        return grams
+
     def toarray(self) -> Floats:
         return self.array
 

@@ -58,6 +58,9 @@ def test_any_mix_has_the_products_of_its_array(mix):
         expected = (X.T * row_weights) @ X
         assert_allclose(matrix.gram(row_weights), expected, atol=1e-12)
         assert_allclose(matrix.in_single_precision().gram(row_weights), expected, atol=1e-3)
+    for several in (rng.normal(size=(N, 2)), rng.normal(size=(N, 30))):
+        expected = np.einsum("nk,ni,nj->kij", several, X, X)
+        assert_allclose(matrix.grams(several), expected, atol=1e-12)
 
 
 def test_any_mix_is_squared_selected_and_centred_as_its_array_is(mix):
