@@ -17,8 +17,8 @@ from linserve_core.model import Model
 from linserve_core.options import FitOptions
 from linserve_core.parallel import one_blas_thread
 from linserve_core.records import Floats
-from linserve_core.solvers.class_blocks import ClassBlocks
-from linserve_core.solvers.derivatives import DiagonalBlocks
+from linserve_core.solvers.class_pairs import ClassPairs, pairs_to_keep
+from linserve_core.solvers.derivatives import HessianBlocks, InterceptRows
 from linserve_core.solvers.design import Design
 from linserve_core.solvers.linear_systems import TINY
 from linserve_core.solvers.losses import Loss
@@ -33,8 +33,6 @@ _PRODUCTS_FOR_EXACT_HESSIAN = 1e9
 # Past both, the blocks for pairs of classes take megabytes, and longer than the fit did.
 _MANY_CLASSES, _MOST_WEIGHTS_IN_FULL = 10, 700
 _MOST_EXCESS = 0.01
-# Of move·H·move. Set on classes in pairs that are mistaken for each other, which blocks ignore.
-_SHARE_LOST_BY_BLOCKS = 0.25
 
 _ROUGH = Notice(
     code="rough_update",
@@ -131,30 +129,27 @@ def _kept(design: Design, loss: Loss, point: Floats, old: EarlierLoss | None) ->
     return EarlierLoss.about(point, own + old.expanded(point) if old else own, design.total_weight)
 
 
-def _curvature(objective: Objective, point: Floats) -> Floats | ClassBlocks:
+def _curvature(objective: Objective, point: Floats) -> Floats | ClassPairs:
     """Most models are never updated, so a training spends little on it."""
-    design, weights = objective.design, objective.as_weights(point)
-    # A federation's sites are asked only for a whole Hessian.
-    if _suits_blocks(weights.shape[1], weights.size) and not (
-        design.earlier or design.rows.is_private
-    ):
-        return ClassBlocks.matching(design.sum(DiagonalBlocks(objective.loss, weights)))
+    design = objective.design
+    is_large = len(point) >= _MANY_CLASSES * design.width and len(point) > _MOST_WEIGHTS_IN_FULL
     is_costly = len(design.rows) * len(point) ** 2 > _PRODUCTS_FOR_EXACT_HESSIAN
     if is_costly and (sample := sampled(objective)) and sample.design.shows_every_spread():
-        return Objective(sample.design, objective.loss, Penalty(), objective.free).hessian(point)
+        objective = Objective(sample.design, objective.loss, Penalty(), objective.free)
+    # A federation's sites are asked only for a whole Hessian.
+    if is_large and not (design.earlier or design.rows.is_private):
+        return _class_pairs(objective.design, objective.loss, objective.as_weights(point))
     return objective.hessian(point)
 
 
-def _suits_blocks(n_scores: int, n_weights: int) -> bool:
-    return n_scores >= _MANY_CLASSES and n_weights > _MOST_WEIGHTS_IN_FULL
+def _class_pairs(design: Design, loss: Loss, weights: Floats) -> ClassPairs:
+    intercept_rows = design.sum(InterceptRows(loss, weights))
+    pairs = pairs_to_keep(intercept_rows, weights.shape[1])
+    return ClassPairs(intercept_rows, pairs, design.sum(HessianBlocks(loss, weights, pairs)))
 
 
 def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Model) -> float:
-    """A quadratic's slope is off by about half the square of how far the scores have moved.
-
-    With `ClassBlocks` it is also off in proportion to the move. An update adds those into a whole
-    Hessian, which hides them but keeps their error, so the model's size tells where they may be.
-    """
+    """A quadratic's slope is off by about half the square of how far the scores have moved."""
     moves = model.weights @ model.encoder.term_map(parent.encoder) - parent.weights
     approximation_error, width = 0.0, moves.shape[1]
     is_flag = parent.encoder.has_role("flag", "level")
@@ -168,6 +163,4 @@ def _approximation_error(parent: Model, earlier: SufficientStatistics, model: Mo
         # One level's rows can move far, and hardly show among them all.
         of_levels = ((pulls**2 / curvatures).sum(axis=0) ** 2 / curvatures.sum(axis=0))[is_flag]
         approximation_error += of_levels.max(initial=of_all) / 8
-        if _suits_blocks(len(pulls), len(move)):
-            approximation_error += _SHARE_LOST_BY_BLOCKS * max(pulls.ravel() @ move, 0)
     return float(approximation_error)

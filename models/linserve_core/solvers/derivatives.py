@@ -6,7 +6,7 @@ import numpy as np
 
 from linserve_core.data.statistic import Statistic
 from linserve_core.matrices.base import Matrix
-from linserve_core.records import Floats, Mask
+from linserve_core.records import Floats, Indices, Mask
 from linserve_core.solvers.blocks import Block, Blocks, BlockSum, GramSum
 from linserve_core.solvers.losses import Curvature, Loss
 
@@ -81,11 +81,26 @@ class HessianProduct(AtWeights, BlockSum):
         return block.matrix.transposed_times(self.curvature(block).times(changes))
 
 
-class DiagonalBlocks(AtWeights, BlockSum):
-    """Scores × terms × terms: the Hessian's blocks for single scores."""
+class HessianBlocks(AtWeights, BlockSum):
+    """Pairs × terms × terms: the Hessian's blocks for some pairs of scores."""
+
+    pairs: Indices
 
     def of_block(self, block: Block) -> Floats:
-        return block.matrix.grams(self.curvature(block).diagonal)
+        return block.matrix.grams(self.curvature(block).entries(*self.pairs.T))
+
+
+class InterceptRows(AtWeights, BlockSum):
+    """Pairs × terms: the intercept's row of the Hessian's block for every two scores."""
+
+    def of_block(self, block: Block) -> Floats:
+        terms, ((factors, vectors),) = block.matrix.toarray(), self.curvature(block).outer
+        return np.concatenate(
+            [
+                vectors[:, first + 1 :].T @ (terms * own[:, None])
+                for first, own in enumerate(factors * vectors.T)
+            ]
+        )
 
 
 class CurvatureSums(AtWeights, BlockSum):
@@ -120,7 +135,7 @@ class Hessian(AtWeights, BlockSum):
         by_score = hessian.reshape(n_scores, size, n_scores, size)
         for first, second in combinations_with_replacement(range(n_scores), 2):
             if first == second or curvature.outer:
-                gram = matrix.gram(curvature.entry(first, second))
+                gram = matrix.gram(curvature.entries(first, second))
                 by_score[first, :, second] += gram[free][:, free]
                 by_score[second, :, first] = by_score[first, :, second].T
         return hessian

@@ -35,7 +35,7 @@ class _Pull(AtWeights, BlockSum):
             np.einsum("ij,ij->i", white, white) for white in map(block.matrix.times, self.whitening)
         )
         scores = block.matrix.times(self.weights)
-        unweighted = self.loss.curvature(scores, block.classes).entry(0, 0)
+        unweighted = self.loss.curvature(scores, block.classes).entries(0, 0)
         variances = block.weighted(unweighted)
         leverages = variances * lengths
         # tanh(score / 2) / 2 is p − ½.

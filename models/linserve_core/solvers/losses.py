@@ -33,9 +33,10 @@ class Curvature:
     def diagonal(self) -> Floats:
         return sum((factor[:, None] * vector**2 for factor, vector in self.outer), self.own)
 
-    def entry(self, first: int, second: int) -> Floats:
-        own = self.own[:, first] if first == second else np.zeros(len(self.own))
-        return sum((f * vector[:, first] * vector[:, second] for f, vector in self.outer), own)
+    def entries(self, first: int | Indices, second: int | Indices) -> Floats:
+        """For one pair of scores, or with a column for each of several."""
+        own = self.own.T[first].T * (first == second)
+        return sum(((f * vector.T[first] * vector.T[second]).T for f, vector in self.outer), own)
 
     def times(self, changes: Floats) -> Floats:
         product = self.own * changes

@@ -10,7 +10,7 @@ from scipy import sparse, special
 
 from linserve_core.features.encoder import EarlierRows, Encoder
 from linserve_core.records import Floats, Mask
-from linserve_core.solvers.class_blocks import ClassBlocks
+from linserve_core.solvers.class_pairs import ClassPairs
 from linserve_core.solvers.linear_systems import solve_semidefinite
 
 # Rounding, or an update by a plain quadratic, can leave a stored loss at 0 or below.
@@ -45,20 +45,20 @@ class Quadratic:
 
     constant: float
     linear: Floats
-    curvature: Floats | ClassBlocks
+    curvature: Floats | ClassPairs
     """H, in the form that is stored."""
 
     @classmethod
     def about(
-        cls, point: Floats, value: float, gradient: Floats, hessian: Floats | ClassBlocks
+        cls, point: Floats, value: float, gradient: Floats, hessian: Floats | ClassPairs
     ) -> Self:
         pull = hessian @ point
         return cls(float(value - gradient @ point + point @ pull / 2), gradient - pull, hessian)
 
-    @cached_property
+    @property
     def hessian(self) -> Floats:
         own = self.curvature
-        return own.toarray() if isinstance(own, ClassBlocks) else own
+        return own.whole if isinstance(own, ClassPairs) else own
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -66,7 +66,7 @@ class Quadratic:
         )
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
-        pull = self.curvature @ point
+        pull = self.hessian @ point
         return float(self.constant + (self.linear + pull / 2) @ point), self.linear + pull
 
     def restricted(self, free: Mask) -> Self:

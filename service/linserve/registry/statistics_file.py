@@ -1,11 +1,14 @@
 """The stored form of what a version keeps for updates: numpy's .npz, opened without pickles."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from linserve.registry.arrays_file import dump_arrays, load_arrays
 from linserve_core.model import Model
 from linserve_core.records import Floats
-from linserve_core.solvers.class_blocks import ClassBlocks
+from linserve_core.solvers.class_pairs import ClassPairs
 from linserve_core.solvers.sufficient_statistics import (
     EarlierLoss,
     Moments,
@@ -28,8 +31,9 @@ def dump_statistics(earlier: SufficientStatistics) -> bytes:
         arrays |= {"means": earlier.moments.means, "scatter": _upper(earlier.moments.scatter)}
     for index, loss in enumerate(own.expansion for own in earlier.losses):
         arrays[f"linear_{index}"] = np.append(loss.constant, loss.linear)
-        if isinstance(loss.curvature, ClassBlocks):
-            arrays[f"blocks_{index}"] = np.array(list(map(_upper, loss.curvature.blocks)))
+        if isinstance(own := loss.curvature, ClassPairs):
+            blocks = np.array(list(map(_upper, own.blocks)))
+            arrays |= {"intercept_rows": own.intercept_rows, "pairs": own.pairs, "blocks": blocks}
         else:
             arrays[f"hessian_{index}"] = _upper(loss.hessian)
     return dump_arrays(arrays)
@@ -65,9 +69,10 @@ def load_statistics(dump: bytes, model: Model) -> SufficientStatistics:
     )
 
 
-def _curvature(arrays: dict[str, Floats], index: int, model: Model) -> Floats | ClassBlocks:
-    if (blocks := arrays.get(f"blocks_{index}")) is not None:
-        return ClassBlocks(np.array([_whole(own, model.encoder.width) for own in blocks]))
+def _curvature(arrays: dict[str, NDArray[Any]], index: int, model: Model) -> Floats | ClassPairs:
+    if "blocks" in arrays:
+        blocks = np.array([_whole(own, model.encoder.width) for own in arrays["blocks"]])
+        return ClassPairs(arrays["intercept_rows"], arrays["pairs"], blocks)
     return _whole(arrays[f"hessian_{index}"], len(arrays[f"linear_{index}"]) - 1)
 
 

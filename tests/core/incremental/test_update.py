@@ -19,7 +19,6 @@ from linserve_core.incremental.update import summarise, warn_if_rough
 from linserve_core.options import FitOptions
 from linserve_core.pipeline import run_pipeline
 from linserve_core.solvers.blocks import Blocks
-from linserve_core.solvers.class_blocks import ClassBlocks
 from linserve_core.solvers.sufficient_statistics import EarlierLoss, Quadratic
 from tests.core.judging import learn_encoder
 from tests.datasets import noisy_classes
@@ -201,31 +200,48 @@ def test_softmax_does_not_follow_rounding_in_its_past():
     np.testing.assert_allclose(model.weights, clean.weights, atol=1e-6)
 
 
-def test_class_blocks_are_the_softmax_hessian_where_all_rows_have_the_same_probabilities():
-    rng = np.random.default_rng(0)
-    terms = np.column_stack([np.ones(30), rng.normal(size=30), np.eye(2)[np.arange(30) % 2]])
-    shares, weights = np.array([0.3, 0.25, 0.2, 0.15, 0.1]), rng.normal(size=20)
-    blocks = ClassBlocks.matching((shares * (1 - shares))[:, None, None] * (terms.T @ terms))
-    hessian = np.kron(np.diag(shares) - np.outer(shares, shares), terms.T @ terms)
-    np.testing.assert_allclose(blocks.toarray(), hessian, atol=1e-6)
-    np.testing.assert_allclose(blocks @ weights, hessian @ weights, atol=1e-6)
+def test_a_summary_of_many_classes_is_small_convex_and_close_to_the_softmax_hessian():
+    rng, y = np.random.default_rng(0), np.arange(600) % 40
+    X = rng.normal(0, 0.6, (40, 18))[y] + rng.normal(size=(600, 18))
+    dataset = MemoryDataset.from_arrays(X, y, weights := rng.uniform(0.5, 2, 600))
+    model, earlier, _ = in_batches(dataset, [np.arange(600)])
+    terms, p = (
+        Blocks(model.encoder, dataset).take(slice(None)).matrix.toarray(),
+        model.predict_proba(X),
+    )
+    doubts = weights[:, None, None] * (p[:, :, None] * np.eye(40) - p[:, :, None] * p[:, None])
+    exact = np.tensordot(doubts, terms[:, :, None] * terms[:, None], axes=(0, 0))
+
+    kept = earlier.losses[0].expansion.curvature
+    assert len(kept.blocks) == 3 * 40
+    by_pair = kept.whole.reshape(40, 19, 40, 19).swapaxes(1, 2)
+    np.testing.assert_allclose(by_pair[:, :, 0], exact[:, :, 0], atol=1e-9)
+    closest = np.unravel_index(exact[:, :, 0, 0].argmin(), (40, 40))
+    np.testing.assert_allclose(by_pair[closest], exact[closest], atol=1e-9)
+    np.testing.assert_allclose(by_pair.sum(axis=1), 0, atol=1e-9)
+    np.testing.assert_allclose(kept.whole, kept.whole.T, atol=1e-9)
+    assert np.linalg.eigvalsh(kept.whole).min() > -1e-9
+    assert np.linalg.norm(by_pair - exact) < 0.2 * np.linalg.norm(exact)
 
 
-def test_a_training_of_many_classes_keeps_no_block_for_a_pair_of_them():
-    X, y = np.random.default_rng(0).normal(size=(400, 18)), np.arange(400) % 40
-    _, earlier, _ = in_batches(MemoryDataset.from_arrays(X, y, None), [np.arange(400)])
-    assert earlier.losses[0].expansion.curvature.blocks.shape == (40, 19, 19)
+def classes_in_pairs(rng, n_rows):
+    y = np.arange(n_rows) % 40
+    means = rng.normal(0, 1.5, (20, 18)).repeat(2, axis=0) + rng.normal(0, 0.3, (40, 18))
+    return means[y] + rng.normal(size=(n_rows, 18)), y
+
+
+def classes_in_order(rng, n_rows):
+    X = rng.normal(size=(n_rows, 18))
+    amounts = X @ rng.normal(size=18) + rng.normal(0, 0.6, n_rows)
+    return X, amounts.argsort().argsort() * 40 // n_rows
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("ends", [[8000], [8000, 8020]], ids=["child", "grandchild"])
-def test_an_update_that_class_blocks_leave_short_of_a_refit_warns(ends):
-    """The classes come in pairs that are mistaken for each other."""
-    rng, y = np.random.default_rng(0), np.arange(16_000) % 40
-    means = rng.normal(0, 1.5, (20, 18)).repeat(2, axis=0) + rng.normal(0, 0.3, (40, 18))
-    X = means[y] + rng.normal(size=(16_000, 18))
+@pytest.mark.parametrize("table", [classes_in_pairs, classes_in_order])
+def test_an_update_of_many_classes_knows_which_are_mistaken_for_which(table):
+    X, y = table(np.random.default_rng(0), 16_000)
     dataset = MemoryDataset.from_arrays(X, y, None)
-    model, earlier, _ = in_batches(dataset, np.split(np.arange(16_000), ends))
+    model, _, _ = in_batches(dataset, np.split(np.arange(16_000), [8000]))
     refit = LogisticRegression(solver="newton-cg", tol=1e-6).fit(scale(X), y)
-    assert log_loss(y, model.predict_proba(X)) > 1.01 * log_loss(y, refit.predict_proba(scale(X)))
-    assert [own.code for own in warn_if_rough(earlier, model)] == ["rough_update"]
+    best = log_loss(y, refit.predict_proba(scale(X)))
+    assert log_loss(y, model.predict_proba(X)) == pytest.approx(best, rel=0.005)

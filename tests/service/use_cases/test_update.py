@@ -66,7 +66,7 @@ def test_the_metrics_rest_on_the_training_and_every_batch(model, classes, split)
     ok(model.post("import", model.get("export", format="json").content))
 
 
-def test_many_classes_keep_a_block_each_and_still_update_near_a_refit(model):
+def test_the_stored_summary_of_many_classes_updates_near_a_refit(model):
     rng = np.random.default_rng(0)
     y = np.arange(1200) % 40
     X = rng.normal(0, 0.3, (40, 18))[y] + rng.normal(size=(1200, 18))
