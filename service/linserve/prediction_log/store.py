@@ -250,7 +250,7 @@ class LogStore:
     def _connected(
         self, *, is_locked: bool = False, makes_table: bool = True
     ) -> Iterator[sa.Connection]:
-        """A transaction. Whatever rewrites a block holds the logs' lock."""
+        """Whatever rewrites a block does so in one transaction, which holds the logs' lock."""
         try:
             with self._engine.connect() as connection:
                 if makes_table and not self._has_table:
@@ -258,6 +258,8 @@ class LogStore:
                     self._has_table = True
                 if is_locked:
                     dialects.lock_for_writing(connection, dialects.LOG_LOCK)
+                else:
+                    dialects.commit_each_statement(connection)
                 yield connection
                 connection.commit()
         except (sa.exc.DBAPIError, sa.exc.TimeoutError) as error:

@@ -95,30 +95,32 @@ class Database:
 
         def locked(connection: sa.Connection) -> Result:
             dialects.lock_for_writing(connection)
-            return work(connection, *args, **kwargs)
+            result = work(connection, *args, **kwargs)
+            connection.commit()
+            return result
 
-        return await self._run(self._writers, locked, commit=True)
+        return await self._run(self._writers, locked)
 
     async def write_unlocked(
         self, work: Work[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         """Writes without the lock: for lone statements that must not wait for another server."""
-        return await self._run(self._readers, lambda c: work(c, *args, **kwargs), commit=True)
+
+        def unlocked(connection: sa.Connection) -> Result:
+            dialects.commit_each_statement(connection)
+            return work(connection, *args, **kwargs)
+
+        return await self._run(self._readers, unlocked)
 
     def close(self) -> None:
         for threads in (self._readers, self._writers, self._watchers):
             threads.shutdown(cancel_futures=True)
         self.engine.dispose()
 
-    async def _run(
-        self, threads: ThreadPoolExecutor, work: Callable[[Any], Result], *, commit: bool = False
-    ) -> Result:
+    async def _run(self, threads: ThreadPoolExecutor, work: Callable[[Any], Result]) -> Result:
         def connected() -> Result:
             with self.engine.connect() as connection:
-                result = work(connection)
-                if commit:
-                    connection.commit()
-                return result
+                return work(connection)
 
         running = asyncio.get_running_loop().run_in_executor(threads, copy_context().run, connected)
         try:

@@ -120,6 +120,12 @@ def lock_for_writing(connection: sa.Connection, lock: int = REGISTRY_LOCK) -> No
     )
 
 
+def commit_each_statement(connection: sa.Connection) -> None:
+    """For writes without the lock, so that a replica which freezes among them holds no row."""
+    if not is_sqlite(connection):  # Which does so anyway.
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+
+
 def clock(connection: sa.Connection) -> float:
     """Unix time by the database's clock, since the replicas' own may differ."""
     query = "SELECT extract(epoch FROM clock_timestamp())"

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import pickle
@@ -131,6 +132,30 @@ def test_a_heartbeat_stops_only_the_jobs_that_came_to_nothing(new_storage):
             assert job_records.report(connection, states) == [cancelled, given_up, "deleted"]
             jobs = [job_records.read(connection, id) for id in (running, succeeded)]
     assert [(job.status, job.progress) for job in jobs] == [("running", 0.5), ("succeeded", 1)]
+
+
+def test_a_replica_that_freezes_in_a_heartbeat_holds_no_job_locked(new_storage):
+    storage = new_storage()
+
+    def frozen_heartbeat(connection, id):
+        job_records.report(connection, {id: ("running", 0.5)})
+        return storage.sql("SELECT progress FROM jobs" + " FOR UPDATE NOWAIT" * bool(storage.url))
+
+    def failing_write(connection, id):
+        job_records.cancel(connection, id)
+        raise job_records.lost()
+
+    async def trial(database):
+        job, _ = await database.write(job_records.open_job, "m", None, None, False, 1)
+        assert await database.write_unlocked(frozen_heartbeat, job.id) == [(0.5,)]
+        # The same connection has its transactions back.
+        with pytest.raises(LinserveError):
+            await database.write(failing_write, job.id)
+        assert (await database.read(job_records.read, job.id)).status == "running"
+
+    with closing(storage.database()) as database:
+        database.migrate()
+        asyncio.run(trial(database))
 
 
 def test_any_text_survives_storage(server):
