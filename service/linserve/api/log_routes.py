@@ -102,8 +102,7 @@ async def stop_log(name: Name, request: Request) -> Response:
     """The outcomes go with it."""
     query_options(request, requests.NoOptions)
     await services(request).database.write(log_settings.stop, name)
-    await outlast_leases()
-    await services(request).log_writer.tidy()
+    await services(request).log_writer.erase_stopped()
     return Response(status_code=204)
 
 

@@ -59,6 +59,5 @@ async def delete(name: Name, request: Request) -> Response:
     """Deletes every version, and the log. If the name is trained again, its numbering goes on."""
     query_options(request, NoOptions)
     await services(request).database.write(store.delete_model, name)
-    await outlast_leases()
-    await services(request).log_writer.tidy()
+    await services(request).log_writer.erase_stopped()
     return Response(status_code=204)

@@ -22,7 +22,7 @@ from linserve.prediction_log.blocks import MOST_BYTES, MOST_ROWS, Block, LoggedV
 from linserve.prediction_log.inputs import Inputs
 from linserve.prediction_log.store import LogStore, new_row
 from linserve.registry import log_settings
-from linserve.registry.catalog import Catalog
+from linserve.registry.catalog import Catalog, outlast_leases
 from linserve.registry.database import Database
 from linserve.registry.neighbours import Neighbours
 from linserve.registry.store import Stored
@@ -145,6 +145,13 @@ class LogWriter:
         # One may have been erased just before these rows reached it.
         if written and not written <= await self._logs_on():
             await self.tidy()
+
+    async def erase_stopped(self) -> None:
+        """After a log is turned off, waits for any rows on their way to it, and erases it."""
+        await outlast_leases()
+        async with self._turn:
+            pass
+        await self.tidy()
 
     async def tidy(self) -> None:
         """Erases the logs that are off, and what has expired of the others."""

@@ -3,6 +3,9 @@
 import csv
 import io
 import re
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -17,7 +20,7 @@ from sklearn import metrics as oracle
 from tests.calls import ModelCalls, ok, problem, warned
 from tests.datasets import B, mixed_rows
 from tests.files import as_csv
-from tests.servers import wait_until
+from tests.servers import running, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -134,6 +137,23 @@ def test_stopping_the_log_or_deleting_the_model_erases_it(logged, served):
     for refused in (logged.get("log"), logged.get("performance"), logged.post("outcomes", secret)):
         problem(refused, 409, "log_is_off")
     assert "ids" not in logged.score({"rows": [[1]]})
+
+
+def test_erasing_waits_for_a_write_that_has_begun(tmp_path):
+    with running(tmp_path / "data") as server, ThreadPoolExecutor() as threads:
+        model, file = ModelCalls(server.client, "m"), server.data_dir / "log.db"
+        model.train(B)
+        ok(model.log(1))
+        assert table(model) == []
+        with closing(sqlite3.connect(file, isolation_level=None, timeout=60)) as other_writer:
+            other_writer.execute("BEGIN IMMEDIATE")
+            model.score("x0,ref\n1,Zq9-private", id_column="ref")
+            reading = threads.submit(model.get, "log")
+            assert not wait([reading], timeout=1).done
+            erasing = threads.submit(model.delete, "log")
+            assert not wait([erasing], timeout=1).done
+        assert erasing.result().status_code == 204
+        assert b"Zq9" not in file.read_bytes()
 
 
 def test_every_protocol_gives_ids_and_is_logged(model):
