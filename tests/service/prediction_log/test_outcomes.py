@@ -234,6 +234,7 @@ def test_prometheus_and_the_report_show_what_was_served(logged):
     moved = [row | {"age": row["age"] + 25} for row in TRAFFIC]
     assert "has no prediction by this version yet" in logged.get("report").text
     logged.score({"rows": moved})
+    assert "The log has 300 " in logged.get("report").text
     ok(logged.post("outcomes", outcomes(moved)))
     found, gauges = ok(logged.get("performance")), wait_until(lambda: scraped(logged))
     assert (gauges["served_auc",], gauges["served_outcomes",]) == (found["metrics"]["auc"], 300)
