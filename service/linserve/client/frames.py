@@ -28,7 +28,10 @@ def series_as_rows(series: Any) -> Any:
     if len(series) and all(hasattr(own, "__len__") and not isinstance(own, str) for own in series):
         return series.tolist()
     if isinstance(series.name, str) and series.index.dtype.kind in "iu":
-        raise Error("A Series is taken as one row. For one column, pass `series.to_frame()`.")
+        raise Error(
+            "This Series could be a column or a row. For a column, pass `series.to_frame()`, and "
+            "for a row, `series.to_frame().T`."
+        )
     is_narrow = _NARROW_FLOAT.search(str(series.dtype))
     cells = series.to_numpy("float32", na_value=math.nan) if is_narrow else series
     return dict(zip(map(str, series.index), cells, strict=True))

@@ -58,7 +58,7 @@ def test_a_series_is_one_row_or_holds_rows(client):
     assert client.predict_proba("framed", FRAME.iloc[3])["probabilities"] == whole[:1]
     records = pd.Series(FRAME[3:5].to_dict("records"), index=[7, 8])
     assert client.predict_proba("framed", records)["probabilities"] == whole
-    with pytest.raises(linserve.Error, match="to_frame"):
+    with pytest.raises(linserve.Error, match="a column or a row"):
         client.predict("framed", FRAME["dose"])
 
 
