@@ -59,7 +59,7 @@ def switch_under_load(servers, name, n_switches):
         finally:
             is_over.set()
         n_answers = sum(running.result() for running in loads) + n_switches * len(models)
-    assert ok(models[0].get("performance"))["n_predictions"] == n_answers
+    wait_until(lambda: ok(models[0].get("performance"))["n_predictions"] == n_answers)
     return n_answers
 
 

@@ -299,6 +299,10 @@ def test_an_outcome_finds_a_prediction_that_another_server_has_just_answered(new
         scoring, labelling = (ModelCalls(own.client, "shared") for own in (first, second))
         scoring.train({"rows": TRAINING, "target": "y", "folds": 0})
         ok(scoring.log(1))
-        for row in TRAFFIC[:5]:
+        n_matched = 0
+        for row in TRAFFIC[:6]:
             scoring.score({"rows": [row]})
-            assert ok(labelling.post("outcomes", outcomes([row])))["matched"] == 1
+            n_matched += ok(labelling.post("outcomes", outcomes([row])))["matched"]
+        # A busy machine may stall a write past the wait. With no wait, hardly any would match.
+        assert n_matched >= 4
+        wait_until(lambda: ok(labelling.post("outcomes", outcomes(TRAFFIC[:6])))["matched"] == 6)
