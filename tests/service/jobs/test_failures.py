@@ -75,6 +75,7 @@ def test_with_a_key_a_training_outlives_its_caller_for_the_retry_to_find(server,
     path, key = f"/models/{model.name}/train", {"idempotency-key": "k"}
     with pytest.raises(httpx.ReadTimeout):
         server.client.post(path, json=B, headers=key, timeout=0.3)
+    wait_until(lambda: server.client.get("/jobs").text.count(f'"{model.name}"') == 2)
     retry = model.submit(B, "k")
     trainer.resume()
     assert retry.headers["idempotent-replayed"] == "true"
@@ -182,6 +183,7 @@ def suspended(pid):
     process = psutil.Process(pid)
     process.suspend()
     try:
+        wait_until(lambda: process.status() == psutil.STATUS_STOPPED)
         yield
     finally:
         process.resume()
@@ -268,7 +270,12 @@ def test_neither_a_stall_nor_a_step_of_the_clock_fails_a_healthy_training(new_st
         for step in (15, 3600, -3600):
             storage.sql("UPDATE jobs SET last_heard = last_heard - :step", step=step)
             assert statuses(other, server) == {"running"}
-        with suspended(workers[0].pid), suspended(workers[1].pid):
+        with ExitStack() as frozen:
+            # Under the lock, so that neither is stopped while it holds that itself.
+            with closing(storage.database()) as database, database.engine.begin() as connection:
+                connection.exec_driver_sql("LOCK TABLE jobs" if storage.url else "BEGIN EXCLUSIVE")
+                for worker in workers:
+                    frozen.enter_context(suspended(worker.pid))
             time.sleep(6)  # Longer than uvicorn's own patience.
             storage.sql("UPDATE jobs SET last_heard = last_heard - 60")
             assert statuses(other) == {"running"}
@@ -305,6 +312,7 @@ def test_ready_follows_the_data_folder_and_a_read_only_start_recovers(tmp_path, 
         file.chmod(0o600)
         ok(server.client.get("/ready"))
         assert model.train(B)["version"] == model.score(ROW)["version"] == 2
+        wait_until(lambda: not list(storage.data_dir.glob("*.lock")))
         storage.data_dir.chmod(0o500)
         check_only_scores()
         storage.data_dir.chmod(0o700)

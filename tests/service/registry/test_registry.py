@@ -2,6 +2,7 @@ import asyncio
 import json
 import os
 import pickle
+import time
 from contextlib import closing
 
 import pytest
@@ -109,6 +110,7 @@ def test_of_two_trainings_the_one_sent_later_stays_live(server, model):
         yield b" "
         # A round trip, after which the server has surely seen this request's headers.
         ok(server.client.get("/ready"))
+        time.sleep(0.2)  # A time of arrival is only as exact as the database is quick.
         assert model.train(B)["live"]
         yield json.dumps(FLIPPED_B).encode()
 

@@ -1,8 +1,9 @@
 """Two servers that share a database and nothing else."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 
 from tests.calls import ModelCalls, job_in, ok, problem
@@ -137,8 +138,9 @@ def test_a_training_in_hand_undoes_no_rollback_and_no_deletion(servers, both):
             trainer.suspend()
         job = ok(first.submit(B))
         assert change().is_success
-        for trainer in filter(is_alive, trainers):
-            trainer.resume()
+        for trainer in trainers:
+            with suppress(psutil.NoSuchProcess):  # A cancelled job's is killed.
+                trainer.resume()
         return job_in(second.client, job, ending)["result"]
 
     result = overtaken(second.rollback, "succeeded")
