@@ -3,7 +3,7 @@
 import base64
 import math
 import operator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +47,11 @@ class Record(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
     )
+
+    def revised(self, **changes: Any) -> Self:
+        """A copy with changes. Unlike `model_copy`, it is validated, and keeps nothing cached."""
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | changes)
 
 
 def _dumped(array: Floats) -> Any:

@@ -72,10 +72,7 @@ def _bounded(model: Model) -> Model:
             is_unbounded[:, 0] |= is_unbounded[:, commonest]
             is_unbounded[:, levels] = True
     weights[is_unbounded] = weights[is_unbounded].clip(-_LARGE_WEIGHT, _LARGE_WEIGHT)
-    # `model_copy` would keep a scorer that was cached with the old weights.
-    return Model(
-        **{name: getattr(model, name) for name in Model.model_fields} | {"weights": weights}
-    )
+    return model.revised(weights=weights)
 
 
 def _ranked(by_column: dict[str, float]) -> list[Importance]:

@@ -44,10 +44,6 @@ class Encoder(Record):
         kinds = {name: cast(Any, fields[name].annotation) for name in fields if name not in without}
         return cls(**{name: kind.learn(dataset, options) for name, kind in kinds.items()})
 
-    def revised(self, **kinds: Any) -> Self:
-        """With others of some kinds. `model_copy` would keep the terms that were cached."""
-        return type(self)(**self.by_name | kinds)
-
     @property
     def columns(self) -> list[str]:
         """Those that it reads: the numbers and vectors, the categories, and then the texts."""

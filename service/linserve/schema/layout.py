@@ -40,10 +40,6 @@ class Layout(Record):
     subheadings: list[int] = OPTIONAL_LIST
     """Hashes of the cells in its header's further rows, by which such rows are known again."""
 
-    def revised(self, **changes: object) -> "Layout":
-        """A copy with changes. `model_copy` would keep the features that were cached."""
-        return Layout.model_validate(self.model_dump() | changes)
-
     @cached_property
     def features(self) -> list[str]:
         """The columns that are learnt from, in order."""
