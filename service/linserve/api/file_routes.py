@@ -1,7 +1,6 @@
 """A version to look at or to take away: its report, effects, thresholds and exports."""
 
 import asyncio
-from contextlib import suppress
 from importlib.util import find_spec
 from pkgutil import resolve_name
 from urllib.parse import quote
@@ -19,7 +18,6 @@ from linserve.report import TRAFFIC_PLACE
 from linserve.requests import ExportOptions, ReportOptions, VersionOption
 from linserve.use_cases.effects import Effects, effects
 from linserve.use_cases.thresholds import Thresholds, thresholds
-from linserve_core.errors import LinserveError
 from linserve_core.options import refuse_option
 
 _FILES = {own.media_type: {"schema": FILE} for own in EXPORT_FORMATS.values()}
@@ -46,8 +44,7 @@ async def report(name: Name, request: Request) -> Response:
         found.reports[key] = page
     traffic = ""
     if stored.log:
-        with suppress(LinserveError):  # The rest of the report needs no log.
-            await found.log_writer.settle()
+        await found.log_writer.try_to_settle()
         traffic = await found.renderers.call("linserve.report.traffic:render", stored)
     page = page.replace(TRAFFIC_PLACE, traffic, 1)
     return HTMLResponse(page, headers=_saved_as("inline", stored, "html"))

@@ -33,7 +33,7 @@ _SECONDS_BETWEEN_WRITES = 0.2
 # For another process to have written what it had in hand.
 _SECONDS_TO_SETTLE = 0.5
 _SECONDS_BETWEEN_TIDYINGS = 30
-_SECONDS_OF_PATIENCE, _SECONDS_AT_SHUTDOWN = 1, 10
+_SECONDS_OF_PATIENCE, _SECONDS_FOR_FLUSH, _SECONDS_AT_SHUTDOWN = 1, 5, 10
 _BUFFER_BYTES = 64 * 2**20
 _BYTES_PER_REQUEST, _BYTES_PER_ROW = 1_000, 100
 
@@ -88,7 +88,7 @@ class LogWriter:
         self._open: dict[tuple[object, ...], _Run] = {}
         self._due: deque[_Run] = deque()
         self._size, self._dropped = 0, Counter[int]()
-        self._worked_at = time.monotonic()
+        self._written_until = self._worked_at = time.monotonic()
 
     def observe(self, stored: Stored, batch: Sequence[Scores]) -> None:
         """The predictor's observer."""
@@ -129,19 +129,23 @@ class LogWriter:
 
     async def settle(self) -> None:
         """Waits until the predictions that have been answered can be read."""
-        seconds = _SECONDS_TO_SETTLE if self._neighbours.may_exist() else 0
-        await asyncio.gather(self.flush(), asyncio.sleep(seconds))
+        await asyncio.gather(self.flush(), self._wait_for_neighbours())
+
+    async def try_to_settle(self) -> None:
+        """For a request that must be answered even while the log can't be written."""
+        await asyncio.gather(self._wait_for_next_flush(), self._wait_for_neighbours())
 
     async def flush(self) -> None:
         """Writes what is in hand. If the database fails, the rest stays for the next time."""
         async with self._turn:
+            began = time.monotonic()
             # The backlog first, so that while the database is away, runs grow and don't multiply.
             written = await self._write_due()
             with self._lock:
                 self._due += self._open.values()
                 self._open = {}
             written |= await self._write_due()
-            self._worked_at = time.monotonic()
+            self._written_until, self._worked_at = began, time.monotonic()
         # One may have been erased just before these rows reached it.
         if written and not written <= await self._logs_on():
             await self.tidy()
@@ -149,8 +153,7 @@ class LogWriter:
     async def erase_stopped(self) -> None:
         """After a log is turned off, waits for any rows on their way to it, and erases it."""
         await outlast_leases()
-        async with self._turn:
-            pass
+        await self._wait_for_next_flush()
         await self.tidy()
 
     async def tidy(self) -> None:
@@ -180,6 +183,17 @@ class LogWriter:
         self._thread.shutdown(wait=False)
         self._store.close()
         self._neighbours.leave()
+
+    async def _wait_for_neighbours(self) -> None:
+        await asyncio.sleep(_SECONDS_TO_SETTLE if self._neighbours.may_exist() else 0)
+
+    async def _wait_for_next_flush(self) -> None:
+        """It starts none, so it can give up without leaving a write half done."""
+        asked_at = time.monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SECONDS_FOR_FLUSH):
+                while self._size and self._written_until < asked_at:
+                    await asyncio.sleep(0.01)
 
     async def _write_due(self) -> set[int]:
         """Gives the IDs of the logs that it wrote to."""

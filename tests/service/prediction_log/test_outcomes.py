@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from sklearn import metrics as oracle
 
 from tests.calls import ModelCalls, ok, problem, warned
+from tests.databases import Storage
 from tests.datasets import B, mixed_rows
 from tests.files import as_csv
 from tests.servers import running, wait_until
@@ -154,6 +155,22 @@ def test_erasing_waits_for_a_write_that_has_begun(tmp_path):
             assert not wait([erasing], timeout=1).done
         assert erasing.result().status_code == 204
         assert b"Zq9" not in file.read_bytes()
+
+
+def test_reports_and_deletions_are_answered_while_the_log_cannot_be_written(postgres, tmp_path):
+    storage = Storage(tmp_path / "data", postgres.new_database())
+    with storage.serving() as server, closing(storage.database()) as database:
+        model, other = (ModelCalls(server.client, name) for name in ("m", "other"))
+        other.train(B)
+        model.train(B)
+        ok(model.log(1))
+        assert table(model) == []
+        with ThreadPoolExecutor() as threads, database.engine.begin() as connection:
+            connection.exec_driver_sql("LOCK TABLE log_blocks IN SHARE MODE")
+            model.score({"rows": [[1]]})
+            calls = threads.submit(model.get, "report"), threads.submit(other.delete)
+            assert [own.result(60).status_code for own in calls] == [200, 204]
+        assert len(table(model)) == 1
 
 
 def test_every_protocol_gives_ids_and_is_logged(model):
