@@ -74,7 +74,7 @@ def effects(stored: Stored) -> Effects:
     """For the route, and for the report to draw."""
     model = stored.artifact.model
     weights = -model.weights if model.positive_index == 0 else model.weights
-    labels = model.classes if model.positive is None else [model.positive]
+    labels = model.reported_classes
     found = [*_of_grids(model.encoder, weights, labels), *_of_texts(model, weights, labels)]
     found.sort(key=lambda effect: effect.type)
     return Effects(model=stored.identity.model, version=stored.identity.version, effects=found)
