@@ -77,8 +77,8 @@ def least_losses(
         weights = np.stack([likelihood.as_weights(own.trial) for own in searches.values()], axis=1)
         sums = likelihood.design.sum(LossesAndGradients(likelihood.loss, weights))
         for (index, search), own in zip(list(searches.items()), sums, strict=True):
-            gradient = likelihood.as_vector(own[1:].reshape(len(weights), -1))
-            if (minimum := search.accept(own[0], gradient, least)) is not None:
+            value, gradient = likelihood.unpacked(own)
+            if (minimum := search.accept(value, gradient, least)) is not None:
                 found[index] = minimum
                 del searches[index]
     return found

@@ -116,7 +116,7 @@ class _MiniBatches:
         for rows in _split(order, self._size):
             weights = objective.as_weights(coordinates.point(position))
             sums = LossAndGradient(self._loss, weights).of_block(self._design.take(rows))
-            gradient = coordinates.gradient(objective.as_vector(sums[1:].reshape(weights.shape)))
+            gradient = coordinates.gradient(objective.unpacked(sums)[1])
             position *= self._decay
             position -= self._rate * len(order) / len(rows) * gradient
             if shrink:

@@ -122,6 +122,10 @@ class Objective:
     def as_vector(self, weights: Floats) -> Floats:
         return weights[self.free].T.ravel()
 
+    def unpacked(self, sums: Floats) -> tuple[float, Floats]:
+        """The loss and its gradient, from what `LossAndGradient` sums."""
+        return float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
+
     def penalty(self, point: Floats) -> float:
         return float(point @ self._penalty_gradient(point) / 2 + self.l1 @ np.abs(point))
 
@@ -132,7 +136,7 @@ class Objective:
         sums = (
             self._warm_start.loss_and_gradient.at(point, summed) if self._warm_start else summed()
         )
-        value, gradient = float(sums[0]), self.as_vector(sums[1:].reshape(self.design.width, -1))
+        value, gradient = self.unpacked(sums)
         if self._earlier:
             earlier_value, slopes = self._earlier.value_and_gradient(self._centred(point))
             value, gradient = value + earlier_value, gradient + self._centred(slopes)
