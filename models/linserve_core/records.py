@@ -48,10 +48,14 @@ class Record(BaseModel):
         serialize_by_alias=True,
     )
 
+    @property
+    def field_values(self) -> dict[str, Any]:
+        """By name, as they are. Unlike `dict(record)`, it has no cached property."""
+        return {name: getattr(self, name) for name in type(self).model_fields}
+
     def revised(self, **changes: Any) -> Self:
         """A copy with changes. Unlike `model_copy`, it is validated, and keeps nothing cached."""
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return type(self)(**fields | changes)
+        return type(self)(**self.field_values | changes)
 
 
 def _dumped(array: Floats) -> Any:

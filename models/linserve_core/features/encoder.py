@@ -55,7 +55,7 @@ class Encoder(Record):
 
     @property
     def by_name(self) -> dict[str, FeatureKind[Any]]:
-        return {name: getattr(self, name) for name in type(self).model_fields}
+        return self.field_values
 
     @cached_property
     def kinds(self) -> list[FeatureKind[Any]]:

@@ -59,8 +59,7 @@ class Stored:
 
     def __getstate__(self) -> dict[str, Any]:
         """It goes to another process without what scoring has cached on it."""
-        fields = {name: getattr(self.artifact, name) for name in Artifact.model_fields}
-        return vars(self) | {"artifact": Artifact.model_construct(**fields)}
+        return vars(self) | {"artifact": Artifact.model_construct(**self.artifact.field_values)}
 
 
 def touch(connection: sa.Connection, name: str, **changes: object) -> None:
